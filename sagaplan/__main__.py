@@ -1,0 +1,3 @@
+from sagaplan.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The side of Temporal that does I/O."""

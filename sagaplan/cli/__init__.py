@@ -1,0 +1,5 @@
+"""The `sagaplan` command."""
+
+from sagaplan.cli.app import main
+
+__all__ = ["main"]

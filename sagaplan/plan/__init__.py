@@ -1,0 +1,1 @@
+"""The plan's model, references, policies and check."""

@@ -1,0 +1,18 @@
+"""The sizes past which sagaplan refuses."""
+
+STEPS = 1_000
+CALLS = 10_000
+PLAN_BYTES = 1 << 20
+NESTING = 50
+RESULT_BYTES = 64 << 20
+
+RESULT_NESTING = 100
+"""Beyond about twice this, JSON parsers on the way through Temporal give up."""
+
+INLINE_BYTES = 16 << 10
+"""A larger value stays in SQL and travels as a handle."""
+
+PARALLEL = 128
+"""Calls in flight whatever `max_parallel` says: this many inline values fit one workflow task."""
+
+SECONDS = 10 * 365 * 86_400

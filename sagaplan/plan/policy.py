@@ -1,0 +1,134 @@
+"""What a tool's author decided, as plain data. A copy travels with each accepted plan."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from sagaplan.errors import ToolDefinitionError
+from sagaplan.plan import limits
+from sagaplan.plan.durations import DurationLike, Seconds, seconds
+
+Effect = Literal["read", "write"]
+Schema = dict[str, Any]
+
+REQUESTER = "requester"
+"""The role of whoever started the run."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retry:
+    attempts: int = 3
+    """Total tries, counting the first."""
+    delay: DurationLike = 0.5
+    """The pause before the second try. It grows by `backoff` each time, up to `max_delay`."""
+    backoff: float = 2.0
+    max_delay: DurationLike = 60.0
+
+    def __post_init__(self) -> None:
+        # Temporal would read zero as "no limit".
+        if type(self.attempts) is not int or not 1 <= self.attempts <= 1000:
+            raise ToolDefinitionError(
+                f"Retry(attempts={self.attempts!r}) must be from 1 to 1000. Use attempts=1 to run once."
+            )
+        if not isinstance(self.backoff, int | float) or not 1 <= self.backoff <= 100:
+            raise ToolDefinitionError(f"Retry(backoff={self.backoff!r}) must be from 1 to 100.")
+        try:
+            delay, max_delay = seconds(self.delay), seconds(self.max_delay)
+        except ValueError as error:
+            raise ToolDefinitionError(f"Retry: {error}") from None
+        object.__setattr__(self, "delay", delay)
+        object.__setattr__(self, "max_delay", max(delay, max_delay))
+
+
+class Patience(BaseModel, frozen=True):
+    """How long one attempt may take, and how attempts repeat. Times are in seconds."""
+
+    timeout: float = 60.0
+    attempts: int = 3
+    delay: float = 0.5
+    backoff: float = 2.0
+    max_delay: float = 60.0
+
+    def tightened(self, timeout: float | None, attempts: int | None) -> "Patience":
+        if timeout is None and attempts is None:
+            return self
+        return self.model_copy(
+            update={
+                "timeout": min(self.timeout, timeout or self.timeout),
+                "attempts": min(self.attempts, attempts or self.attempts),
+            }
+        )
+
+
+class Gate(BaseModel, frozen=True):
+    """Who must agree, and by when."""
+
+    conditional: bool = False
+    """The tool's own `when` decides, call by call, whether approval is needed."""
+    expires: float | None = None
+    quorum: int = 1
+    roles: tuple[str, ...] = ()
+
+
+class Undo(BaseModel, frozen=True):
+    name: str
+    patience: Patience = Patience()
+
+
+class Policy(BaseModel, frozen=True):
+    effect: Effect = "read"
+    idempotent: bool = False
+    patience: Patience = Patience()
+    gate: Gate | None = None
+    undo: Undo | None = None
+    prepares: bool = False
+    roles: tuple[str, ...] = ()
+    """The actor needs any one of these."""
+    requires: tuple[tuple[str, ...], ...] = ()
+    """Of each group, one tool must have succeeded upstream."""
+    fallback: str | None = None
+    queue: str | None = None
+    inline: bool = False
+    signature: str = ""
+    """A digest of the input schema, to tell a changed tool from bad arguments."""
+
+    @property
+    def writes(self) -> bool:
+        return self.effect == "write"
+
+
+class ToolSpec(BaseModel, frozen=True):
+    """A tool as the check and the model see it."""
+
+    name: str
+    description: str = ""
+    input_schema: Schema
+    output_schema: Schema | None = None
+    policy: Policy = Policy()
+
+
+class Actor(BaseModel, frozen=True):
+    """Whoever started a run."""
+
+    name: str = Field("anonymous", min_length=1, max_length=200)
+    roles: tuple[str, ...] = Field((), max_length=100)
+
+    def may_use(self, policy: Policy) -> bool:
+        return not policy.roles or any(role in (*self.roles, REQUESTER) for role in policy.roles)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Budget(BaseModel, frozen=True, extra="forbid"):
+    """The most that one run may spend."""
+
+    model_calls: int = Field(50, ge=0)
+    tokens: int = Field(1_000_000, ge=0)
+    tool_calls: int = Field(limits.CALLS, ge=0, le=limits.CALLS)
+    time: Seconds | None = None
+    """Time spent working. Waiting for a person is not counted. A model's plan gets an hour by default."""
+    revisions: int = Field(3, ge=0, le=100)
+    task_turns: int = Field(12, ge=1, le=1000)
+    """Model calls in one `task` step."""

@@ -1,0 +1,56 @@
+"""Settings that come from the environment."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import SettingsError as _Unreadable
+
+from sagaplan.errors import SetupError
+
+
+class Environment(BaseSettings):
+    """A group of `SAGAPLAN_*` variables. An empty variable counts as unset."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="SAGAPLAN_", env_ignore_empty=True, extra="ignore", frozen=True, populate_by_name=True
+    )
+
+    @classmethod
+    def load(cls, **overrides: Any) -> Self:
+        try:
+            return cls(**{name: value for name, value in overrides.items() if value is not None})
+        except ValidationError as error:
+            faults = "; ".join(f"{_variable(fault['loc'])}: {fault['msg']}" for fault in error.errors())
+            raise SetupError(f"A setting is wrong. {faults}. Correct it or unset it.") from None
+        except _Unreadable as error:
+            raise SetupError(f"A setting is not valid JSON: {error}. Correct it or unset it.") from None
+
+
+def _variable(place: tuple[int | str, ...]) -> str:
+    name = str(place[0]) if place else "settings"
+    return name if name.isupper() else f"SAGAPLAN_{name.upper()}"
+
+
+class Settings(Environment):
+    home: Path = Path(".sagaplan")
+    database_url: str | None = None
+    temporal_bin: Path | None = None
+    temporal_ui_url: str | None = None
+
+    def make_home(self) -> Path:
+        """Return the folder of the embedded server and store, made private to its owner on first use."""
+        home = self.home.expanduser().resolve()
+        try:
+            if not home.is_dir():
+                home.mkdir(mode=0o700, parents=True, exist_ok=True)
+                (home / ".gitignore").write_text("*\n")
+        except OSError as error:
+            raise SetupError(
+                f"Cannot make the folder {home}: {error.strerror}. Set SAGAPLAN_HOME to a writable place."
+            ) from None
+        return home
+
+    def store_url(self) -> str:
+        return self.database_url or f"sqlite:///{self.make_home() / 'sagaplan.db'}"

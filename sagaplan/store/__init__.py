@@ -1,0 +1,1 @@
+"""The lasting record of runs, in SQL."""

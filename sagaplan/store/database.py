@@ -1,0 +1,70 @@
+"""Opening SQLite and PostgreSQL."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError
+
+from sagaplan.errors import SetupError
+
+_BUSY_SECONDS = 10
+
+
+def open_engine(url: str) -> Engine:
+    """Make a pooled engine. Nothing connects until it is used."""
+    try:
+        parsed = make_url(url)
+    except (ArgumentError, ValueError):
+        raise SetupError(
+            "SAGAPLAN_DATABASE_URL is not a database URL. "
+            "Give postgresql://USER:PASSWORD@HOST/NAME or sqlite:///PATH, or unset it."
+        ) from None
+    backend = parsed.get_backend_name()
+    if backend in ("postgres", "postgresql"):
+        return create_engine(
+            parsed.set(drivername="postgresql+psycopg"),
+            pool_size=8,
+            max_overflow=8,
+            pool_pre_ping=True,
+            connect_args={"connect_timeout": 5},
+        )
+    if backend != "sqlite" or parsed.database in (None, "", ":memory:"):
+        raise SetupError(f"The store cannot be {parsed!r}. Give a PostgreSQL database or a SQLite file.")
+    engine = create_engine(
+        parsed.set(drivername="sqlite"), pool_size=8, max_overflow=8, connect_args={"timeout": _BUSY_SECONDS}
+    )
+    event.listen(engine, "connect", _tune_sqlite)
+    return engine
+
+
+def _tune_sqlite(connection: sqlite3.Connection, _: Any) -> None:
+    # `transaction` begins transactions itself; the driver's own would start too late to lock.
+    connection.isolation_level = None
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            break
+        except sqlite3.OperationalError as error:
+            # Switching a new file to WAL does not wait for the busy timeout.
+            if "locked" not in str(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
+    connection.execute("PRAGMA synchronous=FULL")
+    connection.execute("PRAGMA foreign_keys=ON")
+
+
+@contextmanager
+def transaction(engine: Engine, *, write: bool = True) -> Iterator[Connection]:
+    """One transaction. A reading one sees a single snapshot; on SQLite a writing one holds the write lock."""
+    with engine.connect() as connection:
+        if engine.dialect.name == "sqlite":
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+        elif not write:
+            connection.execution_options(isolation_level="REPEATABLE READ")
+        yield connection
+        connection.commit()

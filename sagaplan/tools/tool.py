@@ -1,0 +1,195 @@
+"""One tool: its function, its policy, and its `prepare` and compensation."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import copy
+from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
+
+from sagaplan.errors import ToolDefinitionError
+from sagaplan.plan.durations import DurationLike
+from sagaplan.plan.jsondata import digest
+from sagaplan.plan.policy import Effect, Gate, Retry, ToolSpec, Undo
+from sagaplan.tools.context import Context
+from sagaplan.tools.options import AnyOptions, Approval, breaker_of, patience_of, policy_of
+from sagaplan.tools.signature import UNDECLARABLE, Function, Parameters, Returns, context_parameter, hints_of
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Function)
+
+Job = Callable[[], Any]
+"""A function of the user's with its arguments in place. It may be a coroutine function."""
+
+_NAME = re.compile(r"\w[\w.:/ -]{0,127}")
+
+
+@contextmanager
+def declaring(name: str) -> Iterator[None]:
+    """Name the tool in whatever goes wrong with its declaration."""
+    try:
+        yield
+    except ToolDefinitionError as error:
+        raise ToolDefinitionError(f"Tool {name!r}: {error}") from None
+    except UNDECLARABLE as error:
+        reason = str(error).split(". ")[0].splitlines()[0]
+        raise ToolDefinitionError(
+            f"Tool {name!r}: a type or default has no JSON form ({reason}). "
+            "Use plain types, dataclasses or pydantic models."
+        ) from None
+
+
+class Tool(Generic[P, R]):
+    """A declared function. Calling it calls the function, with none of its policy."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        *,
+        name: str,
+        description: str,
+        effect: Effect,
+        parameters: Parameters,
+        returns: Returns,
+        options: AnyOptions,
+    ) -> None:
+        if not _NAME.fullmatch(name) or name.startswith("sagaplan."):
+            raise ToolDefinitionError(
+                "Choose a name of letters, digits and _ - . that does not start 'sagaplan.'."
+            )
+        functools.update_wrapper(self, function, updated=())
+        self.name = name
+        self._function = function
+        self._context = context_parameter(function)
+        self._options = options
+        self._prepare: Function | None = None
+        self._compensate: Function | None = None
+        self._prepared = Returns()
+        self.parameters = parameters
+        self.returns = returns
+        self.concurrency = options.get("concurrency")
+        self.breaker = breaker_of(options)
+        policy = policy_of(effect, options)
+        # A write counts as irreversible, and so as gated, until it is given a compensation.
+        gate = Gate() if policy.writes and options.get("approval") is None else policy.gate
+        self.spec = ToolSpec(
+            name=name,
+            description=description,
+            input_schema=parameters.schema,
+            output_schema=returns.schema,
+            policy=policy.model_copy(update={"gate": gate, "signature": digest(parameters.schema)[:16]}),
+        )
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._function(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<{self.spec.policy.effect} tool {self.name}>"
+
+    def prepare(self, function: F) -> F:
+        """Declare a read that runs once, before approval. Its result is `ctx.prepared`."""
+        with declaring(self.name):
+            _hold_parameters(function, "prepare", "ctx", 0)
+            self._prepared = Returns(hints_of(function).get("return", Any))
+        self._prepare = function
+        self._amend(prepares=True)
+        return function
+
+    @overload
+    def compensate(self, function: F, /) -> F: ...
+    @overload
+    def compensate(
+        self, /, *, name: str | None = None, timeout: DurationLike = 60, retry: Retry | int = 3
+    ) -> Callable[[F], F]: ...
+    def compensate(
+        self,
+        function: Function | None = None,
+        /,
+        *,
+        name: str | None = None,
+        timeout: DurationLike = 60,
+        retry: Retry | int = 3,
+    ) -> Any:
+        """Declare what undoes this write. It takes `ctx` and the result, which is None when unknown."""
+
+        def declare(function: F) -> F:
+            with declaring(self.name):
+                if not self.spec.policy.writes:
+                    raise ToolDefinitionError("A read has nothing to undo. Declare it with tools.write.")
+                _hold_parameters(function, "A compensation", "ctx and result", 1)
+                undo = Undo(
+                    name=name or str(getattr(function, "__name__", "undo")),
+                    patience=patience_of(timeout, retry),
+                )
+            self._compensate = function
+            self._amend(undo=undo, gate=self.spec.policy.gate if self._options.get("approval") else None)
+            return function
+
+        return declare if function is None else declare(function)
+
+    def _amend(self, **changes: Any) -> None:
+        self.spec = self.spec.model_copy(update={"policy": self.spec.policy.model_copy(update=changes)})
+
+    def renamed(self, prefix: str, siblings: set[str]) -> Self:
+        """A copy under a prefix, which also goes before the sibling tools that its policy names."""
+
+        def moved(name: str) -> str:
+            return f"{prefix}.{name}" if name in siblings else name
+
+        twin, policy = copy(self), self.spec.policy
+        twin.name = moved(self.name)
+        twin.spec = self.spec.model_copy(update={"name": twin.name})
+        twin._amend(
+            requires=tuple(tuple(map(moved, group)) for group in policy.requires),
+            fallback=policy.fallback and moved(policy.fallback),
+        )
+        return twin
+
+    def call_job(self, ctx: Context) -> Job:
+        keywords = self.parameters.keywords(ctx.args)
+        if self._context:
+            keywords[self._context] = ctx
+        function: Function = self._function
+        return functools.partial(function, **keywords)
+
+    def prepare_job(self, ctx: Context) -> Job | None:
+        return self._prepare and _bind(self._prepare, ctx)
+
+    def undo_job(self, ctx: Context, result: Any) -> Job | None:
+        return self._compensate and _bind(
+            self._compensate, ctx, None if result is None else self.returns.load(result)
+        )
+
+    def gate_job(self, args: dict[str, Any]) -> Job | None:
+        approval = self._options.get("approval")
+        return (
+            functools.partial(approval.when, args)
+            if isinstance(approval, Approval) and approval.when
+            else None
+        )
+
+    @property
+    def prepared(self) -> Returns:
+        return self._prepared
+
+
+def _others(function: Function) -> list[inspect.Parameter]:
+    hidden = context_parameter(function)
+    return [one for name, one in inspect.signature(function).parameters.items() if name != hidden]
+
+
+def _hold_parameters(function: Function, what: str, takes: str, most: int) -> None:
+    extra = [one for one in _others(function)[most:] if one.default is one.empty]
+    if extra:
+        raise ToolDefinitionError(
+            f"{what} takes only {takes}, not {extra[0].name!r}. The call's arguments are in ctx.args."
+        )
+
+
+def _bind(function: Function, ctx: Context, *values: Any) -> Job:
+    keywords = {one.name: value for one, value in zip(_others(function), values, strict=False)}
+    if hidden := context_parameter(function):
+        keywords[hidden] = ctx
+    return functools.partial(function, **keywords)

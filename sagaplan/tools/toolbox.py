@@ -1,0 +1,161 @@
+"""A named set of tools and listeners."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import Any, ParamSpec, Self, TypeVar, Unpack, cast, overload
+
+from sagaplan.engine.events import EVENT_TYPES
+from sagaplan.errors import ToolDefinitionError
+from sagaplan.plan.check import Report, check
+from sagaplan.plan.model import Plan
+from sagaplan.plan.policy import Actor, Effect, Schema, ToolSpec
+from sagaplan.plan.problems import did_you_mean
+from sagaplan.plan.schemas import schema_fault
+from sagaplan.tools.options import AnyOptions, ReadOptions, WriteOptions
+from sagaplan.tools.signature import Function, Parameters, Returns, TypedParameters, hints_of
+from sagaplan.tools.tool import Tool, declaring
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Function)
+
+Lifespan = Callable[[], AbstractAsyncContextManager[Any]]
+
+
+class Toolbox:
+    """The tools that plans may call. The name is the Temporal task queue."""
+
+    def __init__(self, name: str = "sagaplan") -> None:
+        if not isinstance(name, str) or not name.strip() or not name.isprintable() or len(name) > 200:
+            raise ToolDefinitionError(f"Toolbox({name!r}) needs a short name, such as Toolbox('shop').")
+        self.name = name
+        self._tools: dict[str, Tool[..., Any]] = {}
+        self._listeners: list[tuple[frozenset[str], Function]] = []
+        self._lifespans: list[Lifespan] = []
+
+    @overload
+    def read(self, function: Callable[P, R], /) -> Tool[P, R]: ...
+    @overload
+    def read(
+        self, /, *, name: str | None = None, **options: Unpack[ReadOptions]
+    ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+    def read(self, function: Function | None = None, /, *, name: str | None = None, **options: Any) -> Any:
+        """Declare a function that changes nothing, so that it is safe to repeat."""
+        return self._decorate(function, "read", name, cast(AnyOptions, options))
+
+    @overload
+    def write(self, function: Callable[P, R], /) -> Tool[P, R]: ...
+    @overload
+    def write(
+        self, /, *, name: str | None = None, **options: Unpack[WriteOptions]
+    ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+    def write(self, function: Function | None = None, /, *, name: str | None = None, **options: Any) -> Any:
+        """Declare a function that changes something. With no compensation it needs approval by default."""
+        return self._decorate(function, "write", name, cast(AnyOptions, options))
+
+    def _decorate(
+        self, function: Function | None, effect: Effect, name: str | None, options: AnyOptions
+    ) -> Any:
+        def declare(function: Function) -> Tool[..., Any]:
+            if not callable(function):
+                raise ToolDefinitionError(f"tools.{effect} takes options by name, as in name={function!r}.")
+            called = name or str(getattr(function, "__name__", ""))
+            with declaring(called):
+                tool = Tool(
+                    function,
+                    name=called,
+                    description=inspect.getdoc(function) or "",
+                    effect=effect,
+                    parameters=TypedParameters(function),
+                    returns=Returns(hints_of(function).get("return", Any)),
+                    options=options,
+                )
+            return self._register(tool)
+
+        return declare if function is None else declare(function)
+
+    def add(
+        self,
+        name: str,
+        function: Callable[P, R],
+        *,
+        description: str = "",
+        input_schema: Schema,
+        output_schema: Schema | None = None,
+        effect: Effect = "write",
+        **options: Unpack[AnyOptions],
+    ) -> Tool[P, R]:
+        """Declare a tool from JSON Schema. The function takes the arguments as keywords."""
+        with declaring(name):
+            if output_schema is not None and (fault := schema_fault(output_schema)):
+                raise ToolDefinitionError(f"The output schema is not valid JSON Schema ({fault}).")
+            tool = Tool(
+                function,
+                name=name,
+                description=description or "",
+                effect=effect,
+                parameters=Parameters(input_schema),
+                returns=Returns(schema=output_schema),
+                options=options,
+            )
+        return self._register(tool)
+
+    def _register(self, tool: Tool[P, R]) -> Tool[P, R]:
+        if tool.name in self._tools:
+            raise ToolDefinitionError(
+                f"Toolbox {self.name!r} already has a tool named {tool.name!r}. Rename one with name=."
+            )
+        self._tools[tool.name] = tool
+        return tool
+
+    def include(self, other: "Toolbox", *, prefix: str | None = None) -> Self:
+        """Take in another toolbox's tools and listeners. With a prefix, its tools are `prefix.name`."""
+        names = set(other._tools)
+        for tool in list(other):
+            self._register(tool.renamed(prefix, names) if prefix else tool)
+        self._listeners += other._listeners
+        self._lifespans += other._lifespans
+        return self
+
+    def on(self, *types: str) -> Callable[[F], F]:
+        """Run a function on the worker for each event of these types, at least once an event."""
+        for kind in types or ("",):
+            if kind not in EVENT_TYPES:
+                hint = did_you_mean(str(kind), EVENT_TYPES) or f" The types are: {', '.join(EVENT_TYPES)}."
+                raise ToolDefinitionError(f"tools.on: no event has the type {kind!r}.{hint}")
+
+        def declare(function: F) -> F:
+            self._listeners.append((frozenset(types), function))
+            return function
+
+        return declare
+
+    def lifespan(self, context: Lifespan) -> Lifespan:
+        """Declare an async context manager that each worker holds open while it runs."""
+        self._lifespans.append(context)
+        return context
+
+    def check(self, plan: Plan | Mapping[str, Any], *, actor: Actor | None = None) -> Report:
+        """Find everything that is surely wrong with a plan. Roles are checked only when an actor is given."""
+        return check(plan, self.specs(), actor=actor)
+
+    def specs(self) -> dict[str, ToolSpec]:
+        return {name: tool.spec for name, tool in self._tools.items()}
+
+    def get(self, name: str) -> Tool[..., Any] | None:
+        return self._tools.get(name)
+
+    def __iter__(self) -> Iterator[Tool[..., Any]]:
+        return iter(self._tools.values())
+
+    def __repr__(self) -> str:
+        return f"<Toolbox {self.name!r} with {len(self._tools)} tools>"
+
+
+def listeners_of(tools: Toolbox, kind: str) -> list[Function]:
+    return [function for types, function in tools._listeners if kind in types]
+
+
+def lifespans_of(tools: Toolbox) -> list[Lifespan]:
+    return list(tools._lifespans)

@@ -1,0 +1,1 @@
+"""The deterministic side of Temporal. It acts on what the engine decides."""
