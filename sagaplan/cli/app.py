@@ -8,6 +8,7 @@ from importlib import import_module
 import typer
 
 from sagaplan.cli import commands
+from sagaplan.cli.dotenv import load_dotenv
 from sagaplan.cli.output import Exit, complain, print_json
 from sagaplan.errors import BadInput, SagaplanError, SetupError
 
@@ -28,6 +29,7 @@ def build() -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
+        load_dotenv()
         build()(arguments, prog_name="sagaplan")
     except SagaplanError as error:
         complain(error.message)

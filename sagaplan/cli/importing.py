@@ -1,0 +1,127 @@
+"""Finding the toolbox in a user's Python file or module."""
+
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from hashlib import sha256
+from importlib import import_module
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+
+from sagaplan.errors import SagaplanError, SetupError
+from sagaplan.plan.problems import did_you_mean
+from sagaplan.tools.toolbox import Toolbox
+
+_PACKAGE = Path(__file__).parent.parent
+
+
+class BadTools(SetupError):
+    code = "BAD_TOOLS"
+
+
+def import_toolbox(target: str, root: Path) -> Toolbox:
+    """Load `FILE.py`, `FILE.py:name`, `module` or `module:name`."""
+    source, colon, name = target.rpartition(":")
+    if not (colon and name.isidentifier()):
+        source, name = target, ""
+    is_module = all(part.isidentifier() for part in source.split(".")) and not source.endswith(".py")
+    if is_module:
+        _make_importable(root)
+        with _importing(source):
+            module = import_module(source)
+    else:
+        module = _import_file(root / Path(source).expanduser(), source)
+    return _toolbox_in(module, source, name)
+
+
+def _make_importable(folder: Path) -> None:
+    # Last, so that a user's email.py or calendar.py cannot stand in for a module that sagaplan needs.
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def _import_file(path: Path, source: str) -> ModuleType:
+    if not path.is_file() or path.suffix != ".py":
+        hint = did_you_mean(path.name, [near.name for near in path.parent.glob("*.py")])
+        raise BadTools(f"There is no Python file at {source}.{hint or ' Give a FILE.py or module:name.'}")
+    path = path.resolve()
+    _make_importable(path.parent)
+    with _importing(source):
+        name = _module_name(path)
+        if name in sys.modules:
+            return sys.modules[name]
+        spec = spec_from_file_location(name, path)
+        assert spec and spec.loader
+        # Dataclasses and pydantic look a class's module up by name to read its annotations.
+        module = sys.modules[name] = module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return module
+
+
+def _module_name(path: Path) -> str:
+    """The name that `import` knows the file by, so that it runs once; or else one that is free."""
+    top = path.parent
+    while (top / "__init__.py").is_file() and top.name.isidentifier():
+        top = top.parent
+    _make_importable(top)
+    name = ".".join(path.relative_to(top).with_suffix("").parts).removesuffix(".__init__")
+    try:
+        spec = find_spec(name) if "." not in path.stem else None
+    except ValueError:
+        spec = None
+    if spec and spec.origin and Path(spec.origin).resolve() == path:
+        return name
+    return f"tools_{sha256(bytes(path)).hexdigest()[:12]}"
+
+
+@contextmanager
+def _importing(source: str) -> Iterator[None]:
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except SyntaxError as error:
+        place = _place(error.filename or source, error.lineno)
+        raise BadTools(f"Cannot load {source}. {place}: SyntaxError: {error.msg}") from None
+    except (Exception, SystemExit) as error:
+        ours = error if isinstance(error, SagaplanError) else None
+        cause = ours.message if ours else f"{type(error).__name__}: {error}"
+        code = ours.code if ours else None
+        raise BadTools(f"Cannot load {source}. {_blame(error)}{cause}", code=code) from None
+
+
+def _blame(error: BaseException) -> str:
+    """The last line on the way to the error that is the user's own, or else where their module began."""
+    frames = traceback.extract_tb(error.__traceback__)
+    libraries = (sys.prefix, sys.base_prefix, _PACKAGE)
+    files = [frame for frame in frames if not frame.filename.startswith("<")]
+    own = [frame for frame in files if not any(map(Path(frame.filename).is_relative_to, libraries))]
+    blamed = own[-1:] or [frame for frame in files if frame.name == "<module>"][:1]
+    return "".join(f"{_place(frame.filename, frame.lineno)}: " for frame in blamed)
+
+
+def _place(filename: str, line: int | None) -> str:
+    path = Path(filename)
+    shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    return f"{shown}, line {line}" if line else str(shown)
+
+
+def _toolbox_in(module: ModuleType, source: str, name: str) -> Toolbox:
+    found = {key: value for key, value in vars(module).items() if isinstance(value, Toolbox)}
+    if not found:
+        raise BadTools(f"{source} has no toolbox. Declare one at its top level: tools = Toolbox('shop')")
+    if name in found:
+        return found[name]
+    if name:
+        hint = did_you_mean(name, found) or f" It has: {', '.join(found)}."
+        raise BadTools(f"{source} has no toolbox called {name!r}.{hint}")
+    if len(set(found.values())) > 1:
+        raise BadTools(
+            f"{source} has several toolboxes: {', '.join(found)}. Name one, as in {source}:{list(found)[-1]}"
+        )
+    return next(iter(found.values()))

@@ -1,0 +1,62 @@
+"""A project: the tools and playbooks that `--tools` and sagaplan.toml name."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from sagaplan import connectors
+from sagaplan.cli.config import FILE, Config, load_config
+from sagaplan.cli.dotenv import load_dotenv
+from sagaplan.cli.importing import import_toolbox
+from sagaplan.connectors.tables import BadConfig
+from sagaplan.errors import SetupError
+from sagaplan.tools.toolbox import Toolbox
+
+__all__ = ["Config", "Project", "load_config", "load_dotenv", "load_project"]
+
+
+@dataclass(frozen=True)
+class Project:
+    tools: Toolbox
+    playbooks: Path | None
+    config: Config
+
+
+def load_project(tools: str | None) -> Project:
+    """Load the project in the working directory. `tools`, the `--tools` option, replaces that one key."""
+    config = load_config()
+    playbooks = _playbooks(config)
+    target = tools or config.tools
+    own = [import_toolbox(target, config.root)] if target else []
+    parts = [*own, *_connectors(config)]
+    if not parts:
+        raise SetupError(_no_tools(config), code="NO_TOOLS")
+    name = config.name or (own[0] if own else Toolbox()).name
+    merged = Toolbox(name)
+    for part in parts:
+        merged.include(part)
+    return Project(merged, playbooks, config)
+
+
+def _playbooks(config: Config) -> Path | None:
+    folder = config.root / (config.playbooks or Path("playbooks")).expanduser()
+    if folder.is_dir():
+        return folder
+    if config.playbooks:
+        raise BadConfig(f"{FILE}: playbooks names {folder}, which is not a folder. Make it, or drop the key.")
+    return None
+
+
+def _connectors(config: Config) -> Iterator[Toolbox]:
+    if config.searches_knowledge:
+        yield connectors.knowledge_tools(config.knowledge, root=config.root)
+
+
+def _no_tools(config: Config) -> str:
+    if (config.root / FILE).exists():
+        return f'{FILE} names no tools. Add tools = "tools.py" or a connector such as [mcp.NAME].'
+    file = "tools.py" if (config.root / "tools.py").is_file() else "FILE.py"
+    return (
+        f"There are no tools: this folder has no {FILE}. "
+        f"Pass --tools {file}, or start from an example with: sagaplan init"
+    )

@@ -1,0 +1,138 @@
+"""Each connector's settings. They load no connector's library and connect to nothing."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, StrictBool, field_validator, model_validator
+
+from sagaplan.connectors.tables import Table
+from sagaplan.plan.durations import Seconds
+
+
+def _short(expand: Callable[[Any], Any]) -> BeforeValidator:
+    """Accept a bare value where a table or a list is the long form."""
+    return BeforeValidator(lambda given: expand(given) if isinstance(given, str | int) else given)
+
+
+def _text(given: Any) -> Any:
+    return str(given).lower() if isinstance(given, int | float) else given
+
+
+Names = Annotated[list[str], _short(lambda name: [name])]
+Text = Annotated[str, BeforeValidator(_text)]
+
+
+class RetryConfig(Table, frozen=True):
+    attempts: int = Field(3, ge=1, le=1000, strict=True)
+    delay: Seconds = 0.5
+    backoff: float = Field(2.0, ge=1, le=100)
+    max_delay: Seconds = 60.0
+
+
+class BreakerConfig(Table, frozen=True):
+    failures: int = Field(5, ge=1, strict=True)
+    reset: Seconds = 30.0
+
+
+class ApprovalConfig(Table, frozen=True):
+    required: StrictBool = True
+    when: Names = Field(default_factory=list)
+    """Conditions on `${args}`. Approval is needed when all of them hold."""
+    expires: Seconds | None = None
+    quorum: int = Field(1, ge=1, strict=True)
+    roles: Names = Field(default_factory=list)
+
+
+Retries = Annotated[RetryConfig, _short(lambda attempts: {"attempts": attempts})]
+
+
+class ToolConfig(Table, frozen=True):
+    """A tool's options, as data. One that is left out keeps the connector's default."""
+
+    description: str | None = None
+    timeout: Seconds | None = None
+    retry: Retries | None = None
+    approval: Annotated[ApprovalConfig, _short(lambda required: {"required": required})] | None = None
+    roles: Names | None = None
+    requires: Annotated[list[Names], _short(lambda name: [name])] | None = None
+    fallback: str | None = None
+    queue: str | None = None
+    concurrency: int | None = Field(None, ge=1, strict=True)
+    breaker: Annotated[BreakerConfig, _short(lambda failures: {"failures": failures})] | None = None
+    inline: StrictBool | None = None
+    idempotent: StrictBool | None = None
+
+
+class CompensationConfig(Table, frozen=True):
+    tool: str
+    args: dict[str, Any] = Field(default_factory=dict)
+    """May refer to `${args}` and `${result}`."""
+    when_unknown: StrictBool = False
+    """The user vouches that it also undoes a write that did not happen, half happened or is yet to land."""
+    timeout: Seconds = 60.0
+    retry: Retries = RetryConfig()
+
+
+class McpToolConfig(ToolConfig, frozen=True):
+    compensate: CompensationConfig | None = None
+
+
+class McpConfig(Table, frozen=True):
+    command: str | None = None
+    args: list[Text] = Field(default_factory=list)
+    env: dict[str, Text] = Field(default_factory=dict)
+    cwd: Path = Path()
+    url: str | None = None
+    headers: dict[str, Text] = Field(default_factory=dict)
+    connect_timeout: Seconds = 30.0
+    required: StrictBool = False
+    only: Names | None = None
+    read: Names = Field(default_factory=list)
+    trust_annotations: StrictBool = False
+    tools: dict[str, McpToolConfig] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("Give either command (a program to start) or url (a server to call)")
+        if self.command and self.headers:
+            raise ValueError("headers go with url. Pass a program its secrets in env")
+        if self.url and (self.args or self.env):
+            raise ValueError("args and env go with command. Pass a server its secrets in headers")
+        return self
+
+
+class SqlConfig(Table, frozen=True):
+    url: str
+    description: str = ""
+    max_rows: int = Field(1000, ge=1, le=1_000_000, strict=True)
+    time_limit: Seconds = 30.0
+    account_is_read_only: StrictBool = False
+    tools: dict[str, ToolConfig] = Field(default_factory=dict)
+
+
+Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
+
+
+class HttpConfig(Table, frozen=True):
+    base_url: str
+    description: str = ""
+    headers: dict[str, Text] = Field(default_factory=dict)
+    methods: list[Method] = Field(default=["GET", "POST", "PUT", "PATCH", "DELETE"], min_length=1)
+    idempotency_header: str = Field("Idempotency-Key", pattern=r"^[\w-]+$")
+    max_bytes: int = Field(5 * 2**20, ge=1, le=32 * 2**20, strict=True)
+    tools: dict[str, ToolConfig] = Field(default_factory=dict)
+
+    @field_validator("methods", mode="before")
+    @classmethod
+    def _any_case(cls, given: Any) -> Any:
+        listed = [given] if isinstance(given, str) else given
+        return [str(one).upper() for one in listed] if isinstance(listed, list | tuple) else listed
+
+
+class FilesConfig(Table, frozen=True):
+    root: Path
+    read_only: StrictBool = False
+    max_bytes: int = Field(5 * 2**20, ge=1, le=16 * 2**20, strict=True)
+    tools: dict[str, ToolConfig] = Field(default_factory=dict)
