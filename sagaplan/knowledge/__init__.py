@@ -1,0 +1,1 @@
+"""Retrieval: reading files into passages, indexing them and searching them."""
