@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from pydantic_settings import SettingsError as _Unreadable
 
@@ -36,6 +36,7 @@ def _variable(place: tuple[int | str, ...]) -> str:
 class Settings(Environment):
     home: Path = Path(".sagaplan")
     database_url: str | None = None
+    temporal_address: str | None = Field(default=None, validation_alias="TEMPORAL_ADDRESS")
     temporal_bin: Path | None = None
     temporal_ui_url: str | None = None
 

@@ -1,0 +1,1 @@
+"""Reaching Temporal: an outside cluster, or the embedded server of one home."""

@@ -1,0 +1,33 @@
+"""Downloads one program into a folder. Run as a script, so that it can be timed out and interrupted."""
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+
+
+async def from_conda_forge(package: str, folder: Path) -> None:
+    import rattler
+
+    records = await rattler.solve(
+        ["conda-forge"], [package], virtual_packages=rattler.VirtualPackage.detect()
+    )
+    await rattler.install(records, folder, show_progress=False)
+
+
+async def from_sdk(name: str, folder: Path) -> None:
+    from temporalio.testing import WorkflowEnvironment
+
+    # The SDK downloads only as a part of starting a server.
+    os.environ["TEMPORAL_VERSION_CHECK_DISABLED"] = "1"
+    server = await WorkflowEnvironment.start_local(download_dest_dir=str(folder))
+    await server.shutdown()
+    next(folder.glob("temporal-*")).rename(folder / (f"{name}.exe" if os.name == "nt" else name))
+
+
+if __name__ == "__main__":
+    source, wanted, target = sys.argv[1:]
+    try:
+        asyncio.run({"conda-forge": from_conda_forge, "sdk": from_sdk}[source](wanted, Path(target)))
+    except Exception as error:
+        sys.exit(" ".join(str(error).split()) or type(error).__name__)
