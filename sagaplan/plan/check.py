@@ -1,12 +1,22 @@
 """The check: everything that is surely wrong with a plan, found before any tool runs."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sagaplan.plan.model import Plan
+from sagaplan.plan import limits
+from sagaplan.plan.dataflow import Dataflow
+from sagaplan.plan.draft import Draft, from_data, from_file
+from sagaplan.plan.findings import Findings
+from sagaplan.plan.inputs import declared_inputs
+from sagaplan.plan.model import Plan, Step, with_source
+from sagaplan.plan.ordering import Links, Ordering
 from sagaplan.plan.policy import Actor, ToolSpec
 from sagaplan.plan.problems import InvalidPlan, Problem
+from sagaplan.plan.rules import Rules
+from sagaplan.plan.scope import Scope
+from sagaplan.plan.source import Place, Source
 
 
 @dataclass(frozen=True)
@@ -33,4 +43,71 @@ def check(
     actor: Actor | None = None,
     review: bool = False,
 ) -> Report:
-    return Report([], [], Plan.model_validate(plan))
+    """Never raises, whatever it is given. Roles are checked only when there is an actor."""
+    return check_draft(from_data(plan), tools, actor=actor, review=review)
+
+
+def check_file(
+    path: str | os.PathLike[str],
+    tools: Mapping[str, ToolSpec],
+    *,
+    actor: Actor | None = None,
+    review: bool = False,
+) -> Report:
+    """Like checking `Plan.load(path)`, but a fault of form does not hide the faults of meaning."""
+    return check_draft(from_file(path), tools, actor=actor, review=review)
+
+
+def check_draft(
+    draft: Draft, tools: Mapping[str, ToolSpec], *, actor: Actor | None = None, review: bool = False
+) -> Report:
+    findings = draft.findings
+    if draft.plan is None:
+        return Report(draft.all_problems(), [], None)
+    whole = not findings.count and not draft.problems
+    plan = draft.plan.model_copy(update={"inputs": declared_inputs(draft.plan, findings)})
+    places = _places(plan.steps, findings)
+    rules, dataflow = Rules(draft, tools, actor, review), Dataflow(plan, draft, tools)
+    steps, links = [], []
+    for index, step in enumerate(dataflow.steps):
+        rules.check(step, ("steps", index))
+        step, scope = dataflow.step(step, ("steps", index))
+        steps.append(step)
+        links.append(_links(step, scope, places, ("steps", index)))
+    dataflow.result(plan.result)
+    Ordering(steps, links, tools, findings).check()
+    _count_calls(steps, findings)
+    final = with_source(plan.model_copy(update={"steps": steps}), Source(findings.source.lines))
+    return Report(draft.all_problems(), findings.warnings(), final if whole else None)
+
+
+def _places(steps: Sequence[Step], findings: Findings) -> dict[str, int]:
+    places: dict[str, int] = {}
+    for index, step in enumerate(steps):
+        if step.id and (first := places.setdefault(step.id, index)) != index:
+            message = f"steps[{first}] already has the id {step.id[:100]!r}. Give each step its own."
+            findings.problem("DUPLICATE_ID", ("steps", index, "id"), message)
+    return places
+
+
+def _links(step: Step, scope: Scope, places: Mapping[str, int], place: Place) -> Links:
+    needs = {places[name]: where for name, where in scope.used.items() if name in places}
+    for index, name in enumerate(step.after):
+        where = (*place, "after", index)
+        if name in places:
+            needs.setdefault(places[name], where)
+        else:
+            hint = " after takes bare ids." if "${" in name else scope.findings.hint(name, places, "ids")
+            scope.findings.problem("UNKNOWN_STEP", where, f"No step has the id {name[:100]!r}.{hint}")
+    return Links(needs, scope.needed)
+
+
+def _count_calls(steps: Sequence[Step], findings: Findings) -> None:
+    """Count the calls that the plan itself spells out. A list from a reference is counted as it runs."""
+    calls = 0
+    for index, step in enumerate(steps):
+        calls += len(step.for_each) if isinstance(step.for_each, list) else step.for_each is None
+        if calls > limits.CALLS:
+            message = f"With this step the plan is over the limit of {limits.CALLS:,} calls a run. Split it."
+            findings.problem("LIMIT", ("steps", index), message)
+            return

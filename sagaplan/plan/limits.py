@@ -16,3 +16,9 @@ PARALLEL = 128
 """Calls in flight whatever `max_parallel` says: this many inline values fit one workflow task."""
 
 SECONDS = 10 * 365 * 86_400
+
+ID_LENGTH = 100
+
+TOO_BIG = "The plan is over the limit of 1 MiB, aliases expanded. Have a tool read the large values."
+TOO_DEEP = f"The plan nests deeper than the limit of {NESTING}. Flatten it."
+TOO_MANY_STEPS = f"The plan is over the limit of {STEPS:,} steps. Repeat a step with for_each."

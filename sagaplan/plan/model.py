@@ -3,12 +3,13 @@
 import os
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr
 
 from sagaplan.plan.conditions import parse_condition
 from sagaplan.plan.durations import Seconds, SecondsOrZero
 from sagaplan.plan.policy import Schema
 from sagaplan.plan.references import INPUTS, ITEM, Reference, references_in
+from sagaplan.plan.source import Source
 
 OnFailure = Literal["compensate", "replan", "continue", "pause"]
 StepKind = Literal["tool", "task", "wait", "ask"]
@@ -109,11 +110,40 @@ class Plan(_Part):
     matches: Names = []
     """For a playbook: the goals that it answers."""
 
+    _source: Source = PrivateAttr(default_factory=Source)
+
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Plan":
-        """Read a YAML or JSON file."""
-        raise NotImplementedError
+        """Read a YAML or JSON file, or raise InvalidPlan. What the steps mean is left to the check."""
+        # The reader builds on this module.
+        from sagaplan.plan.draft import from_file
+
+        return from_file(path).whole(os.fspath(path))
 
     def document(self) -> dict[str, Any]:
         """The plan as a person would write it: JSON, with defaults left out."""
-        return self.model_dump(mode="json", exclude_defaults=True)
+        document = self.model_dump(mode="json", exclude_defaults=True)
+        for step in document["steps"]:
+            if step.get("fallback") == {}:
+                step["fallback"] = {"value": None}
+        return document
+
+
+def written(part: _Part) -> dict[str, Any]:
+    """The keys of a part that are not at their defaults. Unlike a dump, it converts and copies nothing."""
+    given = {}
+    for name, field in type(part).model_fields.items():
+        value = getattr(part, name, None)
+        if type(value) is not type(field.default) or value != field.default:
+            given[field.alias or name] = value
+    return {"value": None} if isinstance(part, Fallback) and not given else given
+
+
+def source_of(plan: Plan) -> Source:
+    return plan._source
+
+
+def with_source(plan: Plan, source: Source) -> Plan:
+    copy = plan.model_copy()
+    copy._source = source
+    return copy

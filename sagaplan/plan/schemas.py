@@ -1,21 +1,137 @@
-"""Holding values to JSON Schemas, with no network."""
+"""Holding values to JSON Schemas, with no network. A part that cannot be applied allows anything."""
 
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from typing import Any
 
-from jsonschema import Draft7Validator, Draft202012Validator
-from jsonschema.exceptions import SchemaError, ValidationError, best_match
+from jsonschema import Draft7Validator, Draft202012Validator, validators
+from jsonschema.exceptions import ValidationError, best_match
 from jsonschema.protocols import Validator
-from jsonschema.validators import validator_for
 from referencing import Registry
+from referencing.jsonschema import DRAFT202012
 
 from sagaplan.errors import BadInput
 from sagaplan.plan.jsondata import shorten
 from sagaplan.plan.policy import Schema
 
+Keyword = Callable[[Any, Any, Any, Any], Any]
+
+_HOPS = 1_000
+"""References followed for one value before the schema counts as a maze."""
+_INVERTING = {"not", "oneOf", "if", "contains", "unevaluatedItems", "unevaluatedProperties"}
+"""Keywords under which allowing too much can refuse a good value."""
+
 
 class Misfit(BadInput):
     code = "INVALID_ARGUMENTS"
+
+
+@dataclass
+class _Attempt:
+    """The state of one validation."""
+
+    doubts: int = 0
+    instance: Any = None
+    hops: int = 0
+    following: set[int] = field(default_factory=set)
+
+
+_ATTEMPT: ContextVar[_Attempt] = ContextVar("attempt")
+
+
+def _guarded(name: str, keyword: Keyword) -> Keyword:
+    def apply(validator: Any, value: Any, instance: Any, schema: Any) -> list[ValidationError]:
+        attempt = _ATTEMPT.get()
+        doubts = attempt.doubts
+        try:
+            errors = list(keyword(validator, value, instance, schema) or ())
+        # A remote or dangling reference, a pattern that Python cannot compile, a keyword of the wrong form.
+        except Exception:
+            attempt.doubts += 1
+            return []
+        return [] if attempt.doubts > doubts and name in _INVERTING else errors
+
+    return apply
+
+
+def _loop_free(keyword: Keyword) -> Keyword:
+    def follow(validator: Any, value: Any, instance: Any, schema: Any) -> list[ValidationError]:
+        attempt = _ATTEMPT.get()
+        outer = attempt.instance, attempt.hops, attempt.following
+        fresh = attempt.instance is not instance or not attempt.following
+        if fresh:
+            attempt.instance, attempt.hops, attempt.following = instance, 0, set()
+        attempt.hops += 1
+        if id(schema) in attempt.following or attempt.hops > _HOPS:
+            raise RecursionError
+        attempt.following.add(id(schema))
+        try:
+            return list(keyword(validator, value, instance, schema))
+        finally:
+            attempt.following.discard(id(schema))
+            if fresh:
+                attempt.instance, attempt.hops, attempt.following = outer
+
+    return follow
+
+
+def _exclusive(name: str, bound: str) -> Keyword:
+    """In draft 4 the keyword is a flag on its bound."""
+
+    def apply(validator: Any, value: Any, instance: Any, schema: Any) -> Any:
+        if value is False or (value is True and bound not in schema):
+            return None
+        limit = schema[bound] if value is True else value
+        return Draft202012Validator.VALIDATORS[name](validator, limit, instance, schema)
+
+    return apply
+
+
+def _items(validator: Any, value: Any, instance: Any, schema: Any) -> Any:
+    draft = Draft7Validator if isinstance(value, list) else Draft202012Validator
+    return draft.VALIDATORS["items"](validator, value, instance, schema)
+
+
+def _type(validator: Any, value: Any, instance: Any, schema: Any) -> Any:
+    # OpenAPI's way to allow null.
+    if instance is None and schema.get("nullable") is True:
+        return None
+    return Draft202012Validator.VALIDATORS["type"](validator, value, instance, schema)
+
+
+def _blend() -> Any:
+    """One validator for drafts 4 to 2020-12: real schemas mix them, whatever their `$schema` says."""
+    keywords: dict[str, Keyword] = {
+        **Draft7Validator.VALIDATORS,
+        **Draft202012Validator.VALIDATORS,
+        "items": _items,
+        "type": _type,
+        "exclusiveMinimum": _exclusive("exclusiveMinimum", "minimum"),
+        "exclusiveMaximum": _exclusive("exclusiveMaximum", "maximum"),
+    }
+    for name in ("$ref", "$dynamicRef"):
+        keywords[name] = _loop_free(keywords[name])
+    guarded = {name: _guarded(name, keyword) for name, keyword in keywords.items()}
+    return validators.extend(Draft202012Validator, guarded)  # type: ignore[no-untyped-call]
+
+
+_Blend = _blend()
+
+
+@cache
+def _meta() -> Validator:
+    meta = {key: value for key, value in Draft7Validator.META_SCHEMA.items() if key not in ("$id", "$schema")}
+    known = meta["properties"]
+    meta["properties"] = known | {
+        "$defs": known["definitions"],
+        "prefixItems": known["allOf"],
+        "exclusiveMinimum": {"type": ["number", "boolean"]},
+        "exclusiveMaximum": {"type": ["number", "boolean"]},
+        "$schema": True,
+    }
+    return Draft7Validator(meta, registry=Registry())
 
 
 def schema_fault(schema: Any) -> str | None:
@@ -23,20 +139,23 @@ def schema_fault(schema: Any) -> str | None:
     if not isinstance(schema, dict):
         return "a schema must be an object"
     try:
-        _dialect(schema).check_schema(schema)
-    except SchemaError as error:
-        return f"at {error.json_path}: {shorten(error.message, 200)}"
-    return None
+        error = best_match(_meta().iter_errors(schema))
+    except (RecursionError, TypeError):
+        return "it nests too deeply or is not JSON"
+    return None if error is None else f"at {error.json_path}: {shorten(error.message, 200)}"
 
 
-def _dialect(schema: Schema) -> type[Validator]:
-    if "$schema" in schema:
-        return validator_for(schema, default=Draft202012Validator)
-    return (
-        Draft202012Validator
-        if Draft202012Validator(Draft202012Validator.META_SCHEMA).is_valid(schema)
-        else Draft7Validator
-    )
+def _undeclared(schema: Any) -> Any:
+    """Drop each `$schema`, at which jsonschema would change to a stock validator."""
+    if isinstance(schema, list):
+        return [_undeclared(inner) for inner in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: inner if key in ("const", "enum") else _undeclared(inner)
+        for key, inner in schema.items()
+        if key != "$schema" or not isinstance(inner, str)
+    }
 
 
 class Shape:
@@ -46,42 +165,77 @@ class Shape:
         self.schema = schema
 
     @cached_property
-    def _validator(self) -> Validator:
+    def root(self) -> Schema:
+        root: Schema = _undeclared(self.schema)
+        return root
+
+    @cached_property
+    def _validator(self) -> Any:
         # An empty registry, because the default one fetches remote references.
-        return _dialect(self.schema)(self.schema, registry=Registry())
+        return _Blend(self.root, registry=Registry())
+
+    def lookup(self, reference: Any) -> Any:
+        """The schema that a `$ref` names, or True (anything) when it names none in this document."""
+        try:
+            resolver = Registry().resolver_with_root(DRAFT202012.create_resource(self.root))
+            return resolver.lookup(reference).contents
+        except Exception:
+            return True
+
+    def errors(self, value: Any, part: Schema | None = None) -> list[ValidationError]:
+        """How a value misses the schema, or one part of `root`."""
+        token = _ATTEMPT.set(_Attempt())
+        try:
+            validator = self._validator if part is None else self._validator.evolve(schema=part)
+            return list(validator.iter_errors(value))
+        except Exception:
+            return []
+        finally:
+            _ATTEMPT.reset(token)
 
     def fit(self, value: Any) -> Any:
         """Return the value, with numbers written out where only text fits, or raise Misfit."""
-        errors = list(self._validator.iter_errors(value))
-        if errors:
-            for error in errors:
-                value = _write_numbers(value, error)
-            self.hold(value)
+        errors = self.errors(value)
+        if not errors:
+            return value
+        numbers = [list(one.absolute_path) for error in errors for one in _numbers_for_text(error)]
+        value = _write_out(value, numbers)
+        self.hold(value)
         return value
 
     def hold(self, value: Any) -> None:
         """Raise Misfit unless the value fits as it is."""
-        if errors := list(self._validator.iter_errors(value)):
-            raise Misfit("; ".join(_explain(best_match([error])) for error in errors[:5]))
+        if errors := self.errors(value):
+            raise Misfit("; ".join(map(explain, errors[:5])))
 
 
-def _write_numbers(value: Any, error: ValidationError) -> Any:
+def _numbers_for_text(error: ValidationError) -> Iterator[ValidationError]:
     for inner in error.context or ():
-        value = _write_numbers(value, inner)
-    wants_text = error.validator == "type" and "string" in str(error.validator_value)
+        yield from _numbers_for_text(inner)
+    wants_text = (error.validator == "type" and "string" in str(error.validator_value)) or (
+        error.validator == "enum" and str(error.instance) in error.validator_value  # type: ignore[operator]
+    )
     if wants_text and type(error.instance) in (int, float):
-        return _replace(value, list(error.absolute_path), str(error.instance))
-    return value
+        yield error
 
 
-def _replace(value: Any, path: list[Any], new: Any) -> Any:
-    if not path:
-        return new
+def _write_out(value: Any, paths: list[list[Any]]) -> Any:
+    if not paths:
+        return value
+    if not isinstance(value, dict | list):
+        return str(value)
+    inner: dict[Any, list[list[Any]]] = {}
+    for first, *rest in paths:
+        inner.setdefault(first, []).append(rest)
     copy = value.copy()
-    copy[path[0]] = _replace(value[path[0]], path[1:], new)
+    for key, rests in inner.items():
+        copy[key] = _write_out(value[key], rests)
     return copy
 
 
-def _explain(error: ValidationError) -> str:
+def explain(error: ValidationError) -> str:
+    error = best_match([error])
     place = error.json_path.removeprefix("$").removeprefix(".")
-    return f"{place}: {shorten(error.message, 200)}" if place else shorten(error.message, 200)
+    # The message starts with the value and ends with the fault, so a long one loses its middle.
+    message = error.message if len(error.message) <= 300 else f"{error.message[:100]}…{error.message[-200:]}"
+    return f"{place}: {message}" if place else message

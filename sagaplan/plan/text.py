@@ -17,6 +17,10 @@ _MARKS = [
 
 
 def read_text(path: str | os.PathLike[str], *, limit: int) -> str:
+    return decode(read_bytes(path, limit=limit), str(path))
+
+
+def read_bytes(path: str | os.PathLike[str], *, limit: int) -> bytes:
     try:
         with Path(path).open("rb") as file:
             data = file.read(limit + 1)
@@ -24,7 +28,7 @@ def read_text(path: str | os.PathLike[str], *, limit: int) -> str:
         raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if len(data) > limit:
         raise OverLimit(f"{path} is over the limit of {limit:,} bytes. Make it smaller.")
-    return decode(data, str(path))
+    return data
 
 
 def decode(data: bytes, name: str) -> str:

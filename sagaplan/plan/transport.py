@@ -2,12 +2,30 @@
 
 from typing import Any
 
-from sagaplan.plan.model import Plan
+from sagaplan.plan.draft import from_data
+from sagaplan.plan.model import Plan, source_of, with_source
+from sagaplan.plan.source import Place, Plain, Source
 
 
 def pack(plan: Plan) -> dict[str, Any]:
-    return {"plan": plan.document()}
+    """Return the plan as JSON, or raise InvalidPlan if it is not JSON or is past a limit.
+
+    Lines are left behind, so that a new comment does not make it another plan.
+    """
+    plan = from_data(plan).whole()
+    plain = sorted((item for item in source_of(plan).plain.items() if _may_be_text(item[0])), key=repr)
+    packed: dict[str, Any] = {"plan": plan.document()}
+    if plain:
+        packed["plain"] = [[list(place), value, text] for place, (value, text) in plain]
+    return packed
 
 
 def unpack(packed: dict[str, Any]) -> Plan:
-    return Plan.model_validate(packed["plan"])
+    plain = {tuple(place): Plain(value, text) for place, value, text in packed.get("plain", [])}
+    return with_source(from_data(packed.get("plan")).whole(), Source(plain=plain))
+
+
+def _may_be_text(place: Place) -> bool:
+    return place[0] == "inputs" or (
+        place[0] == "steps" and place[2] in ("args", "for_each", "fallback", "returns")
+    )

@@ -1,0 +1,66 @@
+"""The check of a step's conditions."""
+
+from sagaplan.plan import types
+from sagaplan.plan.conditions import Operand, parse_condition, same
+from sagaplan.plan.references import Constant, Unparsable, describe
+from sagaplan.plan.scope import Scope
+from sagaplan.plan.source import Place
+from sagaplan.plan.types import NUMBERS, Type
+
+
+def check_condition(text: str, scope: Scope, place: Place) -> None:
+    try:
+        condition = parse_condition(text)
+    except Unparsable as error:
+        scope.findings.problem(error.code, place, error.message)
+        return
+    left = _type(condition.left, scope, place)
+    if condition.op is None or condition.right is None:
+        return
+    right = _type(condition.right, scope, place)
+    if not left.options or not right.options:
+        return
+    if not _applies(left, condition.op, right):
+        message = f"In {text[:200]}, {condition.op} cannot compare {left.describe()} with {right.describe()}."
+        scope.findings.problem("WRONG_TYPE", place, message)
+    elif condition.op in ("==", "!=") and (never := _never_equal(left, right)):
+        outcome = "false" if condition.op == "==" else "true"
+        scope.findings.warn("CONSTANT_CONDITION", place, f"{text[:200]} is always {outcome}: {never}.")
+
+
+def _type(operand: Operand, scope: Scope, place: Place) -> Type:
+    if not isinstance(operand, Constant):
+        return scope.type_of(operand, place)
+    if isinstance(operand.value, str) and "${" in operand.value:
+        message = "In a condition, quoted text is only text. Take the quotes off the reference."
+        scope.findings.problem("BAD_SYNTAX", place, message)
+        return types.UNKNOWN
+    # Only its kind and its scalars matter, and a constant is not bound by the plan's limit on nesting.
+    value = operand.value
+    if isinstance(value, list):
+        return types.of_value([type(one)() if isinstance(one, dict | list) else one for one in value])
+    return types.of_value({} if isinstance(value, dict) else value)
+
+
+def _applies(left: Type, op: str, right: Type) -> bool:
+    if op in ("==", "!="):
+        # Testing for null what is never null is harmless caution.
+        return _alike(left, right) or {"null"} in (left.kinds, right.kinds)
+    if op == "in":
+        element = right.element()
+        within = "string" in left.kinds and bool(right.kinds & {"string", "object"})
+        return within or (element is not None and _alike(left, element))
+    return "string" in left.kinds & right.kinds or bool(left.kinds & NUMBERS and right.kinds & NUMBERS)
+
+
+def _alike(left: Type, right: Type) -> bool:
+    return bool(left.kinds & right.kinds or (left.kinds & NUMBERS and right.kinds & NUMBERS))
+
+
+def _never_equal(left: Type, right: Type) -> str | None:
+    if any(option.values is None for option in (*left.options, *right.options)):
+        return None
+    ours, theirs = ([one for option in side.options for one in option.values or ()] for side in (left, right))
+    if len(ours) * len(theirs) > 10_000 or any(same(one, other) for one in ours for other in theirs):
+        return None
+    return f"the value is one of {', '.join(map(describe, max(ours, theirs, key=len)[:12]))}"
