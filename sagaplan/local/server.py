@@ -1,7 +1,7 @@
 """The embedded Temporal server of one home.
 
 The process table says whether it runs: it is the `start-dev` process that works in the home.
-No file can therefore go stale, and no other process is ever taken for it. `temporal.json`
+So a stale file misleads nobody, and no other process is ever taken for it. `temporal.json`
 only says that a server was made ready and has not been stopped on purpose.
 """
 
@@ -77,6 +77,7 @@ class EmbeddedServer:
         self.home = settings.home.expanduser().resolve()
         self.log = self.home / "temporal.log"
         self._state = self.home / "temporal.json"
+        self._unfinished = self.home / "temporal.new"
 
     def find(self) -> Running | None:
         """Return the server's process, ready or not."""
@@ -88,11 +89,11 @@ class EmbeddedServer:
                 launchers.add(running.process.ppid())
         return next((running for running in found if running.process.pid not in launchers), None)
 
-    def ensure(self, port: int | None = None, ui_port: int = _UI_PORT) -> Running:
+    def ensure(self, port: int | None = None, ui_port: int | None = None) -> Running:
         """Return the server once it is ready, starting it if need be: on `port`, or where it can."""
         self._settings.make_home()
         with self._lock():
-            return self._ensure(port, ui_port)
+            return self._ensure(port, ui_port or _UI_PORT)
 
     def revive(self, last: Running) -> Running | None:
         """Start the server again where it was, unless it was stopped on purpose."""
@@ -138,6 +139,7 @@ class EmbeddedServer:
         for launch in range(_LAUNCHES):
             # Another process may win any of the server's ports between the choice and the bind.
             chosen = self._choose_port(port, usual=launch == 0)
+            self._discard_unfinished_database()
             running = self._launch(command, chosen, free_port(ui_port if launch == 0 else None))
             if running and self._make_ready(running):
                 return running
@@ -147,6 +149,14 @@ class EmbeddedServer:
             f"Its log is {self.log}. If {self.home / _DATABASE} is damaged, move it away; "
             "open runs are lost with it."
         )
+
+    def _discard_unfinished_database(self) -> None:
+        """A server killed in its very first start leaves half a schema, which it never completes."""
+        if not (self.home / _DATABASE).exists():
+            self._unfinished.touch()
+        elif self._unfinished.exists():
+            for suffix in ("", "-wal", "-shm", "-journal"):
+                (self.home / f"{_DATABASE}{suffix}").unlink(missing_ok=True)
 
     def _choose_port(self, required: int | None, *, usual: bool) -> int:
         wanted = required or next((port for port, home in claims().items() if home == self.home), None)
@@ -209,6 +219,7 @@ class EmbeddedServer:
                 return False
             with suppress(psutil.Error, subprocess.TimeoutExpired):
                 if (listener := _listener(running)) and _keep_history(listener.exe(), running.address):
+                    self._unfinished.unlink(missing_ok=True)
                     self._state.write_bytes(_describe(Running(listener, running.port, running.ui_port)))
                     return True
         _end(running)
@@ -261,8 +272,8 @@ def _run(command: list[str]) -> subprocess.CompletedProcess[str]:
 
 
 def _environment() -> dict[str, str]:
-    """Ours, without the settings that are meant for an outside cluster."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")}
+    """Ours, without the settings that are meant for an outside cluster or collector."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("TEMPORAL_", "OTEL_"))}
     return kept | {"TEMPORAL_VERSION_CHECK_DISABLED": "1", "TEMPORAL_CONFIG_FILE": os.devnull}
 
 

@@ -5,11 +5,11 @@ import pwd
 import shutil
 import subprocess
 import tempfile
+import time
 import uuid
 from pathlib import Path
 from typing import Self
 
-import psutil
 import psycopg
 
 from sagaplan.local.ports import HOST, Claim, free_port
@@ -47,7 +47,9 @@ class TemporalServer:
     def kill(self) -> None:
         """As `kill -9`. Returns once the process is gone."""
         if running := self._server.find():
-            kill(running.process)
+            running.process.kill()
+            while running.is_alive():
+                time.sleep(0.01)
 
     def stop(self) -> None:
         self._server.stop()
@@ -67,11 +69,6 @@ class TemporalServer:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def kill(process: psutil.Process) -> None:
-    process.kill()
-    process.wait(timeout=30)
 
 
 class PostgresServer:
