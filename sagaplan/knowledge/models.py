@@ -1,0 +1,112 @@
+"""The embedding model and the reranker. Neither is loaded until it is needed."""
+
+import os
+import re
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from sagaplan.errors import SetupError, missing_extra
+from sagaplan.knowledge.config import KnowledgeConfig
+from sagaplan.knowledge.vectors import pack
+from sagaplan.plan.jsondata import shorten
+
+if TYPE_CHECKING:
+    from openai import OpenAI
+
+
+class Unavailable(SetupError):
+    """The database or the embeddings endpoint may answer if it is asked again."""
+
+    code = "KNOWLEDGE_UNAVAILABLE"
+
+
+class Models:
+    def __init__(self, config: KnowledgeConfig, root: Path) -> None:
+        self._config, self._root = config, root
+        self._local: dict[str, Any] = {}
+        self._client: OpenAI | None = None
+        # A local model's tokenizer cannot be used by two threads at once.
+        self._lock = threading.Lock()
+
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
+
+    def embed(self, texts: Sequence[str], role: Literal["query", "document"]) -> list[bytes]:
+        name = str(self._config.embeddings)
+        if self._config.embeddings_url:
+            return self._ask_endpoint(name, texts)
+        with self._lock:
+            encode = getattr(self._load("SentenceTransformer", name), f"encode_{role}")
+            return [pack(vector) for vector in encode(list(texts), batch_size=16, show_progress_bar=False)]
+
+    def rerank(self, query: str, texts: Sequence[str]) -> list[float]:
+        with self._lock:
+            model = self._load("CrossEncoder", str(self._config.reranker))
+            pairs = [(query, text) for text in texts]
+            return [float(score) for score in model.predict(pairs, batch_size=4, show_progress_bar=False)]
+
+    def _load(self, kind: str, name: str) -> Any:
+        if kind not in self._local:
+            try:
+                import sentence_transformers
+            except ImportError:
+                raise missing_extra(f"The local model {name!r}", "embeddings") from None
+            folder = self._root / Path(name).expanduser()
+            try:
+                self._local[kind] = getattr(sentence_transformers, kind)(
+                    str(folder) if folder.is_dir() else name
+                )
+            except Exception as error:
+                raise SetupError(
+                    f"Cannot load the model {name!r}: {shorten(str(error), 300)} Check [knowledge].",
+                    code="KNOWLEDGE_MODEL",
+                ) from None
+        return self._local[kind]
+
+    def _ask_endpoint(self, model: str, texts: Sequence[str]) -> list[bytes]:
+        import openai
+
+        place = f"The embeddings endpoint for {model!r}"
+        advice = "Check embeddings, embeddings_url and embeddings_key in [knowledge]."
+        client = self._connect()
+        try:
+            reply = client.embeddings.create(model=model, input=list(texts), encoding_format="float")
+            items = sorted(reply.data, key=lambda item: item.index or 0)
+            vectors = [pack(item.embedding) for item in items]
+            if len(vectors) != len(texts):
+                raise ValueError(f"{len(vectors)} vectors came for {len(texts)} texts")
+        except openai.APIConnectionError:
+            raise Unavailable(f"{place} does not answer. Start it, or check embeddings_url.") from None
+        except openai.APIStatusError as error:
+            message = f"{place} answered {error.status_code}: {shorten(error.response.text, 300)}"
+            if error.status_code == 429 or error.status_code >= 500:
+                raise Unavailable(f"{message} Try again later.") from None
+            raise SetupError(f"{message} {advice}", code="KNOWLEDGE_MODEL") from None
+        except (AttributeError, TypeError, ValueError) as error:
+            fault = f"{place} did not answer with embeddings ({shorten(str(error), 100)})."
+            raise SetupError(f"{fault} {advice}", code="KNOWLEDGE_MODEL") from None
+        return vectors
+
+    def _connect(self) -> "OpenAI":
+        from openai import OpenAI
+
+        with self._lock:
+            if self._client is None:
+                # With no key the SDK would send OPENAI_API_KEY, which may be meant for another endpoint.
+                key = _expand(self._config.embeddings_key or "none")
+                self._client = OpenAI(
+                    base_url=_expand(str(self._config.embeddings_url)), api_key=key, timeout=50
+                )
+            return self._client
+
+
+def _expand(setting: str) -> str:
+    def value(found: re.Match[str]) -> str:
+        if not os.environ.get(found[1]):
+            raise SetupError(f"[knowledge] needs the variable {found[1]}. Set it.", code="KNOWLEDGE_MODEL")
+        return os.environ[found[1]]
+
+    return re.sub(r"\$\{(\w+)\}", value, setting)

@@ -1,0 +1,49 @@
+"""PDF, page by page."""
+
+import io
+import logging
+import re
+
+from sagaplan.errors import BadInput, missing_extra
+from sagaplan.knowledge.passages import Content, Document, passages_of
+
+# What a font with no table of its characters is extracted as.
+_GLYPH = re.compile("[\x00-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]|/(?:g|G|cid)?\\d+(?=/)")
+
+# pypdf logs each repair that it makes, which would otherwise land on the terminal.
+logging.getLogger("pypdf").addHandler(logging.NullHandler())
+
+
+def read_pdf(data: bytes, name: str) -> Content:
+    pages = dict(enumerate(_pages(data, name), 1))
+    blank = [number for number, text in pages.items() if not _legible(text)]
+    if len(blank) == len(pages):
+        raise BadInput(f"{name} has no readable text: it may be a scan. Run it through OCR and add it again.")
+    passages = [
+        passage
+        for number, text in pages.items()
+        if number not in blank
+        for passage in passages_of(text, page=number)
+    ]
+    numbers = f"page{'s' * (len(blank) > 1)} {', '.join(map(str, blank))}"
+    warning = f"{name} has no readable text on {numbers}. Run a scan through OCR and add it again."
+    return Content([Document(passages)], warnings=[warning] if blank else [])
+
+
+def _legible(text: str) -> bool:
+    return len(_GLYPH.sub("", text).strip()) > len(text.strip()) / 2
+
+
+def _pages(data: bytes, name: str) -> list[str]:
+    try:
+        from pypdf import PdfReader
+        from pypdf.errors import FileNotDecryptedError
+    except ImportError:
+        raise missing_extra(f"Reading {name}", "pdf") from None
+    try:
+        return [page.extract_text() for page in PdfReader(io.BytesIO(data)).pages]
+    except FileNotDecryptedError:
+        raise BadInput(f"{name} needs a password. Save a copy without one.") from None
+    except Exception as error:
+        # On a damaged file pypdf raises all kinds of exception besides its own.
+        raise BadInput(f"{name} cannot be read as a PDF ({error}). Export it again.") from None
