@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import Field, PrivateAttr, StrictBool, ValidationInfo, field_validator
 
 from sagaplan.connectors.config import FilesConfig, HttpConfig, McpConfig, SqlConfig
+from sagaplan.connectors.knowledge import KnowledgeConfig
 from sagaplan.connectors.tables import BadConfig, Table, read_table
 from sagaplan.plan.text import read_text
 
@@ -18,7 +19,7 @@ class Config(Table, frozen=True):
     tools: str | None = Field(None, min_length=1)
     playbooks: Path | None = None
     calculator: StrictBool = False
-    knowledge: dict[str, Any] = Field(default_factory=dict)
+    knowledge: KnowledgeConfig = Field(default_factory=KnowledgeConfig)
     mcp: dict[str, McpConfig] = Field(default_factory=dict)
     sql: dict[str, SqlConfig] = Field(default_factory=dict)
     http: dict[str, HttpConfig] = Field(default_factory=dict)
