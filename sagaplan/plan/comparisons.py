@@ -2,7 +2,7 @@
 
 from sagaplan.plan import types
 from sagaplan.plan.conditions import Operand, parse_condition, same
-from sagaplan.plan.references import Constant, Unparsable, describe
+from sagaplan.plan.references import Constant, Unparsable
 from sagaplan.plan.scope import Scope
 from sagaplan.plan.source import Place
 from sagaplan.plan.types import NUMBERS, Type
@@ -63,4 +63,4 @@ def _never_equal(left: Type, right: Type) -> str | None:
     ours, theirs = ([one for option in side.options for one in option.values or ()] for side in (left, right))
     if len(ours) * len(theirs) > 10_000 or any(same(one, other) for one in ours for other in theirs):
         return None
-    return f"the value is one of {', '.join(map(describe, max(ours, theirs, key=len)[:12]))}"
+    return f"the value is one of {types.listed(max(ours, theirs, key=len))}"

@@ -9,7 +9,7 @@ from sagaplan.plan.comparisons import check_condition
 from sagaplan.plan.draft import Draft
 from sagaplan.plan.inputs import declared_schema, input_type
 from sagaplan.plan.items import LiteralItems
-from sagaplan.plan.model import Plan, Step
+from sagaplan.plan.model import Fallback, Plan, Step
 from sagaplan.plan.overlap import Overlap
 from sagaplan.plan.policy import Schema, ToolSpec
 from sagaplan.plan.references import INPUTS, Path
@@ -44,7 +44,10 @@ class Dataflow:
         scope = Scope(self._findings, self._roots, step.id)
         scope.item = self._item(step, scope, (*place, "for_each"))
         values = Values(self._findings, self._overlap, scope)
-        changes: dict[str, Any] = {"args": self._arguments(step.tool, step.args, values, (*place, "args"))}
+        before = self._findings.count
+        args = self._arguments(step.tool, step.args, values, (*place, "args"))
+        spare = self._fallback(step, args if self._findings.count == before else None, values, place)
+        changes: dict[str, Any] = {"args": args, "fallback": spare}
         for key in ("task", "ask"):
             values.hold(getattr(step, key) or "", TEXT, (*place, key))
         self._returns(step.returns, scope, (*place, "returns"))
@@ -52,7 +55,6 @@ class Dataflow:
             view = replace(scope, own=self._call(step)) if key == "until" else scope
             for index, text in enumerate(conditions):
                 check_condition(text, view, (*place, key, index) if len(conditions) > 1 else (*place, key))
-        changes |= self._fallback(step, changes["args"], values, place)
         if isinstance(step.for_each, list):
             changes["for_each"] = self._items.hold(step, values.item_uses, (*place, "for_each"))
         return step.model_copy(update=changes), scope
@@ -111,20 +113,26 @@ class Dataflow:
         wanted = UNKNOWN if unreadable else self._tool_type(tool, takes=True)
         return values.arguments(args, wanted, place, tool or "")
 
-    def _fallback(self, step: Step, args: dict[str, Any], values: Values, place: Place) -> dict[str, Any]:
+    def _fallback(
+        self, step: Step, sound_args: dict[str, Any] | None, values: Values, place: Place
+    ) -> Fallback | None:
         tool, spare = fallback_tool(step, self._tools), step.fallback
-        changes: dict[str, Any] = {}
-        if spare and spare.args is not None:
-            changes["args"] = self._arguments(tool, spare.args, values, (*place, "fallback", "args"))
-        elif tool is not None and (*place, "fallback", "args") not in self._draft.dropped:
-            self._arguments(tool, step.args, values, (*place, "args"))
         if spare and spare.value is not None:
-            wanted = TEXT if self._call(step).kinds == {"string"} else UNKNOWN
-            typed = self._findings.source.spelling((*place, "fallback", "value"), spare.value)
-            changes["value"] = values.hold(
-                spare.value, wanted if typed else UNKNOWN, (*place, "fallback", "value")
+            where = (*place, "fallback", "value")
+            typed = self._call(step).kinds == {"string"} and self._findings.source.spelling(
+                where, spare.value
             )
-        return {"fallback": spare.model_copy(update=changes)} if spare else {}
+            spare = spare.model_copy(update={"value": typed or values.hold(spare.value, UNKNOWN, where)})
+        if spare and spare.args is not None:
+            args = self._arguments(tool, spare.args, values, (*place, "fallback", "args"))
+            return spare.model_copy(update={"args": args})
+        if tool is None or sound_args is None or (*place, "fallback", "args") in self._draft.dropped:
+            return spare
+        self._findings.context = f"The fallback {tool[:130]!r} is given the same arguments. "
+        args = self._arguments(tool, step.args, values, (*place, "args"))
+        self._findings.context = ""
+        # One tool may take an unquoted 1.10 as a number, and the other as text.
+        return spare if args == sound_args else Fallback(tool=tool, args=args)
 
     def _returns(self, returns: Schema | None, scope: Scope, place: Place) -> None:
         if returns is None:

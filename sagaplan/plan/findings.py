@@ -17,6 +17,8 @@ class Findings:
     def __init__(self, source: Source | None = None) -> None:
         self.source = source or Source()
         self.count = 0
+        self.context = ""
+        """Words that go before each problem found meanwhile."""
         self._problems: dict[tuple[Place, str], str] = {}
         self._warnings: dict[tuple[Place, str], str] = {}
         self._comparisons = _COMPARISONS
@@ -24,7 +26,7 @@ class Findings:
     def problem(self, code: str, place: Place, message: str) -> None:
         self.count += 1
         if len(self._problems) < _MOST:
-            self._problems[place, message] = code
+            self._problems[place, self.context + message] = code
 
     def warn(self, code: str, place: Place, message: str) -> None:
         if len(self._warnings) < _MOST:

@@ -80,8 +80,8 @@ class Ordering:
                 self._findings.warn("EARLY_IRREVERSIBLE_WRITE", ("steps", index), message)
 
     def _is_irreversible(self, step: Step) -> bool:
-        spec = self._tools.get(step.tool or "")
-        return spec is not None and spec.policy.writes and spec.policy.undo is None
+        specs = (self._tools.get(name) for _, name in calls_of(step, self._tools))
+        return any(spec and spec.policy.writes and spec.policy.undo is None for spec in specs)
 
     def _unconditional_writes(self) -> None:
         for index, (step, links) in enumerate(zip(self._steps, self._links, strict=True)):
@@ -90,7 +90,7 @@ class Ordering:
                 continue
             after = set(step.after) - links.skipped_without
             for other in (self._steps[need] for need in links.needs):
-                if other.when and other.id in after:
+                if other.when and other.for_each is None and other.id in after:
                     message = (
                         f"The write {step.id!r} runs even when {other.id!r} is skipped by its when. "
                         "If it should not, give it the same when."

@@ -1,7 +1,7 @@
 """Whether a value of one type can stand where another is wanted."""
 
-from sagaplan.plan.references import as_text, describe
-from sagaplan.plan.types import NUMBERS, Option, Type, kind_of
+from sagaplan.plan.references import as_text
+from sagaplan.plan.types import NUMBERS, Option, Type, kind_of, listed
 
 _DEEPEST = 8
 
@@ -45,8 +45,8 @@ class Overlap:
         for value in given.values:
             if not wanted.errors(value) or (kind_of(value) in NUMBERS and not wanted.errors(as_text(value))):
                 return None
-        allowed = f" (allowed: {_listed(wanted.values)})" if wanted.values else ""
-        return f"can only be {_listed(given.values)}, which does not fit here{allowed}"
+        allowed = f" (allowed: {listed(wanted.values)})" if wanted.values else ""
+        return f"can only be {listed(given.values)}, which does not fit here{allowed}"
 
     def _fields(self, given: Option, wanted: Option, depth: int) -> str | None:
         for name in wanted.required:
@@ -66,7 +66,3 @@ class Overlap:
 def _admits(wanted: Option, kind: str) -> bool:
     # A number is written out where only text fits, and one that is not declared whole may still be.
     return kind in wanted.kinds or (kind in NUMBERS and bool(wanted.kinds & {"string", *NUMBERS}))
-
-
-def _listed(values: list[object]) -> str:
-    return ", ".join(map(describe, values[:8])) + (", …" if len(values) > 8 else "")

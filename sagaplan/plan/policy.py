@@ -128,7 +128,7 @@ class Budget(BaseModel, frozen=True, extra="forbid"):
     tokens: int = Field(1_000_000, ge=0)
     tool_calls: int = Field(limits.CALLS, ge=0, le=limits.CALLS)
     time: Seconds | None = None
-    """Time spent working. Waiting for a person is not counted. A model's plan gets an hour by default."""
+    """Time spent working. Waiting for a person is not counted. A model's plan gets a day by default."""
     revisions: int = Field(3, ge=0, le=100)
     task_turns: int = Field(12, ge=1, le=1000)
     """Model calls in one `task` step."""

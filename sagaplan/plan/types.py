@@ -8,6 +8,7 @@ from typing import Any
 from jsonschema.exceptions import ValidationError
 
 from sagaplan.plan.policy import Schema
+from sagaplan.plan.references import describe
 from sagaplan.plan.schemas import Shape
 
 KINDS = {
@@ -244,11 +245,19 @@ class Type:
     def describe(self, depth: int = 2) -> str:
         if len(self.kinds) == len(KINDS):
             return "any value"
+        if self.options and all(option.values for option in self.options):
+            values = [value for option in self.options for value in option.values or ()]
+            if len(values) > 1:
+                return f"one of {listed(values)}"
         kinds = self.kinds - {"integer"} if "number" in self.kinds else self.kinds
         words = {kind: word for kind, word in KINDS.items() if kind in kinds}
         if depth and (inner := self.element()) and len(inner.kinds) < len(KINDS):
             words["array"] = f"a list (each {inner.describe(depth - 1)})"
         return " or ".join(words.values()) or "nothing"
+
+
+def listed(values: list[Any]) -> str:
+    return ", ".join(map(describe, values[:12])) + (", …" if len(values) > 12 else "")
 
 
 def _any_of(types: list[Type | None]) -> Type | None:

@@ -40,9 +40,8 @@ class Values:
             quote = (
                 " Put it in quotes." if "string" in wanted.kinds and isinstance(value, int | float) else ""
             )
-            listed = [one for option in wanted.options for one in option.values or ()]
-            what = f"one of {', '.join(map(describe, listed[:12]))}" if listed else wanted.describe()
-            self._findings.problem("WRONG_TYPE", place, f"Expected {what}, but got {describe(value)}.{quote}")
+            message = f"Expected {wanted.describe()}, but got {describe(value)}.{quote}"
+            self._findings.problem("WRONG_TYPE", place, message)
             if self._scope:
                 self._scope.visit(value, place)
         elif isinstance(value, dict):

@@ -1,0 +1,120 @@
+"""Looking at plans and tools without running anything: check, schema and tools."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sagaplan.cli.options import JsonOption, ToolsOption
+from sagaplan.cli.output import Exit, one_line, print_json, say
+from sagaplan.errors import NotFound, SetupError
+
+if TYPE_CHECKING:
+    from sagaplan.plan.policy import ToolSpec
+
+commands = typer.Typer()
+
+_PANEL = "Plans and tools"
+
+
+@commands.command(rich_help_panel=_PANEL)
+def check(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A plan in YAML or JSON.", readable=False)],
+    tools: ToolsOption = None,
+    role: Annotated[
+        list[str] | None, typer.Option(help="Also check that someone with this role may run it. Repeatable.")
+    ] = None,
+    mermaid: Annotated[bool, typer.Option("--mermaid", help="Draw the plan as a Mermaid chart.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Check a plan and show what it would do, without running it."""
+    from sagaplan.cli.dryrun import show_dry_run
+    from sagaplan.plan.check import check_file
+    from sagaplan.plan.policy import Actor
+
+    specs = _specs(tools)
+    actor = Actor(name="the given actor", roles=tuple(role[:100])) if role else None
+    report = check_file(file, specs, actor=actor)
+    show_dry_run(report, specs, name=str(file), as_json=as_json, mermaid=mermaid)
+    if not report.ok:
+        raise typer.Exit(Exit.BAD_INPUT)
+
+
+@commands.command(rich_help_panel=_PANEL)
+def schema(tools: ToolsOption = None, as_json: JsonOption = False) -> None:
+    """Print the JSON Schema of a plan file, for editors. In a project it names the tools and arguments."""
+    from sagaplan.plan.editors import plan_schema
+
+    try:
+        specs = _specs(tools)
+    except SetupError as error:
+        if error.code != "NO_TOOLS":
+            raise
+        specs = {}
+    print_json(plan_schema(specs))
+
+
+@commands.command("tools", rich_help_panel=_PANEL)
+def list_tools(
+    name: Annotated[str | None, typer.Argument(metavar="[TOOL]", help="Show only this tool.")] = None,
+    tools: ToolsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the tools with their arguments and policies."""
+    from sagaplan.plan.problems import did_you_mean
+
+    specs = _specs(tools)
+    if name is not None and name not in specs:
+        hint = did_you_mean(name, specs) or " List them with: sagaplan tools"
+        raise NotFound(f"No tool is named {name!r}.{hint}", code="UNKNOWN_TOOL")
+    shown = list(specs.values()) if name is None else [specs[name]]
+    if as_json:
+        print_json([spec.model_dump(mode="json") for spec in shown])
+    else:
+        blocks = ("\n    ".join(map(one_line, _describe(spec, whole=name is not None))) for spec in shown)
+        say("\n\n".join(blocks) or "The toolbox is empty. Declare a tool with @tools.read or @tools.write.")
+
+
+def _specs(tools: str | None) -> "dict[str, ToolSpec]":
+    from sagaplan.cli.project import load_project
+
+    return load_project(tools).tools.specs()
+
+
+def _describe(spec: "ToolSpec", *, whole: bool) -> Iterator[str]:
+    from sagaplan.plan.types import UNKNOWN, of_schema
+
+    takes, gives = of_schema(spec.input_schema), of_schema(spec.output_schema)
+    required = {name for option in takes.options for name in option.required}
+    yield f"{spec.name} ({spec.policy.effect})"
+    yield from spec.description.strip().splitlines()[: None if whole else 1]
+    arguments = (
+        f"takes {name}{'' if name in required else ' (optional)'}: {(takes.field(name) or UNKNOWN).describe()}"
+        for name in takes.names()
+    )
+    yield from arguments
+    yield f"returns {gives.describe()}" + (f" with {', '.join(gives.names())}" if gives.names() else "")
+    yield "; ".join(_policy(spec))
+
+
+def _policy(spec: "ToolSpec") -> Iterator[str]:
+    from sagaplan.cli.dryrun import describe_gate
+    from sagaplan.plan.durations import spell
+
+    policy = spec.policy
+    if policy.writes or policy.gate:
+        yield describe_gate(policy.gate)
+    if policy.writes:
+        yield f"undone by {policy.undo.name}" if policy.undo else "cannot be undone"
+        yield "idempotent" if policy.idempotent else "not idempotent"
+    yield f"timeout {spell(policy.patience.timeout)}"
+    yield f"attempts {policy.patience.attempts}"
+    if policy.roles:
+        yield f"for the role {' or '.join(policy.roles)}"
+    yield from (f"requires {' or '.join(group)}" for group in policy.requires)
+    if policy.fallback:
+        yield f"falls back on {policy.fallback}"
+    if policy.queue:
+        yield f"on the queue {policy.queue}"
+    yield from (word for word, holds in (("prepared", policy.prepares), ("inline", policy.inline)) if holds)

@@ -1,0 +1,93 @@
+"""The JSON Schema of a plan file, for editors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sagaplan.plan import limits
+from sagaplan.plan.model import Plan
+from sagaplan.plan.policy import Schema, ToolSpec
+
+_HELP = {
+    "version": "The version of the plan language.",
+    "goal": "What the plan is for.",
+    "reasoning": "Why the plan has these steps.",
+    "inputs": "A JSON Schema for each input. One with no default is required.",
+    "steps": "In any order. References and after decide when each runs.",
+    "result": "The run's result. It may hold references.",
+    "timeout": "Seconds, or text such as 90s: a plan's deadline, one attempt's limit, or an ask's expiry.",
+    "max_parallel": "The most calls in flight at once.",
+    "on_failure": "What happens once a step's retries and fallback are spent.",
+    "matches": "For a playbook: the goals that it answers.",
+    "id": "The name by which other steps refer to this one.",
+    "description": "What the step is for.",
+    "tool": "The tool to call.",
+    "args": "The tool's arguments. They may hold references, such as ${order.id}.",
+    "until": "Call this read again until these conditions hold.",
+    "every": "The pause between polls: seconds, or text such as 5s.",
+    "within": "How long to poll: seconds, or text such as 5m.",
+    "task": "What the model is to work out.",
+    "tools": "The reads that a task may use.",
+    "returns": "The JSON Schema of a task's or an ask's result. Text by default.",
+    "wait": "How long to sleep: seconds, or text such as 10m.",
+    "ask": "A question for a person.",
+    "roles": "Whoever answers needs one of these.",
+    "after": "Steps that must end first.",
+    "when": "Skip the step unless these conditions hold.",
+    "assert": "Fail the step before it runs unless these conditions hold.",
+    "for_each": "A list, or a reference to one. The step runs for each ${item}.",
+    "retry": "The number of attempts, no more than the tool allows.",
+    "approval": "Wait for approval even if the tool does not need it.",
+    "fallback": "Another call, or a value, for when the step fails.",
+    "reflect": "Consult the replanner after this step.",
+    "value": "The result to use. Not for a write.",
+    "attempts": "Total tries, counting the first.",
+}
+_SCALAR = ["string", "number", "boolean"]
+"""Unquoted in YAML, `2024` is a number to an editor and text to sagaplan."""
+
+
+def plan_schema(tools: Mapping[str, ToolSpec] | None = None) -> Schema:
+    """With tools, an editor also completes their names and arguments. Types are left to the check."""
+    schema = Plan.model_json_schema()
+    for part in (schema, *schema["$defs"].values()):
+        part["properties"] = {key: _as_written(key, one) for key, one in part["properties"].items()}
+    step = schema["$defs"]["Step"]
+    step["oneOf"] = [{"required": [kind]} for kind in ("tool", "task", "wait", "ask")]
+    schema["properties"]["steps"]["maxItems"] = limits.STEPS
+    if tools:
+        for part, complete in ((step, True), (schema["$defs"]["Fallback"], False)):
+            part["properties"]["tool"] = {"description": _HELP["tool"], "enum": list(tools)}
+            part["allOf"] = [_arguments(spec, complete) for spec in tools.values()]
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "sagaplan plan"}
+
+
+def _as_written(key: str, field: Schema) -> Schema:
+    """The model's schema is of values once they are read. A file may use their short forms."""
+    forms = [one for one in field.get("anyOf", [field]) if one.get("type") != "null"]
+    form = {name: value for name, value in forms[0].items() if name not in ("title", "default")}
+    if key == "for_each":
+        form = {"type": ["string", "array"]}
+    elif key == "retry":
+        form = {"anyOf": [{"type": "integer", "minimum": 1}, form]}
+    elif form.get("items") == {"type": "string"}:
+        form = {"type": [*_SCALAR, "array"], "items": {"type": _SCALAR}}
+    elif form == {"type": "string"}:
+        form = {"type": _SCALAR}
+    return form | {"description": _HELP[key]}
+
+
+def _arguments(spec: ToolSpec, complete: bool) -> Schema:
+    fields: dict[str, Any] = spec.input_schema.get("properties", {})
+    required = spec.input_schema.get("required", [])
+    args = {"properties": {name: _described(field) for name, field in fields.items()}, "required": required}
+    then: Schema = {"properties": {"args": args, "tool": {"description": spec.description}}}
+    if complete and required:
+        then["required"] = ["args"]
+    return {"if": {"properties": {"tool": {"const": spec.name}}, "required": ["tool"]}, "then": then}
+
+
+def _described(field: Any) -> Schema:
+    if not isinstance(field, dict):
+        return {}
+    described = {key: field[key] for key in ("description", "default") if key in field}
+    return described | ({"examples": field["enum"]} if "enum" in field else {})
