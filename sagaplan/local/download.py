@@ -25,9 +25,15 @@ async def from_sdk(name: str, folder: Path) -> None:
     next(folder.glob("temporal-*")).rename(folder / (f"{name}.exe" if os.name == "nt" else name))
 
 
-if __name__ == "__main__":
-    source, wanted, target = sys.argv[1:]
+def main(source: str, wanted: str, folder: str) -> int:
     try:
-        asyncio.run({"conda-forge": from_conda_forge, "sdk": from_sdk}[source](wanted, Path(target)))
+        asyncio.run({"conda-forge": from_conda_forge, "sdk": from_sdk}[source](wanted, Path(folder)))
     except Exception as error:
-        sys.exit(" ".join(str(error).split()) or type(error).__name__)
+        print(" ".join(str(error).split()) or type(error).__name__, file=sys.stderr, flush=True)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    # Rattler's threads can crash the interpreter as it shuts down, which would read as a failed download.
+    os._exit(main(*sys.argv[1:]))

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from sagaplan.errors import SetupError
-from sagaplan.local import programs
+from sagaplan.local import download, programs
 from sagaplan.local.connection import connect
 from sagaplan.settings import Settings
 
@@ -21,6 +21,17 @@ program = pathlib.Path(folder, "temporal")
 program.touch(0o755)
 if (here / f"{source}.down").exists():
     sys.exit(f"{source} is down")
+"""
+
+CRASHING_RATTLER = """
+import atexit, os
+atexit.register(os._exit, 139)
+class VirtualPackage:
+    detect = list
+async def solve(*arguments, **options):
+    return []
+async def install(records, folder, **options):
+    (folder / "temporal").touch(0o755)
 """
 
 
@@ -92,3 +103,13 @@ async def test_a_wrong_program_is_named(tmp_path: Path, text: str | None, mode: 
 
     assert caught.value.code == "TEMPORAL_PROGRAM"
     assert str(wrong) in caught.value.message
+
+
+def test_a_crash_of_rattler_at_exit_does_not_spoil_a_download(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    (tmp_path / "rattler.py").write_text(CRASHING_RATTLER)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr(programs, "_DOWNLOADER", Path(download.__file__))
+
+    assert os.access(programs.program("temporalio-cli", "temporal"), os.X_OK)
