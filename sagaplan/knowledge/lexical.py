@@ -74,24 +74,28 @@ def search(connection: Connection, collection: Row[Any], query: str, where: Filt
     if not words:
         return Matches({}, set())
 
-    def shortlist(chosen: Sequence[str]) -> dict[int, list[str]]:
-        ids = _shortlist(
+    def shortlist(chosen: Sequence[str], *, ranked: bool = True) -> dict[int, list[str]]:
+        ids = _holding(
             connection.dialect.name, collection.id, {term: weights[term] for term in chosen}, where
         )
-        rows = select(passages.c.id, passages.c.terms).where(passages.c.id.in_(ids.limit(size)))
-        return {number: stored.split() for number, stored in connection.execute(rows)}
+        ids = (ids if ranked else ids.order_by(None)).limit(size)
+        rows = connection.execute(select(passages.c.id, passages.c.terms).where(passages.c.id.in_(ids)))
+        return {number: stored.split() for number, stored in rows}
 
     def scored(found: Mapping[int, list[str]]) -> dict[int, float]:
         average = collection.length / collection.passages
         return {number: _bm25(held, weights, average) for number, held in found.items()}
 
-    rare = max(1, sum(total <= POSTINGS for total in accumulate(counts[term] for term in words)))
-    found = shortlist(words[:rare])
+    split = max(1, sum(total <= POSTINGS for total in accumulate(counts[term] for term in words)))
+    rare, common = words[:split], words[split:]
+    found = shortlist(rare)
     scores = scored(found)
-    # The common words are searched too when a passage could come first by them alone.
-    if max(scores.values(), default=0) < sum(weights[term] for term in words[rare:]):
-        found |= shortlist(words)
-        scores = scored(found)
+    # The common words are ranked too when a passage could come first by them alone. Otherwise they only
+    # fill up a short list.
+    could_win = max(scores.values(), default=0) < sum(weights[term] for term in common)
+    if common and (could_win or len(found) < size):
+        more = shortlist(words) if could_win else shortlist(common, ranked=False)
+        found, scores = found | more, scores | scored(more)
     # A code that many passages hold, such as UTF-8, names no one thing.
     codes = {term for term in words if is_code(term) and counts[term] <= size}
     whole = max([sum(weights.values()), *scores.values()])
@@ -105,7 +109,7 @@ def _bm25(held: list[str], weights: Mapping[str, float], average: float) -> floa
     return math.fsum(weights[term] * count * (_K1 + 1) / (count + damping) for term, count in counts.items())
 
 
-def _shortlist(dialect: str, collection: int, weights: Mapping[str, float], where: Filter) -> Select[Any]:
+def _holding(dialect: str, collection: int, weights: Mapping[str, float], where: Filter) -> Select[Any]:
     scoped = _scoped(collection, list(weights))
     if dialect == "sqlite":
         number = _words.c.rowid

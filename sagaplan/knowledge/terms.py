@@ -14,7 +14,9 @@ _CHARACTER = re.compile(f"[{_UNSPACED}]")
 _JOINER = re.compile("[-_.:/]")
 _HUMP = re.compile("(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z]{2})")
 _DASH = re.compile("[\u2010-\u2013\u2212]")
-_UNSEEN = re.compile("[\u0300-\u036f\u00ad\u200b-\u200d\u2060\ufeff]|(?<=\\w)['’](?:s|t|re|ve|ll|d|m)\\b")
+# Accents, characters of no width, and the colours in a pasted log.
+_UNSEEN = re.compile("[\u0300-\u036f\u00ad\u200b-\u200d\u2060\ufeff]|\x1b\\[[0-9;]*m")
+_CLITIC = re.compile(r"(?<=\w)['’](?:s|t|re|ve|ll|d|m)\b")
 _CODE = re.compile(r"(?=.*[a-z])(?=.*\d)(?:.*[-_]\d.*|[a-z]+\d{3,}.*)")
 _LONGEST = 64
 _STOP_WORDS = """a about am an and are as at be been being but by can could did do does for from had has
@@ -45,7 +47,7 @@ def is_code(term: str) -> bool:
 def _plain(text: str) -> str:
     if not text.isascii():
         text = _DASH.sub("-", unicodedata.normalize("NFKD", text))
-    return unicodedata.normalize("NFC", _UNSEEN.sub("", text))
+    return unicodedata.normalize("NFC", _CLITIC.sub("", _UNSEEN.sub("", text)))
 
 
 @lru_cache(maxsize=1 << 17)
