@@ -1,6 +1,7 @@
 """Finding the toolbox in a user's Python file or module."""
 
 import sys
+import sysconfig
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -98,7 +99,7 @@ def _importing(source: str) -> Iterator[None]:
 def _blame(error: BaseException) -> str:
     """The last line on the way to the error that is the user's own, or else where their module began."""
     frames = traceback.extract_tb(error.__traceback__)
-    libraries = (sys.prefix, sys.base_prefix, _PACKAGE)
+    libraries = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), str(_PACKAGE))
     files = [frame for frame in frames if not frame.filename.startswith("<")]
     own = [frame for frame in files if not any(map(Path(frame.filename).is_relative_to, libraries))]
     blamed = own[-1:] or [frame for frame in files if frame.name == "<module>"][:1]

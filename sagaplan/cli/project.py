@@ -1,6 +1,8 @@
 """A project: the tools and playbooks that `--tools` and sagaplan.toml name."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,7 +30,9 @@ def load_project(tools: str | None) -> Project:
     playbooks = _playbooks(config)
     target = tools or config.tools
     own = [import_toolbox(target, config.root)] if target else []
-    parts = [*own, *_connectors(config)]
+    # The user's file may have changed the working directory, which connectors read paths against.
+    with chdir(config.root):
+        parts = [*own, *_connectors(config)]
     if not parts:
         raise SetupError(_no_tools(config), code="NO_TOOLS")
     name = config.name or (own[0] if own else Toolbox()).name
@@ -50,6 +54,18 @@ def _playbooks(config: Config) -> Path | None:
 def _connectors(config: Config) -> Iterator[Toolbox]:
     if config.searches_knowledge:
         yield connectors.knowledge_tools(config.knowledge, root=config.root)
+    if config.calculator:
+        yield connectors.calculator_tools()
+    if config.files:
+        yield connectors.file_tools(**dict(config.files))
+    for name, database in config.sql.items():
+        yield connectors.sql_tools(name, **dict(database))
+    for name, service in config.http.items():
+        yield connectors.http_tools(name, **dict(service))
+    if config.mcp:
+        connect = connectors.mcp_tools
+        with ThreadPoolExecutor(len(config.mcp)) as threads:
+            yield from threads.map(lambda name: connect(name, **dict(config.mcp[name])), config.mcp)
 
 
 def _no_tools(config: Config) -> str:

@@ -16,7 +16,9 @@ def _short(expand: Callable[[Any], Any]) -> BeforeValidator:
 
 
 def _text(given: Any) -> Any:
-    return str(given).lower() if isinstance(given, int | float) else given
+    if isinstance(given, bool):
+        return str(given).lower()
+    return str(given) if isinstance(given, int | Path) else given
 
 
 Names = Annotated[list[str], _short(lambda name: [name])]
@@ -50,7 +52,6 @@ Retries = Annotated[RetryConfig, _short(lambda attempts: {"attempts": attempts})
 class ToolConfig(Table, frozen=True):
     """A tool's options, as data. One that is left out keeps the connector's default."""
 
-    description: str | None = None
     timeout: Seconds | None = None
     retry: Retries | None = None
     approval: Annotated[ApprovalConfig, _short(lambda required: {"required": required})] | None = None
@@ -64,17 +65,24 @@ class ToolConfig(Table, frozen=True):
     idempotent: StrictBool | None = None
 
 
-class CompensationConfig(Table, frozen=True):
+class CallConfig(Table, frozen=True):
+    """A call of another tool of the same server. Its arguments may hold references."""
+
     tool: str
     args: dict[str, Any] = Field(default_factory=dict)
-    """May refer to `${args}` and `${result}`."""
+
+
+class CompensationConfig(CallConfig, frozen=True):
     when_unknown: StrictBool = False
     """The user vouches that it also undoes a write that did not happen, half happened or is yet to land."""
     timeout: Seconds = 60.0
-    retry: Retries = RetryConfig()
+    retry: Retries | None = None
 
 
 class McpToolConfig(ToolConfig, frozen=True):
+    description: str | None = None
+    parse_json: StrictBool | None = None
+    prepare: CallConfig | None = None
     compensate: CompensationConfig | None = None
 
 
@@ -109,6 +117,7 @@ class SqlConfig(Table, frozen=True):
     max_rows: int = Field(1000, ge=1, le=1_000_000, strict=True)
     time_limit: Seconds = 30.0
     account_is_read_only: StrictBool = False
+    allow_superuser: StrictBool = False
     tools: dict[str, ToolConfig] = Field(default_factory=dict)
 
 
@@ -134,5 +143,6 @@ class HttpConfig(Table, frozen=True):
 class FilesConfig(Table, frozen=True):
     root: Path
     read_only: StrictBool = False
+    hidden: StrictBool = False
     max_bytes: int = Field(5 * 2**20, ge=1, le=16 * 2**20, strict=True)
     tools: dict[str, ToolConfig] = Field(default_factory=dict)

@@ -1,0 +1,151 @@
+"""How each kind of database is made to refuse writes and to keep a time limit. No SQL is inspected."""
+
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, NullPool, TextClause, create_engine, make_url
+from sqlalchemy.exc import ArgumentError, SQLAlchemyError
+
+from sagaplan.connectors.config import SqlConfig
+from sagaplan.connectors.secrets import expand, hide
+from sagaplan.connectors.tables import BadConfig
+from sagaplan.errors import ToolError
+from sagaplan.plan.durations import spell
+from sagaplan.plan.jsondata import shorten
+
+Found = tuple[Sequence[str], Iterable[Sequence[Any]]]
+
+_HARMLESS_PRAGMAS = frozenset(
+    {"data_version", "foreign_key_list", "index_info", "index_list", "index_xinfo"}
+    | {"table_info", "table_list", "table_xinfo"}
+)
+
+
+class Database:
+    """Any database, through an account that the user says is read-only."""
+
+    def __init__(self, url: URL, config: SqlConfig, place: str, **options: Any) -> None:
+        self._config, self._place = config, place
+        # No pool: whatever a query does to its session ends with it.
+        self._engine = create_engine(url, poolclass=NullPool, **options)
+        self.dialect = self._engine.dialect.name
+
+    @contextmanager
+    def connect(self) -> Iterator[Connection]:
+        """A connection whose transaction is never committed."""
+        faults = (SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error, OverflowError, UnicodeError)
+        try:
+            connection = self._engine.connect()
+        except faults as error:
+            raise ToolError(
+                f"Cannot connect to [{self._place}]: {_cause(error)}", "SQL_UNAVAILABLE", True
+            ) from None
+        deadline = time.monotonic() + self._config.time_limit
+        try:
+            with connection:
+                self._restrain(connection, deadline)
+                yield connection
+        except faults as error:
+            if time.monotonic() >= deadline:
+                limit = spell(self._config.time_limit)
+                raise ToolError(
+                    f"The query passed its time limit of {limit}. Narrow it.", "SQL_TIMEOUT"
+                ) from None
+            raise ToolError(
+                f"The database refused: {_cause(error)}\nThis tool runs one SELECT, and changes nothing.",
+                "SQL_ERROR",
+            ) from None
+
+    def _restrain(self, connection: Connection, deadline: float) -> None:
+        pass
+
+    def fetch(self, connection: Connection, statement: TextClause, most: int) -> Found:
+        result = connection.execute(statement, execution_options={"stream_results": True})
+        return list(result.keys()), result
+
+
+def _cause(error: Exception) -> str:
+    return shorten(hide(str(getattr(error, "orig", None) or error)).strip(), 1000)
+
+
+class _Sqlite(Database):
+    def __init__(self, url: URL, config: SqlConfig, place: str) -> None:
+        name = (url.database or "").removeprefix("file:")
+        if name in ("", ":memory:"):
+            raise BadConfig(f"{place}.url names no file. Give sqlite:///PATH")
+        address = f"{Path(name).expanduser().resolve().as_uri()}?mode=ro"
+        super().__init__(
+            URL.create("sqlite"),
+            config,
+            place,
+            creator=lambda: sqlite3.connect(address, uri=True, timeout=config.time_limit),
+        )
+
+    def _restrain(self, connection: Connection, deadline: float) -> None:
+        driver: Any = connection.connection.driver_connection
+        # A file opened read-only still allows temporary tables, and ATTACH or VACUUM INTO of other files.
+        driver.execute("PRAGMA query_only=ON")
+        driver.set_authorizer(_authorize)
+        driver.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 16 * 2**20)
+        driver.set_progress_handler(lambda: time.monotonic() >= deadline, 1000)
+
+
+def _authorize(action: int, subject: str | None, *_: str | None) -> int:
+    risky_pragma = action == sqlite3.SQLITE_PRAGMA and (subject or "").lower() not in _HARMLESS_PRAGMAS
+    return sqlite3.SQLITE_DENY if risky_pragma or action == sqlite3.SQLITE_ATTACH else sqlite3.SQLITE_OK
+
+
+class _Postgres(Database):
+    def __init__(self, url: URL, config: SqlConfig, place: str) -> None:
+        url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query})
+        super().__init__(url, config, place)
+
+    def _restrain(self, connection: Connection, deadline: float) -> None:
+        connection.exec_driver_sql("SET TRANSACTION READ ONLY")
+        milliseconds = min(int(self._config.time_limit * 1000) + 1, 2**31 - 1)
+        connection.exec_driver_sql(f"SET LOCAL statement_timeout = {milliseconds}")
+        # After its first query, a transaction can no longer be made read-write.
+        superuser = connection.exec_driver_sql("SELECT rolsuper FROM pg_roles WHERE rolname = session_user")
+        if superuser.scalar() and not self._config.allow_superuser:
+            raise ToolError(
+                f"[{self._place}] logs in as a superuser, whose queries can write files even in "
+                "a read-only transaction. Use an ordinary role, or set allow_superuser = true.",
+                "SQL_SUPERUSER",
+            )
+
+    def fetch(self, connection: Connection, statement: TextClause, most: int) -> Found:
+        # The server makes a cursor of one query only, so no COMMIT or SET can ride along. One FETCH does
+        # all the work, under a time limit that it is too late for the query to lift.
+        compiled = statement.compile(connection, compile_kwargs={"render_postcompile": True})
+        driver: Any = connection.connection.driver_connection
+        with driver.cursor(name="query") as cursor:
+            cursor.execute(str(compiled), compiled.params)
+            return [column.name for column in cursor.description or ()], cursor.fetchmany(most)
+
+
+def open_database(config: SqlConfig, place: str) -> Database:
+    """Nothing connects until a tool is called."""
+    try:
+        url = make_url(expand(config.url, f"{place}.url").strip())
+    except (ArgumentError, ValueError):
+        raise BadConfig(
+            f"{place}.url is not a database URL. Give sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME"
+        ) from None
+    backend = url.get_backend_name()
+    if backend == "sqlite":
+        return _Sqlite(url, config, place)
+    if backend in ("postgres", "postgresql"):
+        return _Postgres(url, config, place)
+    if not config.account_is_read_only:
+        raise BadConfig(
+            f"{place}: sagaplan cannot make {backend} refuse writes. "
+            "Use an account that may only read, and say so with account_is_read_only = true."
+        )
+    try:
+        return Database(url, config, place)
+    except (ImportError, ArgumentError) as error:
+        raise BadConfig(f"{place}: {_cause(error)}. Install the driver for {url.drivername}.") from None

@@ -1,0 +1,113 @@
+"""Calling a server's tools: as a step, as another tool's `prepare`, or as its compensation."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sagaplan.connectors.config import CallConfig, CompensationConfig
+from sagaplan.connectors.declaring import OutcomeUnknown, hold_roots
+from sagaplan.connectors.mcp.results import Output, complaint
+from sagaplan.connectors.mcp.server import Server
+from sagaplan.connectors.tables import BadConfig
+from sagaplan.errors import ToolError
+from sagaplan.plan.jsondata import shorten
+from sagaplan.plan.policy import Retry, Schema
+from sagaplan.plan.problems import did_you_mean
+from sagaplan.plan.references import BadReference, Unparsable, references_in, resolve
+from sagaplan.plan.schemas import Misfit, Shape
+from sagaplan.tools.context import Context
+from sagaplan.tools.tool import Tool
+
+
+@dataclass(frozen=True)
+class Remote:
+    """A tool on a server."""
+
+    server: Server
+    name: str
+    input_schema: Schema
+    output: Output
+    reads: bool
+    idempotent: bool
+
+    async def call(self, args: dict[str, Any], key: str | None = None) -> Any:
+        result = await self.server.call(self.name, args, key)
+        if not result.is_error:
+            return self.output.read(result)
+        message = f"{self.server.name}.{self.name} failed: {shorten(complaint(result), 2000)}"
+        # MCP does not say whether a tool that failed had already changed something.
+        raise ToolError(message, retry=True) if self.reads else OutcomeUnknown(message)
+
+    async def call_with(self, template: dict[str, Any], scope: dict[str, Any], key: str | None = None) -> Any:
+        try:
+            args = Shape(self.input_schema).fit(resolve(template, scope))
+        except (BadReference, Misfit) as error:
+            raise ToolError(f"Cannot call {self.server.name}.{self.name}: {error}", error.code) from None
+        return await self.call(args, key)
+
+
+def declare_prepare(
+    tool: Tool[..., Any], config: CallConfig, remotes: Mapping[str, Remote], place: str
+) -> None:
+    remote = _target(config, remotes, ["args"], place)
+    if not remote.reads:
+        raise BadConfig(f"{place}: {remote.name!r} would run before approval, so it must be listed in read.")
+
+    @tool.prepare
+    async def prepare(ctx: Context) -> Any:
+        return await remote.call_with(config.args, {"args": ctx.args})
+
+
+def declare_compensation(
+    tool: Tool[..., Any], config: CompensationConfig, remotes: Mapping[str, Remote], place: str
+) -> None:
+    roots = ["args", "result", *["prepared"] * tool.spec.policy.prepares]
+    remote = _target(config, remotes, roots, place)
+    if config.when_unknown and _needs_result(config.args):
+        raise BadConfig(
+            f"{place}: an unknown outcome has no ${{result}}. Refer to args, or drop when_unknown."
+        )
+    name = f"{remote.server.name}.{remote.name}"
+    # The undo is a write too, and may be no safer to repeat than any other.
+    retry = Retry(**dict(config.retry)) if config.retry else 3 if remote.idempotent else 1
+
+    @tool.compensate(name=name, timeout=config.timeout, retry=retry)
+    async def compensate(ctx: Context, result: Any) -> None:
+        scope = {"args": ctx.args, "prepared": ctx.prepared}
+        if result is not None:
+            scope["result"] = result
+        elif not config.when_unknown:
+            raise ToolError(
+                f"It is not known whether {remote.server.name}.{tool.name} took effect, so {name} was not "
+                "called. Look at the system, undo the write by hand if it happened, and resolve the step.",
+                "OUTCOME_UNKNOWN",
+            )
+        await remote.call_with(config.args, scope, f"{ctx.idempotency_key}-undo")
+
+
+def _needs_result(args: dict[str, Any]) -> bool:
+    return any(
+        not reference.default and all(path.root == "result" for path in reference.paths)
+        for reference in references_in(args)
+    )
+
+
+def _target(config: CallConfig, remotes: Mapping[str, Remote], roots: Collection[str], place: str) -> Remote:
+    """Find the tool, and the faults in its arguments that would otherwise show during a rollback."""
+    known = {f"{remote.server.name}.{name}": remote for name, remote in remotes.items()} | dict(remotes)
+    if (remote := known.get(config.tool)) is None:
+        raise BadConfig(
+            f"{place}: this server has no tool {config.tool!r}.{did_you_mean(config.tool, remotes)}"
+        )
+    try:
+        hold_roots(references_in(config.args), roots, f"{place}.args")
+    except Unparsable as error:
+        raise BadConfig(f"{place}.args: {error}") from None
+    takes = remote.input_schema.get("properties", {})
+    for name in config.args:
+        if takes and name not in takes and not remote.input_schema.get("additionalProperties"):
+            hint = did_you_mean(name, takes) or f" It takes: {', '.join(takes)}."
+            raise BadConfig(f"{place}.args: {remote.name} has no argument {name!r}.{hint}")
+    if missing := [name for name in remote.input_schema.get("required", ()) if name not in config.args]:
+        raise BadConfig(f"{place}.args: {remote.name} also needs {', '.join(missing)}.")
+    return remote

@@ -1,0 +1,143 @@
+"""Reaching an MCP server: a program over stdio, or a URL over streamable HTTP."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+import uuid
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any, TextIO
+
+import anyio
+import httpx2
+import psutil
+from mcp import StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+
+from sagaplan.connectors.config import McpConfig
+from sagaplan.connectors.secrets import expand, expand_headers, hide, hide_in_logs
+from sagaplan.plan import limits
+
+_log = logging.getLogger("sagaplan.mcp")
+_MARK = "SAGAPLAN_MCP_CHILD"
+
+Streams = tuple[Any, Any]
+
+hide_in_logs("httpx2", "mcp.client.stdio", "mcp.client.streamable_http")
+
+
+class Program:
+    def __init__(self, config: McpConfig, place: str) -> None:
+        self._place = place
+        self._command = os.path.expanduser(expand(config.command or "", f"{place}.command"))
+        self._args = [expand(arg, f"{place}.args") for arg in config.args]
+        self._env = {name: expand(value, f"{place}.env.{name}") for name, value in config.env.items()}
+        self._cwd = config.cwd.expanduser().resolve()
+        self._said: deque[str] = deque(maxlen=3)
+
+    def explain(self, error: BaseException) -> str:
+        if isinstance(error, OSError) and error.strerror:
+            if not self._cwd.is_dir():
+                return f"its cwd, {self._cwd}, is not a folder"
+            advice = "; put its arguments in args" if " " in self._command else ""
+            return f"{self._command} cannot be started ({error.strerror}){advice}"
+        return f"{error}; its last words were: {' | '.join(self._said)}" if self._said else str(error)
+
+    @asynccontextmanager
+    async def open(self, ended: Callable[[], None]) -> AsyncIterator[Streams]:
+        """Start the program. `ended` is called when it stops, so that no write is sent to a dead pipe."""
+        mark, group = uuid.uuid4().hex, None
+        parameters = StdioServerParameters(
+            command=self._command, args=self._args, env={**self._env, _MARK: mark}, cwd=self._cwd
+        )
+        send, receive = anyio.create_memory_object_stream[SessionMessage | Exception]()
+
+        async def relay(read: Any) -> None:
+            with send, suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
+                async for message in read:
+                    await send.send(message)
+            ended()
+
+        with send, receive, self._stderr() as stderr:
+            try:
+                async with (
+                    stdio_client(parameters, stderr) as (read, write),
+                    anyio.create_task_group() as tasks,
+                ):
+                    group = _child_marked(mark)
+                    tasks.start_soon(relay, read)
+                    yield receive, write
+                    tasks.cancel_scope.cancel()
+            finally:
+                # The SDK ends a program's own children only when the program refuses to exit.
+                if group and sys.platform != "win32":
+                    with suppress(OSError):
+                        os.killpg(group, signal.SIGKILL)
+
+    @contextmanager
+    def _stderr(self) -> Iterator[TextIO]:
+        """A pipe into our log, where secrets are hidden."""
+        source, sink = os.pipe()
+        self._said.clear()
+
+        def listen() -> None:
+            with open(source, encoding="utf-8", errors="replace") as lines:
+                for line in filter(None, map(str.strip, lines)):
+                    self._said.append(said := hide(line)[:300])
+                    _log.debug("%s: %s", self._place, said)
+
+        listener = threading.Thread(target=listen, name=f"{self._place} stderr", daemon=True)
+        listener.start()
+        try:
+            with open(sink, "w") as stderr:
+                yield stderr
+        finally:
+            listener.join(0.1)
+
+
+def _child_marked(mark: str) -> int | None:
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if child.environ().get(_MARK) == mark:
+                return child.pid
+    return None
+
+
+class Endpoint:
+    def __init__(self, config: McpConfig, place: str) -> None:
+        self._url = expand(config.url or "", f"{place}.url")
+        self._headers = expand_headers(config.headers, f"{place}.headers")
+        self._patience = config.connect_timeout
+        self._status = 200
+
+    def explain(self, error: BaseException) -> str:
+        if isinstance(error.__cause__, httpx2.RequestError):
+            return f"{self._url} cannot be reached ({error.__cause__})"
+        return f"{self._url} answered HTTP {self._status} ({error})" if self._status >= 400 else str(error)
+
+    @asynccontextmanager
+    async def open(self, ended: Callable[[], None]) -> AsyncIterator[Streams]:
+        async def note(response: httpx2.Response) -> None:
+            if response.request.method == "POST":
+                self._status = response.status_code
+
+        client = httpx2.AsyncClient(
+            headers=self._headers,
+            # A call is bounded by its tool's timeout.
+            timeout=httpx2.Timeout(self._patience, read=None),
+            # Shorter than servers' idle limits: a write on a connection that is closing would be unknown.
+            limits=httpx2.Limits(keepalive_expiry=1),
+            event_hooks={"response": [note]},
+        )
+        transport = streamable_http_client(
+            self._url,
+            http_client=client,
+            keep_open_on_network_error=True,
+            max_sse_event_size=limits.RESULT_BYTES,
+        )
+        async with client, transport as streams:
+            yield streams

@@ -1,0 +1,167 @@
+"""Describing and querying a database that the database itself keeps read-only."""
+
+import re
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+from pydantic_core import to_jsonable_python
+from sqlalchemy import Inspector, TextClause, bindparam, inspect, text
+from sqlalchemy.types import NullType
+
+from sagaplan.connectors.config import SqlConfig
+from sagaplan.connectors.databases import open_database
+from sagaplan.connectors.declaring import options_by_tool, place_of, prefixed
+from sagaplan.connectors.tables import read_table
+from sagaplan.errors import ToolError
+from sagaplan.plan.problems import did_you_mean
+from sagaplan.tools.toolbox import Toolbox
+
+_MOST_CHARACTERS = 16 * 2**20
+_DETAILED_TABLES = 50
+_PARAMETER = re.compile(r"(?<![:\w\\]):(\w+)(::)?")
+
+_Scalar = str | int | float | bool | None
+_Params = Annotated[
+    dict[str, _Scalar | list[_Scalar]] | None,
+    Field(description="A value for each :name in the SQL. A list goes with `IN :name`."),
+]
+
+
+class Rows(BaseModel):
+    columns: list[str]
+    rows: list[dict[str, Any]]
+    truncated: bool = Field(description="There were more rows than these.")
+
+
+class Column(BaseModel):
+    name: str
+    type: str
+    nullable: bool
+    primary_key: bool
+    references: str | None
+
+
+class Table(BaseModel):
+    name: str
+    columns: list[Column] | None = Field(description="Null in a long list: describe that table by name.")
+
+
+class Tables(BaseModel):
+    tables: list[Table]
+
+
+def sql_tools(name: str, **settings: Any) -> Toolbox:
+    """Declare `name.describe` and `name.query`. The keywords are the keys of `[sql.NAME]`."""
+    place = place_of("sql", name)
+    config = read_table(SqlConfig, settings, place)
+    database = open_database(config, place)
+    options = options_by_tool(config.tools, ["describe", "query"], place)
+
+    def describe(table: str | None = None, schema: str | None = None) -> Tables:
+        with database.connect() as connection:
+            return _describe(inspect(connection), table, schema)
+
+    def query(sql: str, params: _Params = None) -> Rows:
+        with database.connect() as connection:
+            columns, rows = database.fetch(connection, _statement(sql, params or {}), config.max_rows + 1)
+            return _collect(columns, rows, config.max_rows)
+
+    about = f"the {name} database ({database.dialect})"
+    describe.__doc__ = f"List the tables and columns of {about}, or those of one table."
+    query.__doc__ = (
+        f"Run one SELECT on {about} and give up to {config.max_rows} rows. "
+        f"Pass values in params, never in the SQL. {config.description}"
+    ).strip()
+    tools = Toolbox(name)
+    for function in (describe, query):
+        # The database's own limit comes first, as it stops the work and says why.
+        own: dict[str, Any] = {"timeout": config.time_limit + 15, **options[function.__name__]}
+        tools.read(**own)(function)
+    return prefixed(name, tools)
+
+
+def _statement(sql: str, params: dict[str, Any]) -> TextClause:
+    used = set()
+
+    def mark(match: re.Match[str]) -> str:
+        # SQLAlchemy would take the :1 of '{"a":1}' for a parameter, and miss the one in :day::date.
+        if match[1] not in params:
+            return match[0] if match[2] else f"\\{match[0]}"
+        used.add(match[1])
+        return f"(:{match[1]})::" if match[2] else match[0]
+
+    statement = text(_PARAMETER.sub(mark, sql))
+    if unused := sorted(params.keys() - used):
+        raise ToolError(f"The SQL has no :{unused[0]}. Write each parameter as :name.", "INVALID_ARGUMENTS")
+    # Untyped, so that the database reads "2026-01-31" as whatever its column is.
+    return statement.bindparams(
+        *(
+            bindparam(key, value, NullType(), expanding=isinstance(value, list))
+            for key, value in params.items()
+        )
+    )
+
+
+def _collect(columns: Sequence[str], found: Iterable[Sequence[Any]], most: int) -> Rows:
+    names: list[str] = []
+    for column in columns:
+        name, count = column, 1
+        while name in names or (count > 1 and name in columns):
+            count += 1
+            name = f"{column}_{count}"
+        names.append(name)
+    rows: list[dict[str, Any]] = []
+    size = 0
+    for row in found:
+        values = [_plain(value) for value in row]
+        size += len(str(values))
+        if len(rows) == most or size > _MOST_CHARACTERS:
+            return Rows(columns=names, rows=rows, truncated=True)
+        rows.append(dict(zip(names, values, strict=True)))
+    return Rows(columns=names, rows=rows, truncated=False)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Decimal) and value.is_finite():
+        # A number, so that conditions can compare it, unless that would lose digits.
+        if value == value.to_integral_value() and value.adjusted() < 100:
+            return int(value)
+        return float(value) if Decimal(repr(float(value))) == value else str(value)
+    if isinstance(value, list):
+        return [_plain(inner) for inner in value]
+    return to_jsonable_python(value, bytes_mode="hex", fallback=str)
+
+
+def _describe(inspector: Inspector, table: str | None, schema: str | None) -> Tables:
+    names = sorted([*inspector.get_table_names(schema), *inspector.get_view_names(schema)])
+    if table is not None:
+        if table not in names:
+            raise ToolError(f"No table is named {table!r}.{did_you_mean(table, names)}", "NOT_FOUND")
+        names = [table]
+    brief = len(names) > _DETAILED_TABLES
+    return Tables(
+        tables=[
+            Table(name=name, columns=None if brief else _columns(inspector, name, schema)) for name in names
+        ]
+    )
+
+
+def _columns(inspector: Inspector, table: str, schema: str | None) -> list[Column]:
+    primary = inspector.get_pk_constraint(table, schema)["constrained_columns"]
+    targets = {
+        own: f"{key['referred_table']}.{other}"
+        for key in inspector.get_foreign_keys(table, schema)
+        for own, other in zip(key["constrained_columns"], key["referred_columns"], strict=False)
+    }
+    return [
+        Column(
+            name=column["name"],
+            type="" if isinstance(column["type"], NullType) else column["type"].compile(inspector.dialect),
+            nullable=column["nullable"],
+            primary_key=column["name"] in primary,
+            references=targets.get(column["name"]),
+        )
+        for column in inspector.get_columns(table, schema)
+    ]
