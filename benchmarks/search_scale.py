@@ -1,7 +1,8 @@
 """How lexical search and indexing grow from 10,000 passages to 100,000.
 
 The text is generated: 60 words a passage, drawn by Zipf's law from 100,000, less the 70 commonest, which
-stand for stop words. Searches of the two sizes are interleaved, and their median wall time is reported.
+stand for stop words. Searches of the two sizes are interleaved, and their median is reported: of CPU time on
+SQLite, and of wall time on PostgreSQL, which works in other processes.
 
 python benchmarks/search_scale.py [--database-urls SMALL LARGE]
 """
@@ -10,6 +11,7 @@ import argparse
 import random
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from itertools import accumulate, product
 from pathlib import Path
@@ -21,7 +23,7 @@ from sagaplan.knowledge.base import KnowledgeBase
 
 SIZES = (10_000, 100_000)
 SECTIONS = 20
-QUERIES = 200
+QUERIES = 100
 WORDS = [
     "".join(letters) + "k"
     for letters in product("bdfgmnprtv", "aou", "bdfgmnprtv", "aou", *["bdfgmnprtvz"] * 2)
@@ -66,13 +68,13 @@ def index(base: KnowledgeBase, folder: Path, size: int) -> None:
     print(f"index {size:7,} passages: {cpu:5.1f} s of this process's CPU, {wall:5.1f} s in all", flush=True)
 
 
-def compare(kind: str, queries: list[str], bases: list[KnowledgeBase]) -> None:
+def compare(kind: str, queries: list[str], bases: list[KnowledgeBase], clock: Callable[[], float]) -> None:
     times: list[list[float]] = [[] for _ in bases]
     for query in queries:
         for base, taken in zip(bases, times, strict=True):
-            start = time.perf_counter()
+            start = clock()
             base.search(query)
-            taken.append(1000 * (time.perf_counter() - start))
+            taken.append(1000 * (clock() - start))
     small, large = map(median, times)
     firsts = [bases[-1].search(query)[0].id for query in queries]
     with patch.object(lexical, "POSTINGS", 10**12):
@@ -98,7 +100,7 @@ def main() -> None:
             texts = write_corpus(scratch / str(size), size)
             index(base, scratch / str(size), size)
         for kind, queries in queries_for(texts[: SIZES[0]]).items():
-            compare(kind, queries, bases)
+            compare(kind, queries, bases, time.perf_counter if given.database_urls else time.thread_time)
 
 
 if __name__ == "__main__":

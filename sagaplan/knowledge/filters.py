@@ -49,7 +49,8 @@ def refuse_unknown_keys(connection: Connection, collection: int, where: Where) -
 
 def _label(value: object) -> str:
     whole = isinstance(value, float) and value.is_integer()
-    return storable(str(value).removesuffix(".0") if whole else str(value)).strip().casefold()
+    text = str(value).removesuffix(".0") if whole else str(value)
+    return " ".join(storable(text).split()).casefold()
 
 
 def _under(places: Sequence[object]) -> ColumnElement[bool]:

@@ -1,6 +1,7 @@
 import sys
 from types import SimpleNamespace
 
+import psycopg
 import pytest
 
 from sagaplan.errors import SetupError
@@ -111,3 +112,13 @@ def test_a_local_model_without_its_extra_gives_the_install_command(open_base, wr
 
     with pytest.raises(SetupError, match=r"pip install '\.\[embeddings\]'"):
         open_base(embeddings="local").add([write("a.txt", "leak")])
+
+
+def test_pgvector_holds_the_vectors_where_it_is_installed(postgres, open_base, write, hybrid):
+    url = postgres.new_database()
+    with psycopg.connect(url.replace("+psycopg", ""), autocommit=True) as database:
+        if not database.execute("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'").fetchone():
+            pytest.skip("This PostgreSQL has no pgvector.")
+        open_base(url, **hybrid).add([write("a.md", MANUAL)])
+
+        assert database.execute("SELECT count(*) FROM knowledge_vectors_1").fetchone() == (3,)
