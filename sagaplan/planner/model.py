@@ -151,7 +151,7 @@ async def _post(client: "AsyncOpenAI", body: dict[str, Any]) -> str:
         model=body["model"], messages=[], stream=body["stream"], extra_body=body
     ) as response:
         if not (body["stream"] and "event-stream" in response.headers.get("content-type", "")):
-            return await response.text()
+            return str(await response.text())
         stream: Any = await response.parse()
         chunks = [chunk.to_dict(warnings=False) async for chunk in stream if hasattr(chunk, "to_dict")]
         return json.dumps(join_chunks(chunks))

@@ -1,0 +1,78 @@
+"""For how many NesTools tasks does narrowing to 30 tools keep every gold tool?
+
+    python -m benchmarks.narrowing
+
+The toolbox is the tools of all 500 tasks plus 527 tools of real MCP servers (LiveMCPBench), from
+../shared/data. Tools that share a name and differ otherwise count as different tools.
+"""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable
+
+from sagaplan.plan.policy import ToolSpec
+from sagaplan.planner.narrowing import Catalogue, Ranking
+from tests.support import nestools
+
+SHOWN = 30
+MCP = nestools.DATA.parents[1] / "mcp-tools" / "livemcpbench_tools.jsonl"
+
+
+def load() -> tuple[dict[str, ToolSpec], list[tuple[str, set[str]]]]:
+    specs: dict[str, ToolSpec] = {}
+    for line in MCP.read_text(encoding="utf-8").splitlines():
+        tool = json.loads(line)
+        specs[f"{tool['server']}/{tool['name']}"] = ToolSpec(
+            name=tool["name"], description=tool["description"] or "", input_schema=tool["inputSchema"]
+        )
+    goals = []
+    for task in nestools.tasks():
+        own = nestools.toolbox(task).specs()
+        specs |= {spec.model_dump_json(): spec for spec in own.values()}
+        goals.append((task["task"], {own[call["api_name"]].model_dump_json() for call in task["call"]}))
+    return specs, goals
+
+
+def plain_bm25(specs: dict[str, ToolSpec]) -> Callable[[str], Iterable[str]]:
+    """Lower-cased words of the name, the description and the arguments."""
+
+    def words(text: str) -> list[str]:
+        return re.findall("[a-z0-9]+", text.lower())
+
+    def wording(spec: ToolSpec) -> str:
+        fields = spec.input_schema.get("properties", {}).items()
+        return " ".join(
+            [spec.name, spec.description, *(f"{k} {v.get('description', '')}" for k, v in fields)]
+        )
+
+    ranking = Ranking({key: words(wording(spec)) for key, spec in specs.items()})
+
+    def best(goal: str) -> list[str]:
+        scores = ranking.scores(words(goal))
+        return sorted(scores, key=lambda key: -scores[key])[:SHOWN]
+
+    return best
+
+
+def main() -> None:
+    if not (nestools.DATA.exists() and MCP.exists()):
+        sys.exit("This needs ../shared/data/nestools and ../shared/data/mcp-tools.")
+    specs, goals = load()
+    catalogue = Catalogue(specs)
+    print(f"{len(specs):,} tools, {len(goals)} tasks. The weights were chosen on the first 250.")
+    methods = {"plain BM25": plain_bm25(specs), "sagaplan": lambda goal: catalogue.best(goal, SHOWN, specs)}
+    for name, best in methods.items():
+        best("")
+        began = time.process_time()
+        kept = [gold <= set(best(goal)) for goal, gold in goals]
+        each = (time.process_time() - began) / len(goals) * 1000
+        print(
+            f"{name:<12}{sum(kept)} of {len(kept)} ({sum(kept) / len(kept):.1%}); "
+            f"last 250: {sum(kept[250:]) / 250:.1%}; {each:.0f} ms a goal"
+        )
+
+
+if __name__ == "__main__":
+    main()

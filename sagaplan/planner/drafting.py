@@ -1,0 +1,88 @@
+"""The first plan for a goal."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sagaplan.plan.check import check
+from sagaplan.plan.inputs import bind_inputs
+from sagaplan.plan.jsondata import shorten
+from sagaplan.plan.model import Plan
+from sagaplan.plan.policy import Actor, ToolSpec
+from sagaplan.plan.problems import InvalidPlan
+from sagaplan.planner import prompts
+from sagaplan.planner.context import as_data, compact, cut, share
+from sagaplan.planner.exchange import Message
+from sagaplan.planner.repair import Unusable
+
+_LEFT_OUT = ("on_failure", "matches", "action", "give_up")
+"""`on_failure` is the caller's choice, and the rest are no part of a model's plan."""
+
+
+@dataclass(frozen=True)
+class Goal:
+    text: str
+    actor: Actor = field(default_factory=Actor)
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    review: bool = False
+    earlier: Sequence[Mapping[str, Any]] = ()
+    """The runs that this one follows, oldest first: each one's goal, status and results."""
+    rejected: Sequence[tuple[Plan, str]] = ()
+    """Plans that a person sent back, each with the reason."""
+
+    def query(self) -> str:
+        """What to search tools by: "now stop it" names none."""
+        return "\n".join([self.text, *(str(run.get("goal") or "") for run in self.earlier[-2:])])
+
+    def sections(self, tokens: int) -> list[str]:
+        return [
+            prompts.section("Earlier runs in this conversation", *map(as_data, share(self.earlier, tokens))),
+            prompts.section("Inputs", as_data(cut(dict(self.inputs), tokens)) if self.inputs else ""),
+            prompts.section("Goal", self.text),
+            *(
+                prompts.section(
+                    "A plan that a person rejected", cut(plan.document(), tokens), f"Why: {reason}"
+                )
+                for plan, reason in self.rejected
+            ),
+        ]
+
+
+@dataclass(frozen=True)
+class Drafted:
+    plan: Plan
+    inputs: dict[str, Any]
+    """With their defaults, and for a playbook with what the goal filled in."""
+    source: str
+    """`model` or `playbook:NAME`."""
+    drafts: int = 0
+
+
+def question(goal: Goal, examples: Sequence[Plan], passages: Sequence[Any], tokens: int) -> Message:
+    shown = (
+        {key: value for key, value in plan.document().items() if key not in _LEFT_OUT}
+        | {"goal": plan.goal or next(iter(plan.matches), None)}
+        for plan in examples
+    )
+    return prompts.user(
+        prompts.section("Plans written for related goals", *map(compact, shown)),
+        prompts.section("From the knowledge base", *map(as_data, share(passages, tokens // 8))),
+        *goal.sections(tokens // 4),
+        "Reply with the plan, as JSON.",
+    )
+
+
+def judge_draft(
+    reply: dict[str, Any], goal: Goal, tools: Mapping[str, ToolSpec]
+) -> tuple[Plan, dict[str, Any]]:
+    if not reply.get("steps") and (reply.get("give_up") or reply.get("action") == "give_up"):
+        why = shorten(str(reply.get("give_up") or reply.get("reason") or "it gave no reason"), 1000)
+        raise Unusable([], "GAVE_UP", f"The model found no way to reach the goal with these tools: {why}")
+    draft = {key: value for key, value in reply.items() if key not in _LEFT_OUT} | {"goal": goal.text}
+    if isinstance(declared := draft.get("inputs", {}), dict):
+        draft["inputs"] = declared | {name: {} for name in goal.inputs}
+    try:
+        plan = check(draft, tools, actor=goal.actor, review=goal.review).accepted()
+        return plan, bind_inputs(plan, goal.inputs)
+    except InvalidPlan as invalid:
+        raise Unusable(invalid.problems) from None

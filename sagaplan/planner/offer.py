@@ -1,0 +1,40 @@
+"""The tools that the model is shown in one conversation."""
+
+from collections.abc import Iterable
+
+from sagaplan.plan.model import Plan
+from sagaplan.plan.policy import Actor, ToolSpec
+from sagaplan.planner.narrowing import Catalogue
+
+
+class Offer:
+    """Only what the actor may use, and of a large toolbox only the likeliest."""
+
+    def __init__(self, catalogue: Catalogue, actor: Actor, goal: str, size: int) -> None:
+        self.usable = {name: spec for name, spec in catalogue.specs.items() if actor.may_use(spec.policy)}
+        self.shown: dict[str, ToolSpec] = {}
+        self._catalogue, self._goal, self._size = catalogue, goal, size
+        self.widen("")
+
+    def widen(self, hint: str) -> list[ToolSpec]:
+        """Show as many again, and return those. The hint is what the model said that it was after."""
+        hidden = [name for name in self.usable if name not in self.shown]
+        count = max(self._size, len(self.shown))
+        if len(hidden) > count:
+            hidden = self._catalogue.best(f"{hint[:2000]}\n{self._goal}", count, hidden)
+        return self.add(hidden)
+
+    def add(self, names: Iterable[str]) -> list[ToolSpec]:
+        """Show these, and the tools that they require."""
+        added, pending = [], list(names)
+        while pending:
+            name = pending.pop()
+            if name in self.usable and name not in self.shown:
+                added.append(spec := self.shown.setdefault(name, self.usable[name]))
+                pending += (needed for group in spec.policy.requires for needed in group)
+        return added
+
+
+def tools_in(plan: Plan) -> list[str]:
+    named = ((step.tool, step.fallback and step.fallback.tool, *step.tools) for step in plan.steps)
+    return [name for names in named for name in names if name]

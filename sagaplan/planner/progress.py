@@ -1,0 +1,39 @@
+"""What has happened in a run, as the replanner needs it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sagaplan.plan.model import Plan
+
+
+@dataclass(frozen=True)
+class Happened:
+    """A started step, or one item of it."""
+
+    id: str
+    status: str
+    tool: str | None = None
+    args: dict[str, Any] | None = None
+    result: Any = None
+    error: Mapping[str, Any] | None = None
+    stands: bool = False
+    """It is a write that is, or may be, in effect."""
+
+    @property
+    def step(self) -> str:
+        return self.id.partition("[")[0]
+
+
+@dataclass(frozen=True)
+class Progress:
+    plan: Plan
+    calls: Sequence[Happened]
+    people: Sequence[Mapping[str, Any]] = ()
+    """Their edits, answers and reasons."""
+    task_results: Sequence[Any] = ()
+    """What the tools that tasks called gave back."""
+
+    @property
+    def standing(self) -> list[Happened]:
+        return [call for call in self.calls if call.stands]

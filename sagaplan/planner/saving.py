@@ -1,0 +1,49 @@
+"""Writing a plan to a file that a person will read and edit."""
+
+import io
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from sagaplan.errors import BadInput
+from sagaplan.plan.model import Plan
+
+
+def with_defaults(plan: Plan, inputs: Mapping[str, Any]) -> Plan:
+    """The plan with these values as its inputs' defaults, so that the file runs as it is."""
+    declared = {name: plan.inputs.get(name, {}) | {"default": value} for name, value in inputs.items()}
+    return plan.model_copy(update={"inputs": plan.inputs | declared})
+
+
+def write_plan(plan: Plan, path: Path, *, force: bool) -> None:
+    document = plan.document()
+    document = {key: document.pop(key) for key in ("goal", "matches") if key in document} | document
+    text = (
+        _yaml(document)
+        if path.suffix != ".json"
+        else json.dumps(document, ensure_ascii=False, indent=2) + "\n"
+    )
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("w" if force else "x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        if isinstance(error, FileExistsError) and path.is_file():
+            raise taken(path) from None
+        raise BadInput(f"Cannot write {path}: {error.strerror}. Choose another path with --out.") from None
+
+
+def taken(path: Path) -> BadInput:
+    return BadInput(f"{path} exists. Choose another path with --out, or pass --force.", code="FILE_EXISTS")
+
+
+def _yaml(document: object) -> str:
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 1000
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    # Through JSON, so that a value used twice is written twice and not as an alias.
+    yaml.dump(json.loads(json.dumps(document)), text)
+    return text.getvalue()
