@@ -1,16 +1,20 @@
-"""How often the check is right on NesTools, and how its cost grows with a plan.
+"""How often the check is right on NesTools, how its cost grows with a plan, and how fast it refuses.
 
 Run from the checkout: python -m benchmarks.check_accuracy
 """
 
 import gc
 import random
+import resource
 import sys
 import time
 from collections import Counter
 from typing import Any
 
 from sagaplan import Toolbox
+from sagaplan.plan.check import check_draft
+from sagaplan.plan.draft import from_text
+from tests.plan.oversized import OVERSIZED
 from tests.support import nestools
 from tests.support.mutations import mutants
 
@@ -66,7 +70,16 @@ def _per_step(tools: Toolbox, plan: dict[str, Any]) -> float:
     return sorted(times)[len(times) // 2] / len(plan["steps"]) * 1e6
 
 
+def refusals() -> None:
+    for name, (make, _) in OVERSIZED.items():
+        text, start = make(), time.process_time()
+        (problem,) = check_draft(from_text(text), {}).problems
+        print(f"{name}: {problem.code} after {(time.process_time() - start) * 1000:.0f} ms")
+
+
 if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_AS, (512 << 20, 512 << 20))
+    refusals()
     growth()
     if not nestools.DATA.exists():
         sys.exit(f"Accuracy was not measured: {nestools.ABSENT}.")

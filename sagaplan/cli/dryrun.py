@@ -123,11 +123,11 @@ def _notes(step: Step, one: StepOutline) -> Iterator[str]:
         yield _safeguards(one.call)
     elif one.gated:
         yield describe_gate(one.call.gate if one.call else Gate())
-    if spare := one.fallback:
-        args = step.fallback.args if step.fallback and step.fallback.args is not None else step.args
+    for index, spare in enumerate(one.fallbacks):
+        own = step.fallback.args if step.fallback and index == 0 else None
         guards = f": {_safeguards(spare)}" if spare.effect == "write" or spare.gate else ""
-        yield f"falls back on {_call(spare, args)}{guards}"
-    elif step.fallback:
+        yield f"falls back on {_call(spare, step.args if own is None else own)}{guards}"
+    if step.fallback and step.fallback.tool is None:
         yield f"falls back on the value {_value(step.fallback.value)}"
     if step.reflect:
         yield "then the replanner is consulted"
@@ -151,7 +151,7 @@ def describe_gate(gate: Gate | None) -> str:
 
 
 def _summary(plan: Plan, shape: Outline) -> Iterator[str]:
-    calls = [call for step in shape.steps for call in (step.call, step.fallback) if call]
+    calls = [call for step in shape.steps for call in (step.call, *step.fallbacks) if call]
     if shape.no_return:
         yield f"Point of no return: {', '.join(shape.no_return)}. From there a rollback cannot be complete."
     elif any(call.effect == "write" for call in calls):
@@ -184,7 +184,7 @@ def _chart(shape: Outline) -> str:
     lines = ["flowchart TD"]
     for step in shape.steps:
         label = "<br/>".join(map(_escaped, _label(step, shape)))
-        calls = [call for call in (step.call, step.fallback) if call and call.effect == "write"]
+        calls = [call for call in (step.call, *step.fallbacks) if call and call.effect == "write"]
         style = ":::irreversible" if any(call.irreversible for call in calls) else ":::write" if calls else ""
         opening, closing = ("{{", "}}") if step.gated or step.kind == "ask" else ("[", "]")
         lines.append(f'  {nodes[step.id]}{opening}"{label}"{closing}{style}')
@@ -202,8 +202,7 @@ def _label(step: StepOutline, shape: Outline) -> Iterator[str]:
         yield describe_gate(step.call.gate if step.call else Gate())
     if step.call and step.call.effect == "write":
         yield f"undone by {step.call.undo}" if step.call.undo else "cannot be undone"
-    if step.fallback:
-        yield f"falls back on {step.fallback.tool}"
+    yield from (f"falls back on {spare.tool}" for spare in step.fallbacks)
     if step.id in shape.no_return:
         yield "point of no return"
 

@@ -108,6 +108,5 @@ def _count_calls(steps: Sequence[Step], findings: Findings) -> None:
     for index, step in enumerate(steps):
         calls += len(step.for_each) if isinstance(step.for_each, list) else step.for_each is None
         if calls > limits.CALLS:
-            message = f"With this step the plan is over the limit of {limits.CALLS:,} calls a run. Split it."
-            findings.problem("LIMIT", ("steps", index), message)
+            findings.problem("LIMIT", ("steps", index), limits.TOO_MANY_CALLS)
             return

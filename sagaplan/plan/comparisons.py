@@ -35,11 +35,7 @@ def _type(operand: Operand, scope: Scope, place: Place) -> Type:
         message = "In a condition, quoted text is only text. Take the quotes off the reference."
         scope.findings.problem("BAD_SYNTAX", place, message)
         return types.UNKNOWN
-    # Only its kind and its scalars matter, and a constant is not bound by the plan's limit on nesting.
-    value = operand.value
-    if isinstance(value, list):
-        return types.of_value([type(one)() if isinstance(one, dict | list) else one for one in value])
-    return types.of_value({} if isinstance(value, dict) else value)
+    return types.of_value(operand.value)
 
 
 def _applies(left: Type, op: str, right: Type) -> bool:

@@ -13,7 +13,7 @@ from sagaplan.plan.model import Fallback, Plan, Step
 from sagaplan.plan.overlap import Overlap
 from sagaplan.plan.policy import Schema, ToolSpec
 from sagaplan.plan.references import INPUTS, Path
-from sagaplan.plan.rules import fallback_tool
+from sagaplan.plan.rules import fallback_tools, tool_fallback
 from sagaplan.plan.schemas import schema_fault
 from sagaplan.plan.scope import Scope, is_literal, whole_reference
 from sagaplan.plan.source import Place
@@ -80,9 +80,9 @@ class Dataflow:
 
     def _result(self, step: Step) -> Type:
         result = self._call(step)
-        if (spare := fallback_tool(step, self._tools)) is not None:
+        for spare in fallback_tools(step, self._tools):
             result = types.union([result, self._tool_type(spare, takes=False)])
-        elif step.fallback:
+        if step.fallback and step.fallback.tool is None:
             result = types.union([result, type_before_running(step.fallback.value)])
         return result if step.for_each is None else types.list_of(result)
 
@@ -116,23 +116,26 @@ class Dataflow:
     def _fallback(
         self, step: Step, sound_args: dict[str, Any] | None, values: Values, place: Place
     ) -> Fallback | None:
-        tool, spare = fallback_tool(step, self._tools), step.fallback
-        if spare and spare.value is not None:
+        if sound_args is not None and (tool := tool_fallback(step, self._tools)):
+            with self._findings.about_fallback(tool, of=step.tool):
+                self._arguments(tool, step.args, values, (*place, "args"))
+        if (spare := step.fallback) is None:
+            return None
+        if spare.value is not None:
             where = (*place, "fallback", "value")
             typed = self._call(step).kinds == {"string"} and self._findings.source.spelling(
                 where, spare.value
             )
             spare = spare.model_copy(update={"value": typed or values.hold(spare.value, UNKNOWN, where)})
-        if spare and spare.args is not None:
-            args = self._arguments(tool, spare.args, values, (*place, "fallback", "args"))
+        if spare.args is not None:
+            args = self._arguments(spare.tool, spare.args, values, (*place, "fallback", "args"))
             return spare.model_copy(update={"args": args})
-        if tool is None or sound_args is None or (*place, "fallback", "args") in self._draft.dropped:
+        if spare.tool is None or sound_args is None or (*place, "fallback", "args") in self._draft.dropped:
             return spare
-        self._findings.context = f"The fallback {tool[:130]!r} is given the same arguments. "
-        args = self._arguments(tool, step.args, values, (*place, "args"))
-        self._findings.context = ""
+        with self._findings.about_fallback(spare.tool):
+            args = self._arguments(spare.tool, step.args, values, (*place, "args"))
         # One tool may take an unquoted 1.10 as a number, and the other as text.
-        return spare if args == sound_args else Fallback(tool=tool, args=args)
+        return spare if args == sound_args else spare.model_copy(update={"args": args})
 
     def _returns(self, returns: Schema | None, scope: Scope, place: Place) -> None:
         if returns is None:

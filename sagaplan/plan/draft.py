@@ -50,8 +50,8 @@ _FORMS = {
     "args": "an object of arguments by name",
     "returns": "a JSON Schema, such as {type: boolean}",
     "for_each": "a list, or a reference to one",
-    "retry": "a number of attempts, from 1",
-    "attempts": "a whole number, from 1",
+    "retry": "a number of attempts, from 1 to 1000",
+    "attempts": "a whole number, from 1 to 1000",
     "max_parallel": "a whole number, from 1",
     "fallback": "{tool, args} or {value}",
     "version": "1",
@@ -156,8 +156,8 @@ class _Copier:
         if len(place) >= limits.NESTING:
             raise OverLimit(limits.TOO_DEEP, details={"place": place[:4]})
         if isinstance(value, list | tuple):
-            if place == ("steps",) and len(value) > limits.STEPS:
-                raise OverLimit(limits.TOO_MANY_STEPS, details={"place": place})
+            if message := limits.too_long(place, len(value)):
+                raise OverLimit(message, details={"place": place})
             return [self.copy(inner, (*place, index)) for index, inner in enumerate(value)]
         if isinstance(value, Plan | Step | Fallback | StepRetry):
             value = written(value)

@@ -1,6 +1,7 @@
 """Gathers the problems and warnings of one check."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 from sagaplan.plan.jsondata import clean_text
@@ -17,16 +18,29 @@ class Findings:
     def __init__(self, source: Source | None = None) -> None:
         self.source = source or Source()
         self.count = 0
-        self.context = ""
-        """Words that go before each problem found meanwhile."""
+        self._context = ""
+        self._only_warns = False
         self._problems: dict[tuple[Place, str], str] = {}
         self._warnings: dict[tuple[Place, str], str] = {}
         self._comparisons = _COMPARISONS
 
     def problem(self, code: str, place: Place, message: str) -> None:
+        if self._only_warns:
+            self.warn("UNUSABLE_FALLBACK", place, self._context + message)
+            return
         self.count += 1
         if len(self._problems) < _MOST:
-            self._problems[place, self.context + message] = code
+            self._problems[place, self._context + message] = code
+
+    @contextmanager
+    def about_fallback(self, name: str, *, of: str | None = None) -> Iterator[None]:
+        """Name a fallback in what is found. A tool's own only warns, as the plan did not choose it."""
+        self._context = f"For the fallback {name[:130]!r}{f' of {of!r}' if of else ''}: "
+        self._only_warns = of is not None
+        try:
+            yield
+        finally:
+            self._context, self._only_warns = "", False
 
     def warn(self, code: str, place: Place, message: str) -> None:
         if len(self._warnings) < _MOST:

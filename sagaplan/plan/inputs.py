@@ -59,7 +59,7 @@ def _json(value: Any) -> Any:
     try:
         json.dumps(value, allow_nan=False)
     except (ValueError, TypeError):
-        raise BadInput("The value is not JSON. Give finite numbers, and text for keys.") from None
+        raise BadInput("The value is not JSON. Give only finite numbers, and text for keys.") from None
     return json.loads(json.dumps(cleaned))
 
 

@@ -1,13 +1,15 @@
 """The check of a `for_each` list that is written in the plan: each item is held to where it goes."""
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 from sagaplan.plan import types
 from sagaplan.plan.findings import Findings
+from sagaplan.plan.jsondata import clean
 from sagaplan.plan.model import Step
 from sagaplan.plan.overlap import Overlap
-from sagaplan.plan.references import BadReference, Every, Path, Reference, Segment, follow, resolve
+from sagaplan.plan.references import ITEM, BadReference, Every, Path, Reference, Segment, follow, resolve
 from sagaplan.plan.scope import is_literal
 from sagaplan.plan.source import Place
 from sagaplan.plan.types import Type
@@ -23,36 +25,34 @@ class LiteralItems:
 
     def hold(self, step: Step, uses: Mapping[tuple[Path, Type], bool], place: Place) -> list[Any]:
         """Return the items, with unquoted scalars as typed if they only ever go into text."""
-        items = list(step.for_each or ())
+        items: list[Any] = clean(step.for_each)
+        affordable = list(islice(uses, self._left // max(1, len(items))))
+        self._left -= len(affordable) * len(items)
         other = {path for path, wanted in uses if not wanted.kinds <= {"string", "null"}}
-        for (path, wanted), written_out in uses.items():
-            self._left -= len(items)
-            if self._left < 0:
-                break
-            for index, item in enumerate(items):
-                if path not in other:
-                    items[index] = item = self._as_typed(item, path.segments, (*place, index))
-                # A condition may keep this very item from running.
-                if not step.when and is_literal(item):
-                    self._fit(item, path, None if written_out else wanted, (*place, index))
+        for path in dict.fromkeys(path for path, _ in affordable if path not in other):
+            self._retype(items, (Every.ALL, *path.segments), place)
+        # A condition may keep the very item that does not fit from running.
+        for index, item in enumerate([] if step.when or not affordable else items):
+            if is_literal(item):
+                scope = {ITEM: resolve(item, {})}
+                for path, wanted in affordable:
+                    self._fit(scope, path, None if uses[path, wanted] else wanted, (*place, index))
         return items
 
-    def _as_typed(self, value: Any, segments: tuple[Segment, ...], place: Place) -> Any:
-        if not segments:
-            return self._findings.source.spelling(place, value) or value
-        key = segments[0]
-        if isinstance(value, dict) and isinstance(key, str) and key in value:
-            return value | {key: self._as_typed(value[key], segments[1:], (*place, key))}
-        if isinstance(value, list):
-            return [
-                self._as_typed(inner, segments[1:], (*place, index)) if key in (index, Every.ALL) else inner
-                for index, inner in enumerate(value)
-            ]
-        return value
+    def _retype(self, holder: Any, segments: tuple[Segment, ...], place: Place) -> None:
+        keys: Any = holder if isinstance(holder, dict) else range(len(holder))
+        chosen: Any = keys if segments[0] is Every.ALL else segments[:1]
+        for key in chosen:
+            if key not in keys:
+                continue
+            if len(segments) == 1:
+                holder[key] = self._findings.source.spelling((*place, key), holder[key]) or holder[key]
+            elif isinstance(holder[key], dict | list):
+                self._retype(holder[key], segments[1:], (*place, key))
 
-    def _fit(self, item: Any, path: Path, wanted: Type | None, place: Place) -> None:
+    def _fit(self, scope: dict[str, Any], path: Path, wanted: Type | None, place: Place) -> None:
         try:
-            value = follow(Reference((path,)), {path.root: resolve(item, {})})
+            value = follow(Reference((path,)), scope)
         except BadReference as error:
             self._findings.problem("UNKNOWN_FIELD", place, error.message)
             return

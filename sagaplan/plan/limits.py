@@ -21,4 +21,11 @@ ID_LENGTH = 100
 
 TOO_BIG = "The plan is over the limit of 1 MiB, aliases expanded. Have a tool read the large values."
 TOO_DEEP = f"The plan nests deeper than the limit of {NESTING}. Flatten it."
-TOO_MANY_STEPS = f"The plan is over the limit of {STEPS:,} steps. Repeat a step with for_each."
+TOO_MANY_CALLS = f"With this step the plan is over the limit of {CALLS:,} calls a run. Split the work."
+
+
+def too_long(place: tuple[str | int, ...], length: int) -> str | None:
+    """Say which limit a list of this length passes at this place in a plan, if any."""
+    if length > STEPS and place == ("steps",):
+        return f"The plan is over the limit of {STEPS:,} steps. Repeat a step with for_each."
+    return TOO_MANY_CALLS if length > CALLS and place[:1] + place[2:] == ("steps", "for_each") else None

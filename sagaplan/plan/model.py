@@ -32,7 +32,7 @@ class _Part(BaseModel):
 
 
 class StepRetry(_Part):
-    attempts: int = Field(ge=1)
+    attempts: int = Field(ge=1, le=1000)
 
 
 class Fallback(_Part):
@@ -69,7 +69,8 @@ class Step(_Part):
     for_each: str | list[Any] | None = None
     timeout: Seconds | None = None
     retry: Annotated[
-        StepRetry | None, BeforeValidator(lambda given: {"attempts": given} if type(given) is int else given)
+        StepRetry | None,
+        BeforeValidator(lambda given: {"attempts": given} if type(given) in (int, str) else given),
     ] = None
     approval: bool | None = None
     fallback: Fallback | None = None

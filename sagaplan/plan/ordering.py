@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 
 from sagaplan.plan.findings import Findings
 from sagaplan.plan.graph import Graph, first_of
 from sagaplan.plan.model import Step
 from sagaplan.plan.policy import ToolSpec
-from sagaplan.plan.rules import calls_of
+from sagaplan.plan.rules import fallback_tools, named_tools, tool_fallback
 from sagaplan.plan.source import Place
 
 
@@ -44,17 +46,24 @@ class Ordering:
     def _requires(self) -> None:
         callers: defaultdict[str, int] = defaultdict(int)
         for index, step in enumerate(self._steps):
-            for key, name in calls_of(step, self._tools):
-                callers[name] |= (key[0] != "tools") << index
+            for name in self._calls(step):
+                callers[name] |= 1 << index
         for index in self._graph.order:
             step = self._steps[index]
-            for key, name in calls_of(step, self._tools):
-                for group in self._tools[name].policy.requires if name in self._tools else ():
-                    anywhere = 0
-                    for tool in group:
-                        anywhere |= callers[tool]
-                    if not anywhere & self._graph.upstream[index]:
-                        self._unmet(index, key, name, group, anywhere)
+            for key, name in named_tools(step):
+                self._required_by(name, index, key, callers)
+            if spare := tool_fallback(step, self._tools):
+                with self._findings.about_fallback(spare, of=step.tool):
+                    self._required_by(spare, index, ("tool",), callers)
+
+    def _calls(self, step: Step) -> list[str]:
+        return [name for name in (step.tool, *fallback_tools(step, self._tools)) if name is not None]
+
+    def _required_by(self, name: str, index: int, key: Place, callers: defaultdict[str, int]) -> None:
+        for group in self._tools[name].policy.requires if name in self._tools else ():
+            anywhere = reduce(or_, (callers[tool] for tool in group), 0)
+            if not anywhere & self._graph.upstream[index]:
+                self._unmet(index, key, name, group, anywhere)
 
     def _unmet(self, index: int, key: Place, name: str, group: Sequence[str], anywhere: int) -> None:
         if usable := anywhere & ~(self._graph.downstream[index] | 1 << index):
@@ -80,7 +89,7 @@ class Ordering:
                 self._findings.warn("EARLY_IRREVERSIBLE_WRITE", ("steps", index), message)
 
     def _is_irreversible(self, step: Step) -> bool:
-        specs = (self._tools.get(name) for _, name in calls_of(step, self._tools))
+        specs = map(self._tools.get, self._calls(step))
         return any(spec and spec.policy.writes and spec.policy.undo is None for spec in specs)
 
     def _unconditional_writes(self) -> None:

@@ -10,7 +10,7 @@ from sagaplan.plan import limits
 from sagaplan.plan.graph import Graph
 from sagaplan.plan.model import Plan, Step, StepKind
 from sagaplan.plan.policy import Effect, Gate, Patience, ToolSpec
-from sagaplan.plan.rules import fallback_tool
+from sagaplan.plan.rules import fallback_tools
 
 
 class CallOutline(BaseModel, frozen=True):
@@ -31,7 +31,7 @@ class StepOutline(BaseModel, frozen=True):
     """From 1. Steps of one stage never wait for each other."""
     needs: list[str]
     call: CallOutline | None
-    fallback: CallOutline | None
+    fallbacks: list[CallOutline]
     gated: bool
     items: int | None
     """How many times it runs. None for a `for_each` whose list comes from a reference."""
@@ -94,22 +94,20 @@ def outline(
 
 
 def _step(step: Step, stage: int, tools: Mapping[str, ToolSpec]) -> StepOutline:
-    call = _call(step.tool, step, tools)
+    call = None if step.tool is None else _call(step.tool, step, tools)
     return StepOutline(
         id=step.id,
         kind=step.kind,
         stage=stage,
         needs=step.needs(),
         call=call,
-        fallback=_call(fallback_tool(step, tools), step, tools),
+        fallbacks=[_call(name, step, tools) for name in fallback_tools(step, tools)],
         gated=bool(step.approval or (call and call.gate)),
         items=None if isinstance(step.for_each, str) else 1 if step.for_each is None else len(step.for_each),
     )
 
 
-def _call(tool: str | None, step: Step, tools: Mapping[str, ToolSpec]) -> CallOutline | None:
-    if tool is None:
-        return None
+def _call(tool: str, step: Step, tools: Mapping[str, ToolSpec]) -> CallOutline:
     policy = tools[tool].policy
     gate = (policy.gate or Gate()).model_copy(update={"conditional": False}) if step.approval else policy.gate
     return CallOutline(
@@ -121,7 +119,7 @@ def _no_return(steps: Sequence[StepOutline], graph: Graph) -> list[str]:
     final = [
         index
         for index, step in enumerate(steps)
-        if any(call and call.irreversible for call in (step.call, step.fallback))
+        if any(call and call.irreversible for call in (step.call, *step.fallbacks))
     ]
     every = sum(1 << index for index in final)
     return [steps[index].id for index in final if not every & graph.upstream[index]]
@@ -130,14 +128,15 @@ def _no_return(steps: Sequence[StepOutline], graph: Graph) -> list[str]:
 def _cost(step: Step, tools: Mapping[str, ToolSpec]) -> _Cost:
     calls = attempts = compensations = 0
     seconds = step.wait or 0.0
-    for name, polled in ((step.tool, bool(step.until)), (fallback_tool(step, tools), False)):
+    polled = bool(step.until)
+    for name in (step.tool, *fallback_tools(step, tools)):
         if name is None:
             continue
         policy = tools[name].policy
         patience = policy.patience.tightened(step.timeout, step.retry.attempts if step.retry else None)
         calls += 1
-        attempts += patience.attempts * (int(step.within // step.every) + 1 if polled else 1)
-        # A fallback runs only after a call that had no effect, so the two are never both undone.
+        attempts += patience.attempts * (math.ceil(step.within / step.every) + 1 if polled else 1)
+        # A fallback runs only after a call that had no effect, so at most one of them is undone.
         compensations |= policy.undo is not None
         seconds += _longest(patience) * (1 + policy.prepares) + (step.within if polled else 0)
     return _Cost(calls, attempts, compensations, seconds)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from unicodedata import normalize
 
 from pydantic import BaseModel
 
@@ -33,5 +34,10 @@ class InvalidPlan(BadInput):
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    close = get_close_matches(name[:100], list(known), n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""
+    names = {_folded(one): one for one in known}
+    close = get_close_matches(_folded(name), list(names), n=1)
+    return f" Did you mean {names[close[0]]!r}?" if close else ""
+
+
+def _folded(name: str) -> str:
+    return normalize("NFKC", name[:100]).casefold()

@@ -10,6 +10,7 @@ from typing import Any
 
 from sagaplan.errors import BadInput, SagaplanError
 from sagaplan.plan import limits
+from sagaplan.plan.jsondata import OverLimit, clean
 
 INPUTS = "inputs"
 ITEM = "item"
@@ -80,7 +81,10 @@ def read_constant(text: str, at: int) -> tuple[Constant, int]:
     try:
         value, end = json.JSONDecoder().raw_decode(text, at)
         json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
-    except (ValueError, RecursionError):
+        clean(value, limits.NESTING)
+    except (OverLimit, RecursionError):
+        raise Unparsable(text, at, f"a value within the limit of {limits.NESTING} on nesting") from None
+    except ValueError:
         raise Unparsable(text, at, 'a JSON value (text goes in "double quotes")') from None
     return Constant(value), end
 

@@ -23,20 +23,24 @@ _OWNERS = {
 }
 
 
-def fallback_tool(step: Step, tools: Mapping[str, ToolSpec]) -> str | None:
-    """A step's own fallback replaces its tool's."""
-    if step.fallback:
-        return step.fallback.tool
+def tool_fallback(step: Step, tools: Mapping[str, ToolSpec]) -> str | None:
+    """The fallback that the step's tool declares. It is tried after the step's own, which a value ends."""
     spec = tools.get(step.tool or "")
-    return spec.policy.fallback if spec else None
+    return spec.policy.fallback if spec and (step.fallback is None or step.fallback.tool) else None
 
 
-def calls_of(step: Step, tools: Mapping[str, ToolSpec]) -> Iterator[tuple[Place, str]]:
-    """The tools that a step may call, each with the key that names it."""
+def fallback_tools(step: Step, tools: Mapping[str, ToolSpec]) -> list[str]:
+    """In the order that they are tried."""
+    names = (step.fallback and step.fallback.tool, tool_fallback(step, tools))
+    return [name for name in names if isinstance(name, str) and name in tools]
+
+
+def named_tools(step: Step) -> Iterator[tuple[Place, str]]:
+    """The tools that a step names, each with the key that does."""
     if step.tool is not None:
         yield ("tool",), step.tool
-    if (spare := fallback_tool(step, tools)) is not None:
-        yield (("fallback", "tool") if step.fallback else ("tool",)), spare
+    if step.fallback and step.fallback.tool is not None:
+        yield ("fallback", "tool"), step.fallback.tool
     for index, name in enumerate(step.tools):
         yield ("tools", index), name
 
@@ -51,8 +55,11 @@ class Rules:
     def check(self, step: Step, place: Place) -> None:
         self._id(step, (*place, "id"))
         self._keys(step, place)
-        for key, name in calls_of(step, self.tools):
-            self._use(step, name, (*place, *key))
+        for key, name in named_tools(step):
+            self._use(name, (*place, *key))
+        if spare := tool_fallback(step, self.tools):
+            with self.draft.findings.about_fallback(spare, of=step.tool):
+                self._use(spare, (*place, "tool"))
         if spec := self.tools.get(step.tool or ""):
             self._policy(step, spec, place)
         self._fallback(step, spec, (*place, "fallback"))
@@ -97,16 +104,14 @@ class Rules:
             message = "An ask already waits for a person. Remove approval, and use roles to say who answers."
             self._problem("BAD_STEP", (*place, "approval"), message)
 
-    def _use(self, step: Step, name: str, place: Place) -> None:
-        implied = place[-1] == "tool" and place[-2] != "fallback" and name != step.tool
-        called = f"{name[:130]!r}" + (f" (the fallback of {step.tool!r})" if implied else "")
+    def _use(self, name: str, place: Place) -> None:
         if (spec := self.tools.get(name)) is None:
             hint = self.draft.findings.hint(name, self.tools, "tools")
-            self._problem("UNKNOWN_TOOL", place, f"No tool is named {called}.{hint}")
+            self._problem("UNKNOWN_TOOL", place, f"No tool is named {name[:130]!r}.{hint}")
             return
         if self.actor and not self.actor.may_use(spec.policy):
             roles = " or ".join(spec.policy.roles)
-            message = f"Tool {called} needs the role {roles}, which {self.actor.name} does not have."
+            message = f"Tool {name!r} needs the role {roles}, which {self.actor.name} does not have."
             self._problem("FORBIDDEN", place, message)
         if place[-2] == "tools" and (what := _guarded(spec)):
             message = f"A task may use only reads that need no approval, and {name!r} {what}."

@@ -1,5 +1,6 @@
 """Holding values to JSON Schemas, with no network. A part that cannot be applied allows anything."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -33,9 +34,8 @@ class _Attempt:
     """The state of one validation."""
 
     doubts: int = 0
-    instance: Any = None
-    hops: int = 0
-    following: set[int] = field(default_factory=set)
+    hops: Counter[int] = field(default_factory=Counter)
+    following: set[tuple[int, int]] = field(default_factory=set)
 
 
 _ATTEMPT: ContextVar[_Attempt] = ContextVar("attempt")
@@ -59,20 +59,19 @@ def _guarded(name: str, keyword: Keyword) -> Keyword:
 def _loop_free(keyword: Keyword) -> Keyword:
     def follow(validator: Any, value: Any, instance: Any, schema: Any) -> list[ValidationError]:
         attempt = _ATTEMPT.get()
-        outer = attempt.instance, attempt.hops, attempt.following
-        fresh = attempt.instance is not instance or not attempt.following
-        if fresh:
-            attempt.instance, attempt.hops, attempt.following = instance, 0, set()
-        attempt.hops += 1
-        if id(schema) in attempt.following or attempt.hops > _HOPS:
+        here, hop = id(instance), (id(schema), id(instance))
+        attempt.hops[here] += 1
+        outermost = attempt.hops[here] == 1
+        if hop in attempt.following or attempt.hops[here] > _HOPS:
             raise RecursionError
-        attempt.following.add(id(schema))
+        attempt.following.add(hop)
         try:
             return list(keyword(validator, value, instance, schema))
         finally:
-            attempt.following.discard(id(schema))
-            if fresh:
-                attempt.instance, attempt.hops, attempt.following = outer
+            attempt.following.discard(hop)
+            # Equal scalars in different places may be one object.
+            if outermost and not isinstance(instance, dict | list):
+                del attempt.hops[here]
 
     return follow
 

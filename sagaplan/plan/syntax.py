@@ -27,8 +27,13 @@ _BASED = re.compile(r"0o[0-7]{1,200}|0x[0-9a-fA-F]{1,200}")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _CORE_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")}
 _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[\[\]{}\n]|[^\s,:\[\]{}]+')
-_FENCE = re.compile(r"^(```+|~~~+)[^\n`]*\n(.*?)(?:^\1[`~]*[ \t]*$|\Z)", re.MULTILINE | re.DOTALL)
-_UNQUOTED = re.compile(r"\$\{[^}\n]{0,200}\}")
+_FENCE = re.compile(r"^(```++|~~~++)[^\n`]*\n(.*?)(?:^\1[`~]*[ \t]*$|\Z)", re.MULTILINE | re.DOTALL)
+_QUOTED = re.compile("\"[^\"]*\"|'[^']*'")
+_FLOW = re.compile(r"(?:^|[:-])\s+[\[{]")
+_REFERENCE = re.compile(r"\$\{[^}\n]{0,200}\}")
+_COMMENT = re.compile(r"^[ \t]*/[/*]", re.MULTILINE)
+_ODD_SPACE = re.compile(r"(?:^ *-?|:)[^\S \t\n]", re.MULTILINE)
+_WIDE_COLON = re.compile(r"^[ -]*\w+：", re.MULTILINE)
 _MERGE = "<<"
 
 
@@ -44,6 +49,10 @@ class _Node:
     merged: list["_Node"] = field(default_factory=list)
 
 
+def _refusal(code: str, line: int, message: str) -> InvalidPlan:
+    return InvalidPlan([Problem(code=code, path="", message=clean_text(message), line=line)])
+
+
 class _Builder:
     """Builds data from a stream of events with no recursion, and stops at the first limit passed."""
 
@@ -54,12 +63,9 @@ class _Builder:
         self._open: list[_Node] = []
         self._size = 0
 
-    def refuse(self, code: str, line: int, message: str) -> InvalidPlan:
-        return InvalidPlan([Problem(code=code, path="", message=message, line=line)])
-
     def open(self, value: Any, line: int, anchor: str | None = None) -> None:
         if len(self._open) == limits.NESTING:
-            raise self.refuse("LIMIT", line, limits.TOO_DEEP)
+            raise _refusal("LIMIT", line, limits.TOO_DEEP)
         self._open.append(_Node(value, Lines(line, {}), anchor=anchor))
 
     def close(self) -> None:
@@ -81,7 +87,7 @@ class _Builder:
             self.anchors[anchor] = node
         self._size += node.size
         if self._size > limits.PLAN_BYTES:
-            raise self.refuse("LIMIT", line, limits.TOO_BIG)
+            raise _refusal("LIMIT", line, limits.TOO_BIG)
         if not self._open:
             self._finish(node, line)
             return
@@ -95,7 +101,7 @@ class _Builder:
         elif isinstance(node.value, str):
             parent.key = node
         else:
-            raise self.refuse(
+            raise _refusal(
                 "BAD_SYNTAX", line, "A key must be text. Put a value that starts with { in quotes."
             )
 
@@ -103,11 +109,14 @@ class _Builder:
         if self.root is None or self.root.value is None:
             self.root = node
         elif node.value is not None:
-            raise self.refuse("BAD_SYNTAX", line, "A second document starts here. Keep one plan in a file.")
+            raise _refusal("BAD_SYNTAX", line, "A second document starts here. Keep one plan in a file.")
 
     def _append(self, parent: _Node, node: _Node, line: int) -> None:
-        if len(parent.value) == limits.STEPS and self._place()[:-1] == ("steps",):
-            raise self.refuse("LIMIT", line, limits.TOO_MANY_STEPS)
+        length = len(parent.value)
+        if length in (limits.STEPS, limits.CALLS) and (
+            message := limits.too_long(self._place()[:-1], length + 1)
+        ):
+            raise _refusal("LIMIT", line, message)
         parent.lines.inner[len(parent.value)] = Lines(line, node.lines.inner)
         parent.value.append(node.value)
 
@@ -157,7 +166,7 @@ def _unfenced(text: str) -> str:
     if len(blocks) > 1:
         message = "A second fenced block with steps starts here. Keep one plan in a file."
         line = text.count("\n", 0, blocks[1][0])
-        raise InvalidPlan([Problem(code="BAD_SYNTAX", path="", message=message, line=line)])
+        raise _refusal("BAD_SYNTAX", line, message)
     start, body = blocks[0]
     return "\n" * text.count("\n", 0, start) + body
 
@@ -189,7 +198,7 @@ def _read_yaml(text: str, builder: _Builder) -> None:
         line = event.start_mark.line + 1
         if (tag := getattr(event, "tag", None)) and tag != "!" and tag not in _CORE_TAGS:
             message = f"YAML reads {tag[:60]} as a tag, and a plan has none. Put the value in quotes."
-            raise builder.refuse("BAD_SYNTAX", line, message)
+            raise _refusal("BAD_SYNTAX", line, message)
         if isinstance(event, yaml.ScalarEvent):
             is_text = tag.endswith(("str", "!")) if tag else event.style
             builder.scalar(event.value if is_text else _plain(event.value), event.value, line, event.anchor)
@@ -200,7 +209,7 @@ def _read_yaml(text: str, builder: _Builder) -> None:
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in builder.anchors:
                 message = f"*{event.anchor:.60} names no finished &anchor above it. If it is text, quote it."
-                raise builder.refuse("BAD_SYNTAX", line, message)
+                raise _refusal("BAD_SYNTAX", line, message)
             builder.add(builder.anchors[event.anchor], line)
 
 
@@ -217,17 +226,21 @@ def _plain(text: str) -> Any:
 
 
 def _events(text: str) -> Iterator[Any]:
+    code = "BAD_SYNTAX"
     try:
         yield from yaml.parse(text, Loader=_LOADER)
         return
     except yaml.MarkedYAMLError as error:
         line, message = _explain(error, text)
+        # libyaml reads ahead on a line, and may meet its own limit before the builder meets ours.
+        if "nesting depth" in (error.problem or ""):
+            code, message = "LIMIT", limits.TOO_DEEP
     except (yaml.YAMLError, UnicodeError):
         odd = yaml.reader.Reader.NON_PRINTABLE.search(text)
         line = text.count("\n", 0, odd.start() if odd else 0) + 1
         what = f"The control character U+{ord(odd.group()):04X}" if odd else "A character here"
         message = f"{what} cannot stand in YAML. Remove it, or write it as an escape in double quotes."
-    raise InvalidPlan([Problem(code="BAD_SYNTAX", path="", message=clean_text(message), line=line)])
+    raise _refusal(code, line, message)
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
@@ -239,17 +252,26 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
     number, column = (min(mark.line, len(lines) - 1), mark.column) if mark else (0, 0)
     line = lines[number]
     indent = line[: len(line) - len(line.lstrip())]
-    if "flow" in context and (found := _UNQUOTED.match(line, max(0, column - 1))):
+    # What is wrong with one line often shows only on the next.
+    before = max(0, number - 1)
+    nearby = "\n".join(lines[before : number + 1])
+    bare = _QUOTED.sub("", line[max(0, column - 500) : column + 500])
+    if ("flow" in context or _FLOW.search(bare)) and (found := _REFERENCE.search(bare)):
         advice = f'Inside {{...}} or [...] a reference needs quotes: "{found.group()}".'
     elif "\t" in indent or (line.lstrip().startswith("-\t")):
         advice = "This line is indented with a tab, which YAML forbids. Indent with spaces."
-    elif odd := indent.strip(" "):
-        advice = f"This line is indented with U+{ord(odd[0]):04X}, which only looks like a space. Use spaces."
+    elif comment := _COMMENT.search(text, 0, mark.index + 2 if mark else 0):
+        number = text.count("\n", 0, comment.start())
+        advice = "JSON has no comments, and in YAML one starts with #. Remove this one."
+    elif (odd := _ODD_SPACE.search(nearby)) is not None:
+        number = before + nearby.count("\n", 0, odd.start())
+        advice = f"This line has U+{ord(odd.group()[-1]):04X}, which only looks like a space. Use spaces."
     elif "escape" in fault or "hexdecimal" in fault:
         advice = "In double quotes a backslash starts an escape. Double it, or use single quotes."
     elif "quoted" in context:
         advice = "The quote that opens here is never closed. Close it."
-    elif "：" in line and ":" not in line:
+    elif (colon := _WIDE_COLON.search(nearby)) is not None:
+        number = before + nearby.count("\n", 0, colon.start())
         advice = "This line has a full-width colon. Write ': ' after a key."
     elif "mapping values" in fault:
         advice = "YAML does not expect ': ' here. Check the indentation, and quote text that holds ': '."

@@ -46,6 +46,6 @@ def decode(data: bytes, name: str) -> str:
 
 def _unmarked(data: bytes) -> str:
     even, odd = data[:4096:2].count(0), data[1:4096:2].count(0)
-    if max(even, odd) * 20 <= len(data[:4096]):
+    if max(even, odd) <= max(1, len(data[:4096]) / 20):
         return "utf-8"
     return "utf-16-be" if even > odd else "utf-16-le"

@@ -147,6 +147,8 @@ class Option:
 
     def field(self, name: str) -> "Type | None":
         """The type of a field, or None if there can be no such field."""
+        if not self.parts:
+            return UNKNOWN
         if name not in self._inner:
             absent = self.closed and name not in self.names
             self._inner[name] = None if absent else self._each(lambda part: _field_schema(part, name))
@@ -304,14 +306,16 @@ def object_of(fields: dict[str, Type]) -> Type:
     return of_schema({"type": "object", "properties": fields, "additionalProperties": False})
 
 
-def of_value(value: Any) -> Type:
-    """The type of a literal."""
-    if isinstance(value, dict):
-        fields = {name: of_value(inner) for name, inner in value.items()}
-        return of_schema({"type": "object", "properties": fields, "required": list(value)})
+def of_value(value: Any, room: int = 256) -> Type:
+    """The type of a literal. Of a large one, only the outside."""
+    if not isinstance(value, dict | list):
+        return of_schema({"const": value})
+    if not 0 < len(value) <= room:
+        return of_schema({"type": kind_of(value)})
     if isinstance(value, list):
-        return list_of(union(map(of_value, value)) if 0 < len(value) <= _WIDEST else UNKNOWN)
-    return of_schema({"const": value})
+        return list_of(union(of_value(inner, room // len(value)) for inner in value))
+    fields = {name: of_value(inner, room // len(value)) for name, inner in value.items()}
+    return of_schema({"type": "object", "properties": fields, "required": list(value)})
 
 
 UNKNOWN = Type([Option()])

@@ -89,11 +89,9 @@ def _describe(spec: "ToolSpec", *, whole: bool) -> Iterator[str]:
     required = {name for option in takes.options for name in option.required}
     yield f"{spec.name} ({spec.policy.effect})"
     yield from spec.description.strip().splitlines()[: None if whole else 1]
-    arguments = (
-        f"takes {name}{'' if name in required else ' (optional)'}: {(takes.field(name) or UNKNOWN).describe()}"
-        for name in takes.names()
-    )
-    yield from arguments
+    for name in takes.names():
+        wanted = takes.field(name) or UNKNOWN
+        yield f"takes {name}{'' if name in required else ' (optional)'}: {wanted.describe()}"
     yield f"returns {gives.describe()}" + (f" with {', '.join(gives.names())}" if gives.names() else "")
     yield "; ".join(_policy(spec))
 
