@@ -1,6 +1,8 @@
 """Reading sagaplan.toml."""
 
+import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -54,8 +56,26 @@ def load_config() -> Config:
     """Read ./sagaplan.toml, or give the defaults when there is none. It connects to nothing."""
     if not Path(FILE).exists():
         return Config()
+    text = read_text(FILE, limit=2**20)
     try:
-        given = tomllib.loads(read_text(FILE, limit=2**20))
+        given = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise BadConfig(f"{FILE} is not valid TOML: {error}. Correct that line.") from None
+        raise BadConfig(f"{FILE} is not valid TOML: {error}. {_advice(text, str(error))}") from None
     return read_table(Config, given, FILE)
+
+
+def _advice(text: str, error: str) -> str:
+    """Name the usual causes. The line itself is not shown, as it may hold a secret."""
+    if not (place := re.search(r"line (\d+), column (\d+)", error)):
+        return "Look for a quote or a bracket that is not closed."
+    line, column = text.split("\n")[int(place[1]) - 1], int(place[2]) - 1
+    sign = line[column : column + 1]
+    if line.startswith("```"):
+        return "Remove the ``` lines around it."
+    if not sign.isascii() and not sign.isalnum():
+        return f"Retype the {unicodedata.name(sign, ascii(sign)).lower()} there in plain ASCII."
+    if "\\" in line:
+        return "Put text that has a backslash in 'single quotes'."
+    if error.startswith("Invalid value"):
+        return 'Text goes in "quotes", and true and false are in lower case.'
+    return "Correct that line."

@@ -25,4 +25,13 @@ def load_dotenv() -> None:
             number = line.original.line + text[: len(text) - len(text.lstrip())].count("\n")
             complain(f".env, line {number}: skipped, as it is not NAME=value. Check its quotes.")
     for name, value in resolve_variables(pairs, override=False).items():
-        os.environ.setdefault(name, value or "")
+        os.environ.setdefault(_storable(name), _storable(value or ""))
+
+
+def _storable(text: str) -> str:
+    """Under a locale that cannot spell the text, keep its UTF-8 bytes, as a shell would."""
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        return os.fsdecode(text.encode())
+    return text

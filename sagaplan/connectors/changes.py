@@ -38,11 +38,15 @@ def _digest(data: bytes | None) -> str | None:
 def foresee(folder: Folder, real: Path, new: bytes | None) -> Change:
     name, old = folder.name(real), folder.content(real)
     folder.hold_size(name, len(new or b""))
+    mode = None if old is None else stat.S_IMODE(real.stat().st_mode)
+    # Replacing a file needs only the folder's permission, and would pass over the file's own.
+    if mode is not None and not mode & 0o222:
+        raise ToolError(f"{name} is marked read-only.", "NOT_ALLOWED")
     return Change(
         preview=_preview(name, old, new),
         path=name,
         before=None if old is None else File(real.name, old),
-        mode=None if old is None else stat.S_IMODE(real.stat().st_mode),
+        mode=mode,
         after=_digest(new),
         new_folders=[folder.name(parent) for parent in real.parents if not parent.exists()],
     )

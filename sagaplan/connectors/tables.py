@@ -31,11 +31,17 @@ def read_table(model: type[M], given: Mapping[str, Any], source: str) -> M:
 
 
 def _explain(model: type[BaseModel], fault: ErrorDetails) -> str:
-    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
+    # A table with no name of its own, such as [sql], is held under its kind's.
+    parts = fault["loc"][1:] if fault["loc"][:1] == fault["loc"][1:2] else fault["loc"]
+    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts)
     if fault["type"] == "extra_forbidden":
         message = "No such key." + _hint(model, fault["loc"])
     elif fault["type"] == "missing":
         message = "This key is required."
+    elif fault["type"] in ("int_type", "bool_type"):
+        message = (
+            f"Give {'a whole number' if fault['type'] == 'int_type' else 'true or false'}, without quotes."
+        )
     elif fault["type"] in ("model_type", "dict_type"):
         message = "This should be a table of keys and values."
     else:

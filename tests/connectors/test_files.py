@@ -139,6 +139,12 @@ async def test_a_file_that_changed_after_its_preview_is_left_alone(root, tools):
     assert (root / "app.conf").read_text() == "theirs"
 
 
+async def test_a_read_only_file_is_not_replaced(root, tools):
+    (root / "app.conf").chmod(0o444)
+    with pytest.raises(ToolError, match="read-only"):
+        await call(tools, "files.write", path="app.conf", content="x")
+
+
 def test_settings_drop_the_writes_or_gate_them(root):
     assert list(file_tools(root=root, read_only=True).specs()) == ["files.list", "files.read"]
     assert file_tools(root=root, tools={"delete": {"approval": True}}).specs()["files.delete"].policy.gate

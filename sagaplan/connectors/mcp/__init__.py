@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, cast
 
 from mcp import types
 
@@ -15,7 +15,9 @@ from sagaplan.connectors.mcp.server import Server
 from sagaplan.connectors.secrets import hide
 from sagaplan.connectors.tables import BadConfig, read_table
 from sagaplan.errors import SetupError, ToolDefinitionError, ToolError
+from sagaplan.plan.policy import Effect
 from sagaplan.tools.context import Context
+from sagaplan.tools.options import AnyOptions, policy_of
 from sagaplan.tools.tool import Tool
 from sagaplan.tools.toolbox import Toolbox
 
@@ -77,16 +79,15 @@ def _declare(server: Server, offered: list[types.Tool], config: McpConfig, place
             continue
         own, here = settings[tool.name], f"{place}.tools.{tool.name}"
         try:
-            description = own.description or hide(tool.description or "")
-            declared = _add(tools, remotes[tool.name], description, options_of(own, here))
-            if own.prepare:
+            declared = _add(
+                tools, remotes[tool.name], own.description or hide(tool.description or ""), own, here
+            )
+            if declared and own.prepare:
                 declare_prepare(declared, own.prepare, remotes, f"{here}.prepare")
-            if own.compensate:
+            if declared and own.compensate:
                 declare_compensation(declared, own.compensate, remotes, f"{here}.compensate")
         except ToolDefinitionError as error:
-            if tool.name in config.tools:
-                raise BadConfig(f"{here}: {error}") from None
-            _log.warning("%s: leaving a tool out. %s", place, _printable(error.message))
+            raise BadConfig(f"{here}: {error}") from None
     return tools
 
 
@@ -102,17 +103,29 @@ def _remote(server: Server, tool: types.Tool, own: McpToolConfig, read: bool, tr
     )
 
 
-def _add(tools: Toolbox, remote: Remote, description: str, options: dict[str, Any]) -> Tool[..., Any]:
+def _add(
+    tools: Toolbox, remote: Remote, description: str, own: McpToolConfig, place: str
+) -> Tool[..., Any] | None:
     # The arguments are taken from the context, so the server's may have any name, even this parameter's.
     async def call(*, _context: Context | None = None, **args: Any) -> Any:
         return await (remote.call(_context.args, _context.idempotency_key) if _context else remote.call(args))
 
-    return tools.add(
-        remote.name,
-        call,
-        description=description,
-        input_schema=remote.input_schema,
-        output_schema=remote.output.schema,
-        effect="read" if remote.reads else "write",
-        **(options if remote.reads else options | {"idempotent": remote.idempotent}),
-    )
+    effect: Effect = "read" if remote.reads else "write"
+    options = cast(AnyOptions, options_of(own, place))
+    if remote.idempotent and not remote.reads:
+        options["idempotent"] = True
+    # The user's slips are errors. What is refused after this is the server's fault, and costs one tool.
+    policy_of(effect, options)
+    try:
+        return tools.add(
+            remote.name,
+            call,
+            description=description,
+            input_schema=remote.input_schema,
+            output_schema=remote.output.schema,
+            effect=effect,
+            **options,
+        )
+    except ToolDefinitionError as error:
+        _log.warning("Leaving out a tool of the MCP server %r. %s", tools.name, _printable(error.message))
+        return None
