@@ -15,6 +15,7 @@ from pathlib import Path
 
 LEDGER = Path(sys.argv[1])
 TOKEN = os.environ.get("TOKEN", "none")
+ERA = os.environ.get("ERA")
 SESSION = uuid.uuid4().hex
 TEXT = {"type": "string"}
 
@@ -75,6 +76,13 @@ def call(params):
 def answer(request):
     method, params = request["method"], request.get("params") or {}
     reply = {"jsonrpc": "2.0", "id": request["id"]}
+    if ERA == "early" and method == "server/discover":
+        os._exit(1)
+    if ERA == "new":
+        fresh = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+        offers = {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}, "tools": TOOLS[:1]}
+        refusal = {"error": {"code": -32022, "message": "Unsupported protocol version"}}
+        return reply | (refusal if method == "initialize" else {"result": fresh | offers})
     if method == "initialize":
         about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "desk", "version": "1"}}
         return {**reply, "result": {"protocolVersion": "2025-06-18", **about}}

@@ -59,6 +59,11 @@ def test_every_page_of_tools_arrives_as_gated_irreversible_writes(desk, caplog):
     assert "'broken'" in caplog.text
 
 
+@pytest.mark.parametrize("era", ["early", "new"])
+def test_programs_of_the_oldest_and_newest_protocols_connect(stdio, era):
+    assert "desk.echo" in stdio.tools(env={"ERA": era}, required=True).specs()
+
+
 def test_only_the_user_makes_a_tool_a_read(stdio):
     listed = stdio.tools(read=["pi*"], only=["echo", "pid"]).specs()
     trusted = stdio.tools(trust_annotations=True).specs()

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -38,10 +38,8 @@ class _Connection:
     async def _hold(self, transport: Program | Endpoint) -> None:
         try:
             with self._scope:
-                # Results are held to their schema by the toolbox. Another round would send a call again.
-                async with Client(
-                    transport.open(self.retire), validate_tool_results=False, input_required_max_rounds=0
-                ) as self.client:
+                async with AsyncExitStack() as stack:
+                    self.client = await self._greet(transport, stack)
                     self._scope.deadline = float("inf")
                     self.settled.set()
                     await anyio.sleep_forever()
@@ -50,6 +48,26 @@ class _Connection:
         finally:
             self.retired, self.client = True, None
             self.settled.set()
+
+    async def _greet(self, transport: Program | Endpoint, stack: AsyncExitStack) -> Client:
+        def client(mode: str) -> Client:
+            # Results are held to their schema by the toolbox. Another round would send a call again.
+            return Client(
+                transport.open(self.retire),
+                mode=mode,
+                validate_tool_results=False,
+                input_required_max_rounds=0,
+            )
+
+        # Programs built on early SDKs crash when asked for their version, so the old handshake goes first.
+        if isinstance(transport, Program):
+            try:
+                return await stack.enter_async_context(client("legacy"))
+            except Exception as error:
+                cause = _first_cause(error)
+                if not isinstance(cause, MCPError) or isinstance(cause, ConnectionClosedError):
+                    raise
+        return await stack.enter_async_context(client("auto"))
 
     def retire(self) -> None:
         """Take no more calls, and close once those in flight have ended."""
