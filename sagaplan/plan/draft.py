@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -35,6 +36,7 @@ _TEXT_KEYS = {
     "roles",
     "after",
 }
+_DURATIONS = {("timeout",), ("wait",), ("every",), ("within",)}
 _SYNONYMS = {
     **dict.fromkeys(["depends_on", "dependencies", "needs", "deps"], "after"),
     **dict.fromkeys(["arguments", "parameters", "params", "with", "input"], "args"),
@@ -147,12 +149,15 @@ class _Copier:
         if isinstance(value, Plain):
             if _takes_text(place):
                 return value.text
-            self._findings.source.plain[place] = value
+            if _may_take_text(place):
+                self._findings.source.plain[place] = value
             return value.value
         if isinstance(value, str):
             return self._text(value, place)
         if value is None or isinstance(value, int | float):
             return self._number(value, place)
+        if isinstance(value, timedelta) and len(place) <= 3 and place[-1:] in _DURATIONS:
+            return value.total_seconds()
         if len(place) >= limits.NESTING:
             raise OverLimit(limits.TOO_DEEP, details={"place": place[:4]})
         if isinstance(value, list | tuple):
@@ -170,7 +175,7 @@ class _Copier:
         for key, inner in value.items():
             name = self._text(key, place) if isinstance(key, str) else f"<{type(key).__name__}>"
             if not isinstance(key, str):
-                self._refuse(place, f"A key must be text, but one here is of type {type(key).__name__}.")
+                self._refuse((*place, name), f"A key must be text, not of type {type(key).__name__}.")
             self._room -= len(name) + 2
             copy[name] = self.copy(inner, (*place, name))
         return copy
@@ -188,20 +193,27 @@ class _Copier:
             return value
         if isinstance(value, int):
             if value.bit_length() > 1000:
-                return self._refuse(place, "The number is too large. Give it as text.") or 0
+                return self._refuse(place, "The number is too large. Give it as text.")
             return int(value)
         if not math.isfinite(value):
-            return self._refuse(place, f"{value} is not a JSON number. Give a finite one.") or 0
+            return self._refuse(place, f"{value} is not a JSON number. Give a finite one.")
         return float(value)
 
     def _refuse(self, place: Place, message: str) -> Any:
         self._findings.problem("NOT_JSON", place, message)
+        self._findings.settled.add(place)
 
 
 def _takes_text(place: Place) -> bool:
     if place[:1] == ("steps",):
         place = place[3:] if place[2:] == ("fallback", "tool") else place[2:]
     return bool(place) and place[0] in _TEXT_KEYS
+
+
+def _may_take_text(place: Place) -> bool:
+    if place[:1] == ("steps",):
+        return len(place) > 3 and place[2] in ("args", "for_each", "fallback", "returns")
+    return place[:1] == ("inputs",)
 
 
 def _step(given: Any, place: Place, draft: Draft) -> Step:

@@ -18,6 +18,8 @@ class Findings:
     def __init__(self, source: Source | None = None) -> None:
         self.source = source or Source()
         self.count = 0
+        self.settled: set[Place] = set()
+        """Places that hold a stand-in for what could not be read, of which there is no more to say."""
         self._context = ""
         self._only_warns = False
         self._problems: dict[tuple[Place, str], str] = {}
@@ -29,7 +31,7 @@ class Findings:
             self.warn("UNUSABLE_FALLBACK", place, self._context + message)
             return
         self.count += 1
-        if len(self._problems) < _MOST:
+        if len(self._problems) < _MOST and place not in self.settled:
             self._problems[place, self._context + message] = code
 
     @contextmanager

@@ -4,7 +4,7 @@ from typing import Any
 
 from sagaplan.plan.draft import from_data
 from sagaplan.plan.model import Plan, source_of, with_source
-from sagaplan.plan.source import Place, Plain, Source
+from sagaplan.plan.source import Plain, Source
 
 
 def pack(plan: Plan) -> dict[str, Any]:
@@ -13,7 +13,7 @@ def pack(plan: Plan) -> dict[str, Any]:
     Lines are left behind, so that a new comment does not make it another plan.
     """
     plan = from_data(plan).whole()
-    plain = sorted((item for item in source_of(plan).plain.items() if _may_be_text(item[0])), key=repr)
+    plain = sorted(source_of(plan).plain.items(), key=repr)
     packed: dict[str, Any] = {"plan": plan.document()}
     if plain:
         packed["plain"] = [[list(place), value, text] for place, (value, text) in plain]
@@ -23,9 +23,3 @@ def pack(plan: Plan) -> dict[str, Any]:
 def unpack(packed: dict[str, Any]) -> Plan:
     plain = {tuple(place): Plain(value, text) for place, value, text in packed.get("plain", [])}
     return with_source(from_data(packed.get("plan")).whole(), Source(plain=plain))
-
-
-def _may_be_text(place: Place) -> bool:
-    return place[0] == "inputs" or (
-        place[0] == "steps" and place[2] in ("args", "for_each", "fallback", "returns")
-    )

@@ -1,5 +1,7 @@
 """The check refuses what is surely wrong, all at once, and nothing else."""
 
+from datetime import timedelta
+
 import pytest
 
 from sagaplan import Plan
@@ -191,13 +193,18 @@ def test_likely_slips_are_warned_of(steps: list[str], warnings: list[str]) -> No
 
 
 @pytest.mark.parametrize(
-    "value", [float("nan"), "\ud800", {1: "a"}, {1}, b"x", object(), 10**400], ids=range(7)
+    "value", [float("nan"), "\ud800", {1}, timedelta(1), b"x", object(), 10**400], ids=range(7)
 )
 def test_a_plan_built_in_python_must_be_json(value: object) -> None:
-    plan = Plan.model_validate({"steps": [{"id": "a", "tool": "take", "args": {"free": value}}]})
+    plan = Plan.model_validate({"steps": [{"id": "a", "tool": "take", "args": {"flag": value}}]})
     assert [(one.code, one.path) for one in tools.check(plan).problems] == [
-        ("NOT_JSON", "steps[0].args.free")
+        ("NOT_JSON", "steps[0].args.flag")
     ]
+
+
+def test_python_data_may_hold_timedeltas_but_only_text_for_keys() -> None:
+    assert tools.check({"steps": [{"id": "a", "wait": timedelta(minutes=1)}]}).accepted().steps[0].wait == 60
+    assert codes(tools.check({"steps": [{"id": "a", "tool": "take", "args": {1: 2}}]})) == ["NOT_JSON"]
 
 
 def test_a_fallback_of_null_survives_being_written_out() -> None:
