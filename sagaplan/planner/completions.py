@@ -12,7 +12,7 @@ from sagaplan.planner.exchange import Message, ModelError, Reply
 
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
 _THOUGHT = re.compile(
-    r"\A\s*<(think|thinking|reasoning)>.*?(</\1>|\Z)|\A[^{\[]*?</think>|\A.*?\n</think>", re.S
+    r"\A\s*<(think|thinking|reasoning)>.*?(</\1>|\Z)|\A.*?(\n</think>|</think>(?=\n|\{))", re.S
 )
 _SPENT = re.compile("insufficient_quota|credit_balance_exhausted|billing_not_active|_spend_limit_exceeded")
 _TOO_LONG = re.compile(r"context.(length|size|window)|prompt is too long|too many tokens", re.I)

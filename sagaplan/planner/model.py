@@ -4,6 +4,7 @@ import asyncio
 import json
 import random
 import time
+from asyncio import sleep
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -79,7 +80,7 @@ class Model:
         elif pause > self._settings.model_timeout:
             message = f"{error.message} It asks for a wait of {spell(pause)}, over SAGAPLAN_MODEL_TIMEOUT."
             raise ModelError(error.fault, message, error.details["reply"]) from None
-        await asyncio.sleep(pause)
+        await sleep(pause)
 
     async def _connect(self) -> "AsyncOpenAI":
         if self._client is None:
