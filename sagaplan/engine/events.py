@@ -1,8 +1,11 @@
 """What a run reports. The store builds the run's record from these alone."""
 
+from datetime import datetime
 from typing import Any, Literal, get_args
 
 from pydantic import BaseModel
+
+from sagaplan.engine.values import Value
 
 EventType = Literal[
     "run_started",
@@ -30,6 +33,30 @@ EventType = Literal[
 EVENT_TYPES: tuple[str, ...] = get_args(EventType)
 
 
+class Event(BaseModel, frozen=True):
+    """One entry of a run's log. Numbers count from 1, without gaps."""
+
+    run: str
+    number: int
+    type: str
+    at: datetime
+    step: str | None = None
+    data: dict[str, Any] = {}
+
+    @property
+    def request(self) -> str:
+        """The id of the request that this event is about, or empty text."""
+        return str(self.data.get("request", ""))
+
+    @property
+    def tool(self) -> str | None:
+        return self.data.get("tool")
+
+    @property
+    def args(self) -> dict[str, Any] | None:
+        return self.data.get("args")
+
+
 class Fact(BaseModel, frozen=True):
     """An event before the store has numbered it."""
 
@@ -37,3 +64,5 @@ class Fact(BaseModel, frozen=True):
     at: float
     step: str | None = None
     data: dict[str, Any] = {}
+    values: dict[str, Value] = {}
+    """The parts of its data that may be large. Readers get them opened, as part of `data`."""

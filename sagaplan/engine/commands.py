@@ -1,0 +1,280 @@
+"""What the engine asks for, and what it is told. Every command gets exactly one outcome."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BaseModel, Field, field_serializer
+
+from sagaplan.engine.values import Failure, Value
+from sagaplan.plan.model import Plan
+from sagaplan.plan.policy import Patience, Policy
+
+RUN = ""
+"""In place of a call's id, for a command about the run as a whole."""
+
+HEAVY = 16
+"""The weight of a command that carries a person's input, which may be as large as sixteen inline values."""
+
+
+class Outcome(BaseModel, frozen=True):
+    status: Literal["done", "skipped", "failed", "unknown", "again", "stopped"] = "done"
+    """`failed` had no effect; `unknown` may have had one; `again` did not get to start, so ask again."""
+    value: Value | None = None
+    error: Failure | None = None
+    attempts: int = 0
+
+    @property
+    def failure(self) -> Failure:
+        return self.error or Failure(code="STOPPED", message="It was stopped before it ended.")
+
+
+class Evaluated(Outcome, frozen=True):
+    reason: str = ""
+    """Which condition was false."""
+    cleared: bool = False
+    """`when` and `assert` held, whatever happened afterwards."""
+    count: int = 0
+    """The length of a `for_each` list."""
+
+
+class Prepared(Outcome, frozen=True):
+    """`value` holds the final arguments."""
+
+    prepared: Value | None = None
+    digest: str = ""
+    gated: bool = False
+    settled: bool = False
+    """The ledger already has this write, as after a reset. Nothing will run, so nobody is asked."""
+
+
+class Kept(BaseModel, frozen=True):
+    """Calls of one step that an earlier run finished, and that a retry does not make again."""
+
+    step: str
+    indices: list[int] | None = None
+    salt: str | None = None
+    """For writes, the salt of the run that made them."""
+    variant: int = 0
+
+
+class Inheritance(BaseModel, frozen=True):
+    kept: list[Kept] = []
+    lists: dict[str, tuple[Value, int]] = {}
+    """A half-finished `for_each` goes on over the same list."""
+    passed: list[str] = []
+    """Failed steps that a revision has already gone round."""
+
+
+class AcceptedPlan(BaseModel, frozen=True):
+    """A checked plan, with a copy of the policy of every tool that it may call."""
+
+    plan: Plan
+    stored: Value
+    policies: dict[str, Policy]
+    inputs: Value
+    source: str
+    """`given`, `model` or `playbook:NAME`."""
+    listens: list[str] = []
+    inheritance: Inheritance | None = None
+
+    @field_serializer("plan")
+    def _as_written(self, plan: Plan) -> dict[str, Any]:
+        return plan.document()
+
+    @field_serializer("policies")
+    def _briefly(self, policies: dict[str, Policy]) -> dict[str, Any]:
+        return {
+            name: policy.model_dump(mode="json", exclude_defaults=True) for name, policy in policies.items()
+        }
+
+
+class Ruling(Outcome, frozen=True):
+    """The answer to `Accept` and `Consult`. Giving up is `status="failed"` with an error.
+
+    - `replan`: `accepted` is the whole plan, that is, the started steps unchanged and then the new ones.
+    - `respond`: `value` is the run's result.
+    - `continue`: nothing changes. After a failure the engine takes it as giving up.
+    """
+
+    action: Literal["replan", "respond", "continue"] = "continue"
+    accepted: AcceptedPlan | None = None
+
+
+class TaskCall(BaseModel, frozen=True):
+    tool: str
+    args: Value
+
+
+class Turn(Outcome, frozen=True):
+    """The answer to `Think`: the task's result in `value`, or up to sixteen `calls` to make first.
+
+    The n-th call (from 1) of turn t is recorded under `task_call_id(call, t, n)`, with its result or error,
+    before the next `Think`. With neither `value` nor `calls`, the next turn follows at once.
+    """
+
+    calls: list[TaskCall] = []
+
+
+def task_call_id(call: str, turn: int, number: int) -> str:
+    return f"{call}/{turn}.{number}"
+
+
+class _Command(BaseModel, frozen=True):
+    answer: ClassVar[type[Outcome]] = Outcome
+    call: str = RUN
+
+    @property
+    def weight(self) -> int:
+        return 1
+
+    @property
+    def in_ledger(self) -> bool:
+        """Only the write ledger may say how this ended."""
+        return False
+
+
+class Accept(_Command, frozen=True):
+    """Check the plan that the run was given."""
+
+    answer = Ruling
+    kind: Literal["accept"] = "accept"
+
+
+class Consult(_Command, frozen=True):
+    """Ask the planner. No call is running, and the store has every event so far."""
+
+    answer = Ruling
+    kind: Literal["consult"] = "consult"
+    reason: Literal["draft", "failure", "reflect", "end"]
+    started: list[str] = []
+    """Steps that a revision cannot replace."""
+    failure: Failure | None = None
+    feedback: str | None = None
+    """Why a person rejected the latest plan."""
+    may_replan: bool = True
+    may_respond: bool = True
+
+
+class Evaluate(_Command, frozen=True):
+    """Fill in a part of the plan from the results so far."""
+
+    answer = Evaluated
+    kind: Literal["evaluate"] = "evaluate"
+    part: Literal["call", "fallback", "list", "gather", "until", "result"]
+    step: str = ""
+    have: list[str] = []
+    """The steps that it may read: those that it needs, and that have a result."""
+    items: Value | None = None
+    index: int | None = None
+    count: int = 0
+    own: Value | None = None
+    """For `until`, the latest result."""
+    same_args: bool = False
+
+
+class ToolUse(_Command, frozen=True):
+    tool: str
+    policy: Policy
+    key: str
+    patience: Patience
+
+    @field_serializer("policy")
+    def _briefly(self, policy: Policy) -> dict[str, Any]:
+        return policy.model_dump(mode="json", exclude_defaults=True)
+
+
+class Prepare(ToolUse, frozen=True):
+    """Make a call's arguments final, run its `prepare`, and ask its gate whether it applies."""
+
+    answer = Prepared
+    kind: Literal["prepare"] = "prepare"
+    args: Value
+    edits: dict[str, Any] | None = None
+
+    @property
+    def weight(self) -> int:
+        return HEAVY if self.edits else 1
+
+
+class Invoke(ToolUse, frozen=True):
+    kind: Literal["invoke"] = "invoke"
+    args: Value
+    prepared: Value | None = None
+    final: bool = False
+    """The arguments went through `Prepare`, and the tool must get exactly these."""
+    spent: int = 0
+    """Attempts of a read that were made before an `again`."""
+    order: int = 0
+    """How many times a person has ordered a retry."""
+    revision: int = 0
+    variant: int = 0
+
+    @property
+    def in_ledger(self) -> bool:
+        return self.policy.writes
+
+
+class Compensate(ToolUse, frozen=True):
+    kind: Literal["compensate"] = "compensate"
+    order: int = 0
+
+    @property
+    def in_ledger(self) -> bool:
+        return True
+
+
+class Pose(_Command, frozen=True):
+    """Put away what a person will be shown about a step that calls no tool."""
+
+    answer = Prepared
+    kind: Literal["pose"] = "pose"
+    args: Value
+
+
+class Vet(_Command, frozen=True):
+    """Hold a person's answer to the question's `returns`."""
+
+    kind: Literal["vet"] = "vet"
+    question: Value
+    given: Any = None
+
+    @property
+    def weight(self) -> int:
+        return HEAVY
+
+
+class Settle(_Command, frozen=True):
+    """Record a person's word on what happened. The outcome's `value` is the result that they gave."""
+
+    kind: Literal["settle"] = "settle"
+    finding: Literal["done", "no_effect", "undone"]
+    tool: str | None = None
+    key: str | None = None
+    """None unless the call is a write."""
+    variant: int = 0
+    args: Value | None = None
+    prepared: Value | None = None
+    result: Value | None = None
+
+    @property
+    def weight(self) -> int:
+        return HEAVY
+
+
+class Think(_Command, frozen=True):
+    """One model call of a `task`. `brief` is `{"task", "returns"}`, with its references filled in."""
+
+    answer = Turn
+    kind: Literal["think"] = "think"
+    brief: Value
+    tools: list[str]
+    turn: int
+    last: bool
+    """No turn follows this one."""
+    first: int = 1
+    """The turn with which the transcript starts. A person's retry starts a new one."""
+
+
+Command = Annotated[
+    Accept | Consult | Evaluate | Prepare | Invoke | Compensate | Pose | Vet | Settle | Think,
+    Field(discriminator="kind"),
+]

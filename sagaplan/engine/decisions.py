@@ -1,0 +1,119 @@
+"""What people send to a run, and whether it counts. Once a run is over, the client applies these rules."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, Field, StringConstraints, model_validator
+
+from sagaplan.plan.jsondata import digest
+from sagaplan.plan.policy import REQUESTER, Gate
+
+SIGNAL_BYTES = 256 << 10
+REQUESTS_A_SIGNAL = 200
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+RequestKind = Literal["approval", "question", "plan"]
+Closure = Literal["approved", "rejected", "answered", "edited", "expired", "withdrawn"]
+Action = Literal["retry", "done", "fail", "abandon"]
+
+
+class _Signal(BaseModel, frozen=True, extra="forbid"):
+    by: Name
+    reason: str | None = Field(None, max_length=2000)
+    id: Name | None = None
+    """Chosen by the sender, to find the outcome in the event log."""
+
+
+class Decision(_Signal, frozen=True):
+    request: Name | Annotated[list[Name], Field(min_length=1, max_length=REQUESTS_A_SIGNAL)]
+    verdict: Literal["approve", "reject", "answer"]
+    roles: list[Name] | None = Field(None, max_length=100)
+    args: dict[str, Any] | None = None
+    value: Any = None
+    at: float | None = None
+    """When it was sent. Without it, an expiry is judged by when a worker reads it."""
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if isinstance(self.request, list) and (self.args or self.verdict == "answer"):
+            raise ValueError("an edit or an answer is for one request")
+        return self
+
+    @property
+    def requests(self) -> list[str]:
+        return self.request if isinstance(self.request, list) else [self.request]
+
+    @property
+    def content(self) -> str:
+        return digest([self.verdict, self.args or None, self.value])[:16]
+
+
+class Resolution(_Signal, frozen=True):
+    step: Name
+    action: Action
+    result: Any = None
+
+
+@dataclass
+class Request:
+    id: str
+    step: str
+    kind: RequestKind
+    gate: Gate
+    expires_at: float | None = None
+    votes: list[str] = field(default_factory=list)
+    closed: Closure | None = None
+    closed_by: str | None = None
+    """The content of the decision that closed it, to recognise a repeat."""
+
+
+class Finding(BaseModel, frozen=True):
+    outcome: Literal["accepted", "counted", "repeat", "refused", "queued"]
+    """`counted` is a vote short of the quorum. `queued` waits for a worker."""
+    code: str | None = None
+    message: str = ""
+
+
+def refusal(code: str, message: str) -> Finding:
+    return Finding(outcome="refused", code=code, message=message)
+
+
+def same_person(one: str, other: str) -> bool:
+    return one.strip().casefold() == other.strip().casefold()
+
+
+def may_decide(gate: Gate, by: str, roles: list[str] | tuple[str, ...], requester: str) -> bool:
+    # Nobody becomes the requester by claiming the role.
+    held = {*roles} - {REQUESTER} | ({REQUESTER} if same_person(by, requester) else set())
+    return not gate.roles or any(role in held for role in gate.roles)
+
+
+def objection(request: Request | None, decision: Decision, requester: str, now: float) -> Finding | None:
+    """Say why a decision changes nothing, or return None if it counts."""
+    if request is None:
+        return refusal("STALE_REQUEST", "The run has no such request. List the open ones: sagaplan approvals")
+    about = f"The request for {request.step!r}"
+    if not may_decide(request.gate, decision.by, decision.roles or [], requester):
+        needed = " or ".join(request.gate.roles)
+        return refusal("FORBIDDEN", f"{about} needs the role {needed}, which {decision.by} does not have.")
+    late = request.expires_at is not None and min(decision.at or now, now) > request.expires_at
+    if request.closed == "expired" or (late and not request.closed):
+        return refusal("APPROVAL_EXPIRED", f"{about} has expired. Once the run has ended, retry it.")
+    if request.closed:
+        return _after_closing(request, decision, about)
+    if decision.verdict not in ("reject", "answer" if request.kind == "question" else "approve"):
+        wanted = "an answer" if request.kind == "question" else "an approval or a rejection"
+        return refusal("MALFORMED_DECISION", f"{about} takes {wanted}.")
+    voted = any(same_person(decision.by, voter) for voter in request.votes)
+    if voted and decision.verdict == "approve" and not decision.args:
+        return Finding(outcome="repeat", message=f"{about} already has the vote of {decision.by}.")
+    return None
+
+
+def _after_closing(request: Request, decision: Decision, about: str) -> Finding:
+    plain = {"approved": "approve", "rejected": "reject"}.get(str(request.closed))
+    if decision.content == request.closed_by or (decision.verdict == plain and not decision.args):
+        return Finding(outcome="repeat", message=f"{about} was already {request.closed}.")
+    if request.closed in ("edited", "withdrawn"):
+        return refusal("STALE_REQUEST", f"{about} was {request.closed}. See what is open: sagaplan approvals")
+    return refusal("CONFLICT", f"{about} was already {request.closed}, and that stands.")

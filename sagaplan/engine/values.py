@@ -1,0 +1,59 @@
+"""Values and failures as they travel."""
+
+from typing import Any
+
+from pydantic import BaseModel, model_serializer
+
+from sagaplan.errors import SagaplanError
+from sagaplan.plan.jsondata import clean, clean_text, encode, shorten
+
+MESSAGE_CHARACTERS = 2_000
+DETAILS_BYTES = 12_000
+
+
+class Value(BaseModel, frozen=True):
+    """JSON data, or the handle under which the store keeps it."""
+
+    data: Any = None
+    handle: str | None = None
+    size: int = 0
+
+    @model_serializer
+    def _brief(self) -> dict[str, Any]:
+        return {"handle": self.handle, "size": self.size} if self.handle else {"data": self.data}
+
+
+class Failure(BaseModel, frozen=True):
+    code: str
+    message: str
+    step: str | None = None
+    attempts: int = 0
+    duration: float = 0.0
+    details: dict[str, Any] = {}
+
+    @classmethod
+    def of(cls, code: str, message: str, details: dict[str, Any] | None = None) -> "Failure":
+        """Build one that is small enough for any history, whatever it is given."""
+        return cls(
+            code=clean_text(code)[:100],
+            message=clean_text(shorten(message, MESSAGE_CHARACTERS)),
+            details=_bounded(details or {}),
+        )
+
+    @classmethod
+    def from_error(cls, error: SagaplanError) -> "Failure":
+        return cls.of(error.code, error.message, error.details)
+
+
+def _bounded(details: dict[str, Any]) -> dict[str, Any]:
+    kept: dict[str, Any] = {}
+    room = DETAILS_BYTES
+    for name, detail in list(details.items())[:20] if isinstance(details, dict) else [("details", details)]:
+        try:
+            size = len(encode(detail := clean(detail, 20), room))
+        except SagaplanError:
+            detail = clean_text(shorten(str(detail), max(room // 6, 0)))
+            size = len(encode(detail))
+        kept[clean_text(str(name))[:100]] = detail
+        room -= size
+    return kept
