@@ -1,0 +1,67 @@
+"""Large values and files, kept under their digest."""
+
+import json
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from sagaplan.engine.values import Value
+from sagaplan.errors import NotFound
+from sagaplan.plan import limits
+from sagaplan.plan.jsondata import encode
+from sagaplan.store.database import insert
+from sagaplan.store.tables import blob_uses, blobs
+
+Parcel = dict[str, bytes]
+"""Bytes by digest, on their way to the store."""
+
+
+def seal(data: Any, parcel: Parcel, inline: int = limits.INLINE_BYTES) -> Value:
+    """Make a value of clean JSON data. If it is large, its bytes go into the parcel, which must be `put`."""
+    encoded = encode(data)
+    if len(encoded) <= inline:
+        return Value(data=data)
+    handle = sha256(encoded).hexdigest()
+    parcel[handle] = encoded
+    return Value(handle=handle, size=len(encoded))
+
+
+def put(connection: Connection, run: str, parcel: Mapping[str, bytes]) -> None:
+    # In one order, so that two transactions with the same digests cannot deadlock.
+    for digest in sorted(parcel):
+        # The lock keeps a prune from taking the blob before its use is recorded.
+        held = select(blobs.c.digest).where(blobs.c.digest == digest).with_for_update(read=True)
+        if connection.scalar(held) is None:
+            row = {"digest": digest, "data": parcel[digest]}
+            connection.execute(insert(connection, blobs).on_conflict_do_nothing(), row)
+        connection.execute(
+            insert(connection, blob_uses).on_conflict_do_nothing(), {"run": run, "digest": digest}
+        )
+
+
+def keep(connection: Connection, run: str, data: Any, inline: int = limits.INLINE_BYTES) -> Value:
+    parcel: Parcel = {}
+    value = seal(data, parcel, inline)
+    put(connection, run, parcel)
+    return value
+
+
+def fetch(connection: Connection, digest: str, run: str | None = None) -> bytes:
+    """With `run`, only what that run made or inherited is found."""
+    query = select(blobs.c.data).where(blobs.c.digest == digest)
+    if run is not None:
+        query = query.join(blob_uses).where(blob_uses.c.run == run)
+    if not digest.isalnum() or (data := connection.scalar(query)) is None:
+        raise NotFound(f"The store has no file or value {digest[:64]!r}. Its run may have been pruned.")
+    return bytes(data)
+
+
+def opened(connection: Connection, value: Value | Mapping[str, Any] | None) -> Any:
+    """The data of a value, given as such or as it is in a column."""
+    if value is None:
+        return None
+    if not isinstance(value, Value):
+        value = Value.model_validate(value)
+    return json.loads(fetch(connection, value.handle)) if value.handle else value.data

@@ -1,0 +1,173 @@
+"""Adding to a run's event log, and keeping the rest of its record in step with it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from sagaplan.engine.events import Fact
+from sagaplan.engine.state import ENDINGS
+from sagaplan.engine.values import Failure
+from sagaplan.plan.model import Plan
+from sagaplan.store import blobs, calls, runs
+from sagaplan.store.calls import CallRow
+from sagaplan.store.database import insert
+from sagaplan.store.tables import events, requests, revisions
+from sagaplan.store.tables import runs as runs_table
+
+Entry = tuple[int, Fact]
+"""A fact under an id that is the same however often it is sent."""
+
+_STATUS_AFTER: dict[str, Any] = {
+    "approval_requested": "waiting",
+    "answer_requested": "waiting",
+    "step_started": "running",
+    "step_polled": "running",
+    "step_degraded": "running",
+    "step_done": "done",
+    "step_failed": "failed",
+    "step_unknown": "unknown",
+    "step_skipped": "skipped",
+    "compensation_started": "compensating",
+    "step_compensated": "compensated",
+    "compensation_failed": "compensation_failed",
+}
+_ABOUT_CALLS = {*_STATUS_AFTER, "attention_needed", "resolution", "request_closed"}
+
+
+def append(connection: Connection, run: str, entries: Sequence[Entry]) -> None:
+    """Number the facts that are new. Any batch may come twice, or overlap an earlier one."""
+    head = select(runs_table.c.last_event, runs_table.c.status).where(runs_table.c.id == run)
+    if (found := connection.execute(head.with_for_update(key_share=True)).first()) is None:
+        raise runs.missing(connection, run)
+    last, status = found
+    uids = [uid for uid, _ in entries]
+    known = set(connection.scalars(select(events.c.uid).where(events.c.run == run, events.c.uid.in_(uids))))
+    fresh = list(enumerate(((uid, fact) for uid, fact in entries if uid not in known), last + 1))
+    if not fresh:
+        return
+    connection.execute(events.insert(), [_event_row(run, number, *entry) for number, entry in fresh])
+    _follow_calls(connection, run, [fact for _, (_, fact) in fresh])
+    changes: dict[str, Any] = {"last_event": last + len(fresh), "launched": True}
+    if status in ENDINGS:
+        # Only a Temporal reset makes a run go on after its end.
+        changes |= {"status": "running", "result": None, "error": None, "ended_at": None}
+    for number, (_, fact) in fresh:
+        _follow_requests(connection, run, number, fact)
+        changes |= _follow_run(connection, run, fact)
+    runs.amend(connection, run, **changes)
+
+
+def _event_row(run: str, number: int, uid: int, fact: Fact) -> dict[str, Any]:
+    return {
+        "run": run,
+        "number": number,
+        "uid": uid,
+        "type": fact.type,
+        "step": fact.step,
+        "at": fact.at,
+        "data": fact.data,
+        "parts": fact.values,
+    }
+
+
+def _is_about_a_call(fact: Fact) -> bool:
+    ignored = fact.data.get("kind") == "plan" or fact.data.get("outcome") == "refused"
+    return fact.type in _ABOUT_CALLS and not ignored
+
+
+def _follow_calls(connection: Connection, run: str, facts: list[Fact]) -> None:
+    about = [(fact.step, fact) for fact in facts if fact.step and _is_about_a_call(fact)]
+    rows = calls.rows(connection, run, {call for call, _ in about}) if about else {}
+    for call, fact in about:
+        _follow_call(rows.setdefault(call, CallRow.blank(call)), fact)
+    calls.save(connection, run, rows.values())
+
+
+def _follow_call(row: CallRow, fact: Fact) -> None:
+    data = fact.data
+    row.attention = fact.type == "attention_needed"
+    row.status = _STATUS_AFTER.get(fact.type, row.status)
+    if data.get("closure") == "approved":
+        row.status = "pending"
+    row.tool = data.get("tool", None if fact.type == "step_degraded" else row.tool)
+    row.variant = data.get("variant", row.variant)
+    row.attempts = data.get("attempts", row.attempts)
+    row.args = fact.values.get("args") or fact.values.get("items") or row.args
+    if fact.type == "step_started":
+        row.started_at, row.ended_at, row.error = fact.at, None, None
+    if fact.type in ("step_done", "step_failed", "step_unknown", "step_skipped"):
+        row.result, row.ended_at, row.error = fact.values.get("result"), fact.at, None
+    if fact.type == "step_degraded":
+        row.reason = data["error"]["message"]
+    elif "error" in data:
+        row.error = Failure.model_validate(data["error"])
+    elif fact.type in ("step_polled", "step_skipped") or (fact.type == "step_done" and not row.variant):
+        row.reason = data.get("reason")
+
+
+def _follow_requests(connection: Connection, run: str, number: int, fact: Fact) -> None:
+    data = fact.data
+    if fact.type in ("approval_requested", "answer_requested"):
+        row: dict[str, Any] = {
+            "event": number,
+            "step": fact.step,
+            **{
+                name: data.get(name)
+                for name in ("kind", "tool", "reversible", "quorum", "roles", "expires_at")
+            },
+            **{name: fact.values.get(name) for name in ("args", "prepared")},
+            "votes": [],
+            "closed": None,
+            "closed_by": None,
+            "closed_at": None,
+            "opened_at": fact.at,
+        }
+        statement = insert(connection, requests)
+        again = {name: statement.excluded[name] for name in row}
+        upsert = statement.on_conflict_do_update(index_elements=["run", "id"], set_=again)
+        connection.execute(upsert, row | {"run": run, "id": data["request"]})
+    elif fact.type == "request_closed":
+        closed = {"closed": data["closure"], "closed_by": data.get("content"), "closed_at": fact.at}
+        _amend_request(connection, run, data["request"], closed)
+    elif fact.type == "decision" and "counted_for" in data:
+        _amend_request(connection, run, data["counted_for"], {"votes": data["votes"], "decision_sent": False})
+    elif fact.type == "run_ended":
+        left_open = requests.update().where(requests.c.run == run, requests.c.closed.is_(None))
+        connection.execute(left_open.values(closed="withdrawn", closed_at=fact.at))
+
+
+def _amend_request(connection: Connection, run: str, request: str, values: dict[str, Any]) -> None:
+    connection.execute(requests.update().where(requests.c.run == run, requests.c.id == request), values)
+
+
+def _follow_run(connection: Connection, run: str, fact: Fact) -> dict[str, Any]:
+    data = fact.data
+    if fact.type == "run_status":
+        return {"status": data["status"]}
+    if fact.type == "rollback_started":
+        return {"error": data.get("error")}
+    if fact.type == "run_ended":
+        result = fact.values.get("result")
+        return {"status": data["status"], "error": data.get("error"), "result": result, "ended_at": fact.at}
+    if fact.type != "plan_accepted":
+        return {}
+    plan = Plan.model_validate(blobs.opened(connection, fact.values["plan"]))
+    outline = [
+        {"id": s.id, "kind": s.kind, "tool": s.tool, "description": s.description, "needs": s.needs()}
+        for s in plan.steps
+    ]
+    connection.execute(
+        revisions.delete().where(revisions.c.run == run, revisions.c.number >= data["revision"])
+    )
+    row = {
+        "run": run,
+        "number": data["revision"],
+        **fact.values,
+        "outline": outline,
+        "at": fact.at,
+    }
+    connection.execute(
+        revisions.insert(), row | {name: data.get(name) for name in ("source", "reasoning", "passed")}
+    )
+    return {"source": data["source"]}

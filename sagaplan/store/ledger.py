@@ -1,0 +1,275 @@
+"""The write ledger. It alone decides whether a write or a compensation may make an attempt.
+
+An attempt is claimed before it runs and recorded after. While it runs, its holder keeps raising `beat`;
+a claim whose beat has stopped belongs to a dead worker, and leaves the outcome in doubt.
+"""
+
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, Field
+from sqlalchemy import ColumnElement, Connection, and_, exists, or_, select
+
+from sagaplan.engine.commands import Outcome
+from sagaplan.engine.values import Failure, Value
+from sagaplan.store import blobs, calls
+from sagaplan.store.database import insert
+from sagaplan.store.tables import ledger
+
+Phase = Literal["write", "undo"]
+
+_LOST = Failure(code="WORKER_LOST", message="The worker stopped during the attempt.")
+
+
+class Entry(BaseModel):
+    key: str
+    phase: Phase
+    run: str
+    call: str
+    tool: str | None = None
+    variant: int = 0
+    revision: int = 0
+    args: Value | None = None
+    args_digest: str | None = None
+    prepared: Value | None = None
+    holder: str | None = None
+    beat: int = 0
+    attempts: int = 0
+    attempts_before_order: int = 0
+    orders: int = 0
+    done: bool = False
+    doubt: bool = False
+    """Some attempt may have had an effect, and none has succeeded."""
+    final: bool = False
+    """The latest error is not worth another attempt."""
+    withdrawn_by: str | None = None
+    result: Value | None = None
+    error: Failure | None = None
+    at: float = Field(default_factory=time.time)
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """One activity's bid for an attempt."""
+
+    wanted: Entry
+    holder: str
+    execution: str
+    """Temporal's run id. A withdrawal binds only the execution that made it, and not a reset of it."""
+    attempts: int
+    repeatable: bool
+    order: int
+
+
+@dataclass(frozen=True)
+class Granted:
+    number: int
+    write: Entry
+    """Its arguments are the ones to use: an attempt after one in doubt repeats that one exactly."""
+
+
+@dataclass(frozen=True)
+class Running:
+    holder: str
+    beat: int
+
+
+def claim(
+    connection: Connection, ticket: Ticket, refusal: Failure | None, dead: Running | None
+) -> Granted | Running | Outcome:
+    """`refusal` is why the worker could not make an attempt; `dead` is a claim that was seen to stop."""
+    undoing = ticket.wanted.phase == "undo"
+    write = _find(connection, ticket.wanted.key, "write") if undoing else _lock(connection, ticket.wanted)
+    if write is None:
+        return Outcome(status="failed", error=Failure.of("NOT_IN_LEDGER", "The store has lost this write."))
+    undo = _lock(connection, ticket.wanted) if undoing else _find(connection, write.key, "undo")
+    entry = undo if undoing and undo else write
+    if entry.holder == ticket.holder:
+        return Granted(entry.attempts, write)
+    for held in filter(None, (write, undo)):
+        if held.holder and Running(held.holder, held.beat) != dead:
+            return Running(held.holder, held.beat)
+        if held.holder:
+            _note_failure(connection, held, _LOST, doubt=True, final=False)
+    if undo and not undoing:
+        return _compensated(undo)
+    ordered = ticket.order > entry.orders and not entry.done
+    if ordered:
+        entry.orders, entry.attempts_before_order, entry.final = ticket.order, entry.attempts, False
+    if verdict := _verdict(entry, ticket):
+        return verdict
+    if not undoing and not entry.doubt:
+        entry = write = entry.model_copy(update=_asked_for(ticket.wanted))
+        refusal = refusal or _repeated(connection, entry)
+    if refusal:
+        entry.error, entry.final = refusal, True
+        _save(connection, entry)
+        return _outcome(entry)
+    entry.holder, entry.attempts = ticket.holder, entry.attempts + 1
+    _save(connection, entry)
+    return Granted(entry.attempts, write)
+
+
+def _asked_for(wanted: Entry) -> dict[str, object]:
+    return {
+        name: getattr(wanted, name)
+        for name in ("tool", "variant", "revision", "args", "args_digest", "prepared")
+    }
+
+
+def _verdict(entry: Entry, ticket: Ticket) -> Outcome | None:
+    """The outcome, unless another attempt may be made."""
+    made = entry.attempts - entry.attempts_before_order
+    if (
+        entry.done
+        or entry.final
+        or made >= ticket.attempts
+        or (entry.doubt and made and not ticket.repeatable)
+    ):
+        return _outcome(entry)
+    if entry.withdrawn_by == ticket.execution and not entry.doubt:
+        return Outcome(status="stopped", attempts=entry.attempts)
+    return None
+
+
+def _outcome(entry: Entry) -> Outcome:
+    if entry.done:
+        return Outcome(value=entry.result, attempts=entry.attempts)
+    return Outcome(status="unknown" if entry.doubt else "failed", error=entry.error, attempts=entry.attempts)
+
+
+def _compensated(undo: Entry) -> Outcome:
+    message = "This write's compensation began before a reset, so it cannot run again. Retry the run instead."
+    return Outcome(
+        status="failed" if undo.done else "unknown", error=Failure.of("ALREADY_COMPENSATED", message)
+    )
+
+
+def _repeated(connection: Connection, entry: Entry) -> Failure | None:
+    if not entry.revision:
+        return None
+    same = select(ledger.c.call).where(
+        ledger.c.run == entry.run,
+        ledger.c.args_digest == entry.args_digest,
+        ledger.c.tool == entry.tool,
+        ledger.c.revision < entry.revision,
+        _STANDING,
+    )
+    if (earlier := connection.scalar(same.limit(1))) is None:
+        return None
+    return Failure.of("REPEATED_ACTION", f"{earlier!r} made this write with these arguments, and it stands.")
+
+
+def succeed(
+    connection: Connection, ticket: Ticket, result: Value | None, parcel: blobs.Parcel
+) -> Outcome | None:
+    entry = _lock(connection, ticket.wanted)
+    if entry.holder == ticket.holder:
+        blobs.put(connection, entry.run, parcel)
+        entry.holder, entry.done, entry.doubt, entry.result, entry.error = None, True, False, result, None
+    elif not entry.done:
+        # This attempt was taken for dead, and the run has gone on as if its outcome were unknown.
+        entry.doubt = True
+    _save(connection, entry)
+    return None if entry.holder else _verdict(entry, ticket)
+
+
+def fail(
+    connection: Connection, ticket: Ticket, error: Failure, *, doubt: bool, final: bool
+) -> Outcome | None:
+    """Returns the call's outcome, or None if another attempt may follow."""
+    entry = _lock(connection, ticket.wanted)
+    if entry.holder == ticket.holder:
+        _note_failure(connection, entry, error, doubt=doubt, final=final)
+    return None if entry.holder else _verdict(entry, ticket)
+
+
+def _note_failure(connection: Connection, entry: Entry, error: Failure, *, doubt: bool, final: bool) -> None:
+    calls.note_failed_attempt(
+        connection, entry.run, str(entry.holder), entry.call, entry.phase, entry.attempts, error
+    )
+    entry.holder, entry.error, entry.final = None, error, final
+    entry.doubt |= doubt
+    _save(connection, entry)
+
+
+def beat(connection: Connection, held: Collection[tuple[str, str]]) -> None:
+    """`held` has the key and the holder of each attempt that is still running."""
+    for key, holder in sorted(held):
+        mine = ledger.update().where(ledger.c.key == key, ledger.c.holder == holder)
+        connection.execute(mine.values(beat=ledger.c.beat + 1))
+
+
+def withdraw(connection: Connection, wanted: Entry, execution: str) -> bool:
+    """Allow no new attempt unless it could clear a doubt. Returns whether the write surely has no effect."""
+    entry = _lock(connection, wanted)
+    entry.withdrawn_by = execution
+    _save(connection, entry)
+    return not (entry.holder or entry.done or entry.doubt)
+
+
+def settle(connection: Connection, wanted: Entry, *, happened: bool) -> None:
+    """Record a person's word. It never overrules a recorded success."""
+    entry = _lock(connection, wanted)
+    if entry.done:
+        return
+    if entry.args is None:
+        entry = entry.model_copy(update=_asked_for(wanted))
+    entry.done, entry.result, entry.holder, entry.doubt, entry.final = (
+        happened,
+        wanted.result,
+        None,
+        False,
+        True,
+    )
+    _save(connection, entry)
+
+
+def finished(connection: Connection, key: str) -> Entry | None:
+    query = select(ledger).where(ledger.c.key == key, ledger.c.phase == "write", ledger.c.done)
+    row = connection.execute(query).first()
+    return Entry.model_validate(row._asdict()) if row else None
+
+
+_undos = ledger.alias("undos")
+_STANDING: ColumnElement[bool] = and_(
+    ledger.c.phase == "write",
+    or_(ledger.c.done, ledger.c.doubt, ledger.c.holder.is_not(None)),
+    ~exists().where(_undos.c.key == ledger.c.key, _undos.c.phase == "undo", _undos.c.done),
+)
+
+
+def standing(connection: Connection, runs: Sequence[str]) -> list[Entry]:
+    """The writes that are, or may be, still in effect, oldest first."""
+    query = select(ledger).where(ledger.c.run.in_(runs), _STANDING).order_by(ledger.c.at, ledger.c.call)
+    return [Entry.model_validate(row._asdict()) for row in connection.execute(query)]
+
+
+def in_doubt(connection: Connection, runs: Sequence[str]) -> list[Entry]:
+    """The standing writes, and the compensations, whose outcome is not known."""
+    unsure = or_(ledger.c.doubt, ledger.c.holder.is_not(None))
+    query = select(ledger).where(ledger.c.run.in_(runs), unsure, or_(ledger.c.phase == "undo", _STANDING))
+    return [Entry.model_validate(row._asdict()) for row in connection.execute(query.order_by(ledger.c.at))]
+
+
+def _find(connection: Connection, key: str, phase: Phase) -> Entry | None:
+    query = select(ledger).where(ledger.c.key == key, ledger.c.phase == phase).with_for_update()
+    row = connection.execute(query).first()
+    return Entry.model_validate(row._asdict()) if row else None
+
+
+def _lock(connection: Connection, wanted: Entry) -> Entry:
+    if entry := _find(connection, wanted.key, wanted.phase):
+        return entry
+    blank = Entry(key=wanted.key, phase=wanted.phase, run=wanted.run, call=wanted.call)
+    connection.execute(insert(connection, ledger).on_conflict_do_nothing(), blank.model_dump(mode="json"))
+    entry = _find(connection, wanted.key, wanted.phase)
+    assert entry
+    return entry
+
+
+def _save(connection: Connection, entry: Entry) -> None:
+    row = ledger.update().where(ledger.c.key == entry.key, ledger.c.phase == entry.phase)
+    connection.execute(row, entry.model_dump(mode="json", exclude={"key", "phase", "run"}))

@@ -1,0 +1,73 @@
+"""Reading the requests that runs have put to people."""
+
+import time
+from collections.abc import Collection
+
+from sqlalchemy import ColumnElement, Connection, and_, not_, or_, select
+
+from sagaplan.engine.decisions import Request
+from sagaplan.plan.policy import Gate
+from sagaplan.store import blobs
+from sagaplan.store.tables import requests, runs
+from sagaplan.store.views import RequestView
+
+
+def _lapsed() -> ColumnElement[bool]:
+    """Past its expiry with no decision on the way, though no worker may have noticed."""
+    due = and_(requests.c.expires_at.is_not(None), requests.c.expires_at < time.time())
+    return and_(due, not_(requests.c.decision_sent))
+
+
+def open_requests(
+    connection: Connection, run: str | None = None, queue: str | None = None
+) -> list[RequestView]:
+    query = select(requests, runs.c.actor).join(runs).where(requests.c.closed.is_(None), not_(_lapsed()))
+    if run is not None:
+        query = query.where(requests.c.run == run)
+    if queue is not None:
+        query = query.where(runs.c.queue == queue)
+    rows = connection.execute(query.order_by(runs.c.created_at, requests.c.event)).all()
+    return [
+        RequestView.model_validate(
+            row._asdict()
+            | {"request": row.id, "requester": row.actor}
+            | {"args": blobs.opened(connection, row.args), "prepared": blobs.opened(connection, row.prepared)}
+        )
+        for row in rows
+    ]
+
+
+def lapsed_steps(connection: Connection, run: str) -> set[str]:
+    query = select(requests.c.step).where(requests.c.run == run, requests.c.closed.is_(None), _lapsed())
+    return set(connection.scalars(query))
+
+
+def named(connection: Connection, run: str, name: str) -> list[Request]:
+    """A request by its id; or a step's open requests, and if it has none, its latest."""
+    if not name.isprintable():
+        return []
+    items = requests.c.step.startswith(f"{name}[", autoescape=True)
+    query = select(requests).where(
+        requests.c.run == run, or_(requests.c.id == name, requests.c.step == name, items)
+    )
+    found = [
+        Request(
+            row.id,
+            row.step,
+            row.kind,
+            Gate(quorum=row.quorum, roles=row.roles),
+            row.expires_at,
+            row.votes,
+            row.closed,
+            row.closed_by,
+        )
+        for row in connection.execute(query.order_by(requests.c.event))
+        # SQLite's LIKE ignores case.
+        if name in (row.id, row.step) or row.step.startswith(f"{name}[")
+    ]
+    return [request for request in found if not request.closed] or found[-1:]
+
+
+def mark_decision_sent(connection: Connection, run: str, ids: Collection[str]) -> None:
+    sent = requests.update().where(requests.c.run == run, requests.c.id.in_(ids))
+    connection.execute(sent.values(decision_sent=True))

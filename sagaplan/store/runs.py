@@ -1,0 +1,120 @@
+"""A run's own row, and its plan's revisions."""
+
+import time
+from typing import Any
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, select
+
+from sagaplan.engine.state import ENDINGS, RunStatus, Terms
+from sagaplan.engine.values import Failure, Value
+from sagaplan.errors import BadInput, NotFound
+from sagaplan.plan.problems import did_you_mean
+from sagaplan.store.database import insert
+from sagaplan.store.tables import revisions, runs
+
+
+class RunRow(BaseModel, frozen=True):
+    id: str
+    salt: str
+    """Random, so that no other run has the same idempotency keys, whatever its id."""
+    queue: str
+    fingerprint: str
+    goal: str | None = None
+    plan: dict[str, Any] | None = None
+    """The plan that the run was given, packed."""
+    inputs: dict[str, Any] = {}
+    terms: Terms = Terms()
+    follows: str | None = None
+    retry_of: str | None = None
+    retried_as: str | None = None
+    lineage: list[str] = []
+    """The earlier runs that this one continues, oldest first."""
+    launched: bool = False
+    status: RunStatus = "queued"
+    source: str | None = None
+    result: Value | None = None
+    error: Failure | None = None
+    created_at: float = Field(default_factory=time.time)
+    ended_at: float | None = None
+    last_event: int = 0
+    notified: int = 0
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ENDINGS
+
+
+class Revision(BaseModel, frozen=True):
+    number: int
+    source: str
+    reasoning: str | None
+    plan: Value
+    inputs: Value
+    """With defaults, and whatever a playbook read from the goal."""
+    outline: list[dict[str, Any]]
+    passed: list[str]
+    at: float
+
+
+def create(connection: Connection, row: RunRow) -> RunRow:
+    """Add a run, or return the one that has its id and the same input."""
+    values = row.model_dump(mode="json") | {"actor": row.terms.actor.name}
+    connection.execute(insert(connection, runs).on_conflict_do_nothing(), values)
+    found = get(connection, row.id)
+    if found.fingerprint != row.fingerprint:
+        raise BadInput(
+            f"The run {row.id!r} exists, with another goal, plan, input or option. "
+            f"Choose a new id, or look at that run: sagaplan status {row.id}",
+            code="RUN_ID_TAKEN",
+        )
+    return found
+
+
+def get(connection: Connection, run: str, *, lock: bool = False) -> RunRow:
+    query = select(runs).where(runs.c.id == run)
+    row = (
+        connection.execute(query.with_for_update(key_share=True) if lock else query).first()
+        if run.isprintable()
+        else None
+    )
+    if row is None:
+        raise missing(connection, run)
+    return RunRow.model_validate(row._asdict())
+
+
+def missing(connection: Connection, run: str) -> NotFound:
+    recent = connection.scalars(select(runs.c.id).order_by(runs.c.created_at.desc()).limit(200))
+    return NotFound(
+        f"No run has the id {run[:200]!r}.{did_you_mean(run, recent)} See the runs with: sagaplan list",
+        code="UNKNOWN_RUN",
+    )
+
+
+def progress(connection: Connection, run: str) -> tuple[RunStatus, int]:
+    """The run's status and the number of its latest event."""
+    query = select(runs.c.status, runs.c.last_event).where(runs.c.id == run)
+    if not run.isprintable() or (row := connection.execute(query).first()) is None:
+        raise missing(connection, run)
+    return row.status, row.last_event
+
+
+def amend(connection: Connection, /, run: str, **values: Any) -> None:
+    connection.execute(runs.update().where(runs.c.id == run).values(**values))
+
+
+def forget(connection: Connection, run: str) -> None:
+    """Take back the row of a run that Temporal refused to start."""
+    connection.execute(runs.delete().where(runs.c.id == run, runs.c.last_event == 0))
+    connection.execute(runs.update().where(runs.c.retried_as == run).values(retried_as=None))
+
+
+def revisions_of(connection: Connection, run: str) -> list[Revision]:
+    rows = connection.execute(select(revisions).where(revisions.c.run == run).order_by(revisions.c.number))
+    return [Revision.model_validate(row._asdict()) for row in rows]
+
+
+def latest_revision(connection: Connection, run: str) -> Revision | None:
+    query = select(revisions).where(revisions.c.run == run).order_by(revisions.c.number.desc()).limit(1)
+    row = connection.execute(query).first()
+    return Revision.model_validate(row._asdict()) if row else None

@@ -1,0 +1,116 @@
+"""A run as it reads in Python, on the command line and over HTTP."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel
+
+from sagaplan.engine.decisions import RequestKind
+from sagaplan.engine.state import ENDINGS, RunStatus, StepStatus
+from sagaplan.engine.values import Failure
+from sagaplan.plan.model import StepKind
+
+
+class FailedAttempt(BaseModel, frozen=True):
+    phase: str
+    """`read`, `prepare`, `write` or `undo`."""
+    number: int
+    code: str
+    message: str
+    at: datetime
+
+
+class StepView(BaseModel, frozen=True):
+    """A step, an item of a `for_each` (`step[3]`), or a tool call of a task (`step/2.1`)."""
+
+    id: str
+    tool: str | None = None
+    status: StepStatus = "pending"
+    attempts: int = 0
+    result: Any = None
+    error: Failure | None = None
+    kind: StepKind = "tool"
+    description: str | None = None
+    needs: list[str] = []
+    parent: str | None = None
+    args: Any = None
+    degraded: bool = False
+    reason: str | None = None
+    """Why it was skipped, why it fell back, or why it still polls."""
+    failed_attempts: list[FailedAttempt] = []
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+
+
+class RequestView(BaseModel, frozen=True):
+    """What a person is asked. For a plan, `args` is the plan; for a question, `{"question", "returns"}`."""
+
+    request: str
+    step: str
+    tool: str | None = None
+    args: Any = None
+    run: str
+    kind: RequestKind = "approval"
+    prepared: Any = None
+    reversible: bool | None = None
+    """None unless it is a write."""
+    quorum: int = 1
+    votes: list[str] = []
+    roles: list[str] = []
+    requester: str
+    opened_at: datetime
+    expires_at: datetime | None = None
+
+
+class Usage(BaseModel, frozen=True):
+    model_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class RunSummary(BaseModel, frozen=True):
+    id: str
+    status: RunStatus
+    goal: str | None = None
+    error: Failure | None = None
+    queue: str
+    actor: str
+    source: str | None = None
+    """Where the plan came from: `given`, `model` or `playbook:NAME`."""
+    created_at: datetime
+    ended_at: datetime | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ENDINGS
+
+
+class RunView(RunSummary, frozen=True):
+    result: Any = None
+    standing: list[str] = []
+    """The calls whose writes are, or may be, still in effect."""
+    steps: list[StepView] = []
+    approvals: list[RequestView] = []
+    questions: list[RequestView] = []
+    attention: list[str] = []
+    """The calls that wait for `resolve`."""
+    usage: Usage = Usage()
+    revision: int | None = None
+    follows: str | None = None
+    retry_of: str | None = None
+    retried_as: str | None = None
+    last_event: int = 0
+    notes: list[str] = []
+    """What holds the run up, other than a person: no worker polling, say."""
+    link: str | None = None
+
+    def step(self, step_id: str) -> StepView:
+        return {step.id: step for step in self.steps}[step_id]
+
+
+class RevisionView(BaseModel, frozen=True):
+    number: int
+    source: str
+    reasoning: str | None
+    plan: dict[str, Any]
+    at: datetime
