@@ -1,1 +1,44 @@
-"""Fixtures that run plans."""
+"""Fixtures for tests that run plans."""
+
+import uuid
+from contextlib import AsyncExitStack
+
+import pytest
+
+from sagaplan import Client, Plan, Toolbox, Worker
+
+
+@pytest.fixture
+def tools():
+    """An empty toolbox on a queue of its own."""
+    return Toolbox(f"test-{uuid.uuid4().hex[:8]}")
+
+
+@pytest.fixture
+async def client(settings, tools):
+    async with await Client.connect(tools) as connected:
+        yield connected
+
+
+@pytest.fixture
+async def start(client, tools):
+    """Start a goal, a Plan or a list of steps. The first call starts a worker, so declare tools before it."""
+    async with AsyncExitStack() as stack:
+        workers = []
+
+        async def start_run(what, *, plan=None, **options):
+            if not workers:
+                workers.append(await stack.enter_async_context(Worker(tools, grace=0)))
+            if isinstance(what, list):
+                what = Plan.model_validate({"steps": what, **(plan or {})})
+            return await client.start(what, **options)
+
+        yield start_run
+
+
+async def until(run, kind, step=None, *, after=0):
+    """The first event of a type, and about a step if one is given."""
+    async for event in run.events(after):
+        if event.type == kind and step in (None, event.step):
+            return event
+    raise AssertionError(f"The run ended with no {kind} of {step}: {await run.status()}")

@@ -1,0 +1,131 @@
+"""One attempt of a user's function, under its timeout."""
+
+import asyncio
+import contextvars
+import inspect
+import threading
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from sagaplan.engine.values import Failure, Value
+from sagaplan.errors import SagaplanError, ToolError
+from sagaplan.plan import limits
+from sagaplan.plan.durations import spell
+from sagaplan.store import blobs
+from sagaplan.store.core import Store
+from sagaplan.tools.files import SHELF, Shelf
+from sagaplan.tools.tool import Job
+
+_TRACEBACK_FRAMES = 6
+
+
+@dataclass(frozen=True)
+class Ending:
+    value: Value | None = None
+    parcel: blobs.Parcel = field(default_factory=dict)
+    error: Failure | None = None
+    doubt: bool = False
+    """It failed, and did not say that it had no effect."""
+    final: bool = False
+    """Another attempt would be no use."""
+
+    @property
+    def healthy(self) -> bool:
+        """A tool that refuses a call for good is in working order."""
+        return self.error is None or self.final
+
+
+class Attempt:
+    """It starts at once. An async function is cancelled at the timeout; a thread cannot be, and runs on."""
+
+    def __init__(
+        self,
+        job: Job,
+        timeout: float,
+        store: Store,
+        dump: Callable[[Any], Any] = lambda _: None,
+        inline: int = limits.INLINE_BYTES,
+    ) -> None:
+        self._job, self._timeout, self._dump, self._inline = job, timeout, dump, inline
+        self._parcel: blobs.Parcel = {}
+        self._in_thread = False
+        self._given_up = False
+        context = contextvars.copy_context()
+        shelf = Shelf(lambda digest: store.now(lambda c: blobs.fetch(c, digest), write=False), self._parcel)
+        context.run(SHELF.set, shelf)
+        self.running: asyncio.Task[Ending] = asyncio.create_task(self._run(), context=context)
+        """Done only once the function has really ended."""
+
+    async def ending(self) -> Ending:
+        try:
+            await asyncio.wait([self.running], timeout=self._timeout)
+        finally:
+            if timed_out := not self.running.done():
+                self._given_up = True
+                if not self._in_thread:
+                    self.running.cancel()
+        if not timed_out:
+            return self.running.result()
+        return Ending(
+            error=Failure.of("TOOL_TIMEOUT", f"No answer within {spell(self._timeout)}."), doubt=True
+        )
+
+    async def _run(self) -> Ending:
+        try:
+            if inspect.iscoroutinefunction(self._job):
+                returned = await self._job()
+            else:
+                returned = await self._threaded(self._job)
+            if inspect.iscoroutine(returned) and self._given_up:
+                returned.close()
+            elif inspect.isawaitable(returned):
+                returned = await returned
+        except ToolError as error:
+            return Ending(error=Failure.from_error(error), final=not error.retry)
+        except BaseException as error:
+            # Also SystemExit, and a CancelledError of the tool's own making: none may stop the worker.
+            return Ending(error=_crash(error), doubt=True)
+        if returned is None or isinstance(returned, int | float):
+            return self._sealed(returned)
+        return await asyncio.to_thread(self._sealed, returned)
+
+    def _sealed(self, returned: Any) -> Ending:
+        try:
+            return Ending(blobs.seal(self._dump(returned), self._parcel, self._inline), self._parcel)
+        except Exception as error:
+            code = "LIMIT" if isinstance(error, SagaplanError) and error.code == "LIMIT" else "INVALID_RESULT"
+            return Ending(
+                error=Failure.of(code, f"The result cannot be kept: {error}"), doubt=True, final=True
+            )
+
+    async def _threaded(self, job: Job) -> Any:
+        ended: Future[tuple[Any, BaseException | None]] = Future()
+
+        def work() -> None:
+            try:
+                outcome: tuple[Any, BaseException | None] = (job(), None)
+            except BaseException as error:
+                outcome = (None, error)
+            with suppress(InvalidStateError):
+                ended.set_result(outcome)
+
+        self._in_thread = True
+        # A daemon, so that a tool that hangs cannot keep a stopped worker's process alive.
+        threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
+        returned, error = await asyncio.wrap_future(ended)
+        self._in_thread = False
+        if error:
+            raise error
+        return returned
+
+
+def _crash(error: BaseException) -> Failure:
+    described = traceback.TracebackException.from_exception(error)
+    frames = [frame for frame in described.stack if frame.filename != __file__][-_TRACEBACK_FRAMES:]
+    places = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]
+    message = f"{type(error).__name__}: {described}".removesuffix(": ")
+    return Failure.of("TOOL_FAILED", message, {"raised_at": places})

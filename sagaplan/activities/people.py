@@ -1,0 +1,59 @@
+"""Checking and keeping what people are shown and what they say."""
+
+from sagaplan.activities.reads import open_value, put_away, shown_inline
+from sagaplan.activities.services import Services
+from sagaplan.engine.commands import Outcome, Pose, Prepared, Settle, Vet
+from sagaplan.errors import BadInput
+from sagaplan.messages import RunRef
+from sagaplan.plan.jsondata import digest
+from sagaplan.plan.schemas import Misfit, Shape, schema_fault
+from sagaplan.store import blobs, ledger
+from sagaplan.tools.signature import BadResult
+
+
+async def pose(services: Services, run: RunRef, command: Pose) -> Outcome:
+    shown = await open_value(services, command.args)
+    if "returns" in shown and (fault := schema_fault(shown["returns"])):
+        raise BadInput(
+            f"With its references filled in, `returns` is no schema ({fault}).", code="BAD_REFERENCE"
+        )
+    parcel: blobs.Parcel = {}
+    value = blobs.seal(shown, parcel, shown_inline(command.call))
+    await put_away(services, run, parcel)
+    return Prepared(value=value, digest=digest(shown), gated="question" in shown)
+
+
+async def vet(services: Services, run: RunRef, command: Vet) -> Outcome:
+    question = await open_value(services, command.question)
+    try:
+        answer = Shape(question["returns"]).fit(command.given)
+    except Misfit as error:
+        raise BadInput(f"The answer does not fit the question: {error}", code="INVALID_ANSWER") from None
+    parcel: blobs.Parcel = {}
+    value = blobs.seal(answer, parcel)
+    await put_away(services, run, parcel)
+    return Outcome(value=value)
+
+
+async def settle(services: Services, run: RunRef, command: Settle) -> Outcome:
+    parcel: blobs.Parcel = {}
+    result = None
+    if command.finding == "done" and command.result:
+        tool = services.tools.get(command.tool or "")
+        try:
+            result = blobs.seal(
+                tool.returns.dump(command.result.data) if tool else command.result.data, parcel
+            )
+        except BadResult as error:
+            raise BadResult(f"That is no result of {command.tool!r}: {error}") from None
+        await put_away(services, run, parcel)
+    if command.key:
+        entry = ledger.Entry(
+            key=command.key,
+            phase="undo" if command.finding == "undone" else "write",
+            run=run.id,
+            result=result,
+            **{name: getattr(command, name) for name in ("call", "tool", "variant", "args", "prepared")},
+        )
+        await services.store.write(ledger.settle, entry, happened=command.finding != "no_effect")
+    return Outcome(value=result)

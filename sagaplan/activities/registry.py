@@ -1,0 +1,128 @@
+"""The activities that a worker registers. Errors are translated for Temporal here, and nowhere else."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+from temporalio import activity
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from sagaplan import messages
+from sagaplan.activities import accepting, listeners, people, planning, reads, tasks, writes
+from sagaplan.activities.evaluating import Evaluator
+from sagaplan.activities.reads import TryAgain
+from sagaplan.activities.services import NotYet, Services, log, patiently
+from sagaplan.engine.commands import Invoke, Outcome, ToolUse
+from sagaplan.engine.values import Failure, Value
+from sagaplan.errors import SagaplanError
+from sagaplan.messages import Chunk, Evaluateds, Evaluations, Job, Record, Recorded, RunRef, Withdrawal
+from sagaplan.store import blobs, ledger
+from sagaplan.store.core import StoreAway
+from sagaplan.tools.toolbox import listeners_of
+
+_HANDLERS: dict[str, Callable[[Services, RunRef, Any], Awaitable[Outcome]]] = {
+    "accept": accepting.accept,
+    "consult": planning.consult,
+    "think": tasks.think,
+    "prepare": reads.prepare,
+    "compensate": writes.compensate,
+    "pose": people.pose,
+    "vet": people.vet,
+    "settle": people.settle,
+}
+
+
+class Activities:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._evaluator = Evaluator(services)
+
+    def all(self) -> list[Callable[..., Any]]:
+        return [self.command, self.record, self.notify, self.evaluate, self.withdraw, self.save, self.load]
+
+    @activity.defn(dynamic=True)
+    async def command(self, arguments: Sequence[RawValue]) -> Outcome:
+        """Dynamic, so that the activity's type can be the tool's name."""
+        job = activity.payload_converter().from_payload(arguments[0].payload, Job)
+        with self._services.serving(job.run):
+            try:
+                await patiently(lambda: self._services.record(job.run.id, job.facts))
+                outcome = await self._carry_out(job)
+            except NotYet:
+                spent = (
+                    job.command.spent + activity.info().attempt - 1 if isinstance(job.command, Invoke) else 0
+                )
+                return job.command.answer(status="again", attempts=0 if job.command.in_ledger else spent)
+            except TryAgain as retry:
+                raise _for_temporal(job, retry.outcome, final=False) from None
+        if outcome.status in ("failed", "unknown"):
+            raise _for_temporal(job, outcome, final=True)
+        return outcome
+
+    async def _carry_out(self, job: Job) -> Outcome:
+        command = job.command
+        handler = _HANDLERS.get(command.kind) or (writes.write if job.command.in_ledger else reads.read)
+        try:
+            return await handler(self._services, job.run, command)  # type: ignore[arg-type]
+        except (NotYet, TryAgain, StoreAway):
+            raise
+        except Exception as error:
+            if job.command.in_ledger:
+                # Only the ledger may say that a write had no effect. Temporal will ask it again.
+                raise
+            if isinstance(error, SagaplanError):
+                return command.answer(status="failed", error=Failure.from_error(error))
+            log.exception("A fault in sagaplan failed a step of run %s.", job.run.id)
+            message = f"A fault in sagaplan itself: {type(error).__name__}: {error}. See the worker's log."
+            return command.answer(status="failed", error=Failure.of("INTERNAL", message))
+
+    @activity.defn(name=messages.RECORD)
+    async def record(self, record: Record) -> Recorded:
+        with self._services.serving(record.run):
+            await self._services.record(record.run.id, record.facts)
+        types = {fact.type for _, fact in record.facts}
+        return Recorded(heard=any(listeners_of(self._services.tools, kind) for kind in types))
+
+    @activity.defn(name=messages.NOTIFY)
+    async def notify(self, run: RunRef) -> None:
+        with self._services.serving(run):
+            await listeners.notify(self._services, run)
+
+    @activity.defn(name=messages.EVALUATE)
+    async def evaluate(self, batch: Evaluations) -> Evaluateds:
+        with self._services.serving(batch.run):
+            return await self._evaluator.evaluate(batch)
+
+    @activity.defn(name=messages.WITHDRAW)
+    async def withdraw(self, withdrawal: Withdrawal) -> bool:
+        entry = ledger.Entry(key=withdrawal.key, phase="write", run=withdrawal.run.id, call=withdrawal.call)
+        with self._services.serving(withdrawal.run):
+            return await self._services.store.write(
+                ledger.withdraw, entry, activity.info().workflow_run_id or ""
+            )
+
+    @activity.defn(name=messages.SAVE)
+    async def save(self, chunk: Chunk) -> str:
+        with self._services.serving(chunk.run):
+            return str((await self._services.store.write(blobs.keep, chunk.run.id, chunk.content, 0)).handle)
+
+    @activity.defn(name=messages.LOAD)
+    async def load(self, chunk: Chunk) -> str:
+        with self._services.serving(chunk.run):
+            return str(await self._services.store.read(blobs.opened, Value(handle=chunk.content)))
+
+
+def _for_temporal(job: Job, outcome: Outcome, *, final: bool) -> ApplicationError:
+    """A failed attempt fails its activity, so that the Temporal UI shows it. The outcome rides along."""
+    error = outcome.failure
+    if isinstance(job.command, ToolUse):
+        log.info(
+            "%s of run %s: attempt %d failed. %s",
+            job.command.call,
+            job.run.id,
+            outcome.attempts,
+            error.message,
+        )
+    return ApplicationError(
+        error.message, outcome, type=error.code, non_retryable=final, category=ApplicationErrorCategory.BENIGN
+    )

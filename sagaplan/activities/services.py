@@ -1,0 +1,95 @@
+"""What a worker's activities share."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from sagaplan.activities.leases import Leases
+from sagaplan.activities.limiters import Limiters
+from sagaplan.messages import HEARTBEAT_SECONDS, STORE_MISMATCH, RunRef
+from sagaplan.planner.planner import Planner
+from sagaplan.store import journal
+from sagaplan.store.core import Store, StoreAway
+from sagaplan.tools.toolbox import Toolbox
+
+T = TypeVar("T")
+
+log = logging.getLogger("sagaplan.worker")
+
+PATIENCE_SECONDS = 10.0
+"""How long an activity waits for the store, a slot or another attempt before it answers `again`."""
+
+_PAUSE_SECONDS = 0.5
+
+
+class NotYet(Exception):
+    """The tool has not started, and no attempt is spent."""
+
+
+@dataclass
+class Services:
+    tools: Toolbox
+    store: Store
+    planner: Planner
+    leases: Leases
+    limiters: Limiters = field(default_factory=Limiters)
+    writes: set[asyncio.Task[Any]] = field(default_factory=set)
+    """Attempts that go on to their end and record it, whatever becomes of their activity."""
+
+    @contextmanager
+    def serving(self, run: RunRef) -> Iterator[None]:
+        """Refuse a run of another store, whose ledger this worker cannot see, and keep heartbeating."""
+        if run.store != self.store.id:
+            message = (
+                f"A worker took run {run.id!r}, but uses another store than the client that started it. "
+                "Give both the same SAGAPLAN_DATABASE_URL (or SAGAPLAN_HOME), and restart the worker."
+            )
+            log.error("%s This worker's store is %r.", message, self.store.engine.url)
+            raise ApplicationError(message, type=STORE_MISMATCH)
+        loop = asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
+
+        def beat() -> None:
+            nonlocal timer
+            activity.heartbeat()
+            timer = loop.call_later(HEARTBEAT_SECONDS, beat)
+
+        timer = loop.call_later(HEARTBEAT_SECONDS, beat)
+        try:
+            yield
+        except StoreAway as error:
+            log.warning("Run %s waits for the store. %s", run.id, error)
+            raise ApplicationError(error.message, type=error.code) from None
+        finally:
+            timer.cancel()
+
+    async def record(self, run: str, facts: list[journal.Entry]) -> None:
+        if facts:
+            await self.store.write(journal.append, run, facts)
+            self.store.announce(run)
+
+    async def to_the_end(self, work: Coroutine[Any, Any, T]) -> T:
+        task = asyncio.ensure_future(work)
+        self.writes.add(task)
+        task.add_done_callback(self.writes.discard)
+        return await asyncio.shield(task)
+
+
+async def patiently(work: Callable[[], Awaitable[T]], seconds: float = PATIENCE_SECONDS) -> T:
+    """Repeat work while the store is away. It must be safe to repeat."""
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + seconds
+    while True:
+        try:
+            return await work()
+        except StoreAway as error:
+            if loop.time() > deadline:
+                log.warning("%s", error)
+                raise NotYet from None
+            await asyncio.sleep(_PAUSE_SECONDS)

@@ -1,0 +1,107 @@
+"""What crosses Temporal. Unknown fields are ignored and new ones get defaults, as releases may differ."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from sagaplan.engine.commands import Command, Evaluate, Evaluated
+from sagaplan.engine.events import Fact
+from sagaplan.engine.state import Terms
+from sagaplan.engine.values import Value
+from sagaplan.plan.policy import Actor
+
+WORKFLOW = "sagaplan.run"
+
+RECORD = "sagaplan.record"
+NOTIFY = "sagaplan.notify"
+EVALUATE = "sagaplan.evaluate"
+WITHDRAW = "sagaplan.withdraw"
+SAVE = "sagaplan.save_state"
+LOAD = "sagaplan.load_state"
+
+HEARTBEAT_SECONDS = 1.0
+HEARTBEAT_TIMEOUT_SECONDS = 6.0
+
+SLACK_SECONDS = 30.0
+"""Temporal's timeout is this much longer than the tool's, which the activity enforces itself."""
+
+STORE_MISMATCH = "STORE_MISMATCH"
+
+SignalName = Literal["decide", "resolve"]
+
+
+class RunRef(BaseModel, frozen=True):
+    id: str
+    store: str
+    actor: Actor = Actor()
+
+
+class Signal(BaseModel, frozen=True):
+    """A signal as it came. Temporal drops one that does not fit its type in silence, so it is read later."""
+
+    name: str
+    text: str = ""
+    fault: str | None = None
+
+
+class Carried(BaseModel, frozen=True):
+    """What goes over a continue-as-new."""
+
+    chunks: list[str]
+    signals: list[Signal] = []
+
+
+class RunStart(BaseModel, frozen=True):
+    goal: str | None = None
+    """Shortened, to be read in the Temporal UI. The store has the whole goal, the plan and the inputs."""
+    run: RunRef
+    salt: str
+    terms: Terms = Terms()
+    given: bool
+    """The run has a plan already."""
+    history_events: int = 8_000
+    """The history's length at which the workflow looks for a moment to continue as new."""
+    carried: Carried | None = None
+
+
+class Job(BaseModel, frozen=True):
+    """The input of an activity that carries out one command."""
+
+    command: Command
+    run: RunRef
+    facts: list[tuple[int, Fact]] = []
+    """Events to record first. Riding along saves each step an activity of its own for them."""
+
+
+class Record(BaseModel, frozen=True):
+    facts: list[tuple[int, Fact]]
+    run: RunRef
+
+
+class Recorded(BaseModel, frozen=True):
+    heard: bool = False
+    """A listener wants one of these events."""
+
+
+class Evaluations(BaseModel, frozen=True):
+    commands: list[Evaluate]
+    plan: Value
+    inputs: Value
+    run: RunRef
+
+
+class Evaluateds(BaseModel, frozen=True):
+    outcomes: list[Evaluated]
+
+
+class Withdrawal(BaseModel, frozen=True):
+    call: str
+    key: str
+    run: RunRef
+
+
+class Chunk(BaseModel, frozen=True):
+    """A piece of a workflow's saved state: its text to save, or its handle to load."""
+
+    run: RunRef
+    content: str

@@ -1,0 +1,1 @@
+"""The client side of one run: starting, following and steering it."""

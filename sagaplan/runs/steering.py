@@ -1,0 +1,133 @@
+"""Sending a person's word to a run, and finding out what became of it."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from pydantic import BaseModel, ValidationError
+
+from sagaplan.engine.decisions import (
+    REQUESTS_A_SIGNAL,
+    SIGNAL_BYTES,
+    Decision,
+    Finding,
+    Resolution,
+    objection,
+)
+from sagaplan.engine.state import ENDINGS
+from sagaplan.errors import BadInput, Refused
+from sagaplan.messages import SignalName
+from sagaplan.plan import limits
+from sagaplan.plan.jsondata import clean, encode
+from sagaplan.runs.following import changes
+from sagaplan.runs.reconciling import is_polled, reconcile
+from sagaplan.runs.session import RPC_TIMEOUT, NoWorkflow, Session, asking_temporal
+from sagaplan.store import closing, reading, requests, runs
+
+M = TypeVar("M", bound=BaseModel)
+
+_WAIT_SECONDS = 20.0
+
+
+def build(model: type[M], what: str, **fields: Any) -> M:
+    try:
+        return model.model_validate(clean(fields, limits.NESTING))
+    except ValidationError as error:
+        faults = "; ".join(f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors()[:3])
+        raise BadInput(f"{what} is not valid. {faults}.") from None
+
+
+async def decide(session: Session, run: str, name: str, **said: Any) -> Finding:
+    """`name` is a request's id, or a step's, which stands for its open requests."""
+    row = await session.store.read(runs.get, run)
+    found = await session.store.read(requests.named, run, name)
+    if not found and not re.fullmatch("[0-9a-f]{16}", name):
+        raise Refused(
+            f"Step {name[:200]!r} of run {run!r} has asked for nothing. See: sagaplan status {run}",
+            code="NOT_AWAITING_APPROVAL",
+        )
+    ids = [request.id for request in found] or [name]
+    size = 1 if said.get("args") or said["verdict"] == "answer" else REQUESTS_A_SIGNAL
+    said |= {"id": uuid4().hex, "at": time.time()}
+    parts = [ids[at : at + size] for at in range(0, len(ids), size)]
+    decisions = [
+        build(Decision, "The decision", request=part if part[1:] else part[0], **said) for part in parts
+    ]
+
+    async def foresee() -> Finding | None:
+        latest = await session.store.read(requests.named, run, ids[0])
+        return objection(latest[0] if latest else None, decisions[0], row.terms.actor.name, time.time())
+
+    if any(request.expires_at for request in found) and await foresee() is None:
+        for part in parts:
+            await session.store.write(requests.mark_decision_sent, run, part)
+    findings = await _send(session, row, "decide", [*decisions], len(ids))
+    if findings is None:
+        queued = Finding(outcome="queued", message="The decision is sent, and waits for a worker.")
+        findings = [await foresee() or queued]
+    return _overall(findings)
+
+
+async def resolve(session: Session, run: str, **said: Any) -> Finding:
+    resolution = build(Resolution, "The resolution", id=uuid4().hex, **said)
+    row = await session.store.read(runs.get, run)
+    findings = await _send(session, row, "resolve", [resolution], 1)
+    if findings is None and (await session.store.read(runs.get, run)).ended:
+        findings = [await session.store.write(closing.settle_afterwards, run, resolution)]
+    return _overall(findings or [Finding(outcome="queued", message="It is sent, and waits for a worker.")])
+
+
+async def _send(
+    session: Session, row: runs.RunRow, name: SignalName, messages: list[Decision | Resolution], expected: int
+) -> list[Finding] | None:
+    """Returns None if the run ended first, or no worker got to it."""
+    payloads = [message.model_dump(mode="json", exclude_none=True) for message in messages]
+    for payload in payloads:
+        encode(payload, SIGNAL_BYTES)
+    if row.ended:
+        return None
+    try:
+        with asking_temporal():
+            for payload in payloads:
+                await (await session.handle(row.id)).signal(name, payload, rpc_timeout=RPC_TIMEOUT)
+    except NoWorkflow:
+        if notes := await reconcile(session, row):
+            raise Refused(notes[0], code="LOST") from None
+        return None
+    if not await is_polled(session, row.queue):
+        return None
+    return await _findings(session, row, lambda data: data.get("id") == messages[0].id, expected)
+
+
+async def _findings(
+    session: Session, row: runs.RunRow, mine: Callable[[dict[str, Any]], bool], expected: int
+) -> list[Finding] | None:
+    findings: list[Finding] = []
+    after, types = row.last_event, ("decision", "resolution")
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_WAIT_SECONDS) as waiting, aclosing(changes(session, row.id)) as changed:
+            async for status, _ in changed:
+                while events := await session.store.read(reading.events, row.id, after, 500, types):
+                    findings += [Finding.model_validate(event.data) for event in events if mine(event.data)]
+                    after = events[-1].number
+                    waiting.reschedule(asyncio.get_running_loop().time() + _WAIT_SECONDS)
+                if len(findings) >= expected:
+                    return findings
+                if status in ENDINGS:
+                    break
+    return None
+
+
+def _overall(findings: list[Finding]) -> Finding:
+    if refused := [finding for finding in findings if finding.outcome == "refused"]:
+        part = f" That goes for {len(refused)} of {len(findings)} requests." if findings[1:] else ""
+        raise Refused(refused[0].message + part, code=refused[0].code)
+    if not findings[1:]:
+        return findings[0]
+    return findings[0].model_copy(
+        update={"message": f"{findings[0].message} So for {len(findings) - 1} more."}
+    )

@@ -1,0 +1,157 @@
+"""The client: starting runs, and finding them again."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import Any, Self, TypedDict, Unpack
+from uuid import uuid4
+
+from sagaplan.engine.state import ENDINGS, RunStatus, Terms
+from sagaplan.errors import BadInput
+from sagaplan.plan import limits
+from sagaplan.plan.check import check
+from sagaplan.plan.inputs import bind_inputs
+from sagaplan.plan.jsondata import clean, clean_text, digest, encode
+from sagaplan.plan.model import OnFailure, Plan
+from sagaplan.plan.policy import Actor, Budget
+from sagaplan.plan.problems import did_you_mean
+from sagaplan.plan.transport import pack
+from sagaplan.runs.launching import launch
+from sagaplan.runs.naming import actor_of, new_id, valid_id
+from sagaplan.runs.reconciling import reconcile
+from sagaplan.runs.run import Run
+from sagaplan.runs.session import Session
+from sagaplan.runs.steering import build
+from sagaplan.settings import Settings
+from sagaplan.store import reading, requests, runs
+from sagaplan.store.core import Store
+from sagaplan.store.runs import RunRow
+from sagaplan.store.views import RequestView, RunSummary
+from sagaplan.tools.toolbox import Toolbox
+
+__all__ = ["Client", "Run"]
+
+_GOAL_CHARACTERS = 100_000
+
+
+class StartOptions(TypedDict, total=False):
+    id: str | None
+    inputs: Mapping[str, Any] | None
+    actor: Actor | str | None
+    roles: Sequence[str]
+    review: bool
+    reflect: bool
+    budget: Budget | Mapping[str, Any] | None
+    on_failure: OnFailure | None
+    follows: "Run | str | None"
+
+
+class Client:
+    def __init__(self, session: Session, tools: Toolbox | str | None) -> None:
+        self._session = session
+        self._tools = tools if isinstance(tools, Toolbox) else None
+        self._queue = tools.name if isinstance(tools, Toolbox) else tools and Toolbox(tools).name
+
+    @classmethod
+    async def connect(cls, tools: Toolbox | str | None = None, *, settings: Settings | None = None) -> Self:
+        """`tools` is a toolbox or just its name. With neither, the client only reads and steers."""
+        settings = settings or Settings.load()
+        return cls(Session(settings, await Store.open(settings)), tools)
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def start(self, goal: str | Plan, /, **options: Unpack[StartOptions]) -> Run:
+        """Start a run of a goal or a plan. A used id with the same input gives the existing run."""
+        row = await asyncio.to_thread(self._row, goal, options)
+        if row.follows:
+            await self._session.store.read(runs.progress, row.follows)
+        # Before the row, so that a Temporal that cannot be reached leaves no run behind.
+        await self._session.temporal()
+        await launch(self._session, await self._session.store.write(runs.create, row))
+        return self.run(row.id)
+
+    def run(self, run_id: str) -> Run:
+        return Run(self._session, run_id)
+
+    async def runs(
+        self, *, status: RunStatus | Sequence[RunStatus] = (), limit: int = 50, before: str | None = None
+    ) -> list[RunSummary]:
+        """The toolbox's runs, or with no toolbox all runs, newest first. Page with `before`, a run's id."""
+        statuses = [status] if isinstance(status, str) else status
+
+        async def page() -> list[RunSummary]:
+            return await self._session.store.read(
+                reading.summaries, statuses=statuses, queue=self._queue, before=before, limit=limit
+            )
+
+        found = await page()
+        return await page() if await self._reconcile([one.id for one in found if not one.ended]) else found
+
+    async def approvals(self) -> list[RequestView]:
+        """The open approvals and questions of the toolbox's runs, or with no toolbox of all runs."""
+        found = await self._session.store.read(requests.open_requests, queue=self._queue)
+        if await self._reconcile(list({request.run for request in found})):
+            return await self._session.store.read(requests.open_requests, queue=self._queue)
+        return found
+
+    async def _reconcile(self, ids: list[str]) -> bool:
+        """Returns whether any of the runs turned out to have ended."""
+        store, slots, unreachable = self._session.store, asyncio.Semaphore(8), False
+
+        async def one(run_id: str) -> bool:
+            nonlocal unreachable
+            async with slots:
+                if not unreachable:
+                    await reconcile(self._session, await store.read(runs.get, run_id), explain=False)
+                    unreachable = self._session.connection is None
+                return (await store.read(runs.progress, run_id))[0] in ENDINGS
+
+        return any(await asyncio.gather(*map(one, ids)))
+
+    def _row(self, goal: str | Plan, options: StartOptions) -> RunRow:
+        if self._queue is None:
+            raise BadInput("To start a run, connect with its tools: Client.connect(tools).")
+        for name in options.keys() - StartOptions.__optional_keys__:
+            raise BadInput(
+                f"A run has no option {name!r}.{did_you_mean(name, StartOptions.__optional_keys__)}"
+            )
+        terms, inputs = _terms(options), dict(options.get("inputs") or {})
+        if isinstance(goal, Plan):
+            if self._tools is not None:
+                checked = check(goal, self._tools.specs(), actor=terms.actor, review=terms.review).accepted()
+                bind_inputs(checked, inputs)
+            text, plan = goal.goal, pack(goal)
+        elif not isinstance(goal, str) or not goal.strip() or len(goal) > _GOAL_CHARACTERS:
+            raise BadInput(f"Give a Plan, or a goal of 1 to {_GOAL_CHARACTERS:,} characters.")
+        else:
+            text, plan = goal, None
+        inputs = clean(inputs, limits.NESTING)
+        encode(inputs)
+        follows, run_id = options.get("follows"), options.get("id")
+        same = {
+            "queue": self._queue,
+            "goal": text and clean_text(text),
+            "plan": plan,
+            "inputs": inputs,
+            "terms": terms.model_dump(mode="json", exclude_defaults=True),
+            "follows": follows.id if isinstance(follows, Run) else follows,
+        }
+        new = {"id": new_id() if run_id is None else valid_id(run_id), "salt": uuid4().hex}
+        return RunRow.model_validate(same | new | {"fingerprint": digest(same)})
+
+
+def _terms(options: StartOptions) -> Terms:
+    budget = options.get("budget") or {}
+    return build(
+        Terms,
+        "An option",
+        actor=actor_of(options.get("actor"), options.get("roles", ())).model_dump(),
+        budget=budget.model_dump() if isinstance(budget, Budget) else dict(budget),
+        **{name: options.get(name) for name in ("review", "reflect", "on_failure") if name in options},
+    )

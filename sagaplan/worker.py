@@ -1,0 +1,159 @@
+"""Working a toolbox's queues, and the one-liner that does so for one run."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from datetime import timedelta
+from pathlib import Path
+from typing import Self, Unpack
+
+from temporalio import worker as temporal
+
+from sagaplan.activities.leases import Leases
+from sagaplan.activities.registry import Activities
+from sagaplan.activities.services import Services
+from sagaplan.errors import BadInput, Refused
+from sagaplan.local.connection import connect
+from sagaplan.messages import HEARTBEAT_SECONDS
+from sagaplan.plan.durations import DurationLike, seconds
+from sagaplan.plan.model import Plan
+from sagaplan.planner.planner import Planner
+from sagaplan.settings import Settings
+from sagaplan.starter import Client, Run, StartOptions
+from sagaplan.store.core import Store
+from sagaplan.store.views import RequestView, RunView
+from sagaplan.tools.toolbox import Toolbox, lifespans_of
+from sagaplan.workflows.run import RunWorkflow
+
+__all__ = ["Worker", "run"]
+
+_SLOTS = 500
+"""Activities at once. A tool's own `concurrency` is the way to hold it back."""
+
+
+class Worker:
+    """Works the toolbox's queue and every queue that its tools name, or just `queues`.
+
+    On leaving, it takes nothing new and gives running calls `grace` to end.
+    """
+
+    def __init__(
+        self,
+        tools: Toolbox,
+        *,
+        playbooks: str | os.PathLike[str] | None = None,
+        queues: Sequence[str] | None = None,
+        grace: DurationLike = 30,
+        settings: Settings | None = None,
+    ) -> None:
+        if not isinstance(tools, Toolbox):
+            raise BadInput(f"A worker needs the Toolbox itself, and was given {tools!r:.80}.")
+        named = list(dict.fromkeys([tools.name, *filter(None, (tool.spec.policy.queue for tool in tools))]))
+        self.queues = list(dict.fromkeys([queues] if isinstance(queues, str) else queues or named))
+        if strays := [queue for queue in self.queues if queue not in named]:
+            raise BadInput(f"No tool runs on the queue {strays[0]!r}. The queues are: {', '.join(named)}.")
+        try:
+            self._grace = seconds(grace, zero=True)
+        except ValueError as error:
+            raise BadInput(f"grace: {error}") from None
+        self._tools = tools
+        self._playbooks = None if playbooks is None else Path(playbooks)
+        self._settings = settings
+        self._stack = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        settings = self._settings or Settings.load()
+        async with AsyncExitStack() as stack:
+            planner = Planner(self._tools, playbooks=self._playbooks)
+            stack.push_async_callback(planner.close)
+            store = await Store.open(settings)
+            stack.callback(store.close)
+            connection = await connect(settings)
+            stack.push_async_callback(connection.close)
+            for lifespan in lifespans_of(self._tools):
+                await stack.enter_async_context(lifespan())
+            services = Services(self._tools, store, planner, Leases(store))
+            activities = Activities(services).all()
+            workers = [
+                temporal.Worker(
+                    connection.client,
+                    task_queue=queue,
+                    workflows=[RunWorkflow] if queue == self._tools.name else [],
+                    activities=activities,
+                    max_concurrent_activities=_SLOTS,
+                    # How long a dead worker's runs wait before another worker gets them.
+                    sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+                    max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
+                    graceful_shutdown_timeout=timedelta(seconds=self._grace),
+                )
+                for queue in self.queues
+            ]
+            stack.push_async_callback(self._stop, workers, services)
+            for worker in workers:
+                await worker.__aenter__()
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    async def _stop(self, workers: list[temporal.Worker], services: Services) -> None:
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + self._grace
+        await asyncio.gather(*(worker.shutdown() for worker in workers))
+        if services.writes:
+            await asyncio.wait(services.writes, timeout=max(deadline - loop.time(), 0))
+
+
+def run(
+    goal: str | Plan,
+    tools: Toolbox,
+    *,
+    approve: Callable[[RequestView], bool] | None = None,
+    playbooks: str | os.PathLike[str] | None = None,
+    **options: Unpack[StartOptions],
+) -> RunView:
+    """Start a run, work it, and return when it has ended, however it ended.
+
+    `approve` is asked about each approval. Without it, standard error says how to decide from elsewhere.
+    """
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return asyncio.run(_run(goal, tools, approve, playbooks, options))
+    raise BadInput("sagaplan.run blocks, and an event loop is running. Use Client and Worker here instead.")
+
+
+async def _run(
+    goal: str | Plan,
+    tools: Toolbox,
+    approve: Callable[[RequestView], bool] | None,
+    playbooks: str | os.PathLike[str] | None,
+    options: StartOptions,
+) -> RunView:
+    worker = Worker(tools, playbooks=playbooks)
+    async with await Client.connect(tools) as client:
+        started = await client.start(goal, **options)
+        async with worker:
+            async for event in started.events():
+                if event.type in ("approval_requested", "answer_requested", "attention_needed"):
+                    await _ask(started, event.request, str(event.step), approve)
+            return await started.result()
+
+
+async def _ask(started: Run, request: str, step: str, approve: Callable[[RequestView], bool] | None) -> None:
+    view = await started.status(values=False)
+    asked = next((one for one in (*view.approvals, *view.questions) if one.request == request), None)
+    if asked and approve and asked.kind != "question":
+        decide = started.approve if await asyncio.to_thread(approve, asked) else started.reject
+        try:
+            if (finding := await decide(request, by=view.actor)).outcome != "counted":
+                return
+            print(finding.message, file=sys.stderr)
+        except Refused as error:
+            print(error.message, file=sys.stderr)
+    if asked or step in view.attention:
+        command = "resolve" if not asked else "answer" if asked.kind == "question" else "approve"
+        print(f"Step {step!r} waits for a person: sagaplan {command} {started.id} '{step}'", file=sys.stderr)

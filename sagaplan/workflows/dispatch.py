@@ -1,0 +1,119 @@
+"""The commands in flight: starting them, stopping them, and collecting their outcomes."""
+
+import asyncio
+from collections import deque
+from dataclasses import dataclass
+
+from temporalio import workflow
+
+from sagaplan import messages
+from sagaplan.engine.commands import Command, Compensate, Consult, Evaluate, Invoke, Outcome, Think
+from sagaplan.engine.core import Engine
+from sagaplan.messages import Job, RunRef, Withdrawal
+from sagaplan.plan import limits
+from sagaplan.workflows.evaluating import Evaluator
+from sagaplan.workflows.journal import Journal, Spawn
+from sagaplan.workflows.performing import perform
+from sagaplan.workflows.support import own_activity
+
+_INLINE_SECONDS = 1.0
+"""Local activities hold signals back. After this long in one workflow task, a read takes the usual road."""
+
+
+@dataclass
+class _Flight:
+    command: Command
+    since: int
+    """The history's length when it started."""
+    task: asyncio.Task[None] | None = None
+    stopping: bool = False
+
+
+class Dispatcher:
+    def __init__(self, ref: RunRef, engine: Engine, spawn: Spawn) -> None:
+        self._ref, self._engine, self._spawn = ref, engine, spawn
+        self.journal = Journal(ref, spawn)
+        self._evaluator = Evaluator(ref, engine.run, self.journal, spawn, self._land)
+        self._flights: dict[str, _Flight] = {}
+        self._weight = 0
+        self._task_began = (0, 0.0)
+        self.landed: deque[tuple[Command, Outcome]] = deque()
+
+    @property
+    def oldest_flight(self) -> int | None:
+        return next((flight.since for flight in self._flights.values()), None)
+
+    def work(self, *, starting: bool) -> None:
+        """Hand the engine its outcomes, and start what it asks for, until it has to wait."""
+        engine = self._engine
+        while True:
+            while self.landed:
+                engine.answer(*self.landed.popleft())
+            engine.advance()
+            self.journal.listens = engine.run.accepted.listens if engine.run.accepted else ()
+            for fact in engine.take_facts():
+                self.journal.add(fact)
+                self._evaluator.hear(fact)
+            room = limits.PARALLEL - self._weight if starting and not self.journal.behind else 0
+            for command in engine.take_commands(room):
+                self._start(command)
+            for call in engine.take_stops():
+                self._stop(self._flights[call])
+            if not self.landed:
+                break
+        self.journal.pump()
+
+    def _start(self, command: Command) -> None:
+        if isinstance(command, Evaluate) and (outcome := self._evaluator.at_once(command)):
+            self.landed.append((command, outcome))
+            return
+        flight = _Flight(command, workflow.info().get_current_history_length())
+        self._flights[command.call] = flight
+        self._weight += command.weight
+        if isinstance(command, Evaluate):
+            self._evaluator.later(command)
+            return
+        inline = isinstance(command, Invoke) and command.policy.inline and self._may_inline()
+        # A local activity runs before its workflow task is committed, so its facts may yet change.
+        carries = isinstance(command, Invoke | Compensate) and not (inline or command.policy.queue)
+        job = Job(command=command, run=self._ref, facts=self.journal.ride() if carries else [])
+        flight.task = self._spawn(self._fly(job, self.journal.total, inline))
+        flight.task.add_done_callback(lambda task: self._stopped(command, task))
+
+    def _may_inline(self) -> bool:
+        length, now = workflow.info().get_current_history_length(), workflow.time()
+        if self._task_began[0] != length:
+            self._task_began = (length, now)
+        return now - self._task_began[1] < _INLINE_SECONDS
+
+    async def _fly(self, job: Job, told: int, inline: bool) -> None:
+        if isinstance(job.command, Consult | Think):
+            await self.journal.recorded(told)
+        outcome = await perform(job, inline=inline)
+        if job.facts and outcome.status == "done":
+            self.journal.confirm(told)
+        self._land(job.command, outcome)
+
+    def _stopped(self, command: Command, task: asyncio.Task[None]) -> None:
+        if task.cancelled():
+            self._land(command, command.answer(status="stopped"))
+
+    def _land(self, command: Command, outcome: Outcome) -> None:
+        del self._flights[command.call]
+        self._weight -= command.weight
+        self.landed.append((command, outcome))
+
+    def _stop(self, flight: _Flight) -> None:
+        if flight.stopping or flight.task is None:
+            return
+        flight.stopping = True
+        if flight.command.in_ledger:
+            self._spawn(self._withdraw(flight.command, flight.task))
+        else:
+            flight.task.cancel()
+
+    async def _withdraw(self, command: Command, task: asyncio.Task[None]) -> None:
+        assert isinstance(command, Invoke)
+        withdrawal = Withdrawal(call=command.call, key=command.key, run=self._ref)
+        if await own_activity(messages.WITHDRAW, withdrawal, bool, summary="Stop a write that has not begun"):
+            task.cancel()

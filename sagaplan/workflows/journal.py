@@ -1,0 +1,124 @@
+"""Getting the engine's facts into the store, in batches and off the critical path.
+
+Every batch starts at the oldest fact not known to be recorded, and the store drops those that it has.
+So batches may overlap, repeat or overtake each other, and the log still has no gap and no duplicate.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Any
+
+from temporalio import workflow
+
+from sagaplan import messages
+from sagaplan.engine.events import Fact
+from sagaplan.messages import Record, Recorded, RunRef
+from sagaplan.workflows import captions
+from sagaplan.workflows.support import own_activity
+
+Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
+
+_BATCH_BYTES = 256 << 10
+_BATCH_FACTS = 500
+_RIDE_BYTES = 8 << 10
+_BACKLOG = 1000
+
+_ROUTINE = {
+    "run_started",
+    "run_status",
+    "plan_accepted",
+    "step_started",
+    "step_done",
+    "step_skipped",
+    "compensation_started",
+    "step_compensated",
+}
+"""Nobody waits for these, so they may ride with a tool's activity even though that may start late."""
+
+
+class Journal:
+    def __init__(self, run: RunRef, spawn: Spawn) -> None:
+        self._run, self._spawn = run, spawn
+        self._unrecorded: deque[tuple[int, Fact, int]] = deque()
+        self._bytes = 0
+        self.total = 0
+        self._recorded = self._sent = self._wanted = 0
+        self._flushing = self._notifying = self._heard = False
+        self.listens: Iterable[str] = ()
+
+    @property
+    def behind(self) -> bool:
+        return len(self._unrecorded) > _BACKLOG
+
+    @property
+    def settled(self) -> bool:
+        return not (self._unrecorded or self._flushing or self._notifying or self._heard)
+
+    def add(self, fact: Fact) -> None:
+        size = len(fact.model_dump_json().encode())
+        # A replay draws the same id, and a reset draws new ones from the point of the reset.
+        self._unrecorded.append((workflow.random().getrandbits(63), fact, size))
+        self._bytes += size
+        self.total += 1
+        if fact.type not in _ROUTINE or fact.type in self.listens or fact.data.get("status") == "waiting":
+            self._wanted = self.total
+
+    def ride(self) -> list[tuple[int, Fact]]:
+        """Facts for a tool's activity to record on its way. Report its success with `confirm(total)`."""
+        if (
+            self._wanted > max(self._recorded, self._sent)
+            or self._bytes > _RIDE_BYTES
+            or self._sent == self.total
+        ):
+            return []
+        self._sent = self.total
+        return [(uid, fact) for uid, fact, _ in self._unrecorded]
+
+    def confirm(self, count: int) -> None:
+        while self._recorded < count:
+            self._bytes -= self._unrecorded.popleft()[2]
+            self._recorded += 1
+
+    def want(self, count: int) -> None:
+        self._wanted = max(self._wanted, count)
+
+    async def recorded(self, count: int) -> None:
+        """Wait until the store has the first `count` facts."""
+        self.want(count)
+        self.pump()
+        await workflow.wait_condition(lambda: self._recorded >= count)
+
+    def pump(self) -> None:
+        if (
+            not self._flushing
+            and self._unrecorded
+            and (self._sent < self.total or self._wanted > self._recorded)
+        ):
+            self._flushing = True
+            self._spawn(self._flush())
+        if self._heard and not self._notifying:
+            self._heard, self._notifying = False, True
+            self._spawn(self._notify())
+
+    async def _flush(self) -> None:
+        batch: list[tuple[int, Fact]] = []
+        room = _BATCH_BYTES
+        for uid, fact, size in self._unrecorded:
+            if batch and (size > room or len(batch) == _BATCH_FACTS):
+                break
+            batch.append((uid, fact))
+            room -= size
+        count = self._recorded + len(batch)
+        self._sent = max(self._sent, count)
+        summary = captions.of_facts([fact for _, fact in batch])
+        answer = await own_activity(
+            messages.RECORD, Record(facts=batch, run=self._run), Recorded, summary=summary
+        )
+        self.confirm(count)
+        self._heard |= answer.heard
+        self._flushing = False
+
+    async def _notify(self) -> None:
+        await own_activity(messages.NOTIFY, self._run, type(None), summary="Tell the listeners")
+        self._notifying = False

@@ -1,0 +1,72 @@
+"""Carrying out one command as an activity, and reading how it ended."""
+
+import asyncio
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, TimeoutError, TimeoutType
+
+from sagaplan import messages
+from sagaplan.engine.commands import Command, Invoke, Outcome, ToolUse
+from sagaplan.engine.values import Failure
+from sagaplan.messages import SLACK_SECONDS, Job
+from sagaplan.workflows import captions
+from sagaplan.workflows.support import HEARTBEAT_TIMEOUT, own_activity
+
+
+async def perform(job: Job, *, inline: bool = False) -> Outcome:
+    command = job.command
+    try:
+        if isinstance(command, ToolUse):
+            return await _use_tool(job, command, inline)
+        name, summary = captions.of_command(command)
+        return await own_activity(name, job, command.answer, summary=summary)
+    except ActivityError as error:
+        return _outcome_of(command, error.cause)
+    except (ApplicationError, TimeoutError, CancelledError) as error:
+        # A local activity's failure comes unwrapped.
+        return _outcome_of(command, error)
+
+
+async def _use_tool(job: Job, command: ToolUse, inline: bool) -> Outcome:
+    patience = command.patience
+    spent = command.spent if isinstance(command, Invoke) and not command.policy.writes else 0
+    name, summary = captions.of_command(job.command)
+    options: dict[str, Any] = {
+        "result_type": command.answer,
+        "summary": summary,
+        "start_to_close_timeout": timedelta(seconds=patience.timeout + SLACK_SECONDS),
+        "retry_policy": RetryPolicy(
+            initial_interval=timedelta(seconds=patience.delay),
+            backoff_coefficient=patience.backoff,
+            maximum_interval=timedelta(seconds=max(patience.delay, patience.max_delay)),
+            maximum_attempts=max(patience.attempts - spent, 1),
+        ),
+    }
+    if not inline:
+        options |= {"task_queue": command.policy.queue, "heartbeat_timeout": HEARTBEAT_TIMEOUT}
+    execute: Any = workflow.execute_local_activity if inline else workflow.execute_activity
+    outcome: Outcome = await execute(name, job, **options)
+    return outcome
+
+
+def _outcome_of(command: Command, cause: BaseException | None) -> Outcome:
+    if isinstance(cause, CancelledError):
+        raise asyncio.CancelledError
+    if isinstance(cause, ApplicationError) and cause.details:
+        return command.answer.model_validate(cause.details[0])
+    spent = command.spent if isinstance(command, Invoke) and not command.policy.writes else 0
+    passing = isinstance(cause, ApplicationError) and cause.type in (
+        messages.STORE_MISMATCH,
+        "STORE_UNREACHABLE",
+    )
+    if passing or command.in_ledger:
+        # What became of a write is never guessed from a timeout. The next activity asks the ledger.
+        return command.answer(status="again", attempts=spent)
+    error = Failure.of("WORKER_LOST", "The worker stopped during the last attempt.")
+    if isinstance(cause, TimeoutError) and cause.type == TimeoutType.START_TO_CLOSE:
+        error = Failure.of("TOOL_TIMEOUT", "The worker did not report the last attempt in time.")
+    attempts = command.patience.attempts if isinstance(command, ToolUse) else 0
+    return command.answer(status="failed", error=error, attempts=attempts)
