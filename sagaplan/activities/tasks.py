@@ -1,10 +1,120 @@
-"""One model call of a `task` step."""
+"""One model call of a `task` step. The transcript stays in the store, so history grows only by the turn."""
 
-from sagaplan.activities.services import Services
-from sagaplan.engine.commands import Outcome, Think
+import asyncio
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection
+
+from sagaplan.activities.matching import ToolChanged
+from sagaplan.activities.metering import RunMeter
+from sagaplan.activities.services import Services, patiently
+from sagaplan.engine.commands import Outcome, TaskCall, Think, Turn, task_call_id
+from sagaplan.errors import SagaplanError
 from sagaplan.messages import RunRef
+from sagaplan.plan.durations import spell
+from sagaplan.plan.jsondata import digest
+from sagaplan.plan.model import Step
+from sagaplan.plan.references import INPUTS, ITEM
+from sagaplan.planner.tasks import Task, Thought, Transcript
+from sagaplan.store import blobs, calls, runs, thoughts
+from sagaplan.store.calls import CallRow
+from sagaplan.tools.tool import Tool
+from sagaplan.tools.toolbox import Toolbox
+
+_INLINE_ARGUMENTS = 1024
+"""Lower than for other values, because a task may make many calls, and each one's arguments travel twice."""
+
+
+@dataclass(frozen=True)
+class _Past:
+    transcript: Transcript
+    basis: str
+    """A digest of what the turn answers. After a Temporal reset, a kept turn may answer something else."""
+    finished: Thought | None
 
 
 async def think(services: Services, run: RunRef, command: Think) -> Outcome:
     """Returns a `Turn`. A SagaplanError, bar StoreAway, fails the step."""
-    raise NotImplementedError
+    store = services.store
+    past = await store.read(_past, run.id, command)
+    if (thought := past.finished) is None:
+        task, timeout = await store.read(_task, run.id, command, services.tools)
+        meter = RunMeter(store, run.id, command.call)
+        try:
+            async with asyncio.timeout(timeout):
+                thought = await services.planner.think(
+                    task, past.transcript, meter, turn=command.turn, last=command.last
+                )
+        except TimeoutError:
+            raise SagaplanError(
+                f"The task had no result in {spell(timeout or 0)}.", code="STEP_BUDGET"
+            ) from None
+    return await patiently(lambda: store.write(_keep, run.id, command.call, past.basis, thought), math.inf)
+
+
+def _past(connection: Connection, run: str, command: Think) -> _Past:
+    kept = thoughts.turns_of(connection, run, command.call, command.first, command.turn)
+    own = kept.pop(command.turn, None)
+    earlier = [Thought.model_validate(data["thought"]) for data in kept.values()]
+    places = {
+        task_call_id(command.call, thought.turn, number): (thought.turn, number)
+        for thought in earlier
+        for number in range(1, len(thought.calls) + 1)
+    }
+    rows = calls.rows(connection, run, list(places))
+    ended = {name: row.model_dump(mode="json", include={"args", "result"}) for name, row in rows.items()}
+    basis = digest([command.model_dump(mode="json"), ended, [data["thought"] for data in kept.values()]])
+    results = {places[name]: _told(connection, row) for name, row in rows.items()}
+    finished = Thought.model_validate(own["thought"]) if own and own["basis"] == basis else None
+    return _Past(Transcript(earlier, results), basis, finished)
+
+
+def _told(connection: Connection, row: CallRow) -> Any:
+    if row.status == "done":
+        return blobs.opened(connection, row.result)
+    return {"error": f"{row.error.code}: {row.error.message}" if row.error else "The call did not end."}
+
+
+def _task(connection: Connection, run: str, command: Think, tools: Toolbox) -> tuple[Task, float | None]:
+    revision, call = runs.latest_revision(connection, run), CallRow.blank(command.call)
+    assert revision
+    steps = blobs.opened(connection, revision.plan)["steps"]
+    step = Step.model_validate(next(one for one in steps if one["id"] == call.step))
+    rows = calls.rows(connection, run, [step.id, *step.needs()])
+    whole = rows.pop(step.id, None)
+    roots = {path.root for reference in step.references() for path in reference.paths}
+    scope = {
+        name: blobs.opened(connection, row.result)
+        for name, row in rows.items()
+        if name in roots and row.status == "done"
+    }
+    scope[INPUTS] = blobs.opened(connection, revision.inputs)
+    if whole and call.item is not None:
+        scope[ITEM] = blobs.opened(connection, whole.args)[call.item]
+    returns = blobs.opened(connection, command.brief)["returns"]
+    return Task(
+        step.task or "", scope, returns, {name: _live(tools, name) for name in command.tools}
+    ), step.timeout
+
+
+def _live(tools: Toolbox, name: str) -> Tool[..., Any]:
+    if (tool := tools.get(name)) is None:
+        raise ToolChanged(name, "has left this worker's toolbox")
+    return tool
+
+
+def _keep(connection: Connection, run: str, call: str, basis: str, thought: Thought) -> Turn:
+    data = {"basis": basis, "thought": thought.model_dump(mode="json", exclude_defaults=True)}
+    thoughts.keep_turn(connection, run, call, thought.turn, data)
+    if thought.failure:
+        return Turn(status="failed", error=thought.failure)
+    if thought.answered:
+        return Turn(value=blobs.keep(connection, run, thought.result))
+    return Turn(
+        calls=[
+            TaskCall(tool=tool, args=blobs.keep(connection, run, args, _INLINE_ARGUMENTS))
+            for tool, args in thought.calls
+        ]
+    )

@@ -27,8 +27,8 @@ class Goal:
     review: bool = False
     earlier: Sequence[Mapping[str, Any]] = ()
     """The runs that this one follows, oldest first: each one's goal, status and results."""
-    rejected: Sequence[tuple[Plan, str]] = ()
-    """Plans that a person sent back, each with the reason."""
+    rejected: tuple[Mapping[str, Any], str] | None = None
+    """The plan that a person sent back, and why."""
 
     def query(self) -> str:
         """What to search tools by: "now stop it" names none."""
@@ -39,12 +39,6 @@ class Goal:
             prompts.section("Earlier runs in this conversation", *map(as_data, share(self.earlier, tokens))),
             prompts.section("Inputs", as_data(cut(dict(self.inputs), tokens)) if self.inputs else ""),
             prompts.section("Goal", self.text),
-            *(
-                prompts.section(
-                    "A plan that a person rejected", cut(plan.document(), tokens), f"Why: {reason}"
-                )
-                for plan, reason in self.rejected
-            ),
         ]
 
 
@@ -64,10 +58,12 @@ def question(goal: Goal, examples: Sequence[Plan], passages: Sequence[Any], toke
         | {"goal": plan.goal or next(iter(plan.matches), None)}
         for plan in examples
     )
+    rejected = [cut(goal.rejected[0], tokens // 4), f"Why: {goal.rejected[1]}"] if goal.rejected else []
     return prompts.user(
         prompts.section("Plans written for related goals", *map(compact, shown)),
         prompts.section("From the knowledge base", *map(as_data, share(passages, tokens // 8))),
         *goal.sections(tokens // 4),
+        prompts.section("A plan that a person rejected", *rejected),
         "Reply with the plan, as JSON.",
     )
 

@@ -59,7 +59,6 @@ class Reply:
 class Usage:
     """One model call, as the server counted it."""
 
-    purpose: Purpose
     model: str
     input_tokens: int
     output_tokens: int
@@ -82,10 +81,11 @@ class ModelError(SagaplanError):
 
 
 class Meter(Protocol):
-    async def admit(self) -> None:
+    async def admit(self, purpose: Purpose) -> None:
         """Raise if the budget allows no further model call."""
 
-    async def record(self, usage: Usage) -> None: ...
+    async def record(self, usage: Usage | None) -> None:
+        """Close the call that was last admitted. None means that the server did not serve it."""
 
 
 def hold_budget(budget: Budget, calls: int, tokens: int) -> None:
@@ -106,12 +106,13 @@ class Tally:
     budget: Budget = field(default_factory=Budget)
     calls: list[Usage] = field(default_factory=list)
 
-    async def admit(self) -> None:
+    async def admit(self, purpose: Purpose) -> None:
         tokens = sum(call.input_tokens + call.output_tokens for call in self.calls)
         hold_budget(self.budget, len(self.calls), tokens)
 
-    async def record(self, usage: Usage) -> None:
-        self.calls.append(usage)
+    async def record(self, usage: Usage | None) -> None:
+        if usage:
+            self.calls.append(usage)
 
     def totals(self) -> dict[str, int]:
         return {

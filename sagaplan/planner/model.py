@@ -53,14 +53,9 @@ class Model:
         dialect = self._dialects.setdefault(name, Dialect(name, self._settings))
         failures = 0
         while True:
-            await meter.admit()
-            body, began = dialect.body(request), time.monotonic()
+            body = dialect.body(request)
             try:
-                completion = await self._send(clean(body))
-                if completion.get("choices") or completion.get("usage"):
-                    seconds = time.monotonic() - began
-                    await meter.record(Usage(request.purpose, name, *counted(completion), seconds))
-                return read_reply(completion, body)
+                return read_reply(await self._metered(request, body, meter), body)
             except ModelError as error:
                 # llama.cpp answers 500 to a schema that it cannot turn into a grammar.
                 if error.fault in ("rejected", "overloaded") and dialect.learn(
@@ -69,6 +64,19 @@ class Model:
                     continue
                 failures += 1
                 await self._pause(error, failures)
+
+    async def _metered(self, request: Request, body: dict[str, Any], meter: Meter) -> dict[str, Any]:
+        client = await self._connect()
+        await meter.admit(request.purpose)
+        began = time.monotonic()
+        try:
+            completion = await self._send(client, clean(body))
+        except Exception:
+            await meter.record(None)
+            raise
+        usage = Usage(str(body["model"]), *counted(completion), time.monotonic() - began)
+        await meter.record(usage if completion.get("choices") or completion.get("usage") else None)
+        return completion
 
     async def _pause(self, error: ModelError, failures: int) -> None:
         """Wait for the next attempt, or raise if there is to be none."""
@@ -94,8 +102,7 @@ class Model:
             self._client = AsyncOpenAI(base_url=url, api_key=self._key, max_retries=0, timeout=timeout)
         return self._client
 
-    async def _send(self, body: dict[str, Any]) -> dict[str, Any]:
-        client = await self._connect()
+    async def _send(self, client: "AsyncOpenAI", body: dict[str, Any]) -> dict[str, Any]:
         import httpx2
         import openai
 

@@ -40,7 +40,8 @@ with == != < <= > >= in. If one is false, the step is skipped, and so are the st
 - "assert": conditions that must hold, or the step fails.
 - "for_each": a list or a reference to one. The step runs once for each "${{item}}" and gives a list.
 - "until", "every", "within": repeat a read until the conditions hold.
-- "fallback": {{"tool": "NAME", "args": {{}}}} or, except for a write, {{"value": VALUE}}, used if the step fails.
+- "fallback": {{"tool": "NAME", "args": {{}}}} or, except for a write, {{"value": VALUE}}, \
+used if the step fails.
 - "approval": true, to have a person approve it first.
 - "reflect": true, to be shown its result before the plan goes on.
 
@@ -63,8 +64,8 @@ _ACTIONS = {
         'stands, or a call that has just failed. "result" is optional.'
     ),
     "respond": (
-        '{"action": "respond", "answer": TEXT, "citations": [ID, ...]} ends the run with an answer drawn from '
-        "the results alone. Cite the ids of the finished steps, or of the documents in their results, "
+        '{"action": "respond", "answer": TEXT, "citations": [ID, ...]} ends the run with an answer drawn '
+        "from the results alone. Cite the ids of the finished steps, or of the documents in their results, "
         "that support it. An empty result is a finding, not a failure. If the evidence is not enough, say "
         "so, and say what is missing."
     ),

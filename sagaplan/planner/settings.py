@@ -31,8 +31,6 @@ class ModelSettings(Environment):
     """The room for results in one prompt."""
     tools_shown: int = Field(30, ge=1)
     """A larger toolbox is narrowed to this many."""
-    reflect: bool = False
-    """Consult the replanner after every step of a model's plan."""
 
     @field_validator("openai_base_url")
     @classmethod

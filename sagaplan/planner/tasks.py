@@ -189,8 +189,9 @@ def _read_call(function: Mapping[str, str], task: Task) -> tuple[str, dict[str, 
         if not isinstance(args, dict):
             raise Misfit("they must be a JSON object")
         return tool.name, args, identity(tool.name, tool.parameters.complete(args))
-    except BadInput as error:
-        raise BadInput(f"Not run: the arguments are wrong: {error.message}") from None
+    except Exception as error:
+        # A validator in the tool's own types may raise anything.
+        raise BadInput(f"Not run: the arguments are wrong: {error}") from None
 
 
 def _with_answer(thought: Thought, task: Task, transcript: Transcript, text: str) -> Thought:

@@ -4,7 +4,7 @@ from typing import Any
 import pytest
 from jsonschema import Draft202012Validator
 
-from sagaplan import Plan, SagaplanError, Toolbox
+from sagaplan import SagaplanError, Toolbox
 from sagaplan.plan.policy import Actor
 from sagaplan.planner.context import as_data, count_tokens, cut, share
 from sagaplan.planner.drafting import Goal
@@ -16,7 +16,7 @@ GOAL = Goal("Why is checkout slow?")
 
 
 def strict_faults(schema: dict[str, Any], definitions: dict[str, Any], depth: int = 1) -> list[str]:
-    """OpenAI's rules for strict mode. A recursive schema would pass the limit on depth, and is a fault here."""
+    """OpenAI's rules for strict mode. A recursive schema counts as too deep."""
     known = {
         "type",
         "properties",
@@ -157,7 +157,7 @@ async def test_the_stable_part_of_the_prompt_comes_first(model, planner):
 
 async def test_a_rejected_plan_is_shown_with_the_reason(model, planner):
     model.add(PLAN)
-    await planner.draft(Goal(GOAL.text, rejected=[(Plan.model_validate(PLAN), "Use the logs")]), Tally())
+    await planner.draft(Goal(GOAL.text, rejected=(PLAN, "Use the logs")), Tally())
     assert "Use the logs" in model.prompt()
 
 

@@ -79,7 +79,7 @@ async def test_a_slot_that_does_not_fit_leaves_the_playbook_as_an_example(model,
 
 async def test_a_playbook_is_no_way_round_roles(model, shelve):
     planner = shelve(drop={"matches": ["drop the data"], "steps": [step("d", "drop_database", name="x")]})
-    with pytest.raises(SagaplanError, match="The playbook 'drop'.*\n.*dba"):
+    with pytest.raises(SagaplanError, match=r"The playbook 'drop'.*\n.*dba"):
         await planner.draft(Goal("drop the data"), Tally())
     model.add(PLAN)
     await planner.draft(Goal("please drop the data"), Tally())
