@@ -133,7 +133,7 @@ class _Service:
             message = f"{what} answered {status} {response.reason_phrase}: {shorten(hide(text), 500)}"
             if reads or response.is_client_error:
                 raise ToolError(message, f"HTTP_{status}", status >= 500 or status in _TRY_LATER)
-            raise OutcomeUnknown(message, code=f"HTTP_{status}")
+            raise OutcomeUnknown(message)
         if reads and len(data) > limit:
             raise ToolError(f"{what} answered with over {limit:,} bytes. Ask for less.", "LIMIT")
         headers = {name: hide(response.headers[name]) for name in _KEPT_HEADERS if name in response.headers}
