@@ -1,0 +1,28 @@
+"""The FastAPI application."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from sagaplan.api import health, problems
+from sagaplan.api.guard import Guard
+from sagaplan.api.service import Service
+
+
+def build(service: Service) -> FastAPI:
+    app = FastAPI(
+        title="sagaplan",
+        version=version("sagaplan"),
+        description="Start, follow and steer runs. Once there are tokens, send Authorization: Bearer TOKEN.",
+        # FastAPI's own documentation pages load their scripts from other sites.
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.service = service
+    app.add_middleware(Guard, service=service)
+    problems.install(app)
+    for routes in (health.probes,):
+        app.include_router(routes)
+    return app

@@ -1,0 +1,39 @@
+"""Routes for whoever operates the server."""
+
+from datetime import timedelta
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel
+
+from sagaplan.api import problems
+from sagaplan.api.routing import router, service_of
+from sagaplan.local.connection import Unreachable
+from sagaplan.runs.session import asking_temporal
+from sagaplan.store import tokens
+
+probes = APIRouter(tags=["Operating"])
+routes = router("Operating")
+
+_PROBE = timedelta(seconds=3)
+
+
+class Health(BaseModel):
+    status: str = "ok"
+
+
+@probes.get("/healthz")
+async def health() -> Health:
+    """The process is up. Needs no token."""
+    return Health()
+
+
+@probes.get("/readyz", responses=problems.documented("503"))
+async def readiness(request: Request) -> Health:
+    """The store and Temporal both answer. Needs no token."""
+    service = service_of(request)
+    await service.store.read(tokens.ever_made)
+    client = (await service.session.temporal()).client
+    with asking_temporal():
+        if not await client.service_client.check_health(timeout=_PROBE):
+            raise Unreachable("Temporal says that it is not serving.")
+    return Health()

@@ -1,0 +1,118 @@
+"""Errors as problem+json (RFC 9457)."""
+
+import json
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+
+from sagaplan.errors import BadInput, NotFound, Refused, SagaplanError, SetupError
+from sagaplan.plan.source import spell_place
+
+log = logging.getLogger("sagaplan.api")
+
+MEDIA_TYPE = "application/problem+json"
+_MOST_FAULTS = 50
+
+_BY_CODE = {
+    "BAD_JSON": 400,
+    "UNAUTHENTICATED": 401,
+    "FORBIDDEN": 403,
+    "FOREIGN_ORIGIN": 403,
+    "RUN_ID_TAKEN": 409,
+    "BODY_TOO_LARGE": 413,
+    "UNSUPPORTED_MEDIA_TYPE": 415,
+    "INVALID_ANSWER": 422,
+    "INVALID_ARGUMENTS": 422,
+    "MALFORMED_DECISION": 422,
+    "RESULT_NEEDED": 422,
+}
+_BY_CLASS = ((NotFound, 404), (BadInput, 422), (Refused, 409), (SetupError, 503))
+_AWAY = {"STORE_UNREACHABLE": "its store", "TEMPORAL_UNREACHABLE": "Temporal"}
+
+
+class ProblemDetails(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    code: str = Field(description="Stable, such as `INVALID_PLAN`.")
+    detail: str
+    details: dict[str, Any] = Field({}, description="For a bad plan or request, `problems` lists them all.")
+
+
+def _problem(
+    request: Request,
+    status: int,
+    code: str,
+    detail: str,
+    details: dict[str, Any] | None = None,
+    headers: Mapping[str, str] | None = None,
+) -> Response:
+    title = HTTPStatus(status).phrase
+    body = ProblemDetails(title=title, status=status, code=code, detail=detail, details=details or {})
+    data, extra = body.model_dump(), dict(headers or {})
+    if request.scope["path"].endswith(("/v1/chat/completions", "/v1/models")):
+        # OpenAI's clients look for the message here, and would start the run again by themselves.
+        data["error"] = {"message": detail, "code": code, "type": title.lower().replace(" ", "_")}
+        extra["X-Should-Retry"] = "false"
+    if status == 401:
+        extra["WWW-Authenticate"] = "Bearer"
+    if status == 503:
+        extra["Retry-After"] = "5"
+    return Response(json.dumps(data), status, extra, MEDIA_TYPE)
+
+
+def _ours(request: Request, error: SagaplanError) -> Response:
+    by_class = next((status for kind, status in _BY_CLASS if isinstance(error, kind)), 500)
+    status = _BY_CODE.get(error.code, by_class)
+    if status < 500:
+        return _problem(request, status, error.code, error.message, error.details)
+    # The message names hosts and settings, which are for the operator.
+    log.warning("%s", error.message)
+    fault = f"cannot reach {_AWAY[error.code]}" if error.code in _AWAY else "is not ready"
+    return _problem(request, status, error.code, f"The server {fault}. Try again shortly; its log says more.")
+
+
+def _invalid(request: Request, error: RequestValidationError) -> Response:
+    faults = [
+        {"code": "BAD_VALUE", "path": spell_place(tuple(fault["loc"])), "message": _reword(fault)}
+        for fault in error.errors()[:_MOST_FAULTS]
+    ]
+    detail = " ".join(["The request is not valid.", *(f"{one['path']}: {one['message']}." for one in faults)])
+    return _problem(request, 422, BadInput.code, detail, {"problems": faults})
+
+
+def _reword(fault: Mapping[str, Any]) -> str:
+    if fault["type"] != "extra_forbidden":
+        return str(fault["msg"]).removeprefix("Value error, ")
+    if fault["loc"][-1] in ("actor", "by", "roles"):
+        return "Names and roles come from the token. Leave it out"
+    return "There is no such field. See /docs"
+
+
+async def respond(request: Request, error: Exception) -> Response:
+    if isinstance(error, SagaplanError):
+        return _ours(request, error)
+    if isinstance(error, RequestValidationError):
+        return _invalid(request, error)
+    if isinstance(error, HTTPException):
+        code, detail = HTTPStatus(error.status_code).name, f"{error.detail}. The routes are listed at /docs."
+        return _problem(request, error.status_code, code, detail, headers=error.headers)
+    return _problem(request, 500, "INTERNAL", "The server failed. Its log says why.")
+
+
+def install(app: FastAPI) -> None:
+    for kind in (SagaplanError, RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(kind, respond)
+
+
+def documented(*statuses: str) -> dict[int | str, dict[str, Any]]:
+    content = {MEDIA_TYPE: {"schema": ProblemDetails.model_json_schema()}}
+    return {
+        status: {"description": "A problem, with a stable code", "content": content} for status in statuses
+    }

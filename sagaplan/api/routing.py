@@ -1,0 +1,121 @@
+"""Routes that know their caller before they read a byte of the body, and read only sound JSON."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
+from fastapi.security.utils import get_authorization_scheme_param
+from starlette.requests import ClientDisconnect
+
+from sagaplan.api import problems
+from sagaplan.api.service import Caller, Service
+from sagaplan.errors import BadInput
+from sagaplan.plan import limits
+
+_UNFIT = re.compile("[\0\ud800-\udfff]")
+_TOO_DEEP = f"nests deeper than the limit of {limits.RESULT_NESTING}. Flatten it"
+
+
+def _bad_json(fault: str) -> BadInput:
+    return BadInput(f"The body {fault}.", code="BAD_JSON")
+
+
+def _vet(value: Any, depth: int = limits.RESULT_NESTING) -> None:
+    if isinstance(value, str):
+        if _UNFIT.search(value):
+            raise _bad_json("has text with a NUL or half a surrogate pair. Remove it")
+    elif isinstance(value, int | float):
+        if not (-(2**63) <= value < 2**64 if isinstance(value, int) else math.isfinite(value)):
+            raise _bad_json("has a number that does not fit 64 bits. Send it as text")
+    elif value:
+        if depth == 0:
+            raise _bad_json(_TOO_DEEP)
+        for inner in (*value, *value.values()) if isinstance(value, dict) else value:
+            _vet(inner, depth - 1)
+
+
+class _VettedRequest(Request):
+    data = b""
+    value: Any = None
+
+    async def body(self) -> bytes:
+        return self.data
+
+    async def json(self) -> Any:
+        return self.value
+
+    async def read(self, limit: int) -> None:
+        self.data = await self._at_most(limit)
+        if not self.data:
+            return
+        if self.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+            raise BadInput("Send the body as Content-Type: application/json.", code="UNSUPPORTED_MEDIA_TYPE")
+        try:
+            self.value = json.loads(self.data)
+        except RecursionError:
+            raise _bad_json(_TOO_DEEP) from None
+        except ValueError as error:
+            raise _bad_json(f"is not JSON: {str(error).partition(';')[0]}") from None
+        _vet(self.value)
+
+    async def _at_most(self, limit: int) -> bytes:
+        too_large = BadInput(
+            f"The body is over the limit of {limit:,} bytes. Have a tool read the large values.",
+            code="BODY_TOO_LARGE",
+        )
+        if int(self.headers.get("content-length", 0)) > limit:
+            raise too_large
+        data = bytearray()
+        try:
+            async for chunk in self.stream():
+                data += chunk
+                if len(data) > limit:
+                    raise too_large
+        except ClientDisconnect:
+            raise _bad_json("was cut short") from None
+        return bytes(data)
+
+
+def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+class _Route(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_vetted(request: Request) -> Response:
+            service = service_of(request)
+            scheme, secret = get_authorization_scheme_param(request.headers.get("authorization"))
+            request.state.caller = await service.identify(secret if scheme.lower() == "bearer" else None)
+            if "\0" in request.scope["path"] or b"%00" in request.scope["query_string"]:
+                raise BadInput("The address has a NUL in it. Remove it.")
+            vetted = _VettedRequest(request.scope, request.receive)
+            await vetted.read(service.options.max_body_bytes)
+            return await handle(vetted)
+
+        return handle_vetted
+
+
+async def _caller(request: Request) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+Calling = Annotated[Caller, Depends(_caller)]
+
+
+def router(tag: str) -> APIRouter:
+    return APIRouter(
+        route_class=_Route,
+        tags=[tag],
+        # Only so that OpenAPI names the scheme.
+        dependencies=[Depends(HTTPBearer(auto_error=False))],
+        responses=problems.documented("4XX", "503"),
+    )

@@ -1,0 +1,98 @@
+"""Listening on a port, and stopping cleanly."""
+
+import asyncio
+import logging
+import os
+import socket
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from ipaddress import ip_address
+
+import uvicorn
+
+from sagaplan.api.app import build
+from sagaplan.api.service import ApiSettings, Service
+from sagaplan.errors import SetupError
+from sagaplan.local.connection import Unreachable
+from sagaplan.runs.session import Session
+from sagaplan.settings import Settings
+from sagaplan.store import tokens
+from sagaplan.store.core import Store
+from sagaplan.tools.toolbox import Toolbox
+
+log = logging.getLogger("sagaplan.api")
+
+_GRACE_SECONDS = 5
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        # Uvicorn would raise the signal again as it ends, and kill a worker that has calls to finish.
+        yield
+
+
+@contextmanager
+def _binding(host: str, port: int) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, UnicodeError) as error:
+        number = getattr(error, "errno", None) or 0
+        fault = os.strerror(number) if number > 0 else "no such host"
+        raise SetupError(
+            f"Cannot listen on {host!r}, port {port}: {fault}. Choose another --host or --port.",
+            code="CANNOT_LISTEN",
+        ) from None
+
+
+@asynccontextmanager
+async def serving(
+    settings: Settings,
+    tools: Toolbox | None,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    local_roles: Sequence[str] = (),
+) -> AsyncIterator[str]:
+    """Serve the API and the page for as long as the block lasts. Yields the address."""
+    options, roles = ApiSettings.load(), tuple(tokens.checked_roles(local_roles))
+    with _binding(host, port):
+        family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+    loopback = ip_address(address[0]).is_loopback
+    async with AsyncExitStack() as stack:
+        session = Session(settings, await Store.open(settings))
+        stack.push_async_callback(session.close)
+        if not loopback and all(token.revoked_at for token in await session.store.read(tokens.listed)):
+            raise SetupError(
+                f"There are no tokens, so anyone who can reach {host} could run and approve anything. "
+                "Make one first: sagaplan token add NAME --role admin",
+                code="NO_TOKENS",
+            )
+        with _binding(host, port):
+            listener = stack.enter_context(socket.create_server(address, family=family, backlog=1024))
+        try:
+            await session.temporal()
+        except Unreachable as error:
+            log.warning("Runs can be read, but not started or steered. %s", error.message)
+        await stack.enter_async_context(_running(Service(session, tools, options, loopback, roles), listener))
+        yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+
+
+@asynccontextmanager
+async def _running(service: Service, listener: socket.socket) -> AsyncIterator[None]:
+    config = uvicorn.Config(
+        build(service),
+        log_config=None,
+        lifespan="off",
+        ws="none",
+        server_header=False,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+    )
+    server = _Server(config)
+    task = asyncio.create_task(server.serve([listener]))
+    try:
+        yield
+    finally:
+        service.stopping.set()
+        server.should_exit = True
+        await task

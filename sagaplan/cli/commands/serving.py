@@ -1,0 +1,142 @@
+"""The HTTP server, and the tokens that let people use it."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from sagaplan.cli.options import JsonOption, ToolsOption
+from sagaplan.cli.output import complain, print_json, say
+from sagaplan.errors import SetupError
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from sagaplan.cli.project import Project
+
+T = TypeVar("T")
+
+commands = typer.Typer()
+token = typer.Typer(help="Make, list and revoke the HTTP API's tokens.", no_args_is_help=True)
+commands.add_typer(token, name="token", rich_help_panel="Operate")
+
+
+@commands.command(rich_help_panel="Operate")
+def serve(
+    host: Annotated[str, typer.Option(help="Anything but loopback needs a token first.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    worker: Annotated[bool, typer.Option(help="Also work the queue, if there are tools.")] = True,
+    role: Annotated[
+        list[str] | None, typer.Option(help="A role that you hold while there are no tokens. Repeatable.")
+    ] = None,
+    tools: ToolsOption = None,
+) -> None:
+    """Serve the HTTP API and the web page until stopped."""
+    import asyncio
+
+    from sagaplan.cli.project import load_project
+
+    project = None
+    try:
+        project = load_project(tools)
+    except SetupError as error:
+        if error.code != "NO_TOOLS":
+            raise
+    asyncio.run(_serve(project, host, port, worker, role or []))
+
+
+async def _serve(project: "Project | None", host: str, port: int, work: bool, roles: list[str]) -> None:
+    import asyncio
+    import signal
+    from contextlib import AsyncExitStack
+
+    from sagaplan.api.server import serving
+    from sagaplan.settings import Settings
+    from sagaplan.worker import Worker
+
+    settings, tools = Settings.load(), project.tools if project else None
+    stop, loop, signals = asyncio.Event(), asyncio.get_running_loop(), (signal.SIGINT, signal.SIGTERM)
+    # The server is left first, so that it takes no new run while the worker finishes its calls.
+    async with (
+        AsyncExitStack() as later,
+        serving(settings, tools, host=host, port=port, local_roles=roles) as url,
+    ):
+        doing = "It has no tools, so it only reads and steers runs."
+        if project and work:
+            await later.enter_async_context(Worker(project.tools, playbooks=project.playbooks))
+            doing = f"It also works the queue {project.tools.name!r}."
+        elif project:
+            doing = f"Runs wait for a worker on the queue {project.tools.name!r}."
+        for number in signals:
+            loop.add_signal_handler(number, stop.set)
+        say(f"Serving on {url}\n{doing} Stop it with Ctrl-C.")
+        await stop.wait()
+        # A second signal ends the process at once.
+        for number in signals:
+            loop.remove_signal_handler(number)
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _in_store(work: "Callable[[Connection], T]") -> T:
+    import asyncio
+    from contextlib import closing
+
+    from sagaplan.settings import Settings
+    from sagaplan.store.core import Store
+
+    with closing(asyncio.run(Store.open(Settings.load()))) as store:
+        return store.now(work, write=True)
+
+
+@token.command()
+def add(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Who it stands for, in runs and approvals.")],
+    role: Annotated[list[str] | None, typer.Option(help="admin sees every run. Repeatable.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a token and print it. From the first one on, the server asks everyone for a token."""
+    from sagaplan.store import tokens
+
+    made, secret = _in_store(lambda connection: tokens.add(connection, name, role or []))
+    if as_json:
+        print_json(made.model_dump(mode="json") | {"token": secret})
+    else:
+        complain(f"A token for {name}, with {_roles(made.roles)}. Copy it now: it cannot be shown again.")
+        say(secret)
+
+
+@token.command("list")
+def list_tokens(as_json: JsonOption = False) -> None:
+    """List the tokens, without their secrets."""
+    from sagaplan.store import tokens
+
+    found = _in_store(tokens.listed)
+    if as_json:
+        print_json([one.model_dump(mode="json") for one in found])
+        return
+    for one in found:
+        state = (
+            f"revoked {one.revoked_at:%Y-%m-%d}" if one.revoked_at else f"made    {one.created_at:%Y-%m-%d}"
+        )
+        say(f"{one.id}  {state}  {one.name}, with {_roles(one.roles)}")
+    if not found:
+        say("There are no tokens. Make one with: sagaplan token add NAME --role admin")
+
+
+@token.command()
+def revoke(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A name, for all its tokens, or a token's id.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Revoke tokens. Running servers refuse them at once."""
+    from sagaplan.store import tokens
+
+    revoked = _in_store(lambda connection: tokens.revoke(connection, name))
+    if as_json:
+        print_json([one.model_dump(mode="json") for one in revoked])
+    else:
+        say("\n".join(f"Revoked the token {one.id} of {one.name}." for one in revoked))
+
+
+def _roles(roles: list[str]) -> str:
+    return f"the role{'s' if roles[1:] else ''} {', '.join(roles)}" if roles else "no roles"
