@@ -1,0 +1,33 @@
+"""Which run and step the code in an activity works for. Tools' tasks and threads inherit it."""
+
+from collections.abc import Sequence
+from contextvars import ContextVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sagaplan.engine.commands import Command
+
+
+class Scope:
+    def __init__(self, run: str, arguments: Sequence[Any]) -> None:
+        self.run = run
+        self._arguments = arguments
+
+    @cached_property
+    def command(self) -> "Command | None":
+        """Decoded only when a log record or a span asks, so that a quiet call pays nothing."""
+        from temporalio.contrib.pydantic import pydantic_data_converter
+
+        from sagaplan.messages import Job
+
+        # Only the dynamic activity, which carries out commands, gets its arguments as a list of raw values.
+        if not (self._arguments and isinstance(raw := self._arguments[0], Sequence)):
+            return None
+        try:
+            return pydantic_data_converter.payload_converter.from_payload(raw[0].payload, Job).command
+        except (ValueError, RuntimeError, LookupError):
+            return None
+
+
+SCOPE: ContextVar[Scope | None] = ContextVar("sagaplan_scope", default=None)
