@@ -74,28 +74,28 @@ def search(connection: Connection, collection: Row[Any], query: str, where: Filt
     if not words:
         return Matches({}, set())
 
-    def shortlist(chosen: Sequence[str], *, ranked: bool = True) -> dict[int, list[str]]:
-        ids = _holding(
-            connection.dialect.name, collection.id, {term: weights[term] for term in chosen}, where
-        )
-        ids = (ids if ranked else ids.order_by(None)).limit(size)
-        rows = connection.execute(select(passages.c.id, passages.c.terms).where(passages.c.id.in_(ids)))
-        return {number: stored.split() for number, stored in rows}
+    def holding(chosen: Sequence[str], *, every: bool = False) -> Select[Any]:
+        wanted = {term: weights[term] for term in chosen}
+        return _holding(connection.dialect.name, collection.id, wanted, where, every)
 
-    def scored(found: Mapping[int, list[str]]) -> dict[int, float]:
-        average = collection.length / collection.passages
-        return {number: _bm25(held, weights, average) for number, held in found.items()}
+    def score(ids: Select[Any]) -> None:
+        rows = select(passages.c.id, passages.c.terms).where(passages.c.id.in_(ids.limit(size)))
+        for number, stored in connection.execute(rows):
+            found[number] = stored.split()
+            scores[number] = _bm25(found[number], weights, collection.length / collection.passages)
 
+    found: dict[int, list[str]] = {}
+    scores: dict[int, float] = {}
     split = max(1, sum(total <= POSTINGS for total in accumulate(counts[term] for term in words)))
     rare, common = words[:split], words[split:]
-    found = shortlist(rare)
-    scores = scored(found)
-    # The common words are ranked too when a passage could come first by them alone. Otherwise they only
-    # fill up a short list.
-    could_win = max(scores.values(), default=0) < sum(weights[term] for term in common)
-    if common and (could_win or len(found) < size):
-        more = shortlist(words) if could_win else shortlist(common, ranked=False)
-        found, scores = found | more, scores | scored(more)
+    score(holding(rare))
+    if common and len(found) == size:
+        score(holding(words, every=True))
+    # Ranking by the common words is slow, and worth it only if a passage could come first by them alone.
+    if max(scores.values(), default=0) < sum(weights[term] for term in common):
+        score(holding(words))
+    elif common and len(found) < size:
+        score(holding(common).order_by(None))
     # A code that many passages hold, such as UTF-8, names no one thing.
     codes = {term for term in words if is_code(term) and counts[term] <= size}
     whole = max([sum(weights.values()), *scores.values()])
@@ -109,15 +109,21 @@ def _bm25(held: list[str], weights: Mapping[str, float], average: float) -> floa
     return math.fsum(weights[term] * count * (_K1 + 1) / (count + damping) for term, count in counts.items())
 
 
-def _holding(dialect: str, collection: int, weights: Mapping[str, float], where: Filter) -> Select[Any]:
+def _holding(
+    dialect: str, collection: int, weights: Mapping[str, float], where: Filter, every: bool
+) -> Select[Any]:
     scoped = _scoped(collection, list(weights))
     if dialect == "sqlite":
         number = _words.c.rowid
-        match = _words.c.words.op("MATCH")(" OR ".join(f'"{term}"' for term in scoped))
+        match = _words.c.words.op("MATCH")(
+            (" AND " if every else " OR ").join(f'"{term}"' for term in scoped)
+        )
         query = select(number).where(match).order_by(text("bm25(knowledge_words)"))
     else:
         number = _words.c.passage
-        match = _words.c.words.op("@@")(cast(" | ".join(f"'{term}'" for term in scoped), TSQUERY))
+        match = _words.c.words.op("@@")(
+            cast(("&" if every else "|").join(f"'{term}'" for term in scoped), TSQUERY)
+        )
         ranks = [
             func.ts_rank(_words.c.words, cast(f"'{term}'", TSQUERY), 1) * weight
             for term, weight in zip(scoped, weights.values(), strict=True)

@@ -1,9 +1,11 @@
 """The embedding model and the reranker. Neither is loaded until it is needed."""
 
+import math
 import os
 import re
 import threading
 from collections.abc import Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -39,8 +41,11 @@ class Models:
         if self._config.embeddings_url:
             return self._ask_endpoint(name, texts)
         with self._lock:
-            encode = getattr(self._load("SentenceTransformer", name), f"encode_{role}")
-            return [pack(vector) for vector in encode(list(texts), batch_size=16, show_progress_bar=False)]
+            model = self._load("SentenceTransformer", name)
+            windows = [_windows(model, text) for text in texts]
+            encode = getattr(model, f"encode_{role}")
+            vectors = iter(encode(list(chain(*windows)), batch_size=16, show_progress_bar=False))
+            return [pack(sum(islice(vectors, len(parts)))) for parts in windows]
 
     def rerank(self, query: str, texts: Sequence[str]) -> list[float]:
         with self._lock:
@@ -101,6 +106,14 @@ class Models:
                     base_url=_expand(str(self._config.embeddings_url)), api_key=key, timeout=50
                 )
             return self._client
+
+
+def _windows(model: Any, text: str) -> list[str]:
+    """A model silently drops what lies past its length, so a long passage is the mean of its parts."""
+    if not getattr(model, "max_seq_length", None) or not hasattr(model.tokenizer, "tokenize"):
+        return [text]
+    count = math.ceil(len(model.tokenizer.tokenize(text, verbose=False)) / model.max_seq_length) or 1
+    return [text[len(text) * at // count : len(text) * (at + 1) // count] for at in range(count)]
 
 
 def _expand(setting: str) -> str:

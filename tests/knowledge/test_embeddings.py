@@ -1,6 +1,7 @@
 import sys
 from types import SimpleNamespace
 
+import numpy
 import psycopg
 import pytest
 
@@ -105,6 +106,24 @@ def test_a_reranker_reorders_hits_but_never_above_an_exact_code(open_base, write
     assert open_base().search("seal")[0].source == "a.txt"
     assert [hit.source for hit in base.search("seal", 1)] == ["b.txt"]
     assert base.search("seal EQ-0001")[0].source == "a.txt"
+
+
+def test_a_local_model_sees_the_end_of_a_passage_longer_than_its_limit(open_base, write, monkeypatch):
+    def encode(texts, **_):
+        heads = [text.split()[:10] for text in texts]
+        return numpy.array([[float("leak" in head or "drip" in head), 0.1] for head in heads])
+
+    tokenizer = SimpleNamespace(tokenize=lambda text, **_: text.split())
+    model = SimpleNamespace(
+        max_seq_length=10, tokenizer=tokenizer, encode_query=encode, encode_document=encode
+    )
+    monkeypatch.setitem(
+        sys.modules, "sentence_transformers", SimpleNamespace(SentenceTransformer=lambda _: model)
+    )
+    base = open_base(embeddings="local")
+    base.add([write("a.txt", "word " * 24), write("b.txt", "word " * 23 + "leak")])
+
+    assert base.search("drip")[0].source == "b.txt"
 
 
 def test_a_local_model_without_its_extra_gives_the_install_command(open_base, write, monkeypatch):

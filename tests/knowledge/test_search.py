@@ -94,6 +94,15 @@ def test_common_words_still_count_in_a_large_index(database_url, open_base, writ
     assert ids(base, "rotor valve", where={"id": 299}) == ["a.jsonl#299"]
 
 
+def test_a_passage_with_all_of_several_common_words_comes_first(database_url, open_base, write, monkeypatch):
+    monkeypatch.setattr(lexical, "POSTINGS", 3)
+    notes = ["rotor rotor"] * 210 + ["valve"] * 220 + ["rotor valve"]
+    base = open_base(database_url)
+    base.add([write("a.jsonl", [{"note": note} for note in notes])])
+
+    assert ids(base, "rotor valve", limit=1) == ["a.jsonl#line 431"]
+
+
 def test_neighbours_come_with_a_hit(open_base, write):
     base = open_base(neighbours=1)
     base.add([write("a.md", "# A\none\n# B\ntwo\n# C\nthree\n# D\nfour"), write("b.md", "five")])
