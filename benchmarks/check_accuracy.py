@@ -71,8 +71,10 @@ def _per_step(tools: Toolbox, plan: dict[str, Any]) -> float:
 
 
 def refusals() -> None:
-    for name, (make, _) in OVERSIZED.items():
-        text, start = make(), time.process_time()
+    texts = {name: make() for name, (make, _) in OVERSIZED.items()}
+    texts["half a million values, then an alias of them"] = f"result: [&a [{'1,' * 500_000}], *a]"
+    for name, text in texts.items():
+        start = time.process_time()
         (problem,) = check_draft(from_text(text), {}).problems
         print(f"{name}: {problem.code} after {(time.process_time() - start) * 1000:.0f} ms")
 
