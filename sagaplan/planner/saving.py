@@ -2,20 +2,38 @@
 
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
-from sagaplan.errors import BadInput
+from sagaplan.errors import BadInput, Refused
 from sagaplan.plan.model import Plan
+from sagaplan.plan.references import references_in
 
 
 def with_defaults(plan: Plan, inputs: Mapping[str, Any]) -> Plan:
     """The plan with these values as its inputs' defaults, so that the file runs as it is."""
     declared = {name: plan.inputs.get(name, {}) | {"default": value} for name, value in inputs.items()}
     return plan.model_copy(update={"inputs": plan.inputs | declared})
+
+
+def as_playbook(plan: Plan, unused: Collection[str], matches: Sequence[str]) -> Plan:
+    """The way that a run took, to be taken again with no model in the loop."""
+    gone = set(unused)
+    steps = [step.model_copy(update={"reflect": False}) for step in plan.steps if step.id not in gone]
+    for step in steps:
+        if lost := gone.intersection(step.needs()):
+            raise Refused(
+                f"The step {step.id!r} refers to {min(lost)!r}, which failed in that run, so its plan cannot "
+                "be saved as it is. Run the goal again, or write the playbook by hand.",
+                code="NOT_SAVEABLE",
+            )
+    result = plan.result
+    if result is None or any(path.root in gone for one in references_in(result) for path in one.paths):
+        result = {step.id: f"${{{step.id}}}" for step in steps if step.kind != "wait"}
+    return plan.model_copy(update={"steps": steps, "result": result, "matches": list(matches)})
 
 
 def write_plan(plan: Plan, path: Path, *, force: bool) -> None:

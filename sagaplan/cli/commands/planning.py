@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sagaplan.cli.options import JsonOption, ToolsOption
+from sagaplan.cli.options import JsonOption, RunArgument, ToolsOption
 from sagaplan.cli.output import complain, one_line, print_json, say
-from sagaplan.errors import BadInput
+from sagaplan.errors import BadInput, Refused
 
 if TYPE_CHECKING:
     from sagaplan.cli.project import Project
+    from sagaplan.plan.model import Plan
     from sagaplan.planner.drafting import Drafted, Goal
     from sagaplan.planner.evaluation import Case, Score
     from sagaplan.planner.exchange import Tally
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 _PANEL = "Plans and tools"
+_ANSWERED = "The run had its answer."
+"""The engine's reason for skipping a step that the model had no more use for."""
+
 ForceOption = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 
 
@@ -108,6 +112,68 @@ def _spent(usage: dict[str, int]) -> str:
         f"{calls:,} model call{'' if calls == 1 else 's'}, "
         f"{usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out"
     )
+
+
+@commands.command(rich_help_panel=_PANEL)
+def save(
+    run: RunArgument,
+    match: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GOAL", help="A goal that it answers. Repeatable. By default, the run's own."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="By default, a new file in the playbook folder.")
+    ] = None,
+    force: ForceOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a completed run's plan as a playbook, so that its goal needs no model next time."""
+    import asyncio
+    import re
+
+    from sagaplan.cli.project import load_config
+    from sagaplan.planner.saving import write_plan
+
+    playbook = asyncio.run(_playbook_of(run, match or []))
+    if out is None:
+        config = load_config()
+        name = "-".join(re.findall(r"\w+", (playbook.goal or run).lower()))[:60] or "playbook"
+        out = config.root / (config.playbooks or Path("playbooks")).expanduser() / f"{name}.yaml"
+    write_plan(playbook, out, force=force)
+    if as_json:
+        print_json({"path": str(out), "plan": playbook.document()})
+    else:
+        say(f"Wrote {out}.")
+        for pattern in playbook.matches:
+            say(f"It answers: {one_line(pattern)}")
+        if not playbook.matches:
+            say("It answers no goal yet. Add one to the file, as in: matches: [why is checkout slow]")
+
+
+async def _playbook_of(run: str, matches: list[str]) -> "Plan":
+    from sagaplan.plan.model import Plan
+    from sagaplan.planner.playbooks import pattern_for
+    from sagaplan.planner.saving import as_playbook, with_defaults
+    from sagaplan.settings import Settings
+    from sagaplan.store import blobs, calls, runs
+    from sagaplan.store.core import Store
+
+    store = await Store.open(Settings.load())
+    try:
+        row, revision = await store.read(runs.get, run), await store.read(runs.latest_revision, run)
+        if row.status != "completed" or revision is None:
+            raise Refused(
+                f"Run {run!r} is {row.status}. Only a completed run can be saved.", code="NOT_SAVEABLE"
+            )
+        plan = Plan.model_validate(await store.read(blobs.opened, revision.plan))
+        plan = with_defaults(plan, await store.read(blobs.opened, revision.inputs))
+        ended = await store.read(calls.rows, run, [step.id for step in plan.steps])
+    finally:
+        store.close()
+    unreached = [name for name, call in ended.items() if call.reason == _ANSWERED]
+    # "Now stop it" means nothing outside its conversation.
+    own = [pattern_for(row.goal)] if row.goal and not row.follows else []
+    return as_playbook(plan, [*revision.passed, *unreached], matches or plan.matches or own)
 
 
 @commands.command("eval", rich_help_panel=_PANEL)
