@@ -1,25 +1,52 @@
 """Gathers the commands, and turns errors into messages and exit statuses."""
 
+import io
+import os
 import pkgutil
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
+from itertools import takewhile
+from typing import Annotated
 
 import typer
+from typer.core import TyperGroup
 
 from sagaplan.cli import commands
 from sagaplan.cli.dotenv import load_dotenv
-from sagaplan.cli.output import Exit, complain, print_json
+from sagaplan.cli.output import Exit, complain, discard_output, one_line, only_json, print_json, say
 from sagaplan.errors import BadInput, SagaplanError, SetupError
+
+_PANELS = ["Start here", "Run", "Read", "Steer", "Plans and tools", "Operate"]
+
+
+class _ByPanel(TyperGroup):
+    def list_commands(self, ctx: object) -> list[str]:
+        places = {panel: place for place, panel in enumerate(_PANELS)}
+        panels = {name: getattr(command, "rich_help_panel", "") for name, command in self.commands.items()}
+        return sorted(panels, key=lambda name: places.get(panels[name], len(places)))
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"sagaplan {version('sagaplan')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Turn a goal into a checked plan, and run it as a saga on Temporal."""
 
 
 def build() -> typer.Typer:
     app = typer.Typer(
-        name="sagaplan",
-        help="Turn a goal into a checked plan, and run it as a saga on Temporal.",
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
+        name="sagaplan", cls=_ByPanel, callback=_options, add_completion=False, pretty_exceptions_enable=False
     )
     for module in pkgutil.iter_modules(commands.__path__):
         app.add_typer(import_module(f"{commands.__name__}.{module.name}").commands)
@@ -27,12 +54,52 @@ def build() -> typer.Typer:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    options = list(takewhile(lambda word: word != "--", arguments))
+    as_json = "--json" in options and "--help" not in options
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    with only_json() if as_json else nullcontext():
+        try:
+            status = _dispatch(arguments, as_json)
+        except BrokenPipeError:
+            discard_output()
+            status = Exit.FAILED
+    sys.exit(status)
+
+
+def _dispatch(arguments: list[str], as_json: bool) -> int:
     try:
         load_dotenv()
-        build()(arguments, prog_name="sagaplan")
-    except SagaplanError as error:
-        complain(error.message)
-        if "--json" in arguments:
-            print_json({"error": {"code": error.code, "message": error.message, "details": error.details}})
-        sys.exit(Exit.BAD_INPUT if isinstance(error, BadInput | SetupError) else Exit.FAILED)
+        command = typer.main.get_command(build())
+        with command.make_context("sagaplan", arguments) as context:
+            command.invoke(context)
+        return Exit.FINE
+    except typer.Exit as ended:
+        return ended.exit_code
+    except BrokenPipeError:
+        raise
+    except (KeyboardInterrupt, typer.Abort):
+        status, error = Exit.INTERRUPTED, SagaplanError("Interrupted.", code="INTERRUPTED")
+    except Exception as fault:
+        error = _explained(fault)
+        status = Exit.BAD_INPUT if isinstance(error, BadInput | SetupError) else Exit.FAILED
+    complain(error.message)
+    if as_json:
+        print_json({"error": {"code": error.code, "message": error.message, "details": error.details}})
+    return status
+
+
+def _explained(fault: Exception) -> SagaplanError:
+    if isinstance(fault, SagaplanError):
+        return fault
+    if isinstance(fault, typer.TyperException):
+        command = getattr(getattr(fault, "ctx", None), "command_path", "sagaplan")
+        return BadInput(f"{fault.format_message()}\nSee: {command} --help", code="USAGE")
+    if os.environ.get("SAGAPLAN_TRACEBACK"):
+        raise fault
+    return SagaplanError(
+        f"sagaplan stopped on an unexpected {type(fault).__name__}: {one_line(fault)[:500]}\n"
+        "To see where, run the command again with SAGAPLAN_TRACEBACK=1.",
+        code="UNEXPECTED",
+    )

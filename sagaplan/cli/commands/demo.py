@@ -1,0 +1,57 @@
+"""The demo: an incident, from the first look to the verified fix."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sagaplan.cli.options import JsonOption
+
+if TYPE_CHECKING:
+    from sagaplan.starter import Client
+
+commands = typer.Typer()
+
+_GOAL = (
+    "The checkout service is slow. Find the cause from its metrics, logs and recent changes, and revert "
+    "the change to blame. Then poll its metrics every second, for up to 10 s, until p95 is under 300 ms."
+)
+_SCENE = """\
+A checkout service is slow. The plan reads its metrics, logs and changes side by
+side, proposes a fix, waits for approval, makes the fix and verifies it.
+The service is simulated in files; Temporal, the gate and the undo are real."""
+_SABOTAGE = "With --fail-verify the database is slow too, so the fix will not help, and is undone."
+_NO_MODEL = "No model is configured (SAGAPLAN_MODEL), so the example's plan file runs."
+
+
+@commands.command(rich_help_panel="Start here")
+def demo(
+    yes: Annotated[bool, typer.Option("--yes", help="Approve the fix without asking.")] = False,
+    fail_verify: Annotated[
+        bool, typer.Option("--fail-verify", help="Make the verification fail, to see the fix undone.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """See a slow service diagnosed, fixed with your approval, and verified."""
+    from sagaplan.cli import demo, following
+    from sagaplan.cli.lines import line, show
+    from sagaplan.cli.process import with_client
+    from sagaplan.plan.model import Plan
+    from sagaplan.planner.settings import ModelSettings
+
+    model = ModelSettings.load()
+    planner = f"The model {model.require()[1]} writes the plan." if model.configured else _NO_MODEL
+    said = [*_SCENE.splitlines(), *([_SABOTAGE] if fail_verify else []), planner, ""]
+    show(map(line, said))
+    project = demo.create(slow_database=fail_verify)
+    what = _GOAL if model.configured else Plan.load(project.config.root / demo.PLAYBOOK)
+    manner = following.Manner(as_json, approves_all=yes, given=f"from the example's {demo.PLAYBOOK}")
+
+    async def work(client: "Client") -> int:
+        run = await client.start(what, id=project.tools.name, on_failure="compensate")
+        status = await following.follow(run, project, manner)
+        view = await run.status(values=False)
+        if view.ended and not as_json:
+            following.tell(demo.farewell(project, view))
+        return status
+
+    raise typer.Exit(with_client(work, project.tools))

@@ -1,0 +1,176 @@
+"""The commands that work runs: run, resume, retry and worker."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from sagaplan.cli.options import ByOption, JsonOption, RoleOption, RunArgument, ToolsOption
+from sagaplan.cli.output import Exit, complain, one_line, print_json, say
+from sagaplan.errors import BadInput
+
+if TYPE_CHECKING:
+    from sagaplan.starter import Client, Run, StartOptions
+
+commands = typer.Typer()
+
+IdOption = Annotated[
+    str | None, typer.Option("--id", metavar="ID", help="The new run's id. It is made up by default.")
+]
+ActorOption = Annotated[str | None, typer.Option("--actor", metavar="NAME", help="Who the run acts for.")]
+DetachOption = Annotated[
+    bool, typer.Option("--detach", help="Only start it, for a worker, and print its id.")
+]
+GoalArgument = Annotated[str | None, typer.Argument(metavar="[GOAL]", help="What to achieve, in words.")]
+PlanOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", readable=False, help="Run this plan, in YAML or JSON.")
+]
+InputOption = Annotated[
+    list[str] | None, typer.Option("--input", metavar="K=V", help="An input of the plan. Repeatable.")
+]
+BudgetOption = Annotated[
+    list[str] | None, typer.Option(metavar="K=V", help="A limit, such as model_calls=5 or time=10m.")
+]
+OnFailureOption = Annotated[
+    Literal["compensate", "replan", "continue", "pause"] | None,
+    typer.Option(metavar="MODE", help="After a failure: compensate, replan, continue or pause."),
+]
+FollowsOption = Annotated[str | None, typer.Option(metavar="RUN", help="Show the planner this earlier run.")]
+
+
+@commands.command(rich_help_panel="Run")
+def run(
+    goal: GoalArgument = None,
+    plan: PlanOption = None,
+    tools: ToolsOption = None,
+    inputs: InputOption = None,
+    run_id: IdOption = None,
+    review: Annotated[bool, typer.Option("--review", help="Have the plan approved before it runs.")] = False,
+    detach: DetachOption = False,
+    actor: ActorOption = None,
+    role: RoleOption = None,
+    follows: FollowsOption = None,
+    reflect: Annotated[bool, typer.Option("--reflect", help="Consult the model after every step.")] = False,
+    on_failure: OnFailureOption = None,
+    budget: BudgetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Start a run of a goal or a plan file, work it and follow it."""
+    if (goal is None) == (plan is None) or not (plan or str(goal).strip()):
+        raise BadInput("Give either a goal, as in sagaplan run 'Why is checkout slow?', or --plan FILE.")
+    from sagaplan.cli import following, starting
+    from sagaplan.cli.process import with_client
+    from sagaplan.cli.project import Project, load_project
+    from sagaplan.runs.naming import actor_of
+
+    found = starting.project_or_name(tools) if detach else load_project(tools)
+    project = found if isinstance(found, Project) else None
+    what = starting.read_plan(plan, project) if plan else str(goal)
+    who, given = actor_of(actor, role or ()), starting.read_inputs(inputs, what, project)
+    options: StartOptions = {"id": run_id, "inputs": given, "actor": who, "follows": follows}
+    options |= {"review": review, "reflect": reflect, "on_failure": on_failure}
+    options["budget"] = starting.read_budget(budget)
+    if project and isinstance(what, str) and not detach:
+        starting.require_a_plan(what, project, who, given)
+
+    async def work(client: "Client") -> int:
+        started = await client.start(what, **options)
+        if detach:
+            return await _detached(started, as_json)
+        manner = following.Manner(as_json, tools, who.name, who.roles, given=f"from {plan}")
+        return await following.follow(started, project, manner)
+
+    raise typer.Exit(with_client(work, found.tools if isinstance(found, Project) else found))
+
+
+async def _detached(started: "Run", as_json: bool) -> int:
+    from sagaplan.cli import reports
+
+    view = await started.status()
+    for line in (*reports.heading(view), *reports.notes(view)):
+        complain(line.plain)
+    if as_json:
+        print_json(view.model_dump(mode="json"))
+    else:
+        say(view.id)
+    return Exit.FINE
+
+
+@commands.command(rich_help_panel="Run")
+def resume(
+    run_id: RunArgument,
+    tools: ToolsOption = None,
+    by: ByOption = None,
+    role: RoleOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Work and follow a run that has been started."""
+    from sagaplan.cli import following, starting
+    from sagaplan.cli.process import with_client
+
+    # Apart, because a project's file may run an event loop of its own while it is imported.
+    view = with_client(lambda client: client.run(run_id).status(values=False))
+    project = None if view.ended else starting.project_of(view, tools)
+    manner = following.Manner(as_json, tools, by, role or ())
+    raise typer.Exit(with_client(lambda client: following.follow(client.run(run_id), project, manner)))
+
+
+@commands.command(rich_help_panel="Steer")
+def retry(
+    old: RunArgument,
+    tools: ToolsOption = None,
+    run_id: IdOption = None,
+    detach: DetachOption = False,
+    actor: ActorOption = None,
+    role: RoleOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Continue a failed or cancelled run as a new one, keeping what still stands."""
+    from sagaplan.cli import following, starting
+    from sagaplan.cli.process import with_client
+
+    view = with_client(lambda client: client.run(old).status(values=False))
+    project = None if detach else starting.project_of(view, tools)
+
+    async def work(client: "Client") -> int:
+        started = await client.run(old).retry(id=run_id, actor=actor, roles=role or ())
+        if detach:
+            return await _detached(started, as_json)
+        return await following.follow(started, project, following.Manner(as_json, tools, actor, role or ()))
+
+    raise typer.Exit(with_client(work))
+
+
+@commands.command(rich_help_panel="Run")
+def worker(
+    tools: ToolsOption = None,
+    queue: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Work only this queue. Repeatable.")
+    ] = None,
+    grace: Annotated[
+        str, typer.Option(metavar="DURATION", help="How long running calls get to end when it is stopped.")
+    ] = "30s",
+) -> None:
+    """Work the toolbox's queues until stopped."""
+    import asyncio
+
+    from sagaplan.cli.lines import counted
+    from sagaplan.cli.process import stop_signal
+    from sagaplan.cli.project import load_project
+    from sagaplan.telemetry.logs import configure
+    from sagaplan.worker import Worker
+
+    configure()
+    project = load_project(tools)
+    working = Worker(project.tools, playbooks=project.playbooks, queues=queue, grace=grace)
+
+    async def work() -> None:
+        with stop_signal() as stop:
+            async with working:
+                has = counted(len(project.tools.specs()), "tool")
+                say(one_line(f"The worker is ready, with {has}, on: {', '.join(working.queues)}"))
+                await stop.wait()
+                say(f"Stopping. Running calls get {grace} to end; a second signal stops at once.")
+        say("The worker has stopped.")
+
+    asyncio.run(work())

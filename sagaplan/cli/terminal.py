@@ -1,0 +1,144 @@
+"""The bottom of a terminal: the steps that have not ended, and a line to type on."""
+
+import asyncio
+import codecs
+import os
+import re
+import sys
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from itertools import islice
+
+from rich import get_console
+from rich.console import Group
+from rich.live import Live
+from rich.text import Text
+
+from sagaplan.cli.lines import line, show, step_line
+from sagaplan.cli.story import Story
+
+_SPINNER = "|/-\\"
+_TICK_SECONDS = 0.125
+_READING_SECONDS = 0.4
+"""Keys that come this soon after a request appears were meant for something else."""
+_SEQUENCE = re.compile(r"\x1b(\[[0-9;]*[~A-Za-z]|O.)?")
+_ACTIVE = ("running", "polling", "degraded", "compensating", "waiting")
+
+
+def is_terminal() -> bool:
+    """Whether a person is there to be asked."""
+    if os.name != "posix" or not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        return False
+    try:
+        # A job in the background would be stopped as soon as it touched the keyboard.
+        return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+    except OSError:
+        return True
+
+
+def can_redraw() -> bool:
+    return get_console().is_interactive
+
+
+class Terminal:
+    def __init__(self, story: Story) -> None:
+        self._story = story
+        self._live = Live(console=get_console(), auto_refresh=False, transient=True)
+        self._decoder = codecs.getincrementaldecoder(sys.stdin.encoding)("replace")
+        self._prompt = self._typed = ""
+        self._entered: asyncio.Future[str | None] | None = None
+        self._frame = 0
+        self._hung_up = False
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        import termios
+        import tty
+
+        loop, keyboard = asyncio.get_running_loop(), sys.stdin.fileno()
+        with ExitStack() as stack:
+            if can_redraw():
+                stack.callback(termios.tcsetattr, keyboard, termios.TCSANOW, termios.tcgetattr(keyboard))
+                tty.setcbreak(keyboard)
+                stack.enter_context(self._live)
+                stack.callback(asyncio.create_task(self._tick()).cancel)
+            loop.add_reader(keyboard, self._read)
+            stack.callback(loop.remove_reader, keyboard)
+            yield
+
+    async def ask(self, prompt: str, *, fresh: bool = False) -> str | None:
+        """A line that was typed after the prompt appeared, or None for the end of input."""
+        import termios
+
+        if fresh:
+            await asyncio.sleep(_READING_SECONDS)
+        if self._hung_up:
+            return None
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        self._prompt, self._typed = prompt, ""
+        self._entered = asyncio.get_running_loop().create_future()
+        if not can_redraw():
+            print(line(prompt).plain, end=" ", flush=True)
+        try:
+            typed = await self._entered
+        finally:
+            self._entered = None
+            self._draw()
+        if can_redraw():
+            show([line((prompt, "bold"), f" {typed or ''}")])
+        return typed
+
+    def _read(self) -> None:
+        try:
+            data = os.read(sys.stdin.fileno(), 4096)
+        except OSError:
+            data = b""
+        if not data:
+            self._hung_up = True
+            asyncio.get_running_loop().remove_reader(sys.stdin.fileno())
+        for key in _SEQUENCE.sub("", self._decoder.decode(data or b"\x04")):
+            if self._entered is None or self._entered.done():
+                return
+            if key in "\r\n":
+                self._entered.set_result(self._typed)
+            elif key == "\x04" and not self._typed:
+                self._entered.set_result(None)
+            elif key in "\x7f\b\x15":
+                self._typed = "" if key == "\x15" else self._typed[:-1]
+            elif key >= " ":
+                self._typed += key
+        self._draw()
+
+    async def _tick(self) -> None:
+        while True:
+            self._frame += 1
+            self._draw()
+            await asyncio.sleep(_TICK_SECONDS)
+
+    def _draw(self) -> None:
+        if not self._live.is_started:
+            return
+        rows = self._board(min(max(get_console().height - 6, 1), 12))
+        for row in rows:
+            row.no_wrap, row.overflow = True, "ellipsis"
+        if self._entered:
+            rows += [line(), line((self._prompt, "bold"), f" {self._typed}", (" ", "reverse"))]
+        self._live.update(Group(*rows), refresh=True)
+
+    def _board(self, room: int) -> list[Text]:
+        story, spinner = self._story, _SPINNER[self._frame % len(_SPINNER)]
+        if not story.steps:
+            return [line((f"{spinner} {'Planning' if story.status == 'planning' else 'Starting'}", "cyan"))]
+        # Beside a prompt, only work that goes on is worth the room that the request needs.
+        wanted = _ACTIVE[:-1] if self._entered else (*_ACTIVE, "pending")
+        steps = [(name, step) for name, step in story.steps.items() if step.status in wanted]
+        steps.sort(key=lambda one: one[1].status == "pending")
+        rows = []
+        for name, step in islice(steps, room):
+            row = step_line(step.status, name, story.width, step.action, step.summary())
+            rows.append(row if step.status in ("pending", "waiting") else line((spinner, "cyan")) + row[1:])
+        if len(steps) > room:
+            rows.append(line((f"  and {len(steps) - room:,} more", "dim")))
+        if story.status == "planning":
+            rows.append(line((f"{spinner} Consulting the model", "cyan")))
+        return rows

@@ -1,0 +1,1 @@
+"""Projects to copy out and change. They use the public API only."""
