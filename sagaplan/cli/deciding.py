@@ -50,7 +50,9 @@ def argument_reader(view: RunView, step: str, tools: str | None) -> Callable[[st
     """Read by the tool's declared types, or with no toolbox at hand, by those of the present arguments."""
     if spec := _spec(view, step, tools):
         return lambda name, text: read_value(text, spec.input_schema, name)
-    args = next((one.args for one in view.approvals if one.tool and _is_of(one.step, step)), {})
+    args: dict[str, Any] = next(
+        (one.args for one in view.approvals if one.tool and _is_of(one.step, step)), {}
+    )
     schemas = {name: {"type": _KINDS[type(value)]} for name, value in args.items() if value is not None}
     return lambda name, text: read_value(text, schemas.get(name))
 

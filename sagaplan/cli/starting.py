@@ -63,7 +63,7 @@ def read_inputs(pairs: Sequence[str] | None, what: str | Plan, project: Project 
 
 
 def _playbook_inputs(goal: str, project: Project | None) -> Mapping[str, Schema]:
-    matches = Playbooks(project and project.playbooks).matching(goal)
+    matches = Playbooks(project.playbooks if project else None).matching(goal)
     return next((one.plan.inputs for one, slots in matches if read_slots(one.plan, slots) is not None), {})
 
 

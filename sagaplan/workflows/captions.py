@@ -14,6 +14,7 @@ from sagaplan.plan.jsondata import shorten
 
 _SUMMARY_BYTES = 180
 _REQUESTS_SHOWN = 5
+_STEPS_NAMED = 4
 _OWN = {
     "accept": ("sagaplan.check", "Check the plan"),
     "pose": ("sagaplan.ask", "Get a request ready"),
@@ -34,40 +35,80 @@ def summary(text: str) -> str:
     return escaped[:_SUMMARY_BYTES].decode(errors="ignore").rstrip("\\") + "…"
 
 
+def of_start(run_id: str, actor: str, goal: str | None) -> str:
+    """The details that never change. Unlike the current ones, they can be read with no worker."""
+    return "\n\n".join(
+        [
+            escape(f"Goal: {goal or 'none given'}"),
+            escape(f"Started by {actor}."),
+            "Current Details shows what the run waits for, but only while a worker runs. "
+            "Without one, see the top of the timeline, or run:",
+            f"`sagaplan status {run_id}`",
+        ]
+    )
+
+
 def of_command(command: Command) -> tuple[str, str]:
-    """The activity's type and summary."""
+    """The activity's type and summary. The timeline shows them side by side."""
     if isinstance(command, Invoke):
-        kind = "write" if command.policy.writes else "read"
-        return command.tool, summary(f"{command.call}: {kind} {command.tool}")
+        kind = "WRITE" if command.policy.writes else "read"
+        return command.tool, summary(f"{kind}, for step {command.call}")
     if isinstance(command, Compensate) and command.policy.undo:
-        return f"undo {command.tool}", summary(f"UNDO {command.call}: {command.policy.undo.name}")
+        return f"undo {command.tool}", summary(f"UNDO step {command.call}, by {command.policy.undo.name}")
     if isinstance(command, Prepare):
-        return f"prepare {command.tool}", summary(f"{command.call}: prepare {command.tool}")
+        return f"prepare {command.tool}", summary(f"look before step {command.call}, changing nothing")
     if isinstance(command, Think):
-        return "sagaplan.think", summary(f"{command.call}: model turn {command.turn}")
+        return "sagaplan.think", summary(f"model turn {command.turn}, for step {command.call}")
     if isinstance(command, Consult):
         return "sagaplan.plan", "Write the plan" if command.reason == "draft" else "Consult the planner"
     return _OWN[command.kind]
 
 
+def of_alarm(run: RunState, due: float) -> str:
+    at, kind, subject = run.alarms[0] if run.alarms else (None, "", "")
+    if at != due:
+        return "The run's time limit"
+    return summary(f"Step {subject} pauses") if kind == "wake" else "Until a request expires"
+
+
 def of_facts(facts: Sequence[Fact]) -> str:
-    """The most telling event of a batch."""
-    return summary(next(filter(None, map(_telling, reversed(facts))), "Record progress"))
+    """The most telling event of a batch, or else which steps it moved on."""
+    if telling := next(filter(None, map(_telling, reversed(facts))), None):
+        return summary(telling)
+    for kind, word in (("step_compensated", "Undone"), ("step_done", "Done"), ("step_started", "Started")):
+        if steps := [str(fact.step) for fact in facts if fact.type == kind]:
+            more = f" and {len(steps) - _STEPS_NAMED} more" if steps[_STEPS_NAMED:] else ""
+            return summary(f"{word}: {', '.join(steps[:_STEPS_NAMED])}{more}")
+    return "Progress"
 
 
 def _telling(fact: Fact) -> str | None:
-    data = fact.data
+    data, step = fact.data, fact.step
     error = data.get("error", {})
-    if fact.type == "decision" and data.get("outcome") == "accepted":
-        return f"{fact.step}: {data['verdict']}, by {data['by']}"
+    if fact.type in ("decision", "resolution"):
+        if data.get("outcome") == "refused":
+            return f"Refused a signal: {data.get('message')}"
+        return f"{data.get('by')} said {data.get('verdict') or data.get('action')} to {step}"
+    if fact.type in ("approval_requested", "answer_requested"):
+        question = fact.type == "answer_requested"
+        signal = json.dumps(_signal(data["request"], data.get("roles", ()), question=question))
+        return f"{step} WAITS for the signal decide: {signal}"
+    cause = f"step {error['step']} failed" if error.get("step") else f"of {error.get('code')}"
     return {
         "run_ended": f"Run {data.get('status')}",
-        "approval_requested": f"{fact.step}: waits for approval, request {data.get('request')}",
-        "answer_requested": f"{fact.step}: waits for an answer, request {data.get('request')}",
-        "attention_needed": f"{fact.step}: needs a person",
-        "rollback_started": f"Roll back: {error.get('step') or 'run'} {error.get('code')}",
-        "step_failed": f"{fact.step}: failed, {error.get('code')}",
+        "attention_needed": f"{step} WAITS for a person: {error.get('message')}",
+        "rollback_started": f"Rolling back, because {cause}",
+        "step_failed": f"Step {step} failed: {error.get('message')}",
+        "compensation_failed": f"Undoing {step} failed: {error.get('message')}",
+        "step_polled": f"Step {step} will look again",
     }.get(fact.type)
+
+
+def _signal(request: str, roles: Sequence[str], *, question: bool) -> dict[str, object]:
+    signal: dict[str, object] = {"request": request, "verdict": "approve", "by": "YOUR NAME"}
+    if question:
+        signal |= {"verdict": "answer", "value": "YOUR ANSWER"}
+    return signal | ({"roles": list(roles[:1])} if roles else {})
 
 
 def of_failure(run: RunState, error: Failure) -> str:
@@ -94,26 +135,23 @@ def details(run_id: str, run: RunState) -> str:
         )
         lines.append("Send the signal `resolve`, with the action `retry`, `done`, `fail` or `abandon`:")
         lines.append(_code({"step": call, "action": "retry", "by": "YOUR NAME"}))
-    lines.append(f"All of it: sagaplan status {escape(run_id)}")
+    lines.append(f"All of it: `sagaplan status {run_id}`")
     return "\n\n".join(lines)
 
 
 def _request(run: RunState, request: Request) -> list[str]:
     call = None if request.kind == "plan" else run.calls[request.step]
-    signal: dict[str, object] = {"request": request.id, "verdict": "approve", "by": "YOUR NAME"}
-    if request.gate.roles:
-        signal["roles"] = list(request.gate.roles[:1])
-    if request.kind == "question":
-        signal |= {"verdict": "answer", "value": "YOUR ANSWER"}
+    signal = _signal(request.id, request.gate.roles, question=request.kind == "question")
     wants = "an answer" if request.kind == "question" else "approval"
     tool = f" to call {escape(call.tool)}" if call and call.tool else ""
     shown = [_shown(call.args)] if call else []
     if call and call.prepared:
-        shown += ["Prepared:", _shown(call.prepared)]
+        shown += ["Preview:", _shown(call.prepared)]
     return [
         f"**{escape(request.step)}** waits for {wants}{tool}.",
         *shown,
-        "Send the signal `decide`:",
+        "To decide, choose More Actions, Send a Signal, name it `decide` and paste this. "
+        "The verdict may also be `reject`.",
         _code(signal),
     ]
 

@@ -19,7 +19,7 @@ _SCENE = """\
 A checkout service is slow. The plan reads its metrics, logs and changes side by
 side, proposes a fix, waits for approval, makes the fix and verifies it.
 The service is simulated in files; Temporal, the gate and the undo are real."""
-_SABOTAGE = "With --fail-verify the database is slow too, so the fix will not help, and is undone."
+_SABOTAGE = "This time the database is slow too: the fix will not help, and will be undone."
 _NO_MODEL = "No model is configured (SAGAPLAN_MODEL), so the example's plan file runs."
 
 

@@ -100,7 +100,7 @@ def _run_status(name: str) -> "RunStatus":
 
 @commands.command(rich_help_panel=_PANEL)
 def approvals(
-    run_id: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Only those of this run.")] = None,
+    run_id: Annotated[str | None, typer.Argument(metavar="RUN", help="Only those of this run.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show the approvals and questions that wait for a person."""
@@ -133,7 +133,7 @@ def download(
     run_id: RunArgument,
     name: Annotated[
         str | None,
-        typer.Argument(metavar="[FILE]", help="Its name, its step or its id, if there are several."),
+        typer.Argument(metavar="FILE", help="Its name, its step or its id, if there are several."),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="PATH", readable=False, help="A file or a folder to save it in.")

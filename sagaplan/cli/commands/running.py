@@ -21,7 +21,7 @@ ActorOption = Annotated[str | None, typer.Option("--actor", metavar="NAME", help
 DetachOption = Annotated[
     bool, typer.Option("--detach", help="Only start it, for a worker, and print its id.")
 ]
-GoalArgument = Annotated[str | None, typer.Argument(metavar="[GOAL]", help="What to achieve, in words.")]
+GoalArgument = Annotated[str | None, typer.Argument(metavar="GOAL", help="What to achieve, in words.")]
 PlanOption = Annotated[
     Path | None, typer.Option(metavar="FILE", readable=False, help="Run this plan, in YAML or JSON.")
 ]

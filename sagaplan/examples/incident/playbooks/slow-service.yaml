@@ -29,8 +29,8 @@ steps:
     args: {service: "${inputs.service}"}
     after: [revert]
     until: ${verify.p95_ms} < 300
-    every: 1s
-    within: 6s
+    every: 2s
+    within: 4s
 result:
   reverted: ${revert ?? null}
   p95_ms_before: ${metrics.p95_ms}
