@@ -13,6 +13,8 @@ from sagaplan.plan.jsondata import shorten
 from sagaplan.plan.model import Plan, Step
 from sagaplan.plan.outline import CallOutline, Outline, StepOutline, outline
 from sagaplan.plan.policy import Gate, ToolSpec
+from sagaplan.settings import Settings
+from sagaplan.telemetry import durations
 
 
 def show_dry_run(
@@ -22,12 +24,11 @@ def show_dry_run(
     name: str = "The plan",
     as_json: bool = False,
     mermaid: bool = False,
-    measured: Mapping[str, float] | None = None,
     extra: Mapping[str, Any] | None = None,
 ) -> None:
     """Print the problems, or else the dry run. `extra` adds keys to the JSON."""
     plan = report.plan if report.ok else None
-    shape = outline(plan, tools, measured) if plan else None
+    shape = outline(plan, tools, durations.load(Settings.load()) or None) if plan else None
     if as_json:
         chart = {"mermaid": _chart(shape) if shape else None} if mermaid else {}
         print_json({**_document(report, shape), **chart, **(extra or {})})
