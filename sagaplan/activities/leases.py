@@ -1,12 +1,15 @@
 """Showing other workers that this one's writes still run."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from sagaplan.store import ledger
 from sagaplan.store.core import Store, StoreAway
+
+log = logging.getLogger("sagaplan.worker")
 
 BEAT_SECONDS = 1.0
 
@@ -49,5 +52,10 @@ class Leases:
                 self._renew(held)
 
     def _renew(self, held: list[tuple[str, str]]) -> None:
-        with suppress(StoreAway):
+        try:
             self._store.now(lambda connection: ledger.beat(connection, held), write=True)
+        except StoreAway:
+            pass
+        except Exception:
+            # Were this thread to end, every later write of this worker could be taken for dead.
+            log.exception("The store refused to renew the claims of running writes.")

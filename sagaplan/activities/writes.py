@@ -23,9 +23,12 @@ from sagaplan.store.core import StoreAway
 from sagaplan.store.ledger import Entry, Granted, Running, Ticket
 from sagaplan.tools.tool import Tool
 
+DEAD_SECONDS = 5.0
+"""A claim is dead once its beat was seen to stand still for this long."""
+
 _LOOK_SECONDS = 0.25
-_LOOKS_UNTIL_DEAD = 20
-"""A claim is dead once its beat has stood still for this many looks in a row. No clocks are compared."""
+# Looks are counted, so that time in which this worker was itself held up is not held against another.
+_LOOKS_UNTIL_DEAD = DEAD_SECONDS / _LOOK_SECONDS
 
 
 async def write(services: Services, run: RunRef, command: Invoke) -> Outcome:

@@ -16,7 +16,7 @@ from sagaplan.engine.commands import Outcome
 from sagaplan.engine.values import Failure, Value
 from sagaplan.store import blobs, calls
 from sagaplan.store.database import insert
-from sagaplan.store.tables import ledger
+from sagaplan.store.tables import ledger, runs
 
 Phase = Literal["write", "undo"]
 
@@ -102,7 +102,9 @@ def claim(
         return verdict
     if not undoing and not entry.doubt:
         entry = write = entry.model_copy(update=_asked_for(ticket.wanted))
-        refusal = refusal or _repeated(connection, entry)
+        refusal = superseded(connection, entry.run) or refusal or _repeated(connection, entry)
+    else:
+        refusal = _retried(connection, ticket.wanted.run) or refusal
     if refusal:
         entry.error, entry.final = refusal, True
         _save(connection, entry)
@@ -147,6 +149,24 @@ def _compensated(undo: Entry) -> Outcome:
     )
 
 
+def superseded(connection: Connection, run: str) -> Failure | None:
+    """Why a run can go no further forward. Only a Temporal reset makes one try."""
+    # No compensation has a digest. Saying so lets the index skip the run's writes.
+    undos = exists().where(ledger.c.run == run, ledger.c.args_digest.is_(None), ledger.c.phase == "undo")
+    if connection.scalar(select(undos)):
+        message = "This run's rollback began before a reset, so it cannot go on. Retry the run instead."
+        return Failure.of("ALREADY_COMPENSATED", message)
+    return _retried(connection, run)
+
+
+def _retried(connection: Connection, run: str) -> Failure | None:
+    if (heir := connection.scalar(select(runs.c.retried_as).where(runs.c.id == run))) is None:
+        return None
+    return Failure.of(
+        "ALREADY_RETRIED", f"This run was retried as {heir!r}, which now answers for its writes."
+    )
+
+
 def _repeated(connection: Connection, entry: Entry) -> Failure | None:
     if not entry.revision:
         return None
@@ -167,11 +187,11 @@ def succeed(
 ) -> Outcome | None:
     entry = _lock(connection, ticket.wanted)
     if entry.holder == ticket.holder:
+        entry.holder = None
+    if not entry.done:
+        # Also of an attempt that was taken for dead: it has finished, so no order may run it again.
         blobs.put(connection, entry.run, parcel)
-        entry.holder, entry.done, entry.doubt, entry.result, entry.error = None, True, False, result, None
-    elif not entry.done:
-        # This attempt was taken for dead, and the run has gone on as if its outcome were unknown.
-        entry.doubt = True
+        entry.done, entry.doubt, entry.result, entry.error = True, False, result, None
     _save(connection, entry)
     return None if entry.holder else _verdict(entry, ticket)
 
@@ -191,7 +211,7 @@ def _note_failure(connection: Connection, entry: Entry, error: Failure, *, doubt
         connection, entry.run, str(entry.holder), entry.call, entry.phase, entry.attempts, error
     )
     entry.holder, entry.error, entry.final = None, error, final
-    entry.doubt |= doubt
+    entry.doubt |= doubt and not entry.done
     _save(connection, entry)
 
 
@@ -241,16 +261,16 @@ _STANDING: ColumnElement[bool] = and_(
 )
 
 
-def standing(connection: Connection, runs: Sequence[str]) -> list[Entry]:
+def standing(connection: Connection, lineage: Sequence[str]) -> list[Entry]:
     """The writes that are, or may be, still in effect, oldest first."""
-    query = select(ledger).where(ledger.c.run.in_(runs), _STANDING).order_by(ledger.c.at, ledger.c.call)
+    query = select(ledger).where(ledger.c.run.in_(lineage), _STANDING).order_by(ledger.c.at, ledger.c.call)
     return [Entry.model_validate(row._asdict()) for row in connection.execute(query)]
 
 
-def in_doubt(connection: Connection, runs: Sequence[str]) -> list[Entry]:
+def in_doubt(connection: Connection, lineage: Sequence[str]) -> list[Entry]:
     """The standing writes, and the compensations, whose outcome is not known."""
     unsure = or_(ledger.c.doubt, ledger.c.holder.is_not(None))
-    query = select(ledger).where(ledger.c.run.in_(runs), unsure, or_(ledger.c.phase == "undo", _STANDING))
+    query = select(ledger).where(ledger.c.run.in_(lineage), unsure, or_(ledger.c.phase == "undo", _STANDING))
     return [Entry.model_validate(row._asdict()) for row in connection.execute(query.order_by(ledger.c.at))]
 
 
