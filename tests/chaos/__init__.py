@@ -1,0 +1,1 @@
+"""Seeded runs under real faults, judged by what the outside world saw. Run it with `make chaos`."""

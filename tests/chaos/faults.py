@@ -1,0 +1,102 @@
+"""Killing workers, Temporal and PostgreSQL at random moments, and bringing them back."""
+
+import asyncio
+import random
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tests.support.rig import Rig
+from tests.support.servers import PostgresServer, TemporalServer
+from tests.support.world import Act
+
+KINDS = ("worker", "temporal", "postgres")
+_STARTS = 10
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    at: float
+    mended: float
+    struck: list[Act]
+    """The attempts of writes and compensations that were in flight, and for a worker only its own."""
+
+
+def in_flight(acts: list[Act]) -> list[Act]:
+    running: dict[tuple[int, str], Act] = {}
+    for act in acts:
+        if act.what in ("begin", "begin_undo"):
+            running[act.pid, act.key] = act
+        elif act.what in ("return", "raise", "undo", "raise_undo"):
+            running.pop((act.pid, act.key), None)
+    dead = {act.pid for act in acts if act.what == "killed"}
+    return [act for act in running.values() if act.pid not in dead]
+
+
+class Saboteur:
+    """Faults of different kinds may overlap."""
+
+    def __init__(self, rig: Rig, temporal: TemporalServer, postgres: PostgresServer, seed: int) -> None:
+        self._rig = rig
+        self._servers: dict[str, TemporalServer | PostgresServer] = {
+            "temporal": temporal,
+            "postgres": postgres,
+        }
+        self._rng = random.Random(seed)
+        self._workers = [rig.worker(), rig.worker()]
+        self._spare = rig.worker()
+        self._mending: dict[str, asyncio.Task[None]] = {}
+        self.faults: list[Fault] = []
+
+    async def start_workers(self) -> None:
+        await asyncio.gather(*(worker.start() for worker in self._workers))
+
+    async def strike(
+        self, *, most: int | None, pause: float, outage: float, until: asyncio.Future[object]
+    ) -> None:
+        """`pause` is the mean time between faults, and `outage` the longest that a server stays away."""
+        for kind in self._kinds():
+            wait, away, victim = (self._rng.uniform(0, top) for top in (2 * pause, outage, 2))
+            await asyncio.wait([until], timeout=wait)
+            if kind in self._mending:
+                await self._mending[kind]
+            # A fault on an idle system would prove little.
+            while not (until.done() or in_flight(self._rig.world.acts())):
+                await asyncio.sleep(0.1)
+            if until.done():
+                break
+            work = self._replace_worker(int(victim)) if kind == "worker" else self._restart(kind, away)
+            self._mending[kind] = asyncio.create_task(work)
+            most = most and most - 1
+            if most == 0:
+                break
+        await asyncio.gather(*self._mending.values())
+
+    def _kinds(self) -> Iterator[str]:
+        yield from KINDS
+        while True:
+            yield self._rng.choice([*KINDS, "worker"])
+
+    async def _replace_worker(self, index: int) -> None:
+        victim, at = self._workers[index], time.time()
+        struck = [act for act in in_flight(self._rig.world.acts()) if act.pid == victim.pid]
+        victim.kill()
+        for tries_left in reversed(range(_STARTS)):
+            self._workers[index], self._spare = self._spare, self._rig.worker()
+            try:
+                await self._workers[index].start()
+                break
+            except RuntimeError:
+                # A worker refuses to start while a server is away. A supervisor would try again.
+                if not tries_left:
+                    raise
+                await asyncio.gather(*(task for kind, task in self._mending.items() if kind != "worker"))
+        self.faults.append(Fault("worker", at, time.time(), struck))
+
+    async def _restart(self, kind: str, away: float) -> None:
+        at, struck = time.time(), in_flight(self._rig.world.acts())
+        await asyncio.to_thread(self._servers[kind].kill)
+        await asyncio.sleep(away)
+        await asyncio.to_thread(self._servers[kind].start)
+        self.faults.append(Fault(kind, at, time.time(), struck))

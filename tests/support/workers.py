@@ -1,0 +1,69 @@
+"""Workers of the outside world's toolbox, each a process that can be killed or frozen."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from sagaplan import Worker
+from sagaplan.settings import Settings
+from tests.support.world import Act, World, toolbox
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+class WorkerProcess:
+    """It loads at once, takes work from `start` on, and ends with its parent."""
+
+    def __init__(self, queue: str, world: World, settings: Settings) -> None:
+        self._world = world
+        self._log = world.folder / "workers.log"
+        with self._log.open("ab") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-m", __name__, queue, str(world.folder), settings.model_dump_json()],
+                # From this tree, so that a copy of the project runs its own code and not the installed one.
+                cwd=ROOT,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                bufsize=0,
+            )
+        self.pid = self._process.pid
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    async def start(self) -> None:
+        assert self._process.stdin and self._process.stdout
+        self._process.stdin.write(b"\n")
+        if not await asyncio.to_thread(self._process.stdout.readline):
+            raise RuntimeError(f"The worker did not start:\n{self._log.read_text()[-3000:]}")
+
+    def kill(self) -> None:
+        """As `kill -9`. The world notes the death."""
+        if self.alive:
+            self._process.kill()
+            self._process.communicate()
+            self._world.add(Act("killed", self.pid))
+
+    def freeze(self) -> None:
+        self._process.send_signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._process.send_signal(signal.SIGCONT)
+
+
+async def _work(queue: str, folder: str, settings: str) -> None:
+    tools = toolbox(queue, World(Path(folder)))
+    if sys.stdin.readline():
+        async with Worker(tools, settings=Settings.model_validate_json(settings)):
+            print("ready", flush=True)
+            await asyncio.to_thread(sys.stdin.read)
+            os._exit(0)
+
+
+if __name__ == "__main__":
+    asyncio.run(_work(*sys.argv[1:]))
