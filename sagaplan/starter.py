@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self, TypedDict, Unpack
 from uuid import uuid4
 
-from sagaplan.engine.state import ENDINGS, RunStatus, Terms
+from sagaplan.engine.state import RunStatus, Terms
 from sagaplan.errors import BadInput
 from sagaplan.plan import limits
 from sagaplan.plan.check import check
@@ -17,7 +17,7 @@ from sagaplan.plan.problems import did_you_mean
 from sagaplan.plan.transport import pack
 from sagaplan.runs.launching import launch
 from sagaplan.runs.naming import actor_of, new_id, valid_id
-from sagaplan.runs.reconciling import reconcile
+from sagaplan.runs.reconciling import reconcile_all
 from sagaplan.runs.run import Run
 from sagaplan.runs.session import Session
 from sagaplan.runs.steering import build
@@ -91,28 +91,18 @@ class Client:
             )
 
         found = await page()
-        return await page() if await self._reconcile([one.id for one in found if not one.ended]) else found
+        return (
+            await page()
+            if await reconcile_all(self._session, [one.id for one in found if not one.ended])
+            else found
+        )
 
     async def approvals(self) -> list[RequestView]:
         """The open approvals and questions of the toolbox's runs, or with no toolbox of all runs."""
         found = await self._session.store.read(requests.open_requests, queue=self._queue)
-        if await self._reconcile(list({request.run for request in found})):
+        if await reconcile_all(self._session, list({request.run for request in found})):
             return await self._session.store.read(requests.open_requests, queue=self._queue)
         return found
-
-    async def _reconcile(self, ids: list[str]) -> bool:
-        """Returns whether any of the runs turned out to have ended."""
-        store, slots, unreachable = self._session.store, asyncio.Semaphore(8), False
-
-        async def one(run_id: str) -> bool:
-            nonlocal unreachable
-            async with slots:
-                if not unreachable:
-                    await reconcile(self._session, await store.read(runs.get, run_id), explain=False)
-                    unreachable = self._session.connection is None
-                return (await store.read(runs.progress, run_id))[0] in ENDINGS
-
-        return any(await asyncio.gather(*map(one, ids)))
 
     def _row(self, goal: str | Plan, options: StartOptions) -> RunRow:
         if self._queue is None:

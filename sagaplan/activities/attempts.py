@@ -124,6 +124,8 @@ class Attempt:
 
 
 def _crash(error: BaseException) -> Failure:
+    if isinstance(error, SagaplanError):
+        return Failure.from_error(error)
     described = traceback.TracebackException.from_exception(error)
     frames = [frame for frame in described.stack if frame.filename != __file__][-_TRACEBACK_FRAMES:]
     places = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from sagaplan.activities.leases import Leases
 from sagaplan.activities.limiters import Limiters
@@ -26,6 +26,7 @@ PATIENCE_SECONDS = 10.0
 """How long an activity waits for the store, a slot or another attempt before it answers `again`."""
 
 _PAUSE_SECONDS = 0.5
+_BENIGN = ApplicationErrorCategory.BENIGN
 
 
 class NotYet(Exception):
@@ -51,7 +52,7 @@ class Services:
                 "Give both the same SAGAPLAN_DATABASE_URL (or SAGAPLAN_HOME), and restart the worker."
             )
             log.error("%s This worker's store is %r.", message, self.store.engine.url)
-            raise ApplicationError(message, type=STORE_MISMATCH)
+            raise ApplicationError(message, type=STORE_MISMATCH, category=_BENIGN)
         loop = asyncio.get_running_loop()
         timer: asyncio.TimerHandle
 
@@ -65,7 +66,13 @@ class Services:
             yield
         except StoreAway as error:
             log.warning("Run %s waits for the store. %s", run.id, error)
-            raise ApplicationError(error.message, type=error.code) from None
+            raise ApplicationError(error.message, type=error.code, category=_BENIGN) from None
+        except asyncio.CancelledError:
+            if (why := activity.cancellation_details()) and why.cancel_requested:
+                raise
+            # The workflow has moved on, or the worker is stopping. Said this way, the SDK logs no traceback.
+            message = "The worker stopped during the attempt."
+            raise ApplicationError(message, type="WORKER_LOST", category=_BENIGN) from None
         finally:
             timer.cancel()
 

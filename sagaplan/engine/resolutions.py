@@ -76,8 +76,8 @@ def _apply(run: RunState, call: Call, resolution: Resolution, result: Value | No
     elif resolution.action == "done" and undoing:
         rollback.undone(run, call)
     elif resolution.action == "done":
-        # Without its arguments a compensation would not know what to undo.
-        call.abandoned = call.args is None
+        # What was done by hand, with no attempt of ours, is not ours to undo.
+        call.abandoned = call.failed_in is not Stage.RUN or not call.attempts
         endings.succeed(run, call, result)
     elif resolution.action == "fail" and call.effect is Effect.UNKNOWN:
         call.effect = Effect.NONE

@@ -6,11 +6,11 @@ from urllib.parse import quote
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
-from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.envconfig import ClientConfigProfile, ClientConnectConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from sagaplan.errors import SetupError
+from sagaplan.local.converter import CONVERTER
 from sagaplan.local.runtime import shared_runtime
 from sagaplan.local.server import NAMESPACE, EmbeddedServer
 from sagaplan.local.watchdog import Watchdog
@@ -110,9 +110,7 @@ async def _connect_outside(config: ClientConnectConfig) -> Client:
 async def _open(config: ClientConnectConfig, advice: str) -> Client:
     try:
         async with asyncio.timeout(_CONNECT_SECONDS):
-            return await Client.connect(
-                **config, data_converter=pydantic_data_converter, runtime=shared_runtime()
-            )
+            return await Client.connect(**config, data_converter=CONVERTER, runtime=shared_runtime())
     except TimeoutError:
         fault = f"no answer in {_CONNECT_SECONDS} s"
     except (RuntimeError, ValueError) as error:

@@ -38,6 +38,7 @@ _TUNING = (
     "history.transferProcessorMaxPollRPS=10000",
     "matching.numTaskqueueReadPartitions=1",
     "matching.numTaskqueueWritePartitions=1",
+    "frontend.enableCancelWorkerPollsOnShutdown=true",
     "frontend.enableServerVersionCheck=false",
 )
 # Only newer programs have a news feed in the UI, and older ones refuse the option.

@@ -17,8 +17,10 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 0.5
 _RECONCILE_SECONDS = 3.0
 
 
-async def changes(session: Session, run: str) -> AsyncGenerator[tuple[RunStatus, int]]:
-    """Yield the run's status and latest event number: at once, then whenever they change, until it ends."""
+async def changes(
+    session: Session, run: str, *, also_quiet: bool = False
+) -> AsyncGenerator[tuple[RunStatus, int]]:
+    """Yield the run's status and latest event number, at once and whenever they change, until it ends."""
     loop = asyncio.get_running_loop()
     seen, pause, quiet_since = None, _FIRST_PAUSE, loop.time()
     told: list[str] = []
@@ -26,10 +28,12 @@ async def changes(session: Session, run: str) -> AsyncGenerator[tuple[RunStatus,
         while True:
             grown.clear()
             try:
-                if (progress := await session.store.read(runs.progress, run)) != seen:
+                progress = await session.store.read(runs.progress, run)
+                if progress != seen or also_quiet:
                     yield progress
-                    if progress[0] in ENDINGS:
-                        return
+                if progress[0] in ENDINGS:
+                    return
+                if progress != seen:
                     seen, pause, quiet_since = progress, _FIRST_PAUSE, loop.time()
                 elif loop.time() - quiet_since > _RECONCILE_SECONDS:
                     notes = await reconcile(session, await session.store.read(runs.get, run))

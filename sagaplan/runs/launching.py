@@ -38,9 +38,7 @@ async def launch(session: Session, row: RunRow) -> None:
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 memo={"salt": row.salt},
                 static_summary=captions.summary(goal or "A plan with no goal"),
-                static_details=captions.escape(
-                    f"Started by {row.terms.actor.name}. Goal: {goal or 'none given'}"
-                ),
+                static_details=captions.of_start(row.id, row.terms.actor.name, goal),
                 request_eager_start=True,
                 rpc_timeout=RPC_TIMEOUT,
             )

@@ -1,7 +1,9 @@
 """Holding an open run's row to what Temporal knows, and saying what holds the run up."""
 
+import asyncio
 import socket
 import time
+from collections.abc import Iterable
 
 import psutil
 from temporalio.api.enums.v1 import PendingActivityState, TaskQueueType
@@ -9,6 +11,7 @@ from temporalio.api.taskqueue.v1 import PollerInfo, TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
 
+from sagaplan.engine.state import ENDINGS
 from sagaplan.engine.values import Failure
 from sagaplan.errors import SetupError
 from sagaplan.messages import STORE_MISMATCH
@@ -22,6 +25,7 @@ _OPEN = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_N
 _POLL_SECONDS = 75
 """A live worker renews its long poll every minute."""
 _LAUNCH_SECONDS = 10
+_BEHIND = "This is the store's record, which may be behind."
 
 
 async def reconcile(session: Session, row: RunRow, *, explain: bool = True) -> list[str]:
@@ -42,7 +46,32 @@ async def reconcile(session: Session, row: RunRow, *, explain: bool = True) -> l
     except StoreAway:
         raise
     except SetupError as error:
-        return [f"This is the store's record, which may be behind. {error.message}"]
+        return [f"{_BEHIND} {error.message}"]
+
+
+async def reconcile_all(session: Session, ids: Iterable[str]) -> bool:
+    """Returns whether any of the runs turned out to have ended."""
+    slots, unreachable = asyncio.Semaphore(8), False
+
+    async def one(run: str) -> bool:
+        nonlocal unreachable
+        async with slots:
+            if not unreachable:
+                row = await session.store.read(runs.get, run)
+                unreachable = any(_BEHIND in note for note in await reconcile(session, row, explain=False))
+            return (await session.store.read(runs.progress, run))[0] in ENDINGS
+
+    return any(await asyncio.gather(*map(one, ids)))
+
+
+async def is_at_rest(session: Session, run: str) -> bool:
+    """Whether Temporal has no work in hand for the run, as far as can be told."""
+    try:
+        with asking_temporal():
+            raw = (await (await session.handle(run)).describe(rpc_timeout=RPC_TIMEOUT)).raw_description
+    except (NoWorkflow, SetupError):
+        return True
+    return not (raw.pending_activities or raw.HasField("pending_workflow_task"))
 
 
 async def _missing(session: Session, row: RunRow) -> list[str]:

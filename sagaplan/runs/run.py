@@ -20,7 +20,7 @@ from sagaplan.runs import steering
 from sagaplan.runs.following import changes
 from sagaplan.runs.launching import launch
 from sagaplan.runs.naming import actor_of, new_id, this_user, valid_id
-from sagaplan.runs.reconciling import reconcile
+from sagaplan.runs.reconciling import is_at_rest, reconcile
 from sagaplan.runs.session import RPC_TIMEOUT, NoWorkflow, Session, asking_temporal
 from sagaplan.store import blobs, closing, reading, retries, runs
 from sagaplan.store.core import StoreAway
@@ -59,9 +59,10 @@ class Run:
 
     async def wait(self) -> RunView:
         """Return once the run has ended, or can do nothing more without a person."""
-        async with aclosing(changes(self._session, self.id)) as changed:
+        async with aclosing(changes(self._session, self.id, also_quiet=True)) as changed:
             async for status, _ in changed:
-                if status in ("waiting", "needs_attention"):
+                # The record says `waiting` until a worker has read a decision that is on its way.
+                if status in ("waiting", "needs_attention") and await is_at_rest(self._session, self.id):
                     view = await self.status()
                     if view.approvals or view.questions or view.attention:
                         return view

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import aclosing, suppress
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -41,16 +41,10 @@ def build(model: type[M], what: str, **fields: Any) -> M:
         raise BadInput(f"{what} is not valid. {faults}.") from None
 
 
-async def decide(session: Session, run: str, name: str, **said: Any) -> Finding:
-    """`name` is a request's id, or a step's, which stands for its open requests."""
+async def decide(session: Session, run: str, name: str | Sequence[str], **said: Any) -> Finding:
+    """`name` is some requests' ids, or one, or a step's id, which stands for its open requests."""
     row = await session.store.read(runs.get, run)
-    found = await session.store.read(requests.named, run, name)
-    if not found and not re.fullmatch("[0-9a-f]{16}", name):
-        raise Refused(
-            f"Step {name[:200]!r} of run {run!r} has asked for nothing. See: sagaplan status {run}",
-            code="NOT_AWAITING_APPROVAL",
-        )
-    ids = [request.id for request in found] or [name]
+    ids = await _request_ids(session, run, name) if isinstance(name, str) else list(dict.fromkeys(name))
     size = 1 if said.get("args") or said["verdict"] == "answer" else REQUESTS_A_SIGNAL
     said |= {"id": uuid4().hex, "at": time.time()}
     parts = [ids[at : at + size] for at in range(0, len(ids), size)]
@@ -62,7 +56,7 @@ async def decide(session: Session, run: str, name: str, **said: Any) -> Finding:
         latest = await session.store.read(requests.named, run, ids[0])
         return objection(latest[0] if latest else None, decisions[0], row.terms.actor.name, time.time())
 
-    if any(request.expires_at for request in found) and await foresee() is None:
+    if await foresee() is None:
         for part in parts:
             await session.store.write(requests.mark_decision_sent, run, part)
     findings = await _send(session, row, "decide", [*decisions], len(ids))
@@ -70,6 +64,16 @@ async def decide(session: Session, run: str, name: str, **said: Any) -> Finding:
         queued = Finding(outcome="queued", message="The decision is sent, and waits for a worker.")
         findings = [await foresee() or queued]
     return _overall(findings)
+
+
+async def _request_ids(session: Session, run: str, name: str) -> list[str]:
+    found = await session.store.read(requests.named, run, name)
+    if not found and not re.fullmatch("[0-9a-f]{16}", name):
+        raise Refused(
+            f"Step {name[:200]!r} of run {run!r} has asked for nothing. See: sagaplan status {run}",
+            code="NOT_AWAITING_APPROVAL",
+        )
+    return [request.id for request in found] or [name]
 
 
 async def resolve(session: Session, run: str, **said: Any) -> Finding:

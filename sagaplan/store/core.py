@@ -9,7 +9,7 @@ from functools import partial
 from typing import ClassVar, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection, Engine
-from sqlalchemy.exc import DatabaseError, DBAPIError, InterfaceError, OperationalError
+from sqlalchemy.exc import DatabaseError, DBAPIError, InterfaceError, InternalError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from sagaplan.errors import SetupError
@@ -30,7 +30,10 @@ class StoreAway(SetupError):
 def _reaching(engine: Engine, fault: type[DatabaseError] = OperationalError) -> Iterator[None]:
     try:
         yield
-    except (fault, InterfaceError, PoolTimeout) as error:
+    except (DBAPIError, PoolTimeout) as error:
+        # An InternalError is how PostgreSQL ends an idle transaction, or refuses a write once demoted.
+        if not isinstance(error, fault | InterfaceError | InternalError | PoolTimeout):
+            raise
         cause = str(error.orig if isinstance(error, DBAPIError) else error).strip().splitlines()[0]
         raise StoreAway(
             f"Cannot use the store at {engine.url!r}: {cause}. Start it, or correct SAGAPLAN_DATABASE_URL."

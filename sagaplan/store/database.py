@@ -13,6 +13,13 @@ from sqlalchemy.exc import ArgumentError
 from sagaplan.errors import SetupError
 
 _BUSY_SECONDS = 10
+_PATIENCE = {
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+}
 
 
 def open_engine(url: str) -> Engine:
@@ -26,13 +33,15 @@ def open_engine(url: str) -> Engine:
         ) from None
     backend = parsed.get_backend_name()
     if backend in ("postgres", "postgresql"):
-        return create_engine(
+        engine = create_engine(
             parsed.set(drivername="postgresql+psycopg"),
             pool_size=8,
             max_overflow=8,
             pool_pre_ping=True,
-            connect_args={"connect_timeout": 5},
+            connect_args={name: value for name, value in _PATIENCE.items() if name not in parsed.query},
         )
+        event.listen(engine, "connect", _tune_postgres)
+        return engine
     if backend != "sqlite" or parsed.database in (None, "", ":memory:"):
         raise SetupError(f"The store cannot be {parsed!r}. Give a PostgreSQL database or a SQLite file.")
     engine = create_engine(
@@ -40,6 +49,12 @@ def open_engine(url: str) -> Engine:
     )
     event.listen(engine, "connect", _tune_sqlite)
     return engine
+
+
+def _tune_postgres(connection: Any, _: Any) -> None:
+    # A frozen worker would otherwise keep its run's row locked, and with it every other worker's writers.
+    connection.execute("SET idle_in_transaction_session_timeout = '30s'")
+    connection.commit()
 
 
 def _tune_sqlite(connection: sqlite3.Connection, _: Any) -> None:

@@ -69,5 +69,7 @@ def named(connection: Connection, run: str, name: str) -> list[Request]:
 
 
 def mark_decision_sent(connection: Connection, run: str, ids: Collection[str]) -> None:
-    sent = requests.update().where(requests.c.run == run, requests.c.id.in_(ids))
+    sent = requests.update().where(
+        requests.c.run == run, requests.c.id.in_(ids), requests.c.expires_at.is_not(None)
+    )
     connection.execute(sent.values(decision_sent=True))

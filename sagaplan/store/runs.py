@@ -11,7 +11,7 @@ from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import BadInput, NotFound
 from sagaplan.plan.problems import did_you_mean
 from sagaplan.store.database import insert
-from sagaplan.store.tables import revisions, runs
+from sagaplan.store.tables import pruned, revisions, runs
 
 
 class RunRow(BaseModel, frozen=True):
@@ -61,6 +61,11 @@ def create(connection: Connection, row: RunRow) -> RunRow:
     """Add a run, or return the one that has its id and the same input."""
     values = row.model_dump(mode="json") | {"actor": row.terms.actor.name}
     connection.execute(insert(connection, runs).on_conflict_do_nothing(), values)
+    # After the insert, which waits for a prune in progress. With its ledger gone, the id would repeat writes.
+    if _was_pruned(connection, row.id):
+        raise BadInput(
+            f"The run {row.id!r} was pruned, so its id is spent. Choose a new one.", code="RUN_ID_TAKEN"
+        )
     found = get(connection, row.id)
     if found.fingerprint != row.fingerprint:
         raise BadInput(
@@ -83,7 +88,13 @@ def get(connection: Connection, run: str, *, lock: bool = False) -> RunRow:
     return RunRow.model_validate(row._asdict())
 
 
+def _was_pruned(connection: Connection, run: str) -> bool:
+    return run.isprintable() and connection.scalar(select(pruned.c.id).where(pruned.c.id == run)) is not None
+
+
 def missing(connection: Connection, run: str) -> NotFound:
+    if _was_pruned(connection, run):
+        return NotFound(f"The run {run!r} was pruned, and nothing is kept of it.", code="UNKNOWN_RUN")
     recent = connection.scalars(select(runs.c.id).order_by(runs.c.created_at.desc()).limit(200))
     return NotFound(
         f"No run has the id {run[:200]!r}.{did_you_mean(run, recent)} See the runs with: sagaplan list",

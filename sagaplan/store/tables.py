@@ -19,6 +19,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    text,
 )
 
 
@@ -54,6 +55,8 @@ def _flag(name: str) -> Column[bool]:
     return Column(name, Boolean, nullable=False, default=False)
 
 
+_UNTALLIED = text("tallied < last_event")
+
 identity = Table("identity", metadata, Column("id", Text, primary_key=True))
 
 runs = Table(
@@ -81,6 +84,8 @@ runs = Table(
     Column("ended_at", Double),
     _count("last_event"),
     _count("notified"),
+    _count("tallied"),
+    Index("runs_to_tally", "id", sqlite_where=_UNTALLIED, postgresql_where=_UNTALLIED),
     Index("runs_by_age", "created_at", "id"),
     Index("runs_by_status", "status", "created_at"),
 )
@@ -220,6 +225,7 @@ model_calls = Table(
     _count("input_tokens"),
     _count("output_tokens"),
     Column("seconds", Double),
+    _flag("tallied"),
     Column("at", Double, nullable=False),
 )
 
@@ -240,4 +246,16 @@ tokens = Table(
     Column("roles", Json, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("revoked_at", Double),
+)
+
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("labels", Text, primary_key=True),
+    Column("value", Double, nullable=False),
+)
+
+pruned = Table(
+    "pruned_runs", metadata, Column("id", Text, primary_key=True), Column("at", Double, nullable=False)
 )

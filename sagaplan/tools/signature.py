@@ -47,8 +47,14 @@ def hints_of(function: Function) -> dict[str, Any]:
 
 
 def context_parameter(function: Function) -> str | None:
+    try:
+        parameters = inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        raise ToolDefinitionError(
+            f"{function!r:.60} has no signature to read. Wrap it in a function."
+        ) from None
     hints = hints_of(function)
-    for name in inspect.signature(function).parameters:
+    for name in parameters:
         if hints.get(name) in (Context, Context | None) or (name == "ctx" and name not in hints):
             return name
     return None

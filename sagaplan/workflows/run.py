@@ -1,4 +1,4 @@
-"""The one workflow. docs/contributing.md says how to change it without breaking runs in flight."""
+"""The one workflow. docs/workflow-changes.md says how to change it and not break runs in flight."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
@@ -50,7 +50,7 @@ class RunWorkflow:
             draining = not engine.over and self._should_drain(start, dispatcher)
             self._take_in(engine)
             dispatcher.work(starting=not draining)
-            self._arm(engine.next_alarm())
+            self._arm(engine)
             if engine.over or dispatcher.oldest_flight is None:
                 journal.want(journal.total)
                 journal.pump()
@@ -114,15 +114,19 @@ class RunWorkflow:
         await self._until(task.done)
         return task.result()
 
-    def _arm(self, due: float | None) -> None:
+    def _arm(self, engine: Engine) -> None:
         """Keep one timer, for the earliest alarm. One that rings too early does no harm."""
+        due = engine.next_alarm()
         if self._timer and not self._timer[1].done():
             if due is None or self._timer[0] <= due + 0.01:
                 return
             self._timer[1].cancel()
         if due is not None:
             pause = timedelta(seconds=max(due - workflow.time(), 0) + 0.001)
-            self._timer = (due, self._spawn(workflow.sleep(pause, summary="Next wait, expiry or deadline")))
+            self._timer = (
+                due,
+                self._spawn(workflow.sleep(pause, summary=captions.of_alarm(engine.run, due))),
+            )
 
     def _should_drain(self, start: RunStart, dispatcher: Dispatcher) -> bool:
         length = workflow.info().get_current_history_length()

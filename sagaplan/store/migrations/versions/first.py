@@ -16,6 +16,12 @@ def upgrade() -> None:
     )
     op.create_table("identity", sa.Column("id", sa.Text(), nullable=False), sa.PrimaryKeyConstraint("id"))
     op.create_table(
+        "pruned_runs",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "runs",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("salt", sa.Text(), nullable=False),
@@ -39,10 +45,26 @@ def upgrade() -> None:
         sa.Column("ended_at", sa.Double(), nullable=True),
         sa.Column("last_event", sa.Integer(), nullable=False),
         sa.Column("notified", sa.Integer(), nullable=False),
+        sa.Column("tallied", sa.Integer(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("runs_by_age", "runs", ["created_at", "id"], unique=False)
     op.create_index("runs_by_status", "runs", ["status", "created_at"], unique=False)
+    op.create_index(
+        "runs_to_tally",
+        "runs",
+        ["id"],
+        unique=False,
+        sqlite_where=sa.text("tallied < last_event"),
+        postgresql_where=sa.text("tallied < last_event"),
+    )
+    op.create_table(
+        "tallies",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("labels", sa.Text(), nullable=False),
+        sa.Column("value", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("name", "labels"),
+    )
     op.create_table(
         "tokens",
         sa.Column("hash", sa.Text(), nullable=False),
@@ -148,6 +170,7 @@ def upgrade() -> None:
         sa.Column("input_tokens", sa.Integer(), nullable=False),
         sa.Column("output_tokens", sa.Integer(), nullable=False),
         sa.Column("seconds", sa.Double(), nullable=True),
+        sa.Column("tallied", sa.Boolean(), nullable=False),
         sa.Column("at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(["run"], ["runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run", "number"),
