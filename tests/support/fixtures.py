@@ -42,3 +42,19 @@ async def until(run, kind, step=None, *, after=0):
         if event.type == kind and step in (None, event.step):
             return event
     raise AssertionError(f"The run ended with no {kind} of {step}: {await run.status()}")
+
+
+def step(name, tool, args=None, **more):
+    return {"id": name, "tool": tool, "args": args or {}, **more}
+
+
+async def history(client, run):
+    """The Temporal events of each execution of a run, oldest first."""
+    temporal = (await client._session.temporal()).client
+    execution = (await temporal.get_workflow_handle(run.id).describe()).raw_info.first_run_id
+    executions = []
+    while execution:
+        events = (await temporal.get_workflow_handle(run.id, run_id=execution).fetch_history()).events
+        executions.append(events)
+        execution = events[-1].workflow_execution_continued_as_new_event_attributes.new_execution_run_id
+    return executions

@@ -1,0 +1,69 @@
+"""A long run continues as new. benchmarks/many_writes.py does the same with 10,000 items."""
+
+import asyncio
+
+import pytest
+
+from sagaplan import ToolError
+from sagaplan.runs import launching
+from tests.support.fixtures import history, step, until
+
+COUNT = 100
+
+
+@pytest.fixture
+def written(tools, monkeypatch):
+    monkeypatch.setattr(launching, "HISTORY_EVENTS", 200)
+    effects = []
+    tools.read(name="numbers")(lambda: [{"n": n, "padding": "x" * 200} for n in range(COUNT)])
+
+    @tools.write
+    async def put(n: int, bad: int = -1) -> int:
+        if n == bad:
+            raise ToolError("no")
+        effects.append(n)
+        return n
+
+    @put.compensate
+    async def take(result: int) -> None:
+        effects.append(-1 - result)
+
+    return effects
+
+
+def puts(**args):
+    return [step("all", "numbers"), step("each", "put", {"n": "${item.n}", **args}, for_each="${all}")]
+
+
+async def test_many_writes_finish_over_several_executions(start, client, written):
+    run = await start(puts(), plan={"result": "${each}"})
+    outcome = await run.result()
+    assert outcome.result == sorted(written) == list(range(COUNT))
+    executions = await history(client, run)
+    assert len(executions) > 2 and max(map(len, executions)) < 1000
+    assert [event.step async for event in run.events() if event.type == "step_done"].count("each[7]") == 1
+
+
+async def test_the_last_item_fails_and_all_others_are_undone_with_an_approval_open(start, client, written):
+    run = await start(
+        [step("open", "put", {"n": 999}, approval=True), *puts(bad=COUNT - 1)], plan={"max_parallel": 8}
+    )
+    outcome = await run.result()
+    assert sorted(written) == list(range(1 - COUNT, COUNT - 1))
+    assert (outcome.error.step, outcome.standing, outcome.step("open").status) == (
+        f"each[{COUNT - 1}]",
+        [],
+        "skipped",
+    )
+    assert len(await history(client, run)) > 2
+
+
+async def test_requests_and_decisions_survive_continuing_as_new(start, client, written):
+    first, each = puts()
+    run = await start([first, each | {"approval": True}])
+    await until(run, "approval_requested", f"each[{COUNT - 1}]")
+    requests = (await run.wait()).approvals
+    await asyncio.gather(*(run.approve(request.request) for request in requests[:20]))
+    await run.approve("each")
+    assert ((await run.result()).status, sorted(written)) == ("completed", list(range(COUNT)))
+    assert len(await history(client, run)) > 2
