@@ -3,6 +3,7 @@
 import asyncio
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection
@@ -11,6 +12,7 @@ from sagaplan.activities.matching import ToolChanged
 from sagaplan.activities.metering import RunMeter
 from sagaplan.activities.services import Services, patiently
 from sagaplan.engine.commands import Outcome, TaskCall, Think, Turn, task_call_id
+from sagaplan.engine.values import Value
 from sagaplan.errors import SagaplanError
 from sagaplan.messages import RunRef
 from sagaplan.plan.durations import spell
@@ -20,6 +22,7 @@ from sagaplan.plan.references import INPUTS, ITEM
 from sagaplan.planner.tasks import Task, Thought, Transcript
 from sagaplan.store import blobs, calls, runs, thoughts
 from sagaplan.store.calls import CallRow
+from sagaplan.store.core import Store
 from sagaplan.tools.tool import Tool
 from sagaplan.tools.toolbox import Toolbox
 
@@ -38,7 +41,7 @@ class _Past:
 async def think(services: Services, run: RunRef, command: Think) -> Outcome:
     """Returns a `Turn`. A SagaplanError, bar StoreAway, fails the step."""
     store = services.store
-    past = await store.read(_past, run.id, command)
+    past = await store.read(_past, store, run.id, command)
     if (thought := past.finished) is None:
         task, timeout = await store.read(_task, run.id, command, services.tools)
         meter = RunMeter(store, run.id, command.call)
@@ -54,7 +57,7 @@ async def think(services: Services, run: RunRef, command: Think) -> Outcome:
     return await patiently(lambda: store.write(_keep, run.id, command.call, past.basis, thought), math.inf)
 
 
-def _past(connection: Connection, run: str, command: Think) -> _Past:
+def _past(connection: Connection, store: Store, run: str, command: Think) -> _Past:
     kept = thoughts.turns_of(connection, run, command.call, command.first, command.turn)
     own = kept.pop(command.turn, None)
     earlier = [Thought.model_validate(data["thought"]) for data in kept.values()]
@@ -64,17 +67,21 @@ def _past(connection: Connection, run: str, command: Think) -> _Past:
         for number in range(1, len(thought.calls) + 1)
     }
     rows = calls.rows(connection, run, list(places))
-    ended = {name: row.model_dump(mode="json", include={"args", "result"}) for name, row in rows.items()}
-    basis = digest([command.model_dump(mode="json"), ended, [data["thought"] for data in kept.values()]])
-    results = {places[name]: _told(connection, row) for name, row in rows.items()}
+    results = {places[name]: _told(row) for name, row in rows.items()}
+    latest = [value.model_dump() for place, value in sorted(results.items()) if place[0] == command.turn - 1]
+    basis = digest([command.model_dump(mode="json"), kept.get(command.turn - 1), latest])
     finished = Thought.model_validate(own["thought"]) if own and own["basis"] == basis else None
-    return _Past(Transcript(earlier, results), basis, finished)
+    return _Past(Transcript(earlier, results, partial(_fetch, store)), basis, finished)
 
 
-def _told(connection: Connection, row: CallRow) -> Any:
+def _told(row: CallRow) -> Value:
     if row.status == "done":
-        return blobs.opened(connection, row.result)
-    return {"error": f"{row.error.code}: {row.error.message}" if row.error else "The call did not end."}
+        return row.result or Value()
+    return Value(data={"error": f"{row.error.code}: {row.error.message}" if row.error else "It did not end."})
+
+
+def _fetch(store: Store, value: Value) -> Any:
+    return store.now(lambda connection: blobs.opened(connection, value), write=False)
 
 
 def _task(connection: Connection, run: str, command: Think, tools: Toolbox) -> tuple[Task, float | None]:

@@ -5,7 +5,9 @@ import json
 import random
 import time
 from asyncio import sleep
+from functools import cache
 from importlib import import_module
+from ssl import SSLContext
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -92,14 +94,17 @@ class Model:
 
     async def _connect(self) -> "AsyncOpenAI":
         if self._client is None:
-            # The import takes a second or more, which the worker's loop cannot spare.
-            await asyncio.to_thread(import_module, "openai.resources.chat")
-        if self._client is None:
-            from openai import AsyncOpenAI, Timeout
+            trust = await asyncio.to_thread(_load)
+            if self._client is None:
+                from openai import AsyncOpenAI, DefaultAsyncHttpxClient, Timeout
 
-            url, _ = self._settings.require()
-            timeout = Timeout(None, connect=10)
-            self._client = AsyncOpenAI(base_url=url, api_key=self._key, max_retries=0, timeout=timeout)
+                self._client = AsyncOpenAI(
+                    base_url=self._settings.require()[0],
+                    api_key=self._key,
+                    max_retries=0,
+                    timeout=Timeout(None, connect=10),
+                    http_client=DefaultAsyncHttpxClient(verify=trust),
+                )
         return self._client
 
     async def _send(self, client: "AsyncOpenAI", body: dict[str, Any]) -> dict[str, Any]:
@@ -151,6 +156,15 @@ class Model:
             for spelling in (self._key, self._key.replace("/", "\\/")):
                 text = text.replace(spelling, "[key]")
         return clean_text(text)
+
+
+@cache
+def _load() -> SSLContext:
+    """The SDK and the certificates take a second or more to load, which the worker's loop cannot spare."""
+    import httpx2
+
+    import_module("openai.resources.chat")
+    return httpx2.create_ssl_context()
 
 
 async def _post(client: "AsyncOpenAI", body: dict[str, Any]) -> str:

@@ -43,18 +43,20 @@ def revise(
     scope = {INPUTS: dict(goal.inputs)} | {
         one.id: one.result for one in progress.calls if one.status == "done"
     }
-    result = reply.get("result", _still_valid(old.get("result"), {*scope, *ids}, started))
+    # A started step may also be waiting for a person, with its result still to come.
+    failed = {call.id for call in progress.calls if call.status in ("failed", "unknown")} & started
+    empty = failed | {call.id for call in progress.calls if call.status == "skipped"}
+    result = reply.get("result", _still_valid(old.get("result"), {*started, *ids, INPUTS}, empty))
     # The new steps go first, so that a problem's place is a place in the model's reply.
     whole = old | {"steps": [*given, *kept], "result": result, "reasoning": reply.get("reasoning")}
     report = check(whole, usable, actor=goal.actor, review=goal.review)
     if report.problems or report.plan is None:
         raise Unusable(report.problems)
     new, before = report.plan.steps[: len(given)], report.plan.steps[len(given) :]
-    failed = {call.step for call in progress.calls if call.status in ("failed", "unknown")} - scope.keys()
     _refuse_rerun(report.plan, new, failed)
     if repeats := list(_repeated_writes(new, scope, progress, tools)):
         raise Unusable(repeats, "REPEATED_ACTION", "The model keeps planning a write that the run has made.")
-    if stranded := list(_stranded(new, started - scope.keys(), failed)):
+    if stranded := list(_stranded(new, empty, failed)):
         raise Unusable(stranded)
     return report.plan.model_copy(update={"steps": [*before, *new]})
 
@@ -66,11 +68,11 @@ def _reused(ids: list[str], started: Collection[str]) -> Iterator[Problem]:
             yield Problem(code="DUPLICATE_ID", path=f"steps[{place}].id", message=message)
 
 
-def _still_valid(result: Any, readable: set[str], started: frozenset[str]) -> Any:
+def _still_valid(result: Any, known: set[str], empty: set[str]) -> Any:
     """The old `result`, unless the revision has taken away what it reads."""
     for reference in references_in(result):
         roots = {path.root for path in reference.paths}
-        if not roots <= readable | started or not (roots & readable or reference.default):
+        if not roots <= known or (roots <= empty and not reference.default):
             return None
     return result
 

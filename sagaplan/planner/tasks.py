@@ -1,14 +1,15 @@
 """One turn of a `task` step: the prompt that its transcript makes, and what the reply asks for."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 from pydantic import BaseModel
 
-from sagaplan.engine.values import Failure
+from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import BadInput
 from sagaplan.plan.jsondata import digest, shorten
 from sagaplan.plan.policy import Schema
@@ -24,7 +25,7 @@ from sagaplan.planner.reading import read_json
 from sagaplan.tools.tool import Tool
 
 CALLS_A_TURN = 16
-_STUB_TOKENS = 40
+_STUB_TOKENS = 60
 _WORD = re.compile(r'"?[A-Za-z0-9_.-]{1,40}"?')
 """A value too small to carry an instruction, which reads better without a fence."""
 
@@ -69,8 +70,14 @@ class Thought(BaseModel, frozen=True):
 @dataclass(frozen=True)
 class Transcript:
     thoughts: Sequence[Thought] = ()
-    results: Mapping[Place, Any] = field(default_factory=dict)
+    results: Mapping[Place, Value] = field(default_factory=dict)
     """For a call that failed, `{"error": ...}`."""
+    fetch: Callable[[Value], Any] = attrgetter("data")
+    """Opens a value that is a handle. A long task has too many to open them all on each turn."""
+
+    def result(self, place: Place) -> Any:
+        value = self.results[place]
+        return self.fetch(value) if value.handle else value.data
 
 
 def request(task: Task, transcript: Transcript, tokens: int) -> Request:
@@ -113,20 +120,22 @@ def _conversation(transcript: Transcript, room: int) -> list[Message]:
             backwards.append(prompts.user(thought.complaint.message))
         allowance = each // max(1, len(thought.wishes))
         for wish in reversed(thought.wishes):
-            text = cut(_told(wish, thought, transcript), allowance if room >= allowance else _STUB_TOKENS)
+            text = _told(wish, thought, transcript, min(allowance, room))
             room -= count_tokens(text)
             backwards.append({"role": "tool", "tool_call_id": wish.id, "content": text})
         backwards.append(thought.message)
     return backwards[::-1]
 
 
-def _told(wish: Wish, thought: Thought, transcript: Transcript) -> Any:
-    if wish.place is None:
-        return {"error": wish.error}
-    result = transcript.results.get(wish.place, {"error": "The call left no record."})
-    if wish.place[0] == thought.turn:
-        return result
-    return {"note": "You made this call before. Do something else, or answer.", "result": result}
+def _told(wish: Wish, thought: Thought, transcript: Transcript, tokens: int) -> str:
+    if wish.place is None or wish.place not in transcript.results:
+        return cut({"error": wish.error or "The call left no record."}, max(tokens, _STUB_TOKENS))
+    if tokens < _STUB_TOKENS and (size := transcript.results[wish.place].size):
+        return compact(f"[… {size:,} bytes cut …]")
+    result = transcript.result(wish.place)
+    if wish.place[0] != thought.turn:
+        result = {"note": "You made this call before. Do something else, or answer.", "result": result}
+    return cut(result, max(tokens, _STUB_TOKENS))
 
 
 def read_turn(task: Task, transcript: Transcript, reply: Reply, turn: int, last: bool) -> Thought:
@@ -227,9 +236,9 @@ def _fitted(text: str, returns: Schema) -> Any:
 def _hold_citations(result: Any, task: Task, transcript: Transcript) -> None:
     if not isinstance(result, dict) or not (citations := read_citations(result.get("citations"))):
         return
-    found = [
-        one for one in transcript.results.values() if not (isinstance(one, dict) and list(one) == ["error"])
-    ]
+    # An error may quote the model's own arguments back.
+    results = map(transcript.result, transcript.results)
+    found = [one for one in results if not (isinstance(one, dict) and list(one) == ["error"])]
     seen = compact([task.text, _brought(task), found])
     if unseen := [name for name in citations if not mentions(seen, name)]:
         raise BadInput(

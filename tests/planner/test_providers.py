@@ -150,7 +150,7 @@ async def test_reasoning_goes_back_in_tool_turns_and_no_tool_is_forced(model, pl
     model.add(tool_calls(*calls, reasoning_content="Metrics first."), "It is slow.")
 
     first = await planner.think(task, Transcript(), tally, turn=1, last=False)
-    second = await planner.think(task, Transcript([first], {(1, 1): 1, (1, 2): 2}), tally, turn=2, last=False)
+    second = await planner.think(task, Transcript([first]), tally, turn=2, last=False)
 
     assert (first.calls, second.result) == (calls, "It is slow.")
     assert model.requests[1]["messages"][2]["reasoning_content"] == "Metrics first."

@@ -21,6 +21,7 @@ HAPPENED = {
     "fix": Happened("fix", "done", "set_config", FIX["args"] | {"note": ""}, "set", stands=True),
     "traces": Happened("traces", "failed", "get_traces", TRACES["args"], error={"message": "Store down"}),
     "again": Happened("again", "failed", "get_traces", TRACES["args"], error={"message": "Store down"}),
+    "asked": Happened("asked", "waiting"),
     "guess": Happened("guess", "done", result={"id": "made-up"}),
 }
 
@@ -98,6 +99,12 @@ async def test_a_bad_ruling_goes_back_for_repair(model, planner, bad, told):
     model.add(bad, replan(step("other", "set_config", key="pool", value=41)))
     assert (await rule(planner, [METRICS, FIX, TRACES], "failure")).plan.steps[-1].id == "other"
     assert told in model.requests[1]["messages"][-1]["content"]
+
+
+async def test_a_revision_may_build_on_a_step_that_still_waits_for_a_person(model, planner):
+    model.add(replan(step("new", "logs.search", query="${asked}")))
+    verdict = await rule(planner, [METRICS, {"id": "asked", "ask": "Where?"}], "reflect", "${asked}")
+    assert (verdict.plan.steps[-1].id, verdict.plan.result) == ("new", "${asked}")
 
 
 async def test_insisting_on_a_standing_write_is_a_repeated_action(model, planner):

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from sagaplan.engine.values import Value
 from sagaplan.planner.calls import aliases
 from sagaplan.planner.context import count_tokens
 from sagaplan.planner.exchange import Tally
@@ -25,7 +26,7 @@ def work(planner, desk):
             if thoughts[-1].answered or thoughts[-1].failure:
                 return thoughts
             for number, (name, args) in enumerate(thoughts[-1].calls, 1):
-                results[turn, number] = desk.tools.get(name)(**args)
+                results[turn, number] = Value(data=desk.tools.get(name)(**args))
         raise AssertionError("The last turn neither answered nor failed.")
 
     return loop
