@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from sagaplan.api import health, problems
+from sagaplan.api import catalog, chat, health, page, problems, reading, steering
 from sagaplan.api.guard import Guard
 from sagaplan.api.service import Service
 
@@ -23,6 +23,7 @@ def build(service: Service) -> FastAPI:
     app.state.service = service
     app.add_middleware(Guard, service=service)
     problems.install(app)
-    for routes in (health.probes,):
-        app.include_router(routes)
+    for module in (steering, reading, catalog, chat, health, page):
+        app.include_router(module.routes)
+    app.include_router(health.probes)
     return app

@@ -3,13 +3,18 @@
 from datetime import timedelta
 
 from fastapi import APIRouter, Request
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel
 
 from sagaplan.api import problems
-from sagaplan.api.routing import router, service_of
+from sagaplan.api.routing import Calling, router, service_of
+from sagaplan.api.service import forbidden
 from sagaplan.local.connection import Unreachable
 from sagaplan.runs.session import asking_temporal
 from sagaplan.store import tokens
+from sagaplan.store.visibility import ADMIN
+from sagaplan.telemetry.metrics import exposition
 
 probes = APIRouter(tags=["Operating"])
 routes = router("Operating")
@@ -37,3 +42,11 @@ async def readiness(request: Request) -> Health:
         if not await client.service_client.check_health(timeout=_PROBE):
             raise Unreachable("Temporal says that it is not serving.")
     return Health()
+
+
+@routes.get("/metrics", response_class=PlainTextResponse)
+async def metrics(caller: Calling) -> PlainTextResponse:
+    """Prometheus metrics. For admins."""
+    if ADMIN not in caller.person.roles:
+        raise forbidden(f"Metrics need the role {ADMIN}, which {caller.person.name} does not have.")
+    return PlainTextResponse(await exposition(caller.service.store), media_type=CONTENT_TYPE_LATEST)

@@ -35,6 +35,7 @@ def serve(
     import asyncio
 
     from sagaplan.cli.project import load_project
+    from sagaplan.telemetry import logs
 
     project = None
     try:
@@ -42,6 +43,7 @@ def serve(
     except SetupError as error:
         if error.code != "NO_TOOLS":
             raise
+    logs.configure()
     asyncio.run(_serve(project, host, port, worker, role or []))
 
 

@@ -1,0 +1,71 @@
+"""What a caller may use: their tools, and the check of a plan."""
+
+import asyncio
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from sagaplan.api.routing import Calling, router
+from sagaplan.plan.check import check_draft
+from sagaplan.plan.draft import Draft, from_data, from_text
+from sagaplan.plan.outline import Outline, outline
+from sagaplan.plan.policy import ToolSpec
+from sagaplan.plan.problems import Problem
+
+routes = router("Tools and plans")
+
+GivenPlan = Annotated[dict[str, Any] | str, Field(description="A plan as JSON, or the text of a YAML file.")]
+
+
+def draft_of(plan: GivenPlan) -> Draft:
+    return from_text(plan) if isinstance(plan, str) else from_data(plan)
+
+
+class Me(BaseModel):
+    name: str
+    roles: list[str]
+    authenticated: bool = Field(description="False while the server has no tokens.")
+    toolbox: str | None
+
+
+class PlanToCheck(BaseModel, extra="forbid"):
+    plan: GivenPlan
+    review: bool = False
+
+
+class Checked(BaseModel):
+    ok: bool
+    problems: list[Problem]
+    warnings: list[Problem]
+    dry_run: Outline | None
+
+
+@routes.get("/v1/me")
+async def me(caller: Calling) -> Me:
+    """Who the server takes you for."""
+    tools = caller.service.tools
+    return Me(
+        name=caller.person.name,
+        roles=list(caller.person.roles),
+        authenticated=caller.secret is not None,
+        toolbox=None if tools is None else tools.name,
+    )
+
+
+@routes.get("/v1/tools")
+async def list_tools(caller: Calling) -> list[ToolSpec]:
+    """The tools that your roles let you use."""
+    return [tool.spec for tool in caller.service.tools or () if caller.person.may_use(tool.spec.policy)]
+
+
+@routes.post("/v1/check")
+async def check_plan(caller: Calling, body: PlanToCheck) -> Checked:
+    """Every problem that a plan would have if you ran it, or else what it would do. Nothing runs."""
+    specs = caller.service.toolbox().specs()
+
+    def checked() -> Checked:
+        report = check_draft(draft_of(body.plan), specs, actor=caller.person, review=body.review)
+        shape = outline(report.accepted(), specs) if report.ok else None
+        return Checked(ok=report.ok, problems=report.problems, warnings=report.warnings, dry_run=shape)
+
+    return await asyncio.to_thread(checked)

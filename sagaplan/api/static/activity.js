@@ -1,0 +1,53 @@
+// A run's events, newest first.
+
+import { readEvents } from "./api.js";
+import { button, disclosure, h, show, sync, toast } from "./dom.js";
+import { wordsFor } from "./format.js";
+import { valueView } from "./values.js";
+
+export const RECENT = 200;
+
+function sentence({ type, data }) {
+  if (type === "run_started") return `Started by ${data.actor}`;
+  if (type === "run_status" || type === "run_ended") return `Run: ${wordsFor(data.status).toLowerCase()}`;
+  if (type === "request_closed") return `Request ${data.closure}`;
+  if (type === "decision" || type === "resolution") {
+    return `${data.by ?? "Someone"}: ${data.message}${data.reason ? ` “${data.reason}”` : ""}`;
+  }
+  const words = type[0].toUpperCase() + type.slice(1).replaceAll("_", " ");
+  return data.error ? `${words}: ${data.error.message}` : words;
+}
+
+function row(event) {
+  const time = h("time", { datetime: event.at }, new Date(event.at).toLocaleTimeString([], { hour12: false }));
+  const summary = [time, " ", event.step && h("code", event.step), " ", sentence(event)];
+  return h("li", disclosure(summary, () => valueView(event.data, event.run)));
+}
+
+export function activityLog(run, signal) {
+  const [list, earlier, events] = [h("ol.plain.activity"), h("div"), new Map()];
+  const node = h("div.stack.tight", list, earlier);
+  let limit = RECENT;
+  async function widen(first) {
+    limit += RECENT;
+    try {
+      const reading = new AbortController();
+      const query = { after: Math.max(0, first - 1 - RECENT), follow: false };
+      for await (const batch of readEvents(run, query, AbortSignal.any([signal, reading.signal]))) {
+        node.hear(batch);
+        if (batch.at(-1)?.number >= first) break;
+      }
+      reading.abort();
+    } catch (error) {
+      toast(error.message);
+    }
+  }
+  node.hear = (batch) => {
+    for (const event of batch) events.set(event.number, event);
+    const numbers = [...events.keys()].sort((one, other) => other - one);
+    for (const number of numbers.splice(limit)) events.delete(number);
+    sync(list, numbers, (number) => number, (number) => row(events.get(number)));
+    show(earlier, numbers.at(-1) > 1 && numbers.at(-1), (first) => button("Show earlier events", () => widen(first), ".link"));
+  };
+  return node;
+}

@@ -1,0 +1,123 @@
+// A run's steps as a graph. The items of a for_each stay inside their step's node, as a bar.
+
+import { button, fill, h, svg } from "./dom.js";
+import { count, duration, icon, toneOf, wordsFor } from "./format.js";
+import { NODE, layout } from "./layout.js";
+
+const MARGIN = 24;
+const LEGIBLE = 0.62;
+const ARROWS = { ArrowUp: [0, -1], ArrowDown: [0, 1], ArrowLeft: [-1, 0], ArrowRight: [1, 0] };
+const KINDS = { task: "model task", wait: "timer", ask: "question" };
+
+export const whatItDoes = (step) => step.tool ?? KINDS[step.kind] ?? "";
+
+export function tally(members) {
+  return [...Map.groupBy(members, (member) => member.status)].map(([status, some]) => [status, some.length]).sort();
+}
+
+function face(step, parts) {
+  const total = parts.reduce((sum, [, number]) => sum + number, 0);
+  const took = step.status === "done" && step.started_at && duration(step.started_at, step.ended_at);
+  const aside = step.degraded ? "fell back" : total ? count(total, step.kind === "task" ? "call" : "item") : took;
+  const bar = parts.map(([status, number]) => h(`i.${toneOf(status)}`, { style: { flexGrow: number } }));
+  return [
+    icon(step.status),
+    h("b", step.id),
+    h("small", h("span", whatItDoes(step)), h("span", aside || wordsFor(step.status).toLowerCase())),
+    total && h("span.bar", bar),
+  ];
+}
+
+function nearest(nodes, from, [across, down]) {
+  const ahead = nodes.filter((node) => (down ? (node.y - from.y) * down > 0 : node.y === from.y && (node.x - from.x) * across > 0));
+  const distance = (node) => Math.abs(node.y - from.y) * 1e4 + Math.abs(node.x - from.x);
+  return ahead.sort((one, other) => distance(one) - distance(other))[0];
+}
+
+export class Graph {
+  #canvas = h("div.canvas", { role: "group", "aria-label": "Steps. The arrow keys move between them." });
+  #sheet = h("div.sheet", this.#canvas);
+  #viewport = h("div.viewport", this.#sheet);
+  #shape = null;
+  #drawing = null;
+  #zoom = null;
+
+  constructor(choose) {
+    this.choose = choose;
+    const zoomer = (label, sign, factor) => Object.assign(button(sign, () => this.#rescale(factor)), { ariaLabel: label });
+    this.node = h("div.graph", this.#viewport, h("div.zoom", zoomer("Zoom out", "−", 0.8), zoomer("Zoom in", "+", 1.25)));
+    new ResizeObserver(() => requestAnimationFrame(() => this.#rescale())).observe(this.node);
+  }
+
+  update(steps, chosen) {
+    const members = Map.groupBy(steps, (step) => step.parent);
+    const whole = new Map(members.get(null).map((step) => [step.id, step]));
+    const shape = JSON.stringify([...whole.values()].map((step) => [step.id, step.needs]));
+    if (shape !== this.#shape) this.#draw([...whole.values()]);
+    this.#shape = shape;
+    for (const place of this.#drawing.nodes) {
+      const [step, parts] = [whole.get(place.id), tally(members.get(place.id) ?? [])];
+      const looks = JSON.stringify([step, parts]);
+      if (looks !== place.looks) fill(place.button, face(step, parts));
+      place.looks = looks;
+      Object.assign(place.button, {
+        className: `node ${toneOf(step.status)} is-${step.status}`,
+        ariaLabel: `${step.id}, ${whatItDoes(step)}, ${wordsFor(step.status)}`,
+        ariaPressed: place.id === chosen,
+        tabIndex: place.id === chosen ? 0 : -1,
+      });
+    }
+    for (const { from, to, line } of this.#drawing.edges) {
+      line.classList.toggle("ahead", ["pending", "skipped"].includes(whole.get(to).status));
+      line.classList.toggle("chosen", [from, to].includes(chosen));
+    }
+    if (chosen !== this.chosen) requestAnimationFrame(() => this.#reveal(chosen));
+    this.chosen = chosen;
+  }
+
+  #draw(steps) {
+    const { nodes, edges, width, height } = (this.#drawing = layout(steps));
+    for (const edge of edges) edge.line = svg("path", { d: edge.d, class: "edge" });
+    for (const place of nodes) {
+      const box = { left: place.x - NODE.width / 2, top: place.y, ...NODE };
+      place.button = h("button", {
+        type: "button",
+        title: place.id,
+        style: Object.fromEntries(Object.entries(box).map(([name, pixels]) => [name, `${pixels}px`])),
+        onclick: () => this.choose(place.id, true),
+        onkeydown: (event) => this.#move(event, place),
+      });
+    }
+    const lines = svg("svg", { width, height, "aria-hidden": "true" }, edges.map((edge) => edge.line));
+    fill(this.#canvas, lines, nodes.map((place) => place.button));
+    this.#rescale();
+  }
+
+  #move(event, from) {
+    if (!ARROWS[event.key]) return;
+    event.preventDefault();
+    const next = nearest(this.#drawing.nodes, from, ARROWS[event.key]);
+    next?.button.focus();
+    if (next) this.choose(next.id, false);
+  }
+
+  #rescale(factor) {
+    if (!this.#drawing) return;
+    const { width, height } = this.#drawing;
+    const fitted = Math.max(LEGIBLE, Math.min(1, (this.node.clientWidth - 2 * MARGIN) / width));
+    if (factor) this.#zoom = Math.max(0.1, Math.min(1.5, (this.#zoom ?? fitted) * factor));
+    const scale = this.#zoom ?? fitted;
+    this.#canvas.style.transform = `scale(${scale})`;
+    Object.assign(this.#sheet.style, { width: `${width * scale}px`, height: `${height * scale}px` });
+    if (factor) this.#reveal(this.chosen);
+  }
+
+  /** Scroll the drawing, and never the page. */
+  #reveal(id) {
+    const box = this.#drawing.nodes.find((place) => place.id === id)?.button.getBoundingClientRect();
+    const frame = this.#viewport.getBoundingClientRect();
+    if (!box) return;
+    const off = (low, high) => (box[low] < frame[low] || box[high] > frame[high] ? (box[low] + box[high] - frame[low] - frame[high]) / 2 : 0);
+    this.#viewport.scrollBy(off("left", "right"), off("top", "bottom"));
+  }
+}

@@ -1,0 +1,83 @@
+// Signing in, and choosing the page from the address.
+
+import { get, keepFresh, keepToken, send, session } from "./api.js";
+import { button, fill, h } from "./dom.js";
+import { faultView, form, labelled, submit } from "./forms.js";
+import { inboxPage, waitingForMe } from "./inbox.js";
+import { runPage } from "./run.js";
+import { runsPage } from "./runs.js";
+import { toolsPage } from "./tools.js";
+
+const [main, who, waiting] = ["main", "#who", "#waiting"].map((selector) => document.querySelector(selector));
+let [visit, signedIn] = [new AbortController(), new AbortController()];
+
+function decoded(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
+function route() {
+  visit.abort();
+  if (!session.me) return;
+  const { signal } = (visit = new AbortController());
+  const [, name, id] = location.hash.split("/").map(decoded);
+  const section = ["inbox", "tools"].includes(name) ? name : "";
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
+  document.title = `${{ inbox: "Inbox", tools: "Tools" }[section] ?? "Runs"} · sagaplan`;
+  if (name === "runs" && id) fill(main, runPage(id, signal));
+  else if (section) fill(main, section === "inbox" ? inboxPage(signal) : toolsPage(signal));
+  else fill(main, runsPage(signal, name === "follow" ? id : undefined));
+  main.focus({ preventScroll: true });
+  scrollTo(0, 0);
+}
+
+async function countWaiting() {
+  const { requests, more, stuck } = await waitingForMe(signedIn.signal, 1);
+  const total = requests.length + stuck.length;
+  Object.assign(waiting, { hidden: !total, textContent: `${total}${more ? "+" : ""}` });
+}
+
+function enter(me) {
+  session.me = me;
+  signedIn = new AbortController();
+  const name = h("span.name", { title: `Roles: ${me.roles.join(", ") || "none"}` }, me.name);
+  fill(who, h("span.avatar", { "aria-hidden": "true" }, [...me.name][0].toUpperCase()), name, me.authenticated && button("Sign out", signOut, ".link"));
+  keepFresh(countWaiting, 5000, signedIn.signal);
+  route();
+}
+
+function signOut() {
+  session.me = null;
+  keepToken(null);
+  signedIn.abort();
+  visit.abort();
+  waiting.hidden = true;
+  document.title = "Sign in · sagaplan";
+  const token = h("input", { type: "password", required: true, autocomplete: "current-password", pattern: " *[!-~]+ *" });
+  const lasting = h("input", { type: "checkbox" });
+  async function act() {
+    const me = await (await send("v1/me", { token: token.value.trim() })).json();
+    keepToken(token.value.trim(), lasting.checked);
+    enter(me);
+  }
+  const advice = h("p.muted", "An operator makes your token with ", h("code", "sagaplan token add NAME"), ".");
+  const remember = h("label.row.muted", lasting, "Stay signed in on this device");
+  fill(who);
+  fill(main, h("div.card.signin", form(act, h("h1", "Sign in"), advice, labelled("Token", token), remember, submit("Sign in", "", ".primary"))));
+  token.focus();
+}
+
+function start() {
+  get("v1/me").then(enter, (error) => {
+    if (error.status === 401) return signOut();
+    fill(main, faultView(error));
+    setTimeout(start, 3000);
+  });
+}
+
+addEventListener("hashchange", route);
+addEventListener("signed-out", signOut);
+start();

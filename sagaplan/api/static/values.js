@@ -1,0 +1,58 @@
+// JSON for people: exact, with types told apart, nothing invisible, and large values opened bit by bit.
+
+import { runPath, send } from "./api.js";
+import { button, disclosure, h, more, toast } from "./dom.js";
+import { count } from "./format.js";
+
+const ENTRIES = 50;
+const CHARACTERS = 2000;
+const OPEN_DEPTH = 3;
+const UNSEEN = /((?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}])/u;
+
+export function exactText(text) {
+  const spelled = (sign) => h("mark", `U+${sign.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`);
+  return text.split(UNSEEN).map((piece, index) => (index % 2 ? spelled(piece) : piece));
+}
+
+export function longText(text) {
+  const rest = text.slice(CHARACTERS);
+  const label = `Show ${count(rest.length, "more character")}`;
+  return [exactText(text.slice(0, CHARACTERS)), rest && more(label, () => h("span", exactText(rest)))];
+}
+
+export const isScalar = (value) => value === null || typeof value !== "object" || JSON.isRawJSON?.(value);
+const isFile = (value) => Object.keys(value).sort().join() === "file,media_type,name,size" && /^[0-9a-f]{64}$/.test(value.file);
+
+async function download(run, file) {
+  try {
+    const href = URL.createObjectURL(await (await send(`${runPath(run)}/files/${file.file}`)).blob());
+    h("a", { href, download: `${file.name}` }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60000);
+  } catch (error) {
+    toast(error.message);
+  }
+}
+
+function rows(entries, run, depth) {
+  const rest = entries.slice(ENTRIES);
+  const shown = entries.slice(0, ENTRIES).map(([key, inner]) =>
+    h(isScalar(inner) ? "div" : "div.nested", h("dt", exactText(key)), h("dd", part(inner, run, depth + 1))),
+  );
+  return rest.length ? [...shown, more(`Show more (${rest.length.toLocaleString()} left)`, () => rows(rest, run, depth))] : shown;
+}
+
+function part(value, run, depth) {
+  if (typeof value === "string") return h("span.text", longText(value));
+  if (isScalar(value) || !Object.keys(value).length) return h("span.literal", JSON.stringify(value));
+  if (isFile(value)) {
+    const label = ["Download ", exactText(`${value.name}`), ` (${count(Number(value.size), "byte")})`];
+    return button(label, () => download(run, value), ".link");
+  }
+  const entries = Object.entries(value);
+  const list = () => h("dl", rows(entries, run, depth));
+  return depth < OPEN_DEPTH ? list() : disclosure(count(entries.length, Array.isArray(value) ? "item" : "field"), list);
+}
+
+export function valueView(value, run) {
+  return h("div.value", part(value ?? null, run, 0));
+}

@@ -1,0 +1,83 @@
+"""A run in the words of a chat: Markdown, in which others' text cannot load or hide anything."""
+
+import json
+import re
+from urllib.parse import quote, unquote
+
+from sagaplan.engine.events import Event
+from sagaplan.plan.jsondata import shorten
+from sagaplan.store.views import RunView
+
+_RESULT_CHARACTERS = 20_000
+_NAMED = 5
+_FOOTER = re.compile(r"\[Open the run\]\([^\s()]*/#/runs/([^\s()/]+)\)")
+_PROGRESS = {
+    "step_done": "done",
+    "step_failed": "failed",
+    "step_unknown": "outcome unknown",
+    "step_skipped": "skipped",
+    "step_compensated": "undone",
+    "compensation_failed": "could not be undone",
+}
+
+
+def link(base: str, run: str) -> str:
+    return f"{base.rstrip('/')}/#/runs/{quote(run, safe='')}"
+
+
+def run_shown_in(text: str) -> str | None:
+    """The last link is ours, whatever a result above it says."""
+    found = _FOOTER.findall(text)
+    return unquote(found[-1]) if found else None
+
+
+def _inert(text: str) -> str:
+    # An image would be fetched unasked, and a link's words could pass for an approval of ours.
+    return re.sub(r"<(?=[A-Za-z/!?])", "&lt;", text).replace("](", "]\\(").replace("]:", "]\\:")
+
+
+def progress(event: Event) -> str:
+    if event.type == "plan_accepted":
+        return "- The plan is revised\n" if event.data.get("revision") else "- The plan is checked\n"
+    if event.type in _PROGRESS and not re.search(r"[\[/]", event.step or ""):
+        return f"- `{event.step}`: {_PROGRESS[event.type]}\n"
+    return ""
+
+
+def _names(steps: list[str]) -> str:
+    more = f" and {len(steps) - _NAMED:,} more" if steps[_NAMED:] else ""
+    return ", ".join(f"`{step}`" for step in steps[:_NAMED]) + more
+
+
+def _result(result: object) -> str:
+    if (
+        isinstance(result, dict)
+        and isinstance(result.get("answer"), str)
+        and {*result} <= {"answer", "citations"}
+    ):
+        result = result["answer"]
+    if result is None or isinstance(result, str):
+        return _inert(shorten(result or "The run completed.", _RESULT_CHARACTERS))
+    # No line of indented JSON can start with a backtick, so nothing in it closes the fence.
+    return f"```json\n{shorten(json.dumps(result, ensure_ascii=False, indent=2), _RESULT_CHARACTERS)}\n```"
+
+
+def _state(view: RunView) -> str:
+    if view.status == "completed":
+        return _result(view.result)
+    if view.ended:
+        why = f" {view.error.code}: {view.error.message}" if view.error else ""
+        standing = f"\n\nStill in effect, or may be: {_names(view.standing)}." if view.standing else ""
+        return f"The run {'failed' if view.status == 'failed' else 'was cancelled'}.{_inert(why)}{standing}"
+    if steps := [request.step for request in (*view.approvals, *view.questions)] + view.attention:
+        need = "approval" if view.approvals else "an answer" if view.questions else "attention"
+        return f"The run waits for {need}: {_names(steps)}. Give it on the run's page; a reply here does not."
+    return _inert(" ".join([f"The run is {view.status}. Write again for its answer.", *view.notes]))
+
+
+def footer(address: str) -> str:
+    return f"\n\n[Open the run]({address})"
+
+
+def reply(view: RunView, address: str) -> str:
+    return _state(view) + footer(address)

@@ -1,0 +1,30 @@
+from contextlib import AsyncExitStack
+
+import pytest
+
+from sagaplan.testing import ScriptedModel
+from tests.api.desk import Desk
+
+
+@pytest.fixture
+def model(monkeypatch):
+    with ScriptedModel() as scripted:
+        for name, value in scripted.env.items():
+            monkeypatch.setenv(name, value)
+        yield scripted
+
+
+@pytest.fixture
+async def bare(settings, database_url, tools):
+    """A server with no tokens and no worker."""
+    async with AsyncExitStack() as stack:
+        desk = Desk(settings.model_copy(update={"database_url": database_url}), tools, stack)
+        await desk.open()
+        yield desk
+
+
+@pytest.fixture
+async def desk(model, bare):
+    await bare.hire()
+    await bare.work()
+    return bare
