@@ -91,8 +91,9 @@ def _telling(fact: Fact) -> str | None:
         return f"{data.get('by')} said {data.get('verdict') or data.get('action')} to {step}"
     if fact.type in ("approval_requested", "answer_requested"):
         question = fact.type == "answer_requested"
-        signal = json.dumps(_signal(data["request"], data.get("roles", ()), question=question))
-        return f"{step} WAITS for the signal decide: {signal}"
+        signal = _signal(data["request"], data.get("roles", ()), question=question)
+        # Terse, because the timeline cuts a row at 120 characters.
+        return f"{step} WAITS. Signal decide: {json.dumps(signal, separators=(',', ':'))}"
     cause = f"step {error['step']} failed" if error.get("step") else f"of {error.get('code')}"
     return {
         "run_ended": f"Run {data.get('status')}",
@@ -105,7 +106,7 @@ def _telling(fact: Fact) -> str | None:
 
 
 def _signal(request: str, roles: Sequence[str], *, question: bool) -> dict[str, object]:
-    signal: dict[str, object] = {"request": request, "verdict": "approve", "by": "YOUR NAME"}
+    signal: dict[str, object] = {"request": request, "verdict": "approve", "by": "NAME"}
     if question:
         signal |= {"verdict": "answer", "value": "YOUR ANSWER"}
     return signal | ({"roles": list(roles[:1])} if roles else {})
@@ -134,7 +135,7 @@ def details(run_id: str, run: RunState) -> str:
             f"**{escape(call)}** needs a person. {escape(shorten(error.message, 300)) if error else ''}"
         )
         lines.append("Send the signal `resolve`, with the action `retry`, `done`, `fail` or `abandon`:")
-        lines.append(_code({"step": call, "action": "retry", "by": "YOUR NAME"}))
+        lines.append(_code({"step": call, "action": "retry", "by": "NAME"}))
     lines.append(f"All of it: `sagaplan status {run_id}`")
     return "\n\n".join(lines)
 
@@ -152,7 +153,7 @@ def _request(run: RunState, request: Request) -> list[str]:
         *shown,
         "To decide, choose More Actions, Send a Signal, name it `decide` and paste this. "
         "The verdict may also be `reject`.",
-        _code(signal),
+        _code(signal, indent=2),
     ]
 
 
@@ -160,6 +161,6 @@ def _shown(value: Value | None) -> str:
     return _code(value.data) if value and not value.handle else "(Too large to show here.)"
 
 
-def _code(data: object) -> str:
-    # JSON is one line and starts with no backtick, so nothing in it can close the fence.
-    return f"```json\n{json.dumps(data, ensure_ascii=False)}\n```"
+def _code(data: object, indent: int | None = None) -> str:
+    # No line of JSON starts with a backtick, so nothing in it can close the fence.
+    return f"```json\n{json.dumps(data, ensure_ascii=False, indent=indent)}\n```"

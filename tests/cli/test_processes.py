@@ -1,0 +1,76 @@
+"""What only a real process shows: signals, pipes and descriptors."""
+
+import json
+import signal
+
+import psutil
+
+from sagaplan.local.server import EmbeddedServer
+from sagaplan.settings import Settings
+from tests.cli.shell import CHARGE, SHIP
+
+SLOW = {"id": "charge", "tool": "charge", "args": {"cents": 5, "slowly": True}}
+THEN = {"id": "then", "tool": "charge", "args": {"cents": 6}, "after": ["charge"]}
+
+
+def read_until(stream, text):
+    assert any(text in one for one in stream), f"It ended without saying {text!r}."
+
+
+def test_json_is_alone_on_standard_output_when_a_tool_prints(shell):
+    out, err = shell.spawn(*shell.plan({"id": "a", "tool": "noisy"}), "--json").communicate()
+
+    assert json.loads(out)["status"] == "completed"
+    assert "from a tool" in err and "from its child" in err
+
+
+def test_a_closed_pipe_neither_stops_a_run_nor_gives_a_traceback(shell):
+    for arguments in (shell.plan(CHARGE, THEN), ["events", shell.id, "--json"]):
+        process = shell.spawn(*arguments)
+        process.stdout.close()
+        assert process.stderr.read() == ""
+    assert shell.ledger == ["charge 5", "charge 6"]
+
+
+def test_sigterm_lets_a_workers_write_finish(shell):
+    worker = shell.spawn("worker")
+    shell(*shell.plan(SLOW, THEN), "--detach")
+    read_until(worker.stdout, "is ready")
+    shell.until_noted("charge 5")
+
+    worker.terminate()
+    read_until(worker.stdout, "Stopping")
+    shell.touch("release")
+
+    assert worker.wait() == 0
+    assert shell("resume", shell.id).status == 0
+    assert shell.ledger == ["charge 5", "charge 6"]
+
+
+def test_ctrl_c_leaves_the_run_alive_and_a_second_stops_at_once(shell):
+    process = shell.spawn(*shell.plan(SLOW))
+    shell.until_noted("charge 5")
+
+    process.send_signal(signal.SIGINT)
+    read_until(process.stdout, f"sagaplan resume {shell.id}")
+    read_until(process.stdout, f"sagaplan cancel {shell.id}")
+    process.send_signal(signal.SIGINT)
+
+    assert process.wait() == 130
+    assert "Traceback" not in process.stderr.read()
+    assert shell("status", shell.id, "--json").json["status"] == "running"
+
+
+def test_a_waiting_run_survives_kill_9_of_its_worker_and_of_temporal(offline):
+    worker = offline.spawn("worker")
+    offline(*offline.plan(CHARGE, SHIP), "--detach")
+    assert offline("status", offline.id, "--wait").status == 3
+
+    worker.kill()
+    worker.wait()
+    server = psutil.Process(EmbeddedServer(Settings.load()).find().pid)
+    server.kill()
+
+    assert offline("approve", offline.id, "ship", "--json").json["outcome"] == "queued"
+    assert offline("resume", offline.id).status == 0
+    assert offline.ledger == ["charge 5", "ship 'home' 1 None"]

@@ -1,0 +1,87 @@
+from tests.cli.shell import CHARGE, SHIP
+
+
+def test_a_request_of_another_step_is_refused(shell):
+    view = shell(*shell.plan({"id": "a", "tool": "ship"}, {"id": "b", "tool": "ship"}), "--json").json
+    request = next(one["request"] for one in view["approvals"] if one["step"] == "a")
+
+    for verdict in ("approve", "reject"):
+        ran = shell(verdict, shell.id, "b", "--request", request, "--json")
+        assert (ran.status, ran.json["error"]["code"]) == (1, "WRONG_REQUEST")
+    assert len(shell("resume", shell.id, "--json").json["approvals"]) == 2
+
+
+def test_edited_arguments_are_read_by_the_declared_type_or_the_present_one(shell):
+    shell(*shell.plan({"id": "a", "tool": "ship"}, {"id": "b", "tool": "ship", "args": {"to": "work"}}))
+
+    assert shell("approve", shell.id, "a", "--arg", "boxes=many").status == 2
+    assert shell("approve", shell.id, "a", "--arg", "memo=12").status == 0
+    (shell.folder / "sagaplan.toml").unlink()
+    assert shell("approve", shell.id, "b", "--arg", "to=12", "--arg", "boxes=3").status == 0
+
+    assert shell("resume", shell.id, "--tools", "tools.py").status == 0
+    assert sorted(shell.ledger) == ["ship '12' 3 None", "ship 'home' 1 '12'"]
+
+
+def test_the_items_of_a_for_each_are_approved_together(shell):
+    waiting = shell(
+        *shell.plan({"id": "s", "tool": "ship", "for_each": ["x", "y"], "args": {"to": "${item}"}})
+    )
+
+    assert "'s[0]'" in waiting.out
+    shell(*waiting.offered("Approve all 2"))
+
+    assert shell("resume", shell.id).status == 0
+    assert sorted(shell.ledger) == ["ship 'x' 1 None", "ship 'y' 1 None"]
+
+
+def test_a_rejection_compensates(shell):
+    shell(*shell.plan(CHARGE, SHIP))
+
+    shell("reject", shell.id, "ship", "--by", "dana", "--reason", "wrong address")
+
+    ran = shell("resume", shell.id)
+    assert (ran.status, shell.ledger) == (1, ["charge 5", "refund 5"])
+    assert "Rejected by dana: wrong address" in ran.out
+
+
+def test_a_plan_under_review_runs_nothing_until_approved(shell):
+    waiting = shell(*shell.plan(CHARGE), "--review")
+
+    assert (waiting.status, shell.ledger) == (3, [])
+    shell(*waiting.offered("Approve"))
+    assert (shell("resume", shell.id).status, shell.ledger) == (0, ["charge 5"])
+
+
+def test_an_answer_is_read_by_what_the_question_returns(shell):
+    steps = [{"id": "n", "ask": "How many?", "returns": {"type": "integer"}}, {"id": "t", "ask": "Which?"}]
+    assert shell(*shell.plan(*steps, result=["${n}", "${t}"])).status == 3
+
+    assert shell("answer", shell.id, "n", "several").status == 2
+    shell("answer", shell.id, "n", "-5")
+    shell("answer", shell.id, "t", "5")
+
+    assert shell("resume", shell.id, "--json").json["result"] == [-5, "5"]
+
+
+def test_an_unknown_write_is_resolved_by_the_printed_command(shell):
+    waiting = shell(*shell.plan({"id": "mail", "tool": "email"}))
+
+    assert waiting.status == 3
+    assert "Traceback" not in waiting.err
+    shell(*waiting.offered("It did happen"))
+    assert (shell("resume", shell.id).status, shell.ledger) == (0, ["email"])
+    numbers = [event["number"] for event in shell("events", shell.id, "--after", "2", "--json").json]
+    assert numbers == list(range(3, len(numbers) + 3)) != []
+
+
+def test_download_stays_in_the_folder_and_replaces_nothing(shell):
+    names = ["../../.env", "b.txt"]
+    shell(*shell.plan({"id": "r", "tool": "report", "for_each": names, "args": {"name": "${item}"}}))
+
+    assert "b.txt" in shell("download", shell.id).err
+    assert shell("download", shell.id, "r[0]", "--json").json["path"] == "env"
+    assert (shell.folder / "env").read_text() == "the report ../../.env"
+    assert shell("download", shell.id, "b.txt", "--out", "env").status == 2
+    assert shell("download", shell.id, "b.txt", "--out", "env", "--force").status == 0
+    assert (shell.folder / "env").read_text() == "the report b.txt"

@@ -1,0 +1,94 @@
+import os
+import re
+
+import pytest
+
+from tests.cli.shell import CHARGE, SHIP
+
+pty = pytest.importorskip("pty")
+
+
+class Person:
+    """At a pseudo-terminal."""
+
+    def __init__(self, shell, arguments, term="xterm"):
+        self.keyboard, theirs = pty.openpty()
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+        self.process = shell.spawn(*arguments, env=os.environ | {"TERM": term}, **streams)
+        os.close(theirs)
+        self._unread = b""
+
+    def sees(self, text):
+        while text.encode() not in (plain := re.sub(rb"\x1b\[[0-9;?]*[A-Za-z]", b"", self._unread)):
+            try:
+                self._unread += os.read(self.keyboard, 65536)
+            except OSError:
+                pytest.fail(f"It ended without showing {text!r}: {plain.decode()[-2000:]}")
+        self._unread = plain.partition(text.encode())[2]
+
+    def types(self, text):
+        os.write(self.keyboard, text.encode())
+
+    def leaves(self):
+        try:
+            while os.read(self.keyboard, 65536):
+                pass
+        except OSError:
+            os.close(self.keyboard)
+        return self.process.wait()
+
+
+@pytest.mark.parametrize("term", ["xterm", "dumb"])
+def test_neither_typing_ahead_nor_enter_approves(shell, term):
+    person = Person(shell, shell.plan(CHARGE, SHIP), term)
+    person.types("y\ny\nyes\n")
+
+    person.sees("CANNOT be undone")
+    person.sees("Approve ship?")
+    person.types("\n")
+    person.sees("[l]ater: \r\n" if term == "xterm" else "\r\n")
+    person.sees("Approve ship?")
+    person.types("n\n")
+    person.sees("Why not?")
+    person.types("wrong address\n")
+
+    person.sees(": wrong address")
+    assert (person.leaves(), shell.ledger) == (1, ["charge 5", "refund 5"])
+
+
+def test_other_branches_go_on_and_anothers_decision_ends_the_prompt(shell):
+    person = Person(shell, shell.plan(CHARGE, SHIP, {"id": "other", "tool": "held"}))
+    person.sees("Approve ship?")
+
+    shell.touch("release")
+    person.sees("let go")
+    assert shell("approve", shell.id, "ship", "--by", "dana").status == 0
+
+    person.sees("approve, by dana")
+    assert (person.leaves(), shell.ledger) == (0, ["charge 5", "ship 'home' 1 None"])
+
+
+def test_reviews_questions_and_resolutions_are_asked_in_place(shell):
+    steps = [
+        {"id": "count", "ask": "How many?", "returns": {"type": "integer"}},
+        {"id": "mail", "tool": "email", "after": ["count"]},
+        {"id": "ship", "tool": "ship", "args": {"boxes": "${count}"}, "after": ["mail"]},
+    ]
+    person = Person(shell, [*shell.plan(*steps), "--review"])
+    script = [
+        ("Approve plan?", "y"),
+        ("Your answer", "many"),
+        ("Expected", None),
+        ("Your answer", "4\x7f3"),
+        ("Resolve mail?", "done"),
+        ("Its result", ""),
+        ('"boxes": 3', None),
+        ("Approve ship?", "later"),
+    ]
+    for shown, typed in script:
+        person.sees(shown)
+        if typed is not None:
+            person.types(typed + "\n")
+
+    person.sees(f"sagaplan approve {shell.id} ship")
+    assert (person.leaves(), shell.ledger) == (3, ["email"])
