@@ -24,6 +24,7 @@ from sagaplan.settings import Settings
 from sagaplan.starter import Client, Run, StartOptions
 from sagaplan.store.core import Store
 from sagaplan.store.views import RequestView, RunView
+from sagaplan.telemetry.observing import observing
 from sagaplan.tools.toolbox import Toolbox, lifespans_of
 from sagaplan.workflows.run import RunWorkflow
 
@@ -72,6 +73,7 @@ class Worker:
             stack.callback(store.close)
             connection = await connect(settings)
             stack.push_async_callback(connection.close)
+            observer = await stack.enter_async_context(observing(settings, store, self._tools.name))
             for lifespan in lifespans_of(self._tools):
                 await stack.enter_async_context(lifespan())
             services = Services(self._tools, store, planner, Leases(store))
@@ -82,6 +84,7 @@ class Worker:
                     task_queue=queue,
                     workflows=[RunWorkflow] if queue == self._tools.name else [],
                     activities=activities,
+                    interceptors=[observer],
                     max_concurrent_activities=_SLOTS,
                     # How long a dead worker's runs wait before another worker gets them.
                     sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),

@@ -1,23 +1,49 @@
 """Prometheus metrics, read from the store, so that every process reports the same."""
 
-from collections.abc import Iterable
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import get_args
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4 as CONTENT_TYPE
-from prometheus_client import generate_latest
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client import CollectorRegistry, generate_latest, start_http_server
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from sqlalchemy import Connection, func, select
 
 from sagaplan.engine.state import ENDINGS, RunStatus
-from sagaplan.store.core import Store
+from sagaplan.store import tallies
+from sagaplan.store.core import Store, StoreAway
 from sagaplan.store.tables import runs
 
 __all__ = ["CONTENT_TYPE", "exposition"]
 
+log = logging.getLogger("sagaplan.metrics")
+
+_COUNTERS = {
+    "runs_started": ("Runs that a worker has taken.", []),
+    "runs_ended": ("Runs that have ended.", ["status"]),
+    "calls": ("Calls that made an attempt and have ended.", ["tool", "outcome"]),
+    "retries": ("Attempts that followed a failed attempt.", ["tool"]),
+    "compensations": ("Compensations that have ended.", ["tool", "outcome"]),
+    "model_calls": ("Model calls that were served.", ["model", "purpose"]),
+    "model_tokens": ("Tokens, as the model's server counted them.", ["model", "purpose", "direction"]),
+}
+_HISTOGRAMS = {
+    "run_duration_seconds": ("A run's time, less its waits for people.", []),
+    "call_duration_seconds": ("A call's time, with its retries.", ["tool"]),
+    "approval_wait_seconds": ("How long a request waited for a person.", ["kind", "outcome"]),
+}
+_OPEN = [status for part in get_args(RunStatus) for status in get_args(part) if status not in ENDINGS]
+
+_BATCHES = 10
+"""For one scrape. A longer backlog is worked off over several, so that none times out."""
+
 
 @dataclass
-class _Families:
+class _Gathered:
     families: list[Metric]
 
     def collect(self) -> Iterable[Metric]:
@@ -25,13 +51,83 @@ class _Families:
 
 
 async def exposition(store: Store) -> bytes:
-    return generate_latest(_Families([await store.read(_open_runs)]))
+    """The text that Prometheus scrapes, of the type `CONTENT_TYPE`."""
+    return await asyncio.to_thread(lambda: generate_latest(_Gathered(_gather(store))))
+
+
+@dataclass(eq=False)
+class _Collector:
+    store: Store
+
+    def collect(self) -> Iterator[Metric]:
+        try:
+            families, up = _gather(self.store), 1
+        except StoreAway:
+            families, up = [], 0
+        yield from families
+        yield GaugeMetricFamily("sagaplan_store_up", "Whether this worker can read the store.", up)
+
+
+@asynccontextmanager
+async def serving(store: Store, host: str, port: int) -> AsyncIterator[None]:
+    """Answer scrapes on a port of their own, for a worker that has no API beside it."""
+    registry = CollectorRegistry(auto_describe=False)
+    registry.register(_Collector(store))
+    try:
+        server, _ = start_http_server(port, host, registry)
+    except (OSError, UnicodeError) as error:
+        # Most often another worker of this machine has the port, and it reports the same totals.
+        log.warning(
+            "Going on without metrics on %s, port %d: %s. Check SAGAPLAN_METRICS_PORT.",
+            host,
+            port,
+            error,
+        )
+        yield
+        return
+    try:
+        yield
+    finally:
+        await asyncio.to_thread(server.shutdown)
+        server.server_close()
+
+
+def _gather(store: Store) -> list[Metric]:
+    for _ in range(_BATCHES):
+        if not (store.now(tallies.is_behind, write=False) and store.now(tallies.catch_up, write=True)):
+            break
+    return store.now(
+        lambda connection: [_open_runs(connection), *_counters(connection), *_histograms(connection)],
+        write=False,
+    )
 
 
 def _open_runs(connection: Connection) -> Metric:
     family = GaugeMetricFamily("sagaplan_open_runs", "Runs that have not ended.", labels=["queue", "status"])
-    statuses = [one for part in get_args(RunStatus) for one in get_args(part) if one not in ENDINGS]
-    query = select(runs.c.queue, runs.c.status, func.count()).where(runs.c.status.in_(statuses))
-    for queue, status, count in connection.execute(query.group_by(runs.c.queue, runs.c.status)):
-        family.add_metric([queue, status], count)
+    query = select(runs.c.queue, runs.c.status, func.count()).where(runs.c.status.in_(_OPEN))
+    found = connection.execute(query.group_by(runs.c.queue, runs.c.status))
+    counts = {(queue, status): count for queue, status, count in found}
+    # Zero, and not absent, so that an alert can tell "none" from "not scraped".
+    for queue in sorted({labels[0] for labels in (*counts, *tallies.read(connection, "runs_started"))}):
+        for status in _OPEN:
+            family.add_metric([queue, status], counts.get((queue, status), 0))
     return family
+
+
+def _counters(connection: Connection) -> Iterator[Metric]:
+    for name, (meaning, labels) in _COUNTERS.items():
+        family = CounterMetricFamily(f"sagaplan_{name}", meaning, labels=["queue", *labels])
+        for values, total in tallies.read(connection, name).items():
+            family.add_metric(values, total)
+        yield family
+
+
+def _histograms(connection: Connection) -> Iterator[Metric]:
+    bounds = [*map(str, tallies.BOUNDS), "+Inf"]
+    for name, (meaning, labels) in _HISTOGRAMS.items():
+        family = HistogramMetricFamily(f"sagaplan_{name}", meaning, labels=["queue", *labels])
+        totals = tallies.read(connection, name)
+        for values in dict.fromkeys(key[:-1] for key in totals):
+            counts = accumulate(totals.get((*values, bound), 0) for bound in bounds)
+            family.add_metric(values, list(zip(bounds, counts, strict=True)), totals[*values, "sum"])
+        yield family

@@ -1,0 +1,119 @@
+"""One OpenTelemetry trace for each run. Importing this needs the `tracing` extra.
+
+The ids of the trace and of its root are digests of the run's id. So workers agree on them with nothing
+passed through Temporal, and the workflow's history is the same with traces and without.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from hashlib import sha256
+from typing import Any
+
+from opentelemetry.context import Context
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
+from opentelemetry.trace import NonRecordingSpan, SpanContext, StatusCode, TraceFlags, set_span_in_context
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from sagaplan.engine.commands import Command, Compensate, Invoke, Prepare
+from sagaplan.errors import SagaplanError, SetupError
+from sagaplan.messages import Record
+from sagaplan.store import runs
+from sagaplan.store.core import Store
+
+_ROOT: ContextVar[SpanContext | None] = ContextVar("sagaplan_root", default=None)
+
+
+class _Ids(RandomIdGenerator):
+    """The SDK has no other way to be told a span's id."""
+
+    def generate_trace_id(self) -> int:
+        return root.trace_id if (root := _ROOT.get()) else super().generate_trace_id()
+
+    def generate_span_id(self) -> int:
+        return root.span_id if (root := _ROOT.get()) else super().generate_span_id()
+
+
+class Tracer:
+    """Has a provider of its own, and leaves the process's to the application."""
+
+    def __init__(self, store: Store) -> None:
+        protocol = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get(
+            "OTEL_EXPORTER_OTLP_PROTOCOL"
+        )
+        if protocol and protocol != "http/protobuf":
+            raise SetupError(
+                f"sagaplan sends traces as http/protobuf, and the OTLP protocol is set to {protocol!r}. "
+                "Set OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=http/protobuf, with the collector's HTTP port (4318)."
+            )
+        self._store = store
+        resource = Resource.create({"service.name": "sagaplan"}).merge(OTELResourceDetector().detect())
+        self._provider = TracerProvider(resource=resource, id_generator=_Ids())
+        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        self._tracer = self._provider.get_tracer("sagaplan")
+
+    def close(self) -> None:
+        """Blocks while it sends what is left."""
+        self._provider.shutdown()
+
+    def _root(self, run: str) -> SpanContext:
+        digest = sha256(f"{self._store.id}/{run}".encode()).digest()
+        trace, span = int.from_bytes(digest[:16]), int.from_bytes(digest[16:24])
+        sampled = (
+            self._provider.sampler.should_sample(Context(), trace, "run").decision
+            is Decision.RECORD_AND_SAMPLE
+        )
+        return SpanContext(trace, span, is_remote=True, trace_flags=TraceFlags(int(sampled)))
+
+    @contextmanager
+    def attempt(self, run: str, command: Command) -> Iterator[None]:
+        """Arguments, results and error messages stay out: a collector is not as private as the store."""
+        name: str = command.kind
+        attributes: dict[str, str] = {"sagaplan.run": run, "sagaplan.kind": command.kind}
+        if command.call:
+            attributes["sagaplan.step"] = command.call
+        if isinstance(command, Invoke | Prepare | Compensate):
+            attributes["sagaplan.tool"] = command.tool
+            name = command.tool if isinstance(command, Invoke) else f"{command.kind} {command.tool}"
+        parent = set_span_in_context(NonRecordingSpan(self._root(run)))
+        with self._tracer.start_as_current_span(
+            name, parent, attributes=attributes, record_exception=False, set_status_on_exception=False
+        ) as span:
+            span.set_attribute("sagaplan.attempt", activity.info().attempt)
+            try:
+                yield
+            except Exception as error:
+                code = (isinstance(error, ApplicationError) and error.type) or type(error).__name__
+                span.set_attribute("error.type", code)
+                span.set_status(StatusCode.ERROR, code)
+                raise
+
+    async def recorded(self, record: Record) -> None:
+        """The worker that records a run's end sends the root span."""
+        if any(fact.type == "run_ended" for _, fact in record.facts):
+            with suppress(SagaplanError):
+                self._send_root(await self._store.read(runs.get, record.run.id))
+
+    def _send_root(self, run: runs.RunRow) -> None:
+        attributes: dict[str, Any] = {
+            "sagaplan.run": run.id,
+            "sagaplan.queue": run.queue,
+            "sagaplan.status": run.status,
+            "sagaplan.source": run.source or "",
+        }
+        token = _ROOT.set(self._root(run.id))
+        span = self._tracer.start_span(
+            f"run {run.queue}", Context(), attributes=attributes, start_time=int(run.created_at * 1e9)
+        )
+        _ROOT.reset(token)
+        if run.status == "failed" and run.error:
+            span.set_attribute("error.type", run.error.code)
+            span.set_status(StatusCode.ERROR, run.error.code)
+        span.end()

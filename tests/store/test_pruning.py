@@ -1,0 +1,166 @@
+import asyncio
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from sqlalchemy import func, select
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+
+from sagaplan import Plan
+from sagaplan.cli.app import main
+from sagaplan.errors import BadInput, NotFound
+from sagaplan.local.connection import connect
+from sagaplan.store import blobs, ledger, pruning, runs, tables, tallies
+from sagaplan.store.database import transaction
+from sagaplan.telemetry.metrics import exposition
+from tests.telemetry.records import DAY, record, store, total
+
+__all__ = ["store"]
+
+
+def prune(store, **options):
+    return pruning.prune(store, time.time() - 30 * DAY, **options)
+
+
+def left(store, table=tables.runs):
+    with transaction(store.engine, write=False) as connection:
+        return set(connection.scalars(select(table.c[0])))
+
+
+def test_only_old_finished_runs_go_with_the_values_that_no_other_run_uses(store):
+    with transaction(store.engine) as db:
+        _, shared = record(db, "old", days_ago=40, values=["its own", "shared"])
+        record(db, "old-failed", days_ago=40, status="failed", values=["its own"])
+        record(db, "old-open", days_ago=40, status=None)
+        record(db, "new", days_ago=20, values=["shared"])
+
+    foretold = prune(store, dry_run=True)
+    assert len(left(store)) == 4
+    assert len(left(store, tables.blobs)) == 2
+
+    assert prune(store) == foretold == pruning.Pruned(runs=2, values=1, bytes=len('"its own"'))
+    assert left(store) == left(store, tables.events) == {"old-open", "new"}
+    assert left(store, tables.blobs) == {shared.handle}
+    assert prune(store) == pruning.Pruned()
+
+
+def test_a_run_goes_only_with_its_retries_and_after_the_open_runs_that_follow_it(store):
+    with transaction(store.engine) as db:
+        for name, days_ago in (("kept", 1), ("gone", 40)):
+            record(db, f"{name}-1", days_ago=50, status="failed", retried_as=f"{name}-2")
+            record(db, f"{name}-2", days_ago=days_ago, lineage=[f"{name}-1"])
+        record(db, "followed", days_ago=40)
+        record(db, "follower", status=None, follows="followed")
+
+    assert prune(store).runs == 2
+    assert left(store) == {"kept-1", "kept-2", "followed", "follower"}
+
+
+def test_a_run_with_a_write_in_doubt_stays_until_a_person_settles_it(store):
+    write = ledger.Entry(key="k", phase="write", run="unsure", call="charge", doubt=True)
+    with transaction(store.engine) as db:
+        record(db, "unsure", days_ago=40, status="failed")
+        db.execute(tables.ledger.insert(), write.model_dump(mode="json"))
+
+    assert prune(store) == pruning.Pruned(in_doubt=["unsure"])
+
+    store.now(lambda db: ledger.settle(db, write, happened=True), write=True)
+    assert prune(store) == pruning.Pruned(runs=1)
+
+
+async def test_many_runs_go_in_short_transactions_and_stay_in_the_metrics(store, monkeypatch):
+    monkeypatch.setattr(tallies, "RUNS_AT_ONCE", 4)
+    monkeypatch.setattr(pruning, "_VALUES_AT_ONCE", 4)
+    with transaction(store.engine) as db:
+        for number in range(10):
+            record(db, f"r{number}", days_ago=40, values=[number])
+    sizes, now = [10], store.now
+
+    def watched(work, *, write):
+        answer = now(work, write=write)
+        sizes.append(now(lambda db: db.scalar(select(func.count()).select_from(tables.runs)), write=False))
+        return answer
+
+    monkeypatch.setattr(store, "now", watched)
+
+    assert prune(store) == pruning.Pruned(runs=10, values=10, bytes=10)
+    assert sizes[:4] == [10, 6, 2, 0]
+    assert total(await exposition(store), "runs_ended_total") == 10
+
+
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+def test_what_a_worker_has_in_hand_is_neither_taken_nor_waited_for(store):
+    with transaction(store.engine) as db:
+        record(db, "old", days_ago=40, values=["shared"])
+        record(db, "being-reset", days_ago=40)
+        record(db, "live", status=None)
+
+    with transaction(store.engine) as worker, ThreadPoolExecutor(1) as thread:
+        value = blobs.keep(worker, "live", "shared", inline=0)
+        ledger.withdraw(worker, ledger.Entry(key="k", phase="write", run="being-reset", call="a"), "")
+        assert thread.submit(prune, store).result(60) == pruning.Pruned(runs=1)
+
+    assert store.now(lambda db: blobs.opened(db, value), write=False) == "shared"
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_a_pruned_runs_write_does_not_run_again_by_a_reset_or_by_its_id(store, settings, tools, start):
+    charged = []
+
+    @tools.write(approval=False)
+    def charge() -> None:
+        charged.append(1)
+
+    plan = Plan.model_validate({"steps": [{"id": "charge", "tool": "charge"}]})
+    run = await start(plan)
+    await run.result()
+    temporal = (await connect(settings)).client
+    handle = temporal.get_workflow_handle(run.id)
+    await handle.result()
+    history = (await handle.fetch_history()).events
+    write = next(
+        e for e in history if e.activity_task_scheduled_event_attributes.activity_type.name == "charge"
+    )
+    assert pruning.prune(store, time.time() + 1).runs == 1
+
+    await temporal.workflow_service.reset_workflow_execution(
+        ResetWorkflowExecutionRequest(
+            namespace=temporal.namespace,
+            workflow_execution=WorkflowExecution(workflow_id=run.id),
+            workflow_task_finish_event_id=write.activity_task_scheduled_event_attributes.workflow_task_completed_event_id,
+            request_id=run.id,
+        )
+    )
+    with pytest.raises(BadInput, match="pruned"):
+        await start(plan, id=run.id)
+    async with asyncio.timeout(90):
+        async for _ in handle.fetch_history_events(wait_new_event=True):
+            pass
+
+    assert charged == [1]
+    with pytest.raises(NotFound, match="pruned"):
+        await store.read(runs.get, run.id)
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(
+    ("options", "status", "kept"),
+    [
+        (["--older-than", "30d"], 0, 0),
+        (["--older-than", "30d", "--dry-run"], 0, 1),
+        (["--older-than", "50d"], 0, 1),
+        (["--older-than", "30"], 2, 1),
+        (["--older-than", "-1d"], 2, 1),
+        (["--older-than", "a month"], 2, 1),
+    ],
+)
+def test_the_command_removes_nothing_unless_it_is_clearly_told_to(store, capsys, options, status, kept):
+    store.now(lambda db: record(db, "old", days_ago=40), write=True)
+
+    with pytest.raises(SystemExit) as ended:
+        main(["prune", *options, "--json"])
+
+    assert (ended.value.code, len(left(store))) == (status, kept)
+    assert ("error" in json.loads(capsys.readouterr().out)) == bool(status)

@@ -1,0 +1,102 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from sagaplan.local.ports import free_port
+from sagaplan.testing import ScriptedModel
+from sagaplan.testing.model import Http
+
+TOOLS = """
+from sagaplan import Toolbox
+tools = Toolbox("doctor")
+
+@tools.read
+def ping() -> None: ...
+"""
+SERVER = """
+import json, sys
+about = {"name": "desk", "version": "1"}
+answers = {
+    "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about},
+    "tools/list": {"tools": [{"name": "look", "inputSchema": {"type": "object"}}]},
+}
+for message in map(json.loads, sys.stdin):
+    if "id" in message:
+        reply = {"jsonrpc": "2.0", "id": message["id"], "result": answers[message["method"]]}
+        print(json.dumps(reply), flush=True)
+"""
+
+
+@pytest.fixture
+def model(monkeypatch):
+    with ScriptedModel() as scripted:
+        for name, value in scripted.env.items():
+            monkeypatch.setenv(name, value)
+        yield scripted
+
+
+def project(name, playbook, more=""):
+    Path("sagaplan.toml").write_text(f'tools = "{name}.py"\n{more}')
+    Path(f"{name}.py").write_text(TOOLS)
+    Path("playbooks").mkdir()
+    Path("playbooks/one.yaml").write_text(playbook)
+
+
+def statuses(report):
+    return {check["name"]: check["status"] for check in report["checks"]}
+
+
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+def test_a_sound_set_up_passes(store, settings, model, sagaplan):
+    Path("server.py").write_text(SERVER)
+    project(
+        "sound",
+        "steps: [{id: a, tool: ping}]",
+        f"[mcp.desk]\ncommand = '{sys.executable}'\nargs = ['server.py']",
+    )
+    model.add("ok")
+
+    status, report = sagaplan("doctor", "--json")
+
+    fine = dict.fromkeys(["store", "temporal", "model", "mcp.desk", "tools", "playbooks"], "ok")
+    assert statuses(report) == fine | {"workers": "warning", "traces": "skipped"}
+    assert (status, report["ok"], len(model.requests)) == (0, True, 1)
+
+
+def test_every_fault_is_reported_with_a_next_move_and_no_secret(model, sagaplan, monkeypatch):
+    closed = f"127.0.0.1:{free_port()}"
+    monkeypatch.setenv("SAGAPLAN_DATABASE_URL", f"postgresql://me:hunter2@{closed}/db?sslpassword=hunter3")
+    monkeypatch.setenv("TEMPORAL_ADDRESS", closed)
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-hunter4-hunter4")
+    model.otherwise = Http(401, {"error": {"message": "Wrong key: sk-hunter4-hunter4"}})
+    project("faulty", "steps: [{id: a, tool: pong}]", "[mcp.desk]\ncommand = './absent'\nrequired = false")
+
+    status, report = sagaplan("doctor", "--json")
+
+    messages = {check["name"]: check["message"] for check in report["checks"] if check["status"] == "failed"}
+    moves = {
+        "store": "SAGAPLAN_DATABASE_URL",
+        "temporal": "TEMPORAL_ADDRESS",
+        "model": "OPENAI_API_KEY",
+        "playbooks": "sagaplan check playbooks/one.yaml",
+    }
+    assert (status, messages.keys()) == (2, moves.keys())
+    assert all(move in messages[name] for name, move in moves.items())
+    assert statuses(report)["mcp.desk"] == "warning"
+    assert "hunter" not in str(report)
+
+
+def test_a_tools_file_that_fails_is_reported_without_the_secret_that_it_quotes(
+    settings, sagaplan, monkeypatch
+):
+    monkeypatch.setenv("SHOP_TOKEN", "hunter5-hunter5")
+    Path("raising.py").write_text("import os\nraise ValueError(os.environ['SHOP_TOKEN'] + '\\x1b[2J')")
+
+    status, text = sagaplan("doctor", "--tools", "raising.py")
+
+    assert status == 2
+    assert "failed   tools" in text
+    assert "${SHOP_TOKEN}" in text
+    assert "hunter" not in text
+    assert "\x1b" not in text
