@@ -10,11 +10,11 @@ from sagaplan.cli.options import read_pairs
 from sagaplan.cli.output import complain, one_line
 from sagaplan.cli.project import Project, load_config, load_project
 from sagaplan.errors import BadInput, SetupError
-from sagaplan.plan.check import check_file
+from sagaplan.plan.check import check, check_file
 from sagaplan.plan.inputs import read_value
 from sagaplan.plan.model import Plan
 from sagaplan.plan.policy import Actor, Budget, Schema
-from sagaplan.plan.problems import did_you_mean
+from sagaplan.plan.problems import InvalidPlan, did_you_mean
 from sagaplan.planner.drafting import Goal
 from sagaplan.planner.exchange import Tally
 from sagaplan.planner.planner import Planner
@@ -40,18 +40,26 @@ def project_of(run: RunSummary, tools: str | None) -> Project:
     project = (None if tools else demo.find(run.queue)) or load_project(tools)
     if project.tools.name != run.queue:
         raise BadInput(
-            f"Run {run.id!r} belongs to the toolbox {run.queue!r}, and these tools are {project.tools.name!r}. "
+            f"Run {run.id!r} belongs to the toolbox {run.queue!r}, not to {project.tools.name!r}. "
             "Go to its project's folder, or name its tools with --tools.",
             code="WRONG_TOOLBOX",
         )
     return project
 
 
-def read_plan(file: Path, project: Project | None) -> Plan:
+def read_plan(file: Path, project: Project | None, actor: Actor, *, review: bool) -> Plan:
     if project is None:
         return Plan.load(file)
-    report = check_file(file, project.tools.specs())
-    plan = report.accepted()
+    specs = project.tools.specs()
+    try:
+        plan = Plan.load(file)
+    except InvalidPlan:
+        # So that a fault of form does not hide the others. A pipe cannot be read again.
+        if file.is_file():
+            check_file(file, specs, actor=actor, review=review).accepted()
+        raise
+    report = check(plan, specs, actor=actor, review=review)
+    report.accepted()
     for warning in report.warnings:
         complain(one_line(f"Warning: {warning}"))
     return plan

@@ -151,7 +151,7 @@ def _request(run: RunState, request: Request) -> list[str]:
     return [
         f"**{escape(request.step)}** waits for {wants}{tool}.",
         *shown,
-        "To decide, choose More Actions, Send a Signal, name it `decide` and paste this. "
+        "To decide, choose More Actions, Send a Signal, Custom; name it `decide` and paste this. "
         "The verdict may also be `reject`.",
         _code(signal, indent=2),
     ]

@@ -65,8 +65,9 @@ def run(
 
     found = starting.project_or_name(tools) if detach else load_project(tools)
     project = found if isinstance(found, Project) else None
-    what = starting.read_plan(plan, project) if plan else str(goal)
-    who, given = actor_of(actor, role or ()), starting.read_inputs(inputs, what, project)
+    who = actor_of(actor, role or ())
+    what = starting.read_plan(plan, project, who, review=review) if plan else str(goal)
+    given = starting.read_inputs(inputs, what, project)
     options: StartOptions = {"id": run_id, "inputs": given, "actor": who, "follows": follows}
     options |= {"review": review, "reflect": reflect, "on_failure": on_failure}
     options["budget"] = starting.read_budget(budget)
@@ -130,7 +131,9 @@ def retry(
     from sagaplan.cli.process import with_client
 
     view = with_client(lambda client: client.run(old).status(values=False))
-    project = None if detach else starting.project_of(view, tools)
+    # A run that cannot be retried is refused for that, and not for want of its tools.
+    retryable = view.status != "completed" and view.ended and not view.retried_as
+    project = starting.project_of(view, tools) if retryable and not detach else None
 
     async def work(client: "Client") -> int:
         started = await client.run(old).retry(id=run_id, actor=actor, roles=role or ())
