@@ -6,7 +6,7 @@ from sagaplan.testing import ScriptedModel
 
 
 def pool_size(run):
-    return json.loads(Path(f".sagaplan/demos/{run}/checkout/config.json").read_text())["db.pool_size"]
+    return json.loads(Path(f".sagaplan/demos/{run}/data/checkout/config.json").read_text())["db.pool_size"]
 
 
 def test_a_demo_left_waiting_outlasts_another_and_finishes_by_its_printed_commands(shell):

@@ -1,18 +1,26 @@
 """On-call tools for a checkout service whose connection pool was cut from 40 to 8.
 
-The service is simulated in the folder `checkout` beside this file, which is made on first use: delete it
-to start again. The metrics follow its configuration. With a file `slow-database` beside this one, the
-service stays slow whatever the pool's size.
+The service is simulated in `data/checkout`, which is made on first use: delete it to start again.
+Its metrics follow its configuration. With a file `slow-database` beside this one, it stays slow whatever
+the pool's size.
 """
 
+import csv
 import json
+import math
+import os
+import re
 import shutil
 import tempfile
 import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from sagaplan import Approval, Context, Toolbox, ToolError
 
@@ -21,27 +29,52 @@ tools = Toolbox("incident")
 HERE = Path(__file__).resolve().parent
 CONNECTIONS_NEEDED = 36
 CONNECTIONS_OPENED_A_SECOND = 20
+BY_RULE = "By timing alone, with no model:"
 
 Service = Literal["checkout"]
 Key = Literal["db.pool_size", "cache.ttl_seconds"]
+Positive = Annotated[int, Field(ge=1)]
 
 
 class Metrics(BaseModel):
     p95_ms: int
-    waiting: int
-    """Requests that wait for a database connection."""
+    waiting: int = Field(description="Requests that wait for a database connection.")
     connections: int
+
+
+class Message(BaseModel):
+    id: str = Field(description="The line where it first appears.")
+    text: str
+    count: int
+    since: datetime
 
 
 class Logs(BaseModel):
     count: int
-    latest: list[str]
+    busiest_hour: str | None
+    top: list[Message]
 
 
-class Change(BaseModel):
+class Edit(BaseModel):
     key: Key
     old: int
     new: int
+
+
+class Change(Edit):
+    id: str
+    at: datetime
+
+
+class Peak(BaseModel):
+    pod: str
+    value: float
+
+
+class Diagnosis(BaseModel):
+    finding: Literal["correlation", "not enough evidence"]
+    explanation: str
+    citations: list[str] = []
 
 
 @tools.read(timeout=10)
@@ -49,19 +82,27 @@ def get_metrics(service: Service) -> Metrics:
     """Read the service's latency, and how many requests wait for a database connection."""
     connections = pool = read_config(service)["db.pool_size"]
     if changes := list_changes(service, "db.pool_size"):
-        age = time.time() - (folder(service) / "config.json").stat().st_mtime
-        connections = min(pool, changes[0].old + int(max(age, 0) * CONNECTIONS_OPENED_A_SECOND))
+        age = max(time.time() - changes[0].at.timestamp(), 0)
+        connections = min(pool, changes[0].old + int(age * CONNECTIONS_OPENED_A_SECOND))
     waiting = max(CONNECTIONS_NEEDED - connections, 0)
     query_ms = 900 if (HERE / "slow-database").exists() else 120
     return Metrics(p95_ms=query_ms + 80 * waiting, waiting=waiting, connections=connections)
 
 
 @tools.read(timeout=10)
-def search_logs(service: Service, text: str) -> Logs:
-    """Count the service's log lines that hold the text, and give the latest three."""
-    lines = (folder(service) / "service.log").read_text().splitlines()
-    found = [line for line in lines if text.lower() in line.lower()]
-    return Logs(count=len(found), latest=found[-3:])
+def search_logs(service: Service, text: str = "ERROR") -> Logs:
+    """Count the log lines that hold the text. Give their busiest hour and their three commonest messages."""
+    messages: dict[str, Message] = {}
+    hours: Counter[str] = Counter()
+    for number, line in enumerate((folder(service) / "service.log").read_text().splitlines(), 1):
+        if text.lower() in line.lower():
+            stamp, _level, words = line.split(" ", 2)
+            at, words = datetime.fromisoformat(stamp), re.sub(r"\d+", "N", words)
+            first = Message(id=f"service.log:{number}", text=words, count=0, since=at)
+            messages.setdefault(words, first).count += 1
+            hours[f"{at:%Y-%m-%d %H:00}"] += 1
+    top = sorted(messages.values(), key=lambda message: -message.count)[:3]
+    return Logs(count=hours.total(), busiest_hour=max(hours, key=hours.__getitem__, default=None), top=top)
 
 
 @tools.read(timeout=10)
@@ -72,19 +113,48 @@ def list_changes(service: Service, key: Key | None = None) -> list[Change]:
     return [change for change in changes if key in (None, change.key)]
 
 
+@tools.read
+def rank_pods(metric: str, start: datetime, seconds: Positive = 180, limit: Positive = 3) -> list[Peak]:
+    """List the pods with the highest peak of a metric in the seconds after a time (UTC by default)."""
+    begin = start.replace(tzinfo=start.tzinfo or UTC).timestamp()
+    peaks: dict[str, float] = {}
+    for pod, at, value in read_samples(metric):
+        if begin <= at <= begin + seconds and math.isfinite(value):
+            peaks[pod] = max(value, peaks.get(pod, value))
+    if not peaks:
+        raise ToolError(f"No pod has a value of {metric} in the {seconds} s after {start}. Try another time.")
+    return [Peak(pod=pod, value=value) for pod, value in sorted(peaks.items(), key=lambda p: -p[1])[:limit]]
+
+
+@tools.read
+def correlate(logs: Logs, changes: list[Change]) -> Diagnosis:
+    """Find the last change in the hour before the commonest error began. Timing cannot show a cause."""
+    if not logs.top:
+        return Diagnosis(finding="not enough evidence", explanation=f"{BY_RULE} The log has no errors.")
+    error = logs.top[0]
+    near = [change for change in changes if timedelta(0) <= error.since - change.at <= timedelta(hours=1)]
+    if not near:
+        said = f"{BY_RULE} Nothing changed in the hour before {error.text!r} began."
+        return Diagnosis(finding="not enough evidence", explanation=said, citations=[error.id])
+    change = max(near, key=lambda change: change.at)
+    said = (
+        f"{BY_RULE} {change.key} went from {change.old} to {change.new} at {change.at:%H:%M}, and "
+        f"{error.text!r} began at {error.since:%H:%M}. A revert would show whether that is the cause."
+    )
+    return Diagnosis(finding="correlation", explanation=said, citations=[change.id, error.id])
+
+
 @tools.write(timeout=10, idempotent=True, approval=Approval())
-def set_config(ctx: Context, service: Service, key: Key, value: int) -> Change:
+def set_config(ctx: Context, service: Service, key: Key, value: Positive) -> Edit:
     """Set one key of the service's configuration. A larger pool takes a few seconds to fill."""
     write_config(service, key, value)
-    return Change(key=key, old=ctx.prepared.old, new=value)
+    return Edit(key=key, old=ctx.prepared.old, new=value)
 
 
 @set_config.prepare
-def preview(ctx: Context) -> Change:
-    service, key, value = ctx.args["service"], ctx.args["key"], ctx.args["value"]
-    if value < 1:
-        raise ToolError(f"{key} must be at least 1.")
-    return Change(key=key, old=read_config(service)[key], new=value)
+def preview(ctx: Context) -> Edit:
+    key = ctx.args["key"]
+    return Edit(key=key, old=read_config(ctx.args["service"])[key], new=ctx.args["value"])
 
 
 @set_config.compensate
@@ -92,35 +162,71 @@ def restore_config(ctx: Context) -> None:
     write_config(ctx.args["service"], ctx.prepared.key, ctx.prepared.old)
 
 
-def read_config(service: str) -> dict[str, int]:
+def read_samples(metric: str) -> Iterator[tuple[str, float, float]]:
+    place = Path(os.environ.get("INCIDENT_METRICS") or folder("checkout")).expanduser()
+    known: set[str] = set()
+    for path in sorted(place.rglob("*.csv")):
+        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            rows = csv.DictReader(file, restval="")
+            if not {"PodName", "TimeStamp"} <= set(columns := rows.fieldnames or ()):
+                continue
+            known.update(columns)
+            for row in rows if metric in columns else ():
+                # A missed sample is blank or a word.
+                with suppress(ValueError):
+                    yield row["PodName"], float(row["TimeStamp"]), float(row[metric])
+    if not known:
+        raise ToolError(
+            f"No CSV file in {place} has the columns PodName and TimeStamp. See INCIDENT_METRICS."
+        )
+    if metric not in known:
+        raise ToolError(f"There is no metric {metric!r}. The columns are: {', '.join(sorted(known))}.")
+
+
+def read_config(service: Service) -> dict[str, int]:
     return dict(json.loads((folder(service) / "config.json").read_text()))
 
 
-def write_config(service: str, key: Key, value: int) -> None:
+def write_config(service: Service, key: Key, value: int) -> None:
     config = read_config(service)
     if config[key] != value:
+        name = f"change-{len(list_changes(service)) + 1}"
+        change = Change(id=name, at=datetime.now(UTC), key=key, old=config[key], new=value)
         with (folder(service) / "changes.jsonl").open("a") as changes:
-            changes.write(Change(key=key, old=config[key], new=value).model_dump_json() + "\n")
+            changes.write(change.model_dump_json() + "\n")
         draft = folder(service) / "config.new"
         draft.write_text(json.dumps(config | {key: value}))
         draft.replace(folder(service) / "config.json")
 
 
-def folder(service: str) -> Path:
-    if not (HERE / service).exists():
+def folder(service: Service) -> Path:
+    place = HERE / "data" / service
+    if not place.exists():
         # Made aside and renamed, because the first three reads come at once.
-        draft = Path(tempfile.mkdtemp(dir=HERE))
+        place.parent.mkdir(exist_ok=True)
+        draft = Path(tempfile.mkdtemp(dir=place.parent))
         stage_incident(draft)
         try:
-            draft.rename(HERE / service)
+            draft.rename(place)
         except OSError:
             shutil.rmtree(draft)
-    return HERE / service
+    return place
 
 
 def stage_incident(place: Path) -> None:
-    changes = [Change(key="db.pool_size", old=40, new=8), Change(key="cache.ttl_seconds", old=60, new=90)]
-    lines = [f"WARN order {order}: pool exhausted, 8 of 8 in use" for order in range(4100, 4112)]
+    cut, minute = datetime(2025, 3, 4, 9, 50, tzinfo=UTC), timedelta(minutes=1)
+    changes = [
+        Change(id="change-1", at=cut, key="db.pool_size", old=40, new=8),
+        Change(id="change-2", at=cut + 45 * minute, key="cache.ttl_seconds", old=60, new=90),
+    ]
+    errors = {n: "card declined" for n in (-95, -20, 31)} | {n: "pool exhausted" for n in range(4, 64, 5)}
+    lines = [f"{(cut + n * minute).isoformat()} ERROR order {4100 + n}: {errors[n]}" for n in sorted(errors)]
+    samples = [
+        f"{pod},{(cut + n * minute).timestamp():.0f},{before if n < 4 else after}"
+        for pod, before, after in (("checkout-0", 120, 2360), ("cart-0", 80, 310), ("search-0", 45, 45))
+        for n in range(-10, 60)
+    ]
     (place / "config.json").write_text(json.dumps({change.key: change.new for change in changes}))
     (place / "changes.jsonl").write_text("".join(change.model_dump_json() + "\n" for change in changes))
-    (place / "service.log").write_text("\n".join(["INFO configuration reloaded", *lines, ""]))
+    (place / "service.log").write_text("\n".join([*lines, ""]))
+    (place / "pods.csv").write_text("\n".join(["PodName,TimeStamp,p95_ms", *samples, ""]))

@@ -1,9 +1,8 @@
 goal: Find out why the service is slow, and put it right
 matches:
   - "{service} is slow"
-  - why is {service} slow
 inputs:
-  service: {type: string, default: checkout}
+  service: {type: string, enum: [checkout], default: checkout}
 steps:
   - id: metrics
     tool: get_metrics

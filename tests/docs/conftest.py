@@ -1,0 +1,3 @@
+from tests.examples.conftest import model, reader
+
+__all__ = ["model", "reader"]
