@@ -20,7 +20,7 @@ from sagaplan.telemetry import durations
 _EVENTS = 200_000
 _FLAGS = {
     "failing": "at least 3 of its last 5 failed. Find those runs with: sagaplan list",
-    "slow": "its last 5 took more than twice as long as expected.",
+    "slow": "its last 5 took more than twice as long as it usually does.",
 }
 
 

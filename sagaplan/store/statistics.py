@@ -90,7 +90,8 @@ def figures(name: str, ends: Sequence[Measure], expected: float | None) -> Figur
     times, failed = _times(ends), sum(map(_failed, ends))
     recent = median(times[-_RECENT:]) if times else None
     flags = ["failing"] if sum(map(_failed, ends[-_RECENT:])) >= _FAILURES_TO_FLAG else []
-    if recent and expected is not None and recent > max(expected * _SLOW_FACTOR, expected + _SLOW_SECONDS):
+    # Against its own past, as a dry run knows nothing of polls or of the model's time.
+    if recent and recent > max(median(times) * _SLOW_FACTOR, median(times) + _SLOW_SECONDS):
         flags.append("slow")
     return Figures(
         name=name,

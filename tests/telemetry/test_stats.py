@@ -70,6 +70,7 @@ def test_a_playbook_is_held_to_its_dry_run_which_workers_feed(settings, sagaplan
     report = sagaplan("stats", "--json")[1]
     (tool,), (playbook,) = report["tools"], report["playbooks"]
     assert (playbook["name"], playbook["count"], playbook["failed"]) == ("restart", 1, 0)
+    assert playbook["flags"] == []
     assert playbook["expected_seconds"] == pytest.approx(tool["expected_seconds"] + 0.05)
     assert 0.05 <= playbook["recent_seconds"] < whole
 
