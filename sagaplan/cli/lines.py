@@ -41,6 +41,10 @@ def show(lines: Iterable[Text]) -> None:
         print("\n".join(one.plain.rstrip() for one in listed), flush=True)
 
 
+def column(steps: Iterable[str]) -> int:
+    return min(max((line(step).cell_len for step in steps), default=0), 24)
+
+
 def step_line(status: str, step: str, width: int, action: str, gist: str = "") -> Text:
     padding = " " * (width - line(step).cell_len)
     word = (f"  {status.replace('_', ' '):<12} ", STYLES.get(status, ""))
@@ -96,13 +100,13 @@ def _unfolded(label: str, value: Any, indent: str) -> Iterator[str]:
     elif len(text := exact(value)) <= _INLINE or not isinstance(value, dict | list):
         yield f"{indent}{label} {text}"
     else:
-        yield f"{indent}{label}"
         if isinstance(value, list):
             members = [("-", member) for member in value]
         else:
             members = [(f"{key if key.isidentifier() else exact(key)}:", one) for key, one in value.items()]
-        for name, member in members:
-            yield from _unfolded(name, member, indent + "  ")
+        below = (text for name, member in members for text in _unfolded(name, member, indent + "  "))
+        yield f"{indent}- {next(below).lstrip()}" if label == "-" else f"{indent}{label}"
+        yield from below
 
 
 def command(*words: str) -> str:

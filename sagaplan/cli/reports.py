@@ -10,6 +10,7 @@ from sagaplan.cli.lines import (
     STYLES,
     block,
     brief,
+    column,
     command,
     counted,
     cut,
@@ -26,6 +27,7 @@ from sagaplan.plan.policy import REQUESTER
 from sagaplan.store.views import RequestView, RunSummary, RunView, StepView
 
 _SHOWN = 5
+_SIBLINGS = 10
 _REQUEST_CHARACTERS = 20_000
 _RESULT_CHARACTERS = 8_000
 _TROUBLE = ("failed", "unknown", "compensation_failed")
@@ -65,7 +67,7 @@ def steps(view: RunView) -> Iterator[Text]:
     members: defaultdict[str | None, list[StepView]] = defaultdict(list)
     for step in view.steps:
         members[step.parent].append(step)
-    width = min(max((line(step.id).cell_len for step in members[None]), default=0), 24)
+    width = column(step.id for step in view.steps)
     for step in members[None]:
         parts = members[step.id]
         items = [part.status for part in parts if "/" not in part.id]
@@ -132,8 +134,9 @@ def siblings(group: Sequence[RequestView]) -> Iterator[Text]:
         yield line(
             f"  {counted(len(others), 'more item')} of {step_of(group[0])}, each with its own arguments:"
         )
-        yield from (line(f"    {one.step}  {cut(exact(one.args), 200)}") for one in others[:_SHOWN])
-        yield line((f"    In full: {command('approvals', group[0].run, '--json')}", "dim"))
+        yield from (line(f"    {one.step}  {cut(exact(one.args), 200)}") for one in others[:_SIBLINGS])
+        hidden = f"{len(others) - _SIBLINGS:,} are not shown. " if others[_SIBLINGS:] else ""
+        yield line((f"    {hidden}In full: {command('approvals', group[0].run, '--json')}", "dim"))
 
 
 def request_commands(group: Sequence[RequestView]) -> Iterator[Text]:

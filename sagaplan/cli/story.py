@@ -107,7 +107,7 @@ class Story:
         steps = data["plan"]["steps"]
         again = "Revised" if self.steps else "Plan"
         self.steps = {one["id"]: self.steps.get(one["id"]) or Progress(_action(one)) for one in steps}
-        self.width = min(max((line(name).cell_len for name in self.steps), default=0), 24)
+        self.width = lines.column(one["id"] + ("[00]" if one.get("for_each") else "") for one in steps)
         yield lines.field(again, f"{counted(len(steps), 'step')}, {origin(data['source'], self._given)}")
         if data["source"] == "model" and data.get("reasoning"):
             yield lines.field("Why", cut(data["reasoning"], 400))

@@ -3,8 +3,6 @@
 import json
 import signal
 
-import psutil
-
 from sagaplan.local.server import EmbeddedServer
 from sagaplan.settings import Settings
 from tests.cli.shell import CHARGE, SHIP
@@ -68,8 +66,7 @@ def test_a_waiting_run_survives_kill_9_of_its_worker_and_of_temporal(offline):
 
     worker.kill()
     worker.wait()
-    server = psutil.Process(EmbeddedServer(Settings.load()).find().pid)
-    server.kill()
+    EmbeddedServer(Settings.load()).find().process.kill()
 
     assert offline("approve", offline.id, "ship", "--json").json["outcome"] == "queued"
     assert offline("resume", offline.id).status == 0

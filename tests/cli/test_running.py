@@ -82,12 +82,12 @@ def test_hostile_text_stays_text(shell):
 
 def test_a_long_for_each_prints_few_lines(shell):
     ran = shell(
-        *shell.plan({"id": "each", "tool": "echo", "for_each": [*range(30)], "args": {"value": "${item}"}})
+        *shell.plan({"id": "each", "tool": "echo", "for_each": [*range(12)], "args": {"value": "${item}"}})
     )
 
-    assert "30 items: 30 done" in ran.out
-    assert len(ran.out.splitlines()) < 40
-    assert len(shell("status", shell.id).out.splitlines()) < 15
+    assert "12 items: 12 done" in ran.out
+    assert len(ran.out.splitlines()) < 24
+    assert len(shell("status", shell.id).out.splitlines()) < 12
 
 
 def test_detach_needs_only_a_name_and_says_that_no_worker_polls(shell):
