@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sagaplan.cli.options import JsonOption, RunArgument, ToolsOption
+from sagaplan.cli.options import JsonOption, RoleOption, RunArgument, ToolsOption, read_pairs
 from sagaplan.cli.output import complain, one_line, print_json, say
 from sagaplan.errors import BadInput, Refused
 
@@ -34,9 +34,7 @@ def plan(
     inputs: Annotated[
         list[str] | None, typer.Option("--input", metavar="K=V", help="A value that the plan may use.")
     ] = None,
-    role: Annotated[
-        list[str] | None, typer.Option(help="Plan for someone with this role. Repeatable.")
-    ] = None,
+    role: RoleOption = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the plan to this file.")
     ] = None,
@@ -59,6 +57,8 @@ def plan(
     project = load_project(tools)
     drafted = asyncio.run(_draft(project, wanted, tally))
     written, specs = with_defaults(drafted.plan, drafted.inputs), project.tools.specs()
+    if out:
+        write_plan(written, out, force=force)
     kind, _, playbook = drafted.source.partition(":")
     show_dry_run(
         check(written, specs, actor=wanted.actor),
@@ -74,7 +74,6 @@ def plan(
             tell(f"Reasoning: {one_line(written.reasoning)}")
         tell(f"Spent: {_spent(tally.totals())}.")
     if out:
-        write_plan(written, out, force=force)
         tell(f"Wrote {out}. Run it with: sagaplan run --plan {out}")
 
 
@@ -86,17 +85,11 @@ def _goal(text: str, inputs: list[str], roles: list[str]) -> "Goal":
 
     if not text.strip():
         raise BadInput("The goal is empty. Say what to achieve, as in: sagaplan plan 'Why is checkout slow?'")
-    given = {}
-    for pair in inputs:
-        name, equals, value = pair.partition("=")
-        if not (name and equals):
-            raise BadInput(f"--input takes NAME=VALUE, and was given {pair!r}.")
-        given[name] = read_value(value, None)
+    given = read_pairs("--input", inputs, lambda _, value: read_value(value, None))
     return Goal(clean_text(text), Actor(roles=tuple(roles[:100])), given)
 
 
 async def _draft(project: "Project", goal: "Goal", tally: "Tally") -> "Drafted":
-
     from sagaplan.planner.planner import Planner
 
     planner = Planner(project.tools, playbooks=project.playbooks)
