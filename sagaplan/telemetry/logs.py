@@ -20,7 +20,7 @@ Level = Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"]
 _LIBRARIES = ("alembic", "httpcore", "httpcore2", "httpx", "httpx2", "mcp", "openai", "temporalio", "urllib3")
 """Below WARNING these repeat whole requests, with their addresses, headers and payloads."""
 
-_LATE_NEWS = ("Activity not found on completion", "Error when recording heartbeat", "Task not found when")
+_LATE_NEWS = ("Activity not found", "Task not found when completing")
 """What Temporal's core says of an activity that was cancelled, or whose run went on without it."""
 
 
