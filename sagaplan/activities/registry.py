@@ -14,7 +14,7 @@ from sagaplan.activities.reads import TryAgain
 from sagaplan.activities.services import NotYet, Services, log, patiently
 from sagaplan.engine.commands import Invoke, Outcome, ToolUse
 from sagaplan.engine.values import Failure, Value
-from sagaplan.errors import NotFound, SagaplanError
+from sagaplan.errors import SagaplanError
 from sagaplan.messages import Chunk, Evaluateds, Evaluations, Job, Record, Recorded, RunRef, Withdrawal
 from sagaplan.store import blobs, ledger
 from sagaplan.store.core import StoreAway
@@ -79,14 +79,7 @@ class Activities:
     @activity.defn(name=messages.RECORD)
     async def record(self, record: Record) -> Recorded:
         with self._services.serving(record.run):
-            try:
-                await self._services.record(record.run.id, record.facts)
-            except NotFound as error:
-                # A reset has revived a pruned run. With no row it can claim no write, and can never end.
-                handle = activity.client().get_workflow_handle(
-                    record.run.id, run_id=activity.info().workflow_run_id
-                )
-                await handle.terminate(reason=error.message)
+            await self._services.record(record.run.id, record.facts)
         types = {fact.type for _, fact in record.facts}
         return Recorded(heard=any(listeners_of(self._services.tools, kind) for kind in types))
 

@@ -12,6 +12,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from sagaplan.activities.leases import Leases
 from sagaplan.activities.limiters import Limiters
+from sagaplan.errors import NotFound
 from sagaplan.messages import HEARTBEAT_SECONDS, STORE_MISMATCH, RunRef
 from sagaplan.planner.planner import Planner
 from sagaplan.store import journal
@@ -77,9 +78,16 @@ class Services:
             timer.cancel()
 
     async def record(self, run: str, facts: list[journal.Entry]) -> None:
-        if facts:
+        if not facts:
+            return
+        try:
             await self.store.write(journal.append, run, facts)
-            self.store.announce(run)
+        except NotFound as error:
+            # A reset has revived a pruned run. With no row it can claim no write, and could never end.
+            revived = activity.client().get_workflow_handle(run, run_id=activity.info().workflow_run_id)
+            await revived.terminate(reason=error.message)
+            raise
+        self.store.announce(run)
 
     async def to_the_end(self, work: Coroutine[Any, Any, T]) -> T:
         task = asyncio.ensure_future(work)

@@ -109,14 +109,14 @@ class Run:
 
     async def approve(
         self,
-        request: str,
+        request: str | Sequence[str],
         *,
         by: str | None = None,
         roles: Sequence[str] = (),
         reason: str | None = None,
         args: Mapping[str, Any] | None = None,
     ) -> Finding:
-        """`request` is a request's id, or a step's. `args` replaces those arguments, and keeps the rest."""
+        """`request` is a step's id, a request's or several requests'. `args` replaces just those arguments."""
         return await self._decide(
             request, "approve", by, roles, reason=reason, args=dict(args) if args else None
         )
@@ -132,7 +132,7 @@ class Run:
         return await self._decide(request, "answer", by, roles, value=value)
 
     async def _decide(
-        self, name: str, verdict: str, by: str | None, roles: Sequence[str], **more: Any
+        self, name: str | Sequence[str], verdict: str, by: str | None, roles: Sequence[str], **more: Any
     ) -> Finding:
         who = {
             "by": this_user() if by is None else by,

@@ -45,6 +45,8 @@ async def decide(session: Session, run: str, name: str | Sequence[str], **said: 
     """`name` is some requests' ids, or one, or a step's id, which stands for its open requests."""
     row = await session.store.read(runs.get, run)
     ids = await _request_ids(session, run, name) if isinstance(name, str) else list(dict.fromkeys(name))
+    if not ids:
+        raise BadInput("Name a request or a step to decide.")
     size = 1 if said.get("args") or said["verdict"] == "answer" else REQUESTS_A_SIGNAL
     said |= {"id": uuid4().hex, "at": time.time()}
     parts = [ids[at : at + size] for at in range(0, len(ids), size)]
