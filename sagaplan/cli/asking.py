@@ -56,8 +56,8 @@ class Asker:
             words = ["yes", "no", *(["all"] if group[1:] else []), "later"]
             choice = await self._choose(f"Approve {asked.step}?", words)
         if choice in ("yes", "all"):
-            name = asked.request if choice == "yes" else reports.step_of(asked)
-            return (await self._run.approve(name, by=by, roles=roles)).outcome == "accepted"
+            requests = asked.request if choice == "yes" else [one.request for one in group]
+            return (await self._run.approve(requests, by=by, roles=roles)).outcome == "accepted"
         if choice == "no" and (reason := await self._type("Why not? (optional)")) is not None:
             await self._run.reject(asked.request, by=by, roles=roles, reason=reason.strip() or None)
             return True

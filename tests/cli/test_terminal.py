@@ -92,3 +92,22 @@ def test_reviews_questions_and_resolutions_are_asked_in_place(shell):
 
     person.sees(f"sagaplan approve {shell.id} ship")
     assert (person.leaves(), shell.ledger) == (3, ["email"])
+
+
+def test_one_item_is_rejected_and_the_others_are_approved_together(shell):
+    step = {"id": "s", "tool": "ship", "for_each": ["x", "y", "z"], "args": {"to": "${item}"}}
+    shell(*shell.plan(step, on_failure="continue"))
+    person = Person(shell, ["resume", shell.id])
+
+    for shown, typed in [
+        ("2 more items", None),
+        ("[a]ll", "n"),
+        ("Why not?", ""),
+        ("1 more item", None),
+        ("[a]ll", "a"),
+    ]:
+        person.sees(shown)
+        if typed is not None:
+            person.types(typed + "\n")
+
+    assert (person.leaves(), len(shell.ledger)) == (1, 2)
