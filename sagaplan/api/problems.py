@@ -11,6 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
+from sagaplan.api.service import Unauthenticated
 from sagaplan.errors import BadInput, NotFound, Refused, SagaplanError, SetupError
 from sagaplan.plan.source import spell_place
 
@@ -21,7 +22,6 @@ _MOST_FAULTS = 50
 
 _BY_CODE = {
     "BAD_JSON": 400,
-    "UNAUTHENTICATED": 401,
     "FORBIDDEN": 403,
     "FOREIGN_ORIGIN": 403,
     "RUN_ID_TAKEN": 409,
@@ -32,7 +32,7 @@ _BY_CODE = {
     "MALFORMED_DECISION": 422,
     "RESULT_NEEDED": 422,
 }
-_BY_CLASS = ((NotFound, 404), (BadInput, 422), (Refused, 409), (SetupError, 503))
+_BY_CLASS = ((Unauthenticated, 401), (NotFound, 404), (BadInput, 422), (Refused, 409), (SetupError, 503))
 _AWAY = {"STORE_UNREACHABLE": "its store", "TEMPORAL_UNREACHABLE": "Temporal"}
 
 

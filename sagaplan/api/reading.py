@@ -69,8 +69,8 @@ async def list_approvals(
     limit: Annotated[int, Query(ge=1, le=1000)] = 200,
 ) -> list[RequestView]:
     """The open approvals and questions of the runs that you may see, oldest first."""
-    read = caller.service.store.read
-    page = partial(read, visibility.approvals, caller.person, mine=mine, enough=offset + limit + 1)
+    wanted = partial(visibility.approvals, person=caller.person, mine=mine, enough=offset + limit + 1)
+    page = partial(caller.service.store.read, wanted)
     found = (await page())[offset:]
     if await _some_have_ended(caller, list({one.run for one in found})):
         found = (await page())[offset:]

@@ -83,6 +83,8 @@ async def _running(service: Service, listener: socket.socket) -> AsyncIterator[N
     config = uvicorn.Config(
         build(service),
         log_config=None,
+        # An open page asks every few seconds, and its requests would bury all other lines.
+        log_level="info" if log.isEnabledFor(logging.DEBUG) else "warning",
         lifespan="off",
         ws="none",
         server_header=False,

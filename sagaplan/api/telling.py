@@ -72,7 +72,7 @@ def _state(view: RunView) -> str:
     if steps := [request.step for request in (*view.approvals, *view.questions)] + view.attention:
         need = "approval" if view.approvals else "an answer" if view.questions else "attention"
         return f"The run waits for {need}: {_names(steps)}. Give it on the run's page; a reply here does not."
-    return _inert(" ".join([f"The run is {view.status}. Write again for its answer.", *view.notes]))
+    return _inert(" ".join([f"The run is {view.status}. Its page will have the answer.", *view.notes]))
 
 
 def footer(address: str) -> str:

@@ -39,7 +39,7 @@ async def routes_of(desk):
 
 
 async def test_every_route_refuses_no_token_and_the_wrong_role(desk, caplog):
-    caplog.set_level(logging.DEBUG, "uvicorn")
+    caplog.set_level(logging.DEBUG)
     report = {"id": "report", "tool": "report", "args": {"name": "a.txt"}}
     run = await desk.start("requester", report, PAY, MAIL, {"id": "ask", "ask": "Well?"})
     before = await run.wait()
@@ -75,7 +75,7 @@ async def test_every_route_refuses_no_token_and_the_wrong_role(desk, caplog):
     assert "sagaplan_open_runs" in (await desk.get("root", "/metrics")).text
     assert (await run.status()).last_event == before.last_event
     assert desk.effects == []
-    assert "/v1/runs" in caplog.text
+    assert any(record.name == "uvicorn.access" for record in caplog.records)
     assert not any(secret in caplog.text for secret in desk.secrets.values())
 
 
@@ -104,14 +104,15 @@ async def test_a_gate_is_for_its_roles_and_one_without_for_the_requester_and_adm
 
 
 async def test_nothing_reveals_or_reads_anothers_run(desk, model):
-    private = await desk.start("requester", ECHO, id="payroll-march")
+    private = await desk.start("requester", ECHO, id=f"{desk.tools.name}-march")
     shared = await desk.start("requester", PAY, follows=private.id)
     await shared.wait()
+    near = private.id.replace("march", "marcx")
 
-    hidden = await desk.get("outsider", "/v1/runs/payroll-march")
-    absent = await desk.get("outsider", "/v1/runs/payroll-marcx")
+    hidden = await desk.get("outsider", f"/v1/runs/{private.id}")
+    absent = await desk.get("outsider", f"/v1/runs/{near}")
     assert hidden.text == absent.text.replace("marcx", "march")
-    assert refusal(await desk.get("outsider", "/v1/runs?before=payroll-march")) == (404, "UNKNOWN_RUN")
+    assert refusal(await desk.get("outsider", f"/v1/runs?before={private.id}")) == (404, "UNKNOWN_RUN")
 
     same, other = [
         await desk.post("outsider", "/v1/runs", {"plan": {"steps": [step]}, "id": private.id})
@@ -121,7 +122,7 @@ async def test_nothing_reveals_or_reads_anothers_run(desk, model):
     assert same.text == other.text
     assert "requester" not in same.text
 
-    for who, follows in (("outsider", private.id), ("outsider", "payroll-marcx"), ("approver", shared.id)):
+    for who, follows in (("outsider", private.id), ("outsider", near), ("approver", shared.id)):
         response = await desk.post(who, "/v1/runs", {"goal": "What did it do?", "follows": follows})
         assert refusal(response) == (404, "UNKNOWN_RUN")
         assert "Did you mean" not in response.text

@@ -5,33 +5,36 @@ from tests.api.desk import ECHO, MAIL, PAY, events_of, refusal
 
 async def test_a_run_reads_as_in_python_and_starts_once(desk):
     plan = "inputs: {who: {type: string}}\nsteps:\n- {id: echo, tool: echo, args: {text: '${inputs.who}'}}\n"
-    body = {"plan": plan, "inputs": {"who": "世界"}, "id": "问候:1"}
+    name = f"问候:{desk.tools.name}"
+    body = {"plan": plan, "inputs": {"who": "世界"}, "id": name}
 
     first = await desk.post("requester", "/v1/runs", body)
-    view = await desk.run("问候:1").result()
+    view = await desk.run(name).result()
 
     expected = view.model_dump(mode="json")
     assert (view.actor, view.step("echo").result) == ("requester", "世界")
     assert (await desk.get("requester", first.headers["location"])).json() == expected
     assert (await desk.post("requester", "/v1/runs", body)).json() == expected
-    assert (await desk.get("requester", "/v1/runs/问候:1/steps/echo")).json() == expected["steps"][0]
-    assert (await desk.get("requester", "/v1/runs/问候:1/revisions")).json()[0]["source"] == "given"
+    assert (await desk.get("requester", f"/v1/runs/{name}/steps/echo")).json() == expected["steps"][0]
+    assert (await desk.get("requester", f"/v1/runs/{name}/revisions")).json()[0]["source"] == "given"
 
 
 async def test_runs_are_paged_and_filtered(bare):
     await bare.hire()
-    for number, who in enumerate(["requester", "approver", "requester", "requester"]):
-        await bare.start(who, ECHO, plan={"goal": f'Refund "{number}0%" 退款'}, id=f"r{number}")
+    r0, r1, r2, r3 = [
+        (await bare.start(who, ECHO, plan={"goal": f'Refund "{number}0%" 退款'})).id
+        for number, who in enumerate(["requester", "approver", "requester", "requester"])
+    ]
 
     async def ids(who="root", **params):
         return [run["id"] for run in (await bare.get(who, "/v1/runs", params=params)).json()]
 
     first = await bare.get("requester", "/v1/runs?limit=2")
     second = await bare.get("requester", first.links["next"]["url"])
-    assert [run["id"] for run in first.json() + second.json()] == ["r3", "r2", "r0"]
+    assert [run["id"] for run in first.json() + second.json()] == [r3, r2, r0]
     assert not second.links
-    assert await ids(actor="approver") == await ids(search='refund "10%" 退') == ["r1"]
-    assert await ids("requester", id=["r0", "r1"], status=["queued", "failed"]) == ["r0"]
+    assert await ids(actor="approver") == await ids(search='refund "10%" 退') == [r1]
+    assert await ids("requester", id=[r0, r1], status=["queued", "failed"]) == [r0]
     assert await ids(status="failed") == await ids(queue="other") == await ids(search="R_fund") == []
 
 

@@ -19,9 +19,16 @@ function sentence({ type, data }) {
 }
 
 function row(event) {
-  const time = h("time", { datetime: event.at }, new Date(event.at).toLocaleTimeString([], { hour12: false }));
+  const time = h(
+    "time",
+    { datetime: event.at },
+    new Date(event.at).toLocaleTimeString([], { hour12: false }),
+  );
   const summary = [time, " ", event.step && h("code", event.step), " ", sentence(event)];
-  return h("li", disclosure(summary, () => valueView(event.data, event.run)));
+  return h(
+    "li",
+    disclosure(summary, () => valueView(event.data, event.run)),
+  );
 }
 
 export function activityLog(run, signal) {
@@ -46,8 +53,15 @@ export function activityLog(run, signal) {
     for (const event of batch) events.set(event.number, event);
     const numbers = [...events.keys()].sort((one, other) => other - one);
     for (const number of numbers.splice(limit)) events.delete(number);
-    sync(list, numbers, (number) => number, (number) => row(events.get(number)));
-    show(earlier, numbers.at(-1) > 1 && numbers.at(-1), (first) => button("Show earlier events", () => widen(first), ".link"));
+    sync(
+      list,
+      numbers,
+      (number) => number,
+      (number) => row(events.get(number)),
+    );
+    show(earlier, numbers.at(-1) > 1 && numbers.at(-1), (first) =>
+      button("Show earlier events", () => widen(first), ".link"),
+    );
   };
   return node;
 }

@@ -26,16 +26,26 @@ function tellReach(fault) {
 
 export async function send(path, { body, signal, token } = {}) {
   token ??= sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
-  const headers = { ...(token && { Authorization: `Bearer ${token}` }), ...(body && { "Content-Type": "application/json" }) };
+  const headers = {
+    ...(token && { Authorization: `Bearer ${token}` }),
+    ...(body && { "Content-Type": "application/json" }),
+  };
   let response;
   try {
-    response = await fetch(path, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body), signal });
+    response = await fetch(path, {
+      method: body ? "POST" : "GET",
+      headers,
+      body: JSON.stringify(body),
+      signal,
+    });
   } catch (error) {
     if (signal?.aborted) throw error;
     tellReach("The server does not answer, so this page may be behind. Trying again…");
     throw new Error("The server does not answer. Try again.");
   }
-  const problem = response.ok ? {} : await response.json().catch(() => ({ detail: `The server answered ${response.status}.` }));
+  const problem = response.ok
+    ? {}
+    : await response.json().catch(() => ({ detail: `The server answered ${response.status}.` }));
   tellReach(response.status >= 500 ? problem.detail : "");
   if (response.status === 401 && session.me) dispatchEvent(new Event("signed-out"));
   if (!response.ok) throw Object.assign(new Error(problem.detail), { problem, status: response.status });
@@ -101,7 +111,9 @@ export async function follow(id, after, hear, signal) {
     const hidden = new AbortController();
     document.addEventListener("visibilitychange", () => hidden.abort(), { signal: hidden.signal });
     try {
-      for await (const events of document.hidden ? [] : readEvents(id, { after }, AbortSignal.any([signal, hidden.signal]))) {
+      for await (const events of document.hidden
+        ? []
+        : readEvents(id, { after }, AbortSignal.any([signal, hidden.signal]))) {
         after = events.at(-1)?.number ?? after;
         hear(events);
         if (events.at(-1)?.type === "run_ended") return;
@@ -119,6 +131,7 @@ export const maySteer = (requester) => session.me.name === requester || session.
 
 /** Only for what to offer: the server decides. */
 export function mayDecide({ roles, requester }) {
-  const holds = (role) => (role === "requester" ? session.me.name === requester : session.me.roles.includes(role));
+  const holds = (role) =>
+    role === "requester" ? session.me.name === requester : session.me.roles.includes(role);
   return roles.length ? roles.some(holds) : maySteer(requester);
 }

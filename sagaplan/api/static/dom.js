@@ -10,7 +10,9 @@ function dress(node, attributes, children) {
 }
 
 export function fill(node, ...children) {
-  node.replaceChildren(...children.flat(Infinity).filter((child) => child instanceof Node || (child && `${child}`)));
+  node.replaceChildren(
+    ...children.flat(Infinity).filter((child) => child instanceof Node || (child && `${child}`)),
+  );
   return node;
 }
 

@@ -31,7 +31,11 @@ export const hasEnded = (run) => ["completed", "failed", "cancelled"].includes(r
 
 export function icon(status) {
   const [tone, , d] = STATUSES[status];
-  const attributes = { class: `icon ${tone}${d === SPIN ? " spins" : ""}`, viewBox: "0 0 16 16", "aria-hidden": "true" };
+  const attributes = {
+    class: `icon ${tone}${d === SPIN ? " spins" : ""}`,
+    viewBox: "0 0 16 16",
+    "aria-hidden": "true",
+  };
   return svg("svg", attributes, svg("circle", { cx: 8, cy: 8, r: 8 }), svg("path", { d }));
 }
 
@@ -52,9 +56,14 @@ export function duration(from, to) {
 
 function relative(moment) {
   const seconds = (new Date(moment) - Date.now()) / 1000;
-  const [unit, size] = [["day", 86400], ["hour", 3600], ["minute", 60]].find(([, size]) => Math.abs(seconds) >= size) ?? [];
+  const [unit, size] =
+    [
+      ["day", 86400],
+      ["hour", 3600],
+      ["minute", 60],
+    ].find(([, size]) => Math.abs(seconds) >= size) ?? [];
   if (!unit) return seconds > 5 ? "in under a minute" : "just now";
-  return new Intl.RelativeTimeFormat("en").format(Math.trunc(seconds / size), unit);
+  return new Intl.RelativeTimeFormat("en").format(Math.round(seconds / size), unit);
 }
 
 export function when(moment) {
@@ -66,7 +75,10 @@ setInterval(() => {
 }, 15000);
 
 export function meta(...parts) {
-  return h("p.meta", parts.filter(Boolean).map((part) => h("span", part)));
+  return h(
+    "p.meta",
+    parts.filter(Boolean).map((part) => h("span", part)),
+  );
 }
 
 export function notice(tone, title, ...content) {

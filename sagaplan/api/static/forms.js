@@ -53,8 +53,15 @@ export function field(label, schema, initial) {
   const isText = schema.type === "string";
   const text = isText ? (initial ?? "") : (JSON.stringify(initial, null, 2) ?? "");
   const control = choices
-    ? h("select", h("option", { value: "" }, "Choose…"), choices.map((one, value) => h("option", { value }, plain(one))))
-    : h("textarea.code", { rows: Math.min(text.split("\n").length + Math.floor(text.length / 50), 10), spellcheck: "false" });
+    ? h(
+        "select",
+        h("option", { value: "" }, "Choose…"),
+        choices.map((one, value) => h("option", { value }, plain(one))),
+      )
+    : h("textarea.code", {
+        rows: Math.min(text.split("\n").length + Math.floor(text.length / 50), 10),
+        spellcheck: "false",
+      });
   control.value = choices ? "" : text;
   const before = control.value;
   function read() {
@@ -68,10 +75,16 @@ export function field(label, schema, initial) {
 
 /** One control for each property. `read()` leaves out those that are optional and untouched. */
 export function fields({ properties, required = [] }, initial = {}) {
-  const parts = Object.entries(properties).map(([name, schema]) => [name, field(name, schema, initial[name])]);
+  const parts = Object.entries(properties).map(([name, schema]) => [
+    name,
+    field(name, schema, initial[name]),
+  ]);
   const given = () => parts.filter(([name, part]) => part.changed() || required.includes(name));
   return {
-    node: h("div.stack.tight", parts.map(([, part]) => part.node)),
+    node: h(
+      "div.stack.tight",
+      parts.map(([, part]) => part.node),
+    ),
     read: () => Object.fromEntries(given().map(([name, part]) => [name, part.read()])),
     changed: () => parts.some(([, part]) => part.changed()),
   };

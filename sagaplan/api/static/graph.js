@@ -5,20 +5,27 @@ import { count, duration, icon, toneOf, wordsFor } from "./format.js";
 import { NODE, layout } from "./layout.js";
 
 const MARGIN = 24;
-const LEGIBLE = 0.62;
+const LEGIBLE = 0.7;
 const ARROWS = { ArrowUp: [0, -1], ArrowDown: [0, 1], ArrowLeft: [-1, 0], ArrowRight: [1, 0] };
 const KINDS = { task: "model task", wait: "timer", ask: "question" };
 
 export const whatItDoes = (step) => step.tool ?? KINDS[step.kind] ?? "";
 
 export function tally(members) {
-  return [...Map.groupBy(members, (member) => member.status)].map(([status, some]) => [status, some.length]).sort();
+  return [...Map.groupBy(members, (member) => member.status)]
+    .map(([status, some]) => [status, some.length])
+    .sort();
 }
 
 function face(step, parts) {
   const total = parts.reduce((sum, [, number]) => sum + number, 0);
   const took = step.status === "done" && step.started_at && duration(step.started_at, step.ended_at);
-  const aside = step.degraded ? "fell back" : total ? count(total, step.kind === "task" ? "call" : "item") : took;
+  const size =
+    total &&
+    (step.status === "running"
+      ? `${total.toLocaleString()} so far`
+      : count(total, step.kind === "task" ? "call" : "item"));
+  const aside = step.degraded ? "fell back" : size || took;
   const bar = parts.map(([status, number]) => h(`i.${toneOf(status)}`, { style: { flexGrow: number } }));
   return [
     icon(step.status),
@@ -29,7 +36,9 @@ function face(step, parts) {
 }
 
 function nearest(nodes, from, [across, down]) {
-  const ahead = nodes.filter((node) => (down ? (node.y - from.y) * down > 0 : node.y === from.y && (node.x - from.x) * across > 0));
+  const ahead = nodes.filter((node) =>
+    down ? (node.y - from.y) * down > 0 : node.y === from.y && (node.x - from.x) * across > 0,
+  );
   const distance = (node) => Math.abs(node.y - from.y) * 1e4 + Math.abs(node.x - from.x);
   return ahead.sort((one, other) => distance(one) - distance(other))[0];
 }
@@ -44,8 +53,16 @@ export class Graph {
 
   constructor(choose) {
     this.choose = choose;
-    const zoomer = (label, sign, factor) => Object.assign(button(sign, () => this.#rescale(factor)), { ariaLabel: label });
-    this.node = h("div.graph", this.#viewport, h("div.zoom", zoomer("Zoom out", "−", 0.8), zoomer("Zoom in", "+", 1.25)));
+    const zoomer = (label, sign, factor) =>
+      Object.assign(
+        button(sign, () => this.#rescale(factor)),
+        { ariaLabel: label },
+      );
+    this.node = h(
+      "div.graph",
+      this.#viewport,
+      h("div.zoom", zoomer("Zoom out", "−", 0.8), zoomer("Zoom in", "+", 1.25)),
+    );
     new ResizeObserver(() => requestAnimationFrame(() => this.#rescale())).observe(this.node);
   }
 
@@ -88,8 +105,16 @@ export class Graph {
         onkeydown: (event) => this.#move(event, place),
       });
     }
-    const lines = svg("svg", { width, height, "aria-hidden": "true" }, edges.map((edge) => edge.line));
-    fill(this.#canvas, lines, nodes.map((place) => place.button));
+    const lines = svg(
+      "svg",
+      { width, height, "aria-hidden": "true" },
+      edges.map((edge) => edge.line),
+    );
+    fill(
+      this.#canvas,
+      lines,
+      nodes.map((place) => place.button),
+    );
     this.#rescale();
   }
 
@@ -117,7 +142,10 @@ export class Graph {
     const box = this.#drawing.nodes.find((place) => place.id === id)?.button.getBoundingClientRect();
     const frame = this.#viewport.getBoundingClientRect();
     if (!box) return;
-    const off = (low, high) => (box[low] < frame[low] || box[high] > frame[high] ? (box[low] + box[high] - frame[low] - frame[high]) / 2 : 0);
+    const off = (low, high) =>
+      box[low] < frame[low] || box[high] > frame[high]
+        ? (box[low] + box[high] - frame[low] - frame[high]) / 2
+        : 0;
     this.#viewport.scrollBy(off("left", "right"), off("top", "bottom"));
   }
 }

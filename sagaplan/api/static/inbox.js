@@ -19,7 +19,11 @@ export async function waitingForMe(signal, wanted = PAGE) {
 function group({ run, requests }) {
   const list = requestList();
   const title = h("h2", h("a", { href: runHref(run.id) }, titleOf(run).slice(0, 300)));
-  const node = h("section.stack.tight.group", h("div", title, meta([`Started by ${run.actor} `, when(run.created_at)], h("code", run.id))), list);
+  const node = h(
+    "section.stack.tight.group",
+    h("div", title, meta([`Started by ${run.actor} `, when(run.created_at)], h("code", run.id))),
+    list,
+  );
   node.update = (latest) => list.update(latest.requests);
   list.update(requests);
   return node;
@@ -33,9 +37,12 @@ export function inboxPage(signal) {
     const byRun = Map.groupBy(requests, (request) => request.run);
     const unread = [...byRun.keys()].filter((id) => !runs.has(id)).map((id) => ["id", id]);
     while (unread.length) {
-      for (const run of await get(`v1/runs?${new URLSearchParams(unread.splice(0, IDS_A_REQUEST))}`, signal)) runs.set(run.id, run);
+      for (const run of await get(`v1/runs?${new URLSearchParams(unread.splice(0, IDS_A_REQUEST))}`, signal))
+        runs.set(run.id, run);
     }
-    const grouped = [...byRun].filter(([id]) => runs.has(id)).map(([id, requests]) => ({ run: runs.get(id), requests }));
+    const grouped = [...byRun]
+      .filter(([id]) => runs.has(id))
+      .map(([id, requests]) => ({ run: runs.get(id), requests }));
     sync(doubts, stuck, (run) => run.id, runRow);
     sync(groups, grouped, ({ run }) => run.id, group);
     show(foot, more ? "more" : !requests.length && !stuck.length, () =>

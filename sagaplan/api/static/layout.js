@@ -10,7 +10,10 @@ function reduced(steps) {
   const nodes = new Map();
   function visit(id) {
     if (nodes.has(id)) return nodes.get(id);
-    const needs = byId.get(id).needs.filter((need) => byId.has(need)).map(visit);
+    const needs = byId
+      .get(id)
+      .needs.filter((need) => byId.has(need))
+      .map(visit);
     const implied = needs.reduce((all, need) => all | need.ancestors, 0n);
     const node = {
       id,
@@ -75,7 +78,9 @@ function settle(layer) {
 function sweep(layers, side) {
   for (const layer of layers) {
     for (const node of layer) {
-      node.wish = node[side].length ? node[side].reduce((sum, other) => sum + other.x, 0) / node[side].length : (node.x ?? 0);
+      node.wish = node[side].length
+        ? node[side].reduce((sum, other) => sum + other.x, 0) / node[side].length
+        : (node.x ?? 0);
     }
     settle(layer.sort((one, other) => one.wish - other.wish));
   }

@@ -25,7 +25,8 @@ function route() {
   const { signal } = (visit = new AbortController());
   const [, name, id] = location.hash.split("/").map(decoded);
   const section = ["inbox", "tools"].includes(name) ? name : "";
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
+  for (const link of document.querySelectorAll("nav a"))
+    link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
   document.title = `${{ inbox: "Inbox", tools: "Tools" }[section] ?? "Runs"} · sagaplan`;
   if (name === "runs" && id) fill(main, runPage(id, signal));
   else if (section) fill(main, section === "inbox" ? inboxPage(signal) : toolsPage(signal));
@@ -44,7 +45,12 @@ function enter(me) {
   session.me = me;
   signedIn = new AbortController();
   const name = h("span.name", { title: `Roles: ${me.roles.join(", ") || "none"}` }, me.name);
-  fill(who, h("span.avatar", { "aria-hidden": "true" }, [...me.name][0].toUpperCase()), name, me.authenticated && button("Sign out", signOut, ".link"));
+  fill(
+    who,
+    h("span.avatar", { "aria-hidden": "true" }, [...me.name][0].toUpperCase()),
+    name,
+    me.authenticated && button("Sign out", signOut, ".link"),
+  );
   keepFresh(countWaiting, 5000, signedIn.signal);
   route();
 }
@@ -56,17 +62,40 @@ function signOut() {
   visit.abort();
   waiting.hidden = true;
   document.title = "Sign in · sagaplan";
-  const token = h("input", { type: "password", required: true, autocomplete: "current-password", pattern: " *[!-~]+ *" });
+  const token = h("input", {
+    type: "password",
+    required: true,
+    autocomplete: "current-password",
+    pattern: " *[!-~]+ *",
+  });
   const lasting = h("input", { type: "checkbox" });
   async function act() {
     const me = await (await send("v1/me", { token: token.value.trim() })).json();
     keepToken(token.value.trim(), lasting.checked);
     enter(me);
   }
-  const advice = h("p.muted", "An operator makes your token with ", h("code", "sagaplan token add NAME"), ".");
+  const advice = h(
+    "p.muted",
+    "An operator makes your token with ",
+    h("code", "sagaplan token add NAME"),
+    ".",
+  );
   const remember = h("label.row.muted", lasting, "Stay signed in on this device");
   fill(who);
-  fill(main, h("div.card.signin", form(act, h("h1", "Sign in"), advice, labelled("Token", token), remember, submit("Sign in", "", ".primary"))));
+  fill(
+    main,
+    h(
+      "div.card.signin",
+      form(
+        act,
+        h("h1", "Sign in"),
+        advice,
+        labelled("Token", token),
+        remember,
+        submit("Sign in", "", ".primary"),
+      ),
+    ),
+  );
   token.focus();
 }
 

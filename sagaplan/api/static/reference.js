@@ -14,40 +14,68 @@ function typeOf(schema) {
 }
 
 function referred(schema) {
-  return schema.$ref ? spec.components.schemas[nameOf(schema)] : [schema.items, ...(schema.anyOf ?? [])].filter(Boolean).map(referred).find(Boolean);
+  return schema.$ref
+    ? spec.components.schemas[nameOf(schema)]
+    : [schema.items, ...(schema.anyOf ?? [])].filter(Boolean).map(referred).find(Boolean);
 }
 
 function entry(name, schema, required, description = schema.description) {
   const preset = "default" in schema && ` = ${JSON.stringify(schema.default)}`;
   const type = [h("span.literal", typeOf(schema)), preset, required && " (required)"];
   const inner = referred(schema);
-  return h("div", h("dt", name), h("dd", inner ? disclosure(type, () => properties(inner)) : type, description && h("p.muted", prose(description))));
+  return h(
+    "div",
+    h("dt", name),
+    h(
+      "dd",
+      inner ? disclosure(type, () => properties(inner)) : type,
+      description && h("p.muted", prose(description)),
+    ),
+  );
 }
 
 function properties({ properties = {}, required = [] }) {
-  return h("dl", Object.entries(properties).map(([name, schema]) => entry(name, schema, required.includes(name))));
+  return h(
+    "dl",
+    Object.entries(properties).map(([name, schema]) => entry(name, schema, required.includes(name))),
+  );
 }
 
 function content(body) {
   return Object.entries(body.content ?? {}).map(([type, { schema = {} }]) => {
     const shape = referred(schema) ?? schema;
-    return [h("p.muted", type, referred(schema) && `: ${typeOf(schema)}`), shape.properties && h("div.value", properties(shape))];
+    return [
+      h("p.muted", type, referred(schema) && `: ${typeOf(schema)}`),
+      shape.properties && h("div.value", properties(shape)),
+    ];
   });
 }
 
 function details({ parameters = [], requestBody, responses }) {
-  const listed = parameters.map((one) => entry(`${one.name} (${one.in})`, one.schema, one.required, one.description));
+  const listed = parameters.map((one) =>
+    entry(`${one.name} (${one.in})`, one.schema, one.required, one.description),
+  );
   return h(
     "div.stack.tight",
     listed.length && section("Parameters", h("div.value", h("dl", listed))),
     requestBody && section("Body", content(requestBody)),
-    Object.entries(responses).map(([status, response]) => section(`${status}: ${response.description}`, content(response))),
+    Object.entries(responses).map(([status, response]) =>
+      section(`${status}: ${response.description}`, content(response)),
+    ),
   );
 }
 
 function operationView({ method, path, ...operation }) {
-  const summary = [h(`span.badge.${method === "get" ? "good" : "busy"}`, method.toUpperCase()), " ", h("code", path)];
-  return h("article.entry.stack.tight", disclosure(summary, () => details(operation)), h("p.muted", prose(operation.description)));
+  const summary = [
+    h(`span.badge.${method === "get" ? "good" : "busy"}`, method.toUpperCase()),
+    " ",
+    h("code", path),
+  ];
+  return h(
+    "article.entry.stack.tight",
+    disclosure(summary, () => details(operation)),
+    h("p.muted", prose(operation.description)),
+  );
 }
 
 const operations = Object.entries(spec.paths).flatMap(([path, methods]) =>
@@ -57,5 +85,8 @@ fill(
   document.querySelector("main"),
   h("h1", "HTTP API"),
   h("p.muted", spec.info.description),
-  [...Map.groupBy(operations, (one) => one.tags[0])].map(([tag, some]) => [h("h2", tag), h("div.card.flush", some.map(operationView))]),
+  [...Map.groupBy(operations, (one) => one.tags[0])].map(([tag, some]) => [
+    h("h2", tag),
+    h("div.card.flush", some.map(operationView)),
+  ]),
 );

@@ -10,9 +10,20 @@ export function planView({ steps, goal, reasoning, ...rest }, run, before) {
   const dropped = [...earlier.keys()].filter((id) => !steps.some((step) => step.id === id));
   function stepView(step) {
     const { id, ...body } = step;
-    const change = before && (!earlier.has(id) ? "New" : earlier.get(id) !== JSON.stringify(step) && "Changed");
-    const summary = [h("code", id), " ", h("span.muted", body.tool), " ", change && h("span.badge.busy", change)];
-    return disclosure(summary, () => valueView(body, run), before ? Boolean(change) : steps.length <= OPEN_STEPS);
+    const change =
+      before && (!earlier.has(id) ? "New" : earlier.get(id) !== JSON.stringify(step) && "Changed");
+    const summary = [
+      h("code", id),
+      " ",
+      h("span.muted", body.tool),
+      " ",
+      change && h("span.badge.busy", change),
+    ];
+    return disclosure(
+      summary,
+      () => valueView(body, run),
+      before ? Boolean(change) : steps.length <= OPEN_STEPS,
+    );
   }
   return h(
     "div.stack.tight",
@@ -24,7 +35,10 @@ export function planView({ steps, goal, reasoning, ...rest }, run, before) {
 }
 
 export function sourceOf({ source }) {
-  return { given: "Given plan", model: "Planned by the model" }[source] ?? source?.replace("playbook:", "Playbook ");
+  return (
+    { given: "Given plan", model: "Planned by the model" }[source] ??
+    source?.replace("playbook:", "Playbook ")
+  );
 }
 
 export function revisionsView(revisions, run) {
@@ -35,5 +49,8 @@ export function revisionsView(revisions, run) {
       meta(sourceOf(revision), when(revision.at)),
       planView(revision.plan, run, revisions[index - 1]?.plan),
     );
-  return h("div.revisions", revisions.length ? revisions.map(view).reverse() : h("p.empty", "There is no plan yet."));
+  return h(
+    "div.revisions",
+    revisions.length ? revisions.map(view).reverse() : h("p.empty", "There is no plan yet."),
+  );
 }

@@ -16,7 +16,8 @@ const MOST_TELLING = ["unknown", "compensation_failed", "failed", "waiting", "co
 
 function confirmCancel(id) {
   const reason = h("input", { maxlength: 2000 });
-  const act = () => post(`${runPath(id)}/cancel`, { reason: reason.value || null }).then(() => dialog.close());
+  const act = () =>
+    post(`${runPath(id)}/cancel`, { reason: reason.value || null }).then(() => dialog.close());
   const dialog = h(
     "dialog.card",
     { onclose: () => dialog.remove(), "aria-label": "Cancel this run?" },
@@ -25,7 +26,11 @@ function confirmCancel(id) {
       h("h2", "Cancel this run?"),
       h("p", "Nothing new will start, and its writes will be undone where they can be."),
       labelled(["Reason ", h("small", "optional")], reason),
-      h("div.row", submit("Cancel the run", "", ".danger"), button("Keep it going", () => dialog.close())),
+      h(
+        "div.row",
+        submit("Cancel the run", "", ".danger"),
+        button("Keep it going", () => dialog.close()),
+      ),
     ),
   );
   document.querySelector("main").append(dialog);
@@ -34,18 +39,30 @@ function confirmCancel(id) {
 
 function heading(run) {
   const related = (words, id) => id && [words, h("a", { href: runHref(id) }, id)];
-  const retry = () => post(`${runPath(run.id)}/retry`, {}).then(({ id }) => void (location.hash = runHref(id)));
+  const retry = () =>
+    post(`${runPath(run.id)}/retry`, {}).then(({ id }) => void (location.hash = runHref(id)));
   const { model_calls, input_tokens, output_tokens } = run.usage;
   const steers = maySteer(run.actor);
   return h(
     "header.heading",
-    h("div.stack.tight", h("div.row", badge(run.status), h("code.muted", run.id)), h("h1", longText(titleOf(run)))),
+    h(
+      "div.stack.tight",
+      h("div.row", badge(run.status), h("code.muted", run.id)),
+      h("h1", longText(titleOf(run))),
+    ),
     h(
       "div.row.actions",
-      /^https?:\/\//.test(run.link) && h("a.button", { href: run.link, target: "_blank", rel: "noreferrer" }, "Open in Temporal ↗"),
+      /^https?:\/\//.test(run.link) &&
+        h("a.button", { href: run.link, target: "_blank", rel: "noreferrer" }, "Open in Temporal ↗"),
       h("a.button", { href: `#/follow/${encodeURIComponent(run.id)}` }, "Follow up"),
-      steers && !hasEnded(run) && run.status !== "compensating" && button("Cancel", () => confirmCancel(run.id), ".danger"),
-      steers && ["failed", "cancelled"].includes(run.status) && !run.retried_as && form(retry, submit("Retry", "", ".primary")),
+      steers &&
+        !hasEnded(run) &&
+        run.status !== "compensating" &&
+        button("Cancel", () => confirmCancel(run.id), ".danger"),
+      steers &&
+        ["failed", "cancelled"].includes(run.status) &&
+        !run.retried_as &&
+        form(retry, submit("Retry", "", ".primary")),
     ),
     meta(
       [`Started by ${run.actor} `, when(run.created_at)],
@@ -64,19 +81,23 @@ function notices({ error, notes, standing }) {
   return h(
     "div.stack.tight",
     error && notice("bad", `${error.code}${error.step ? ` at ${error.step}` : ""}`, error.message),
-    standing.length && notice("ask", "Still in effect, or may be", h("code", standing.slice(0, NAMED).join(", ")), others),
+    standing.length &&
+      notice("ask", "Still in effect, or may be", h("code", standing.slice(0, NAMED).join(", ")), others),
     notes.map((note) => notice("idle", null, note)),
   );
 }
 
 function resultCard({ id, result }) {
-  const isAnswer = typeof result.answer === "string" && Object.keys(result).sort().join() === "answer,citations";
+  const isAnswer =
+    typeof result.answer === "string" && Object.keys(result).sort().join() === "answer,citations";
   const text = isAnswer ? result.answer : typeof result === "string" && result;
   return h(
     "section.card.result.stack.tight",
     h("h2", "Result"),
     text ? h("p.prose", longText(text)) : valueView(result, id),
-    isAnswer && result.citations?.length && section("Rests on", h("p", h("code", [result.citations].flat().join(", ")))),
+    isAnswer &&
+      result.citations?.length &&
+      section("Rests on", h("p", h("code", [result.citations].flat().join(", ")))),
   );
 }
 
@@ -92,8 +113,12 @@ function tabs(panels) {
 
 function inDoubt(run) {
   const ended = hasEnded(run);
-  const waits = (step) => (ended ? step.status === "unknown" && !run.retried_as : run.attention.includes(step.id));
-  return run.steps.filter(waits).slice(0, NAMED).map((step) => ({ run: run.id, requester: run.actor, step, ended }));
+  const waits = (step) =>
+    ended ? step.status === "unknown" && !run.retried_as : run.attention.includes(step.id);
+  return run.steps
+    .filter(waits)
+    .slice(0, NAMED)
+    .map((step) => ({ run: run.id, requester: run.actor, step, ended }));
 }
 
 /** Until the person chooses a step, the page shows the one that matters most. */
@@ -104,8 +129,20 @@ function mostTelling(steps) {
 }
 
 export function runPage(id, signal) {
-  const [head, notes, result, doubts, drawing, plans] = [h("div"), h("div"), h("div"), h("div.stack"), h("div"), h("div.padded")];
-  const [graph, requests, log, detail] = [new Graph(choose), requestList(), activityLog(id, signal), stepPanel(id, choose, signal)];
+  const [head, notes, result, doubts, drawing, plans] = [
+    h("div"),
+    h("div"),
+    h("div"),
+    h("div.stack"),
+    h("div"),
+    h("div.padded"),
+  ];
+  const [graph, requests, log, detail] = [
+    new Graph(choose),
+    requestList(),
+    activityLog(id, signal),
+    stepPanel(id, choose, signal),
+  ];
   const board = tabs({ Graph: drawing, Plan: plans, Activity: h("div.padded", log) });
   const columns = h("div.columns", h("div.asks.stack", doubts, requests, result), board, detail);
   const page = h("div.stack", h("p.empty", "Loading…"));
@@ -114,8 +151,10 @@ export function runPage(id, signal) {
   function choose(step, reveal = true) {
     chosen = step;
     paint();
-    if (!detail.contains(document.activeElement) && !graph.node.contains(document.activeElement)) detail.focus({ preventScroll: true });
-    if (reveal) detail.scrollIntoView({ block: "nearest" });
+    if (!detail.contains(document.activeElement) && !graph.node.contains(document.activeElement))
+      detail.focus({ preventScroll: true });
+    const { top } = detail.getBoundingClientRect();
+    if (reveal && (top < 0 || top > innerHeight * 0.7)) scrollBy(0, top - innerHeight * 0.4);
   }
 
   function paint() {
@@ -124,11 +163,21 @@ export function runPage(id, signal) {
     const step = steps.find((one) => one.id === chosen) ?? mostTelling(steps);
     document.title = `${titleOf(run).slice(0, 60)} · sagaplan`;
     show(head, { ...summary, notes: null }, heading);
-    show(notes, (run.error || run.notes.length || lasting.length) && { error: run.error, notes: run.notes, standing: lasting }, notices);
+    show(
+      notes,
+      (run.error || run.notes.length || lasting.length) && {
+        error: run.error,
+        notes: run.notes,
+        standing: lasting,
+      },
+      notices,
+    );
     show(result, value !== null && { id, result: value }, resultCard);
     sync(doubts, inDoubt(run), (one) => one.step.id, attentionCard);
     requests.update([...approvals, ...questions]);
-    show(drawing, step ? "drawn" : run.status, () => (step ? graph.node : h("p.empty", hasEnded(run) ? "No step ran." : "There is no plan yet.")));
+    show(drawing, step ? "drawn" : run.status, () =>
+      step ? graph.node : h("p.empty", hasEnded(run) ? "No step ran." : "There is no plan yet."),
+    );
     detail.hidden = !step;
     if (step) graph.update(steps, step.parent ?? step.id);
     if (step) detail.update(run, step);
@@ -143,7 +192,8 @@ export function runPage(id, signal) {
       return;
     }
     if (first) fill(page, head, notes, columns);
-    if (first) follow(id, Math.max(0, run.last_event - RECENT), (events) => (log.hear(events), poke()), signal);
+    if (first)
+      follow(id, Math.max(0, run.last_event - RECENT), (events) => (log.hear(events), poke()), signal);
     paint();
     const latest = run.revision;
     if (latest !== revision) fill(plans, revisionsView(await get(`${runPath(id)}/revisions`, signal), id));

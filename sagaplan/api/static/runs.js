@@ -15,7 +15,11 @@ export function runRow(run) {
   return h(
     "a.run",
     { href: runHref(run.id) },
-    h("div", h("b", titleOf(run).slice(0, 300)), meta(h("code", run.id), run.actor, run.status === "failed" && run.error?.code)),
+    h(
+      "div",
+      h("b", titleOf(run).slice(0, 300)),
+      meta(h("code", run.id), run.actor, run.status === "failed" && run.error?.code),
+    ),
     badge(run.status),
     h("div.times", when(run.created_at), h("small", run.ended_at && duration(run.created_at, run.ended_at))),
   );
@@ -23,7 +27,12 @@ export function runRow(run) {
 
 export function runsPage(signal, follows) {
   const [list, foot] = [h("div"), h("div.foot")];
-  const search = h("input", { type: "search", placeholder: "Search", "aria-label": "Search goals and ids", maxlength: 200 });
+  const search = h("input", {
+    type: "search",
+    placeholder: "Search",
+    "aria-label": "Search goals and ids",
+    maxlength: 200,
+  });
   const filters = Object.keys(FILTERS).map((name) => button(name, () => ((filter = name), restart())));
   let [filter, wanted] = ["All", PAGE];
   function restart() {
@@ -32,11 +41,17 @@ export function runsPage(signal, follows) {
     poke();
   }
   async function refresh() {
-    const query = new URLSearchParams([...FILTERS[filter].map((status) => ["status", status]), ["search", search.value]]);
+    const query = new URLSearchParams([
+      ...FILTERS[filter].map((status) => ["status", status]),
+      ["search", search.value],
+    ]);
     const [runs, more] = await gather(`v1/runs?${query}`, wanted, signal);
-    const none = !runs.length && (search.value || filter !== "All" ? "No run matches." : "There are no runs yet.");
+    const none =
+      !runs.length && (search.value || filter !== "All" ? "No run matches." : "There are no runs yet.");
     sync(list, runs, (run) => run.id, runRow);
-    show(foot, none || more, () => (none ? h("p.empty", none) : button("Show older runs", () => ((wanted += PAGE), poke()), ".link")));
+    show(foot, none || more, () =>
+      none ? h("p.empty", none) : button("Show older runs", () => ((wanted += PAGE), poke()), ".link"),
+    );
   }
   const poke = keepFresh(refresh, 3000, signal);
   search.addEventListener("input", restart);

@@ -21,23 +21,41 @@ function dryRun({ dry_run: { steps, no_return }, warnings }) {
     no_return.length && `Cannot be undone: ${no_return.join(", ")}.`,
     ...warnings.map((warning) => `${warning.path}: ${warning.message}`),
   ].filter(Boolean);
-  return notice("good", `The plan passes the check: ${count(steps.length, "step")}`, lines.map((line) => h("p", line)));
+  return notice(
+    "good",
+    `The plan passes the check: ${count(steps.length, "step")}`,
+    lines.map((line) => h("p", line)),
+  );
 }
 
 export function startBox(follows) {
-  const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && node.requestSubmit();
+  const onkeydown = (event) =>
+    event.key === "Enter" && (event.ctrlKey || event.metaKey) && node.requestSubmit();
   const text = h("textarea", { required: true, onkeydown });
-  const [review, verdict, inputs] = [h("input", { type: "checkbox" }), h("div", { role: "status" }), field("Inputs", { type: "object" })];
+  const [review, verdict, inputs] = [
+    h("input", { type: "checkbox" }),
+    h("div", { role: "status" }),
+    field("Inputs", { type: "object" }),
+  ];
   const check = submit("Check", "check");
-  const modes = Object.keys(HINTS).map((name) => button(name === "goal" ? "Goal" : "Plan", () => setMode(name)));
+  const modes = Object.keys(HINTS).map((name) =>
+    button(name === "goal" ? "Goal" : "Plan", () => setMode(name)),
+  );
   let mode;
   // Kept while the form is unchanged, so that sending it again after a lost reply starts no second run.
   let id = newId();
   function setMode(name) {
     [mode, id] = [name, newId()];
     modes.forEach((one) => (one.ariaPressed = one.textContent.toLowerCase() === name));
-    Object.assign(text, { placeholder: HINTS[name], ariaLabel: name === "goal" ? "Goal" : "Plan, as YAML or JSON" });
-    Object.assign(text, { rows: name === "goal" ? 2 : 9, className: name === "goal" ? "" : "code", spellcheck: name === "goal" });
+    Object.assign(text, {
+      placeholder: HINTS[name],
+      ariaLabel: name === "goal" ? "Goal" : "Plan, as YAML or JSON",
+    });
+    Object.assign(text, {
+      rows: name === "goal" ? 2 : 9,
+      className: name === "goal" ? "" : "code",
+      spellcheck: name === "goal",
+    });
     inputs.node.hidden = check.hidden = name === "goal";
     fill(verdict);
   }
@@ -52,13 +70,20 @@ export function startBox(follows) {
     if (mode === "plan" && inputs.changed()) given.inputs = inputs.read();
     location.hash = runHref((await post("v1/runs", { ...given, id, follows })).id);
   }
-  const title = h("h2", follows ? ["Follow up on ", h("a", { href: runHref(follows) }, follows)] : "Start a run");
+  const title = h(
+    "h2",
+    follows ? ["Follow up on ", h("a", { href: runHref(follows) }, follows)] : "Start a run",
+  );
   const node = form(
     act,
     h("div.row.between", title, h("div.segments", modes)),
     text,
     inputs.node,
-    h("div.row.between", h("label.row.muted", review, "Review the plan before it runs"), h("div.row", check, submit("Start", "start", ".primary"))),
+    h(
+      "div.row.between",
+      h("label.row.muted", review, "Review the plan before it runs"),
+      h("div.row", check, submit("Start", "start", ".primary")),
+    ),
     verdict,
   );
   node.classList.add("card");

@@ -15,22 +15,29 @@ const UNDO = {
 };
 
 function summary({ step, stands }, choose) {
-  const attempt = (one) => h("li", h("b", `${one.phase} ${one.number}: `), h("code", one.code), " ", one.message);
+  const attempt = (one) =>
+    h("li", h("b", `${one.phase} ${one.number}: `), h("code", one.code), " ", one.message);
   const undo = UNDO[step.status] ?? (stands && ["ask", "Its write is, or may be, still in effect."]);
-  const links = (ids) => h("div.row.chips", ids.map((id) => button(h("span", id), () => choose(id), ".chip")));
+  const links = (ids) =>
+    h(
+      "div.row.chips",
+      ids.map((id) => button(h("span", id), () => choose(id), ".chip")),
+    );
   return h(
     "div.stack.tight",
     h("header.row.between", h("h2", h("code", step.id)), badge(step.status)),
     meta(
       whatItDoes(step),
       step.attempts && count(step.attempts, "attempt"),
-      step.started_at && (step.ended_at ? duration(step.started_at, step.ended_at) : ["Started ", when(step.started_at)]),
+      step.started_at &&
+        (step.ended_at ? duration(step.started_at, step.ended_at) : ["Started ", when(step.started_at)]),
     ),
     step.description && h("p.prose", step.description),
     step.reason && notice(step.degraded ? "ask" : "idle", step.degraded && "Fell back", step.reason),
     step.error && notice("bad", step.error.code, step.error.message),
     undo && notice(undo[0], null, undo[1]),
-    step.failed_attempts.length && section("Failed attempts", h("ul.plain", step.failed_attempts.map(attempt))),
+    step.failed_attempts.length &&
+      section("Failed attempts", h("ul.plain", step.failed_attempts.map(attempt))),
     step.parent && section("Part of", links([step.parent])),
     step.needs.length && section("Waits for", links(step.needs)),
   );
@@ -42,19 +49,36 @@ function memberList(choose) {
   let [limit, only, all] = [PAGE, null, []];
   const filter = ([status, number, on]) => {
     const toggle = () => (([only, limit] = [on ? null : status, PAGE]), node.update(all));
-    return Object.assign(button(`${wordsFor(status)} ${number.toLocaleString()}`, toggle, ".chip"), { ariaPressed: on });
+    return Object.assign(button(`${wordsFor(status)} ${number.toLocaleString()}`, toggle, ".chip"), {
+      ariaPressed: on,
+    });
   };
   const item = ([id, status, parent]) =>
-    Object.assign(button([icon(status), h("span", id.slice(parent.length))], () => choose(id), ".chip"), { ariaLabel: `${id}, ${wordsFor(status)}` });
+    Object.assign(
+      button([icon(status), h("span", id.slice(parent.length))], () => choose(id), ".chip"),
+      { ariaLabel: `${id}, ${wordsFor(status)}` },
+    );
   node.update = (members) => {
     all = members;
     if (!members.some((one) => one.status === only)) only = null;
     const wanted = members.filter((one) => !only || one.status === only);
     const widen = () => ((limit += 10 * PAGE), node.update(all));
     node.hidden = !members.length;
-    sync(filters, tally(members).map((part) => [...part, part[0] === only]), ([status]) => status, filter);
-    sync(items, wanted.slice(0, limit).map((one) => [one.id, one.status, one.parent]), ([id]) => id, item);
-    show(rest, Math.max(wanted.length - limit, 0), (left) => button(`Show more (${left.toLocaleString()} left)`, widen, ".link"));
+    sync(
+      filters,
+      tally(members).map((part) => [...part, part[0] === only]),
+      ([status]) => status,
+      filter,
+    );
+    sync(
+      items,
+      wanted.slice(0, limit).map((one) => [one.id, one.status, one.parent]),
+      ([id]) => id,
+      item,
+    );
+    show(rest, Math.max(wanted.length - limit, 0), (left) =>
+      button(`Show more (${left.toLocaleString()} left)`, widen, ".link"),
+    );
   };
   return node;
 }

@@ -21,7 +21,8 @@ export function longText(text) {
 }
 
 export const isScalar = (value) => value === null || typeof value !== "object" || JSON.isRawJSON?.(value);
-const isFile = (value) => Object.keys(value).sort().join() === "file,media_type,name,size" && /^[0-9a-f]{64}$/.test(value.file);
+const isFile = (value) =>
+  Object.keys(value).sort().join() === "file,media_type,name,size" && /^[0-9a-f]{64}$/.test(value.file);
 
 async function download(run, file) {
   try {
@@ -35,10 +36,18 @@ async function download(run, file) {
 
 function rows(entries, run, depth) {
   const rest = entries.slice(ENTRIES);
-  const shown = entries.slice(0, ENTRIES).map(([key, inner]) =>
-    h(isScalar(inner) ? "div" : "div.nested", h("dt", exactText(key)), h("dd", part(inner, run, depth + 1))),
-  );
-  return rest.length ? [...shown, more(`Show more (${rest.length.toLocaleString()} left)`, () => rows(rest, run, depth))] : shown;
+  const shown = entries
+    .slice(0, ENTRIES)
+    .map(([key, inner]) =>
+      h(
+        isScalar(inner) ? "div" : "div.nested",
+        h("dt", exactText(key)),
+        h("dd", part(inner, run, depth + 1)),
+      ),
+    );
+  return rest.length
+    ? [...shown, more(`Show more (${rest.length.toLocaleString()} left)`, () => rows(rest, run, depth))]
+    : shown;
 }
 
 function part(value, run, depth) {
@@ -50,7 +59,9 @@ function part(value, run, depth) {
   }
   const entries = Object.entries(value);
   const list = () => h("dl", rows(entries, run, depth));
-  return depth < OPEN_DEPTH ? list() : disclosure(count(entries.length, Array.isArray(value) ? "item" : "field"), list);
+  return depth < OPEN_DEPTH
+    ? list()
+    : disclosure(count(entries.length, Array.isArray(value) ? "item" : "field"), list);
 }
 
 export function valueView(value, run) {

@@ -48,35 +48,27 @@ def serve(
 
 
 async def _serve(project: "Project | None", host: str, port: int, work: bool, roles: list[str]) -> None:
-    import asyncio
-    import signal
     from contextlib import AsyncExitStack
 
     from sagaplan.api.server import serving
+    from sagaplan.cli.process import stop_signal
     from sagaplan.settings import Settings
     from sagaplan.worker import Worker
 
-    settings, tools = Settings.load(), project.tools if project else None
-    stop, loop, signals = asyncio.Event(), asyncio.get_running_loop(), (signal.SIGINT, signal.SIGTERM)
-    # The server is left first, so that it takes no new run while the worker finishes its calls.
-    async with (
-        AsyncExitStack() as later,
-        serving(settings, tools, host=host, port=port, local_roles=roles) as url,
-    ):
-        doing = "It has no tools, so it only reads and steers runs."
-        if project and work:
-            await later.enter_async_context(Worker(project.tools, playbooks=project.playbooks))
-            doing = f"It also works the queue {project.tools.name!r}."
-        elif project:
-            doing = f"Runs wait for a worker on the queue {project.tools.name!r}."
-        for number in signals:
-            loop.add_signal_handler(number, stop.set)
-        say(f"Serving on {url}\n{doing} Stop it with Ctrl-C.")
-        await stop.wait()
-        # A second signal ends the process at once.
-        for number in signals:
-            loop.remove_signal_handler(number)
-            signal.signal(number, signal.SIG_DFL)
+    server = serving(
+        Settings.load(), project.tools if project else None, host=host, port=port, local_roles=roles
+    )
+    with stop_signal() as stop:
+        # The server is left first, so that it takes no new run while the worker finishes its calls.
+        async with AsyncExitStack() as later, server as url:
+            doing = "It has no tools, so it only reads and steers runs."
+            if project and work:
+                await later.enter_async_context(Worker(project.tools, playbooks=project.playbooks))
+                doing = f"It also works the queue {project.tools.name!r}."
+            elif project:
+                doing = f"Runs wait for a worker on the queue {project.tools.name!r}."
+            say(f"Serving on {url}\n{doing} Stop it with Ctrl-C.")
+            await stop.wait()
 
 
 def _in_store(work: "Callable[[Connection], T]") -> T:
