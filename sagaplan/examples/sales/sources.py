@@ -44,7 +44,7 @@ def read_sales() -> tuple[list[Sale], list[str]]:
         raise bad(f"No row of SALES_DATA names the columns {', '.join(names)}. Name yours in SALES_COLUMNS.")
     if len(found) > 1:
         raise bad(f"Several sheets hold sales: {', '.join(found)}. Choose one with SALES_SHEET.")
-    kept, left_out = pick(*found.values(), names)
+    kept, left_out = pick(found.popitem()[1], names)
     if not kept:
         raise bad("SALES_DATA has a header, but no sales.")
     days, regions, categories, amounts = ({place: row[at] for place, row in kept} for at in range(4))
