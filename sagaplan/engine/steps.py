@@ -166,9 +166,9 @@ def close_spread(run: RunState, name: str) -> None:
 def open_requests(run: RunState) -> None:
     for name in [name for name in run.staging if _all_prepared(run, name)]:
         step = run.steps[name]
-        for call in map(run.calls.get, step.staged):
-            if call and call.stage is Stage.STAGED:
-                requests.ask_about_call(run, call)
+        staged = [call for call in map(run.calls.get, step.staged) if call and call.stage is Stage.STAGED]
+        for call in sorted(staged, key=lambda call: call.index or 0):
+            requests.ask_about_call(run, call)
         step.staged = []
         del run.staging[name]
 

@@ -116,7 +116,7 @@ class Run:
         reason: str | None = None,
         args: Mapping[str, Any] | None = None,
     ) -> Finding:
-        """`request` is a step's id, a request's or several requests'. `args` replaces just those arguments."""
+        """`request` is a step's id, or the ids of requests. `args` replaces just those arguments."""
         return await self._decide(
             request, "approve", by, roles, reason=reason, args=dict(args) if args else None
         )
