@@ -1,0 +1,44 @@
+"""Timing, and the lines that report it."""
+
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from statistics import median
+
+from benchmarks.speed.graphs import Work
+
+Samples = dict[str, list[float]]
+
+
+async def timed(run: Callable[[], Awaitable[object]], steps: int) -> float:
+    before, began = Work.done, time.perf_counter()
+    await run()
+    seconds = time.perf_counter() - began
+    assert Work.done - before == steps, f"{Work.done - before} steps ran, not {steps}"
+    return seconds
+
+
+async def interleaved(
+    runs: Mapping[str, Callable[[], Awaitable[object]]], steps: int, rounds: int
+) -> Samples:
+    """Each engine in turn, again and again, after one round that is not counted."""
+    samples: Samples = {name: [] for name in runs}
+    for _ in range(rounds + 1):
+        for name, run in runs.items():
+            samples[name].append(await timed(run, steps))
+    return {name: seconds[1:] for name, seconds in samples.items()}
+
+
+def show(title: str, samples: Samples, unit: str = "ms", scale: float = 1000) -> dict[str, float]:
+    print(f"\n{title}: median (least to most)")
+    for name, values in samples.items():
+        middle, least, most = (
+            f"{scale * pick(values):,.{2 if scale == 1 else 1}f}" for pick in (median, min, max)
+        )
+        print(f"  {name:<34}{middle:>10} {unit} ({least} to {most})", flush=True)
+    return {name: median(values) for name, values in samples.items()}
+
+
+def target(what: str, value: float, *, most: float | None = None, least: float | None = None) -> None:
+    met = (most is None or value <= most) and (least is None or value >= least)
+    bound = f"at most {most}" if least is None else f"at least {least}"
+    print(f"  => {what}: {value:,.2f}; target {bound}: {'met' if met else 'MISSED'}", flush=True)
