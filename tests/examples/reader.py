@@ -7,6 +7,7 @@
 - Other blocks are only read.
 """
 
+import gc
 import json
 import multiprocessing
 import os
@@ -24,15 +25,19 @@ from markdown_it import MarkdownIt
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
+        "alembic.command",
+        "alembic.config",
         "markdown_it",
         "openai.resources.chat",
         "pytest",
+        "sagaplan.cli.app",
         "sagaplan.cli.following",
         "sagaplan.cli.starting",
         "sagaplan.knowledge.base",
         "sagaplan.starter",
         "sagaplan.store.schema",
         "sagaplan.worker",
+        "yaml",
     ]
 )
 _NEEDS_A_SHELL = re.compile(r"[|&;<>$`*~(]")
@@ -132,6 +137,8 @@ def _fork(words, folder, env):
 
 
 def _become(words, folder, env, out, err):
+    # Or the first collection would copy every page that was inherited.
+    gc.freeze()
     for number, path in ((1, out), (2, err)):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), number)
     os.chdir(folder)

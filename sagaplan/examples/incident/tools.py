@@ -219,7 +219,7 @@ def stage_incident(place: Path) -> None:
         Change(id="change-1", at=cut, key="db.pool_size", old=40, new=8),
         Change(id="change-2", at=cut + 45 * minute, key="cache.ttl_seconds", old=60, new=90),
     ]
-    errors = {n: "card declined" for n in (-95, -20, 31)} | {n: "pool exhausted" for n in range(4, 64, 5)}
+    errors = dict.fromkeys((-95, -20, 31), "card declined") | dict.fromkeys(range(4, 64, 5), "pool exhausted")
     lines = [f"{(cut + n * minute).isoformat()} ERROR order {4100 + n}: {errors[n]}" for n in sorted(errors)]
     samples = [
         f"{pod},{(cut + n * minute).timestamp():.0f},{before if n < 4 else after}"
