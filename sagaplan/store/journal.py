@@ -9,7 +9,7 @@ from sagaplan.engine.events import Fact
 from sagaplan.engine.state import ENDINGS
 from sagaplan.engine.values import Failure
 from sagaplan.plan.model import Plan
-from sagaplan.store import blobs, calls, runs
+from sagaplan.store import blobs, calls, ledger, runs
 from sagaplan.store.calls import CallRow
 from sagaplan.store.database import insert
 from sagaplan.store.tables import events, requests, revisions
@@ -43,7 +43,8 @@ def append(connection: Connection, run: str, entries: Sequence[Entry]) -> None:
     last, status = found
     uids = [uid for uid, _ in entries]
     known = set(connection.scalars(select(events.c.uid).where(events.c.run == run, events.c.uid.in_(uids))))
-    fresh = list(enumerate(((uid, fact) for uid, fact in entries if uid not in known), last + 1))
+    new = ((uid, _held_to_the_ledger(connection, run, fact)) for uid, fact in entries if uid not in known)
+    fresh = list(enumerate(new, last + 1))
     if not fresh:
         return
     connection.execute(events.insert(), [_event_row(run, number, *entry) for number, entry in fresh])
@@ -56,6 +57,14 @@ def append(connection: Connection, run: str, entries: Sequence[Entry]) -> None:
         _follow_requests(connection, run, number, fact)
         changes |= _follow_run(connection, run, fact)
     runs.amend(connection, run, **changes)
+
+
+def _held_to_the_ledger(connection: Connection, run: str, fact: Fact) -> Fact:
+    """After a reset, a workflow may complete on the strength of writes that have since been undone."""
+    completes = fact.type == "run_ended" and fact.data["status"] == "completed"
+    if completes and (error := ledger.superseded(connection, run)):
+        return Fact(type="run_ended", at=fact.at, data={"status": "failed", "error": error.model_dump()})
+    return fact
 
 
 def _event_row(run: str, number: int, uid: int, fact: Fact) -> dict[str, Any]:
@@ -82,6 +91,11 @@ def _follow_calls(connection: Connection, run: str, facts: list[Fact]) -> None:
     for call, fact in about:
         _follow_call(rows.setdefault(call, CallRow.blank(call)), fact)
     calls.save(connection, run, rows.values())
+    if facts[-1].type == "run_ended" and facts[-1].data["status"] == "failed":
+        # After a reset, the workflow may have reported as done what was compensated before it.
+        undone = calls.rows(connection, run, ledger.undone(connection, run)).values()
+        stale = [row.model_copy(update={"status": "compensated"}) for row in undone if row.status == "done"]
+        calls.save(connection, run, stale)
 
 
 def _follow_call(row: CallRow, fact: Fact) -> None:

@@ -267,6 +267,12 @@ def standing(connection: Connection, lineage: Sequence[str]) -> list[Entry]:
     return [Entry.model_validate(row._asdict()) for row in connection.execute(query)]
 
 
+def undone(connection: Connection, run: str) -> list[str]:
+    """The calls that the run has compensated."""
+    query = select(ledger.c.call).where(ledger.c.run == run, ledger.c.phase == "undo", ledger.c.done)
+    return list(connection.scalars(query))
+
+
 def in_doubt(connection: Connection, lineage: Sequence[str]) -> list[Entry]:
     """The standing writes, and the compensations, whose outcome is not known."""
     unsure = or_(ledger.c.doubt, ledger.c.holder.is_not(None))
