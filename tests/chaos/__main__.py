@@ -17,7 +17,7 @@ _OPTIONS = {
     "faults": (int, "stop striking after this many"),
     "pause": (float, "mean seconds between faults"),
     "outage": (float, "most seconds that a server stays away"),
-    "stuck_after": (float, "seconds after which an open run counts as stuck"),
+    "stuck_after": (float, "seconds with no event after which a run counts as stuck"),
 }
 
 

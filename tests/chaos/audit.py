@@ -48,7 +48,8 @@ def unaccounted(scenario: Scenario, story: Story) -> Iterator[str]:
 
 def stuck(scenario: Scenario, story: Story) -> Iterator[str]:
     if not story.view.ended:
-        yield f"it is still {story.view.status}: {story.statuses} {story.view.notes}"
+        last = [f"{event.at:%H:%M:%S} {event.type} {event.step or ''}" for event in story.events[-3:]]
+        yield f"it is still {story.view.status}, after {last}: {story.statuses} {story.view.notes}"
 
 
 def log_faults(scenario: Scenario, story: Story) -> Iterator[str]:

@@ -83,9 +83,7 @@ async def campaign(terms: Terms, folder: Path) -> Report:
             async def one(run_id: str) -> None:
                 async with slots:
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(
-                            person.see_through(run_id, scenarios[run_id]), terms.stuck_after
-                        )
+                        await person.see_through(run_id, scenarios[run_id], terms.stuck_after)
 
             await saboteur.start_workers()
             work = asyncio.gather(*map(one, scenarios))

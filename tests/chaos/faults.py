@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from tests.support.rig import Rig
 from tests.support.servers import PostgresServer, TemporalServer
@@ -56,7 +57,7 @@ class Saboteur:
         self, *, most: int | None, pause: float, outage: float, until: asyncio.Future[object]
     ) -> None:
         """`pause` is the mean time between faults, and `outage` the longest that a server stays away."""
-        for kind in self._kinds():
+        for kind in islice(self._kinds(), most):
             wait, away, victim = (self._rng.uniform(0, top) for top in (2 * pause, outage, 2))
             await asyncio.wait([until], timeout=wait)
             if kind in self._mending:
@@ -68,9 +69,6 @@ class Saboteur:
                 break
             work = self._replace_worker(int(victim)) if kind == "worker" else self._restart(kind, away)
             self._mending[kind] = asyncio.create_task(work)
-            most = most and most - 1
-            if most == 0:
-                break
         await asyncio.gather(*self._mending.values())
 
     def _kinds(self) -> Iterator[str]:
@@ -79,8 +77,11 @@ class Saboteur:
             yield self._rng.choice([*KINDS, "worker"])
 
     async def _replace_worker(self, index: int) -> None:
+        flying = in_flight(self._rig.world.acts())
+        if not any(act.pid == self._workers[index].pid for act in flying):
+            index = 1 - index
         victim, at = self._workers[index], time.time()
-        struck = [act for act in in_flight(self._rig.world.acts()) if act.pid == victim.pid]
+        struck = [act for act in flying if act.pid == victim.pid]
         victim.kill()
         for tries_left in reversed(range(_STARTS)):
             self._workers[index], self._spare = self._spare, self._rig.worker()

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from sagaplan import Plan, Run, SagaplanError
@@ -24,8 +25,16 @@ class Person:
         self._rig = rig
         self._launching = asyncio.Lock()
 
-    async def see_through(self, run_id: str, scenario: Scenario) -> None:
-        run = await self._start(run_id, scenario)
+    async def see_through(self, run_id: str, scenario: Scenario, patience: float) -> None:
+        """Raises TimeoutError once the run has logged nothing for `patience` seconds."""
+        async with asyncio.timeout(patience) as limit:
+            run, latest = await self._start(run_id, scenario), 0
+            async for view in self._steer(run, scenario):
+                if view.last_event > latest:
+                    latest = view.last_event
+                    limit.reschedule(asyncio.get_running_loop().time() + patience)
+
+    async def _steer(self, run: Run, scenario: Scenario) -> AsyncIterator[RunView]:
         cancel_at = time.monotonic() + (scenario.cancel_after or float("inf"))
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
@@ -33,6 +42,7 @@ class Person:
                 view = await run.status(values=False)
                 if view.ended:
                     return
+                yield view
                 if time.monotonic() > cancel_at:
                     await run.cancel(by="dana")
                     cancel_at = float("inf")

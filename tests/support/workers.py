@@ -1,8 +1,7 @@
-"""Workers of the outside world's toolbox, each a process that can be killed or frozen."""
+"""Workers of the outside world's toolbox, each a process that can be killed."""
 
 import asyncio
 import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -48,12 +47,6 @@ class WorkerProcess:
             self._process.kill()
             self._process.communicate()
             self._world.add(Act("killed", self.pid))
-
-    def freeze(self) -> None:
-        self._process.send_signal(signal.SIGSTOP)
-
-    def thaw(self) -> None:
-        self._process.send_signal(signal.SIGCONT)
 
 
 async def _work(queue: str, folder: str, settings: str) -> None:
