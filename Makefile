@@ -18,8 +18,8 @@ help:
 	@echo "make constraints  pin the newest dependencies in constraints.txt"
 
 demo: .venv/.runtime
-	@if [ -t 0 ]; then $(BIN)/sagaplan demo $(ARGS); else \
-		echo "Standard input is not a terminal, so the demo runs with --yes and approves for you." >&2; \
+	@if [ -t 0 ] && [ -t 1 ]; then $(BIN)/sagaplan demo $(ARGS); else \
+		echo "This is not a terminal, so the demo runs with --yes and approves for you." >&2; \
 		$(BIN)/sagaplan demo --yes $(ARGS); fi
 
 test: .venv/.dev

@@ -70,7 +70,7 @@ class Job(BaseModel, frozen=True):
     command: Command
     run: RunRef
     facts: list[tuple[int, Fact]] = []
-    """Events to record first. Riding along saves each step an activity of its own for them."""
+    """Events to record meanwhile. Riding along saves each step an activity of its own for them."""
 
 
 class Record(BaseModel, frozen=True):

@@ -13,6 +13,7 @@ from temporalio import worker as temporal
 
 from sagaplan.activities.leases import Leases
 from sagaplan.activities.registry import Activities
+from sagaplan.activities.scribe import Scribe
 from sagaplan.activities.services import Services
 from sagaplan.errors import BadInput, Refused
 from sagaplan.local.connection import connect
@@ -76,7 +77,7 @@ class Worker:
             observer = await stack.enter_async_context(observing(settings, store, self._tools.name))
             for lifespan in lifespans_of(self._tools):
                 await stack.enter_async_context(lifespan())
-            services = Services(self._tools, store, planner, Leases(store))
+            services = Services(self._tools, store, planner, Leases(store), Scribe(store))
             activities = Activities(services).all()
             workers = [
                 temporal.Worker(
@@ -96,6 +97,8 @@ class Worker:
             stack.push_async_callback(self._stop, workers, services)
             for worker in workers:
                 await worker.__aenter__()
+            if self._tools.name in self.queues:
+                stack.enter_context(connection.serving(self._tools.name))
             self._stack = stack.pop_all()
         return self
 
@@ -106,8 +109,8 @@ class Worker:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + self._grace
         await asyncio.gather(*(worker.shutdown() for worker in workers))
-        if services.writes:
-            await asyncio.wait(services.writes, timeout=max(deadline - loop.time(), 0))
+        if unfinished := [*services.writes, *services.scribe.writing.values()]:
+            await asyncio.wait(unfinished, timeout=max(deadline - loop.time(), 0))
 
 
 def run(

@@ -11,7 +11,7 @@ from sagaplan import messages
 from sagaplan.activities import accepting, listeners, people, planning, reads, tasks, writes
 from sagaplan.activities.evaluating import Evaluator
 from sagaplan.activities.reads import TryAgain
-from sagaplan.activities.services import NotYet, Services, log, patiently
+from sagaplan.activities.services import NotYet, Services, log
 from sagaplan.engine.commands import Invoke, Outcome, ToolUse
 from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import SagaplanError
@@ -45,8 +45,8 @@ class Activities:
         """Dynamic, so that the activity's type can be the tool's name."""
         job = activity.payload_converter().from_payload(arguments[0].payload, Job)
         with self._services.serving(job.run):
+            self._services.scribe.record_soon(job.run.id, job.facts)
             try:
-                await patiently(lambda: self._services.record(job.run.id, job.facts))
                 outcome = await self._carry_out(job)
             except NotYet:
                 spent = (
@@ -57,7 +57,11 @@ class Activities:
                 raise _for_temporal(job, retry.outcome, final=False) from None
         if outcome.status in ("failed", "unknown"):
             raise _for_temporal(job, outcome, final=True)
-        return outcome
+        return (
+            outcome.model_copy(update={"recorded": self._services.scribe.recorded(job.run.id)})
+            if job.facts
+            else outcome
+        )
 
     async def _carry_out(self, job: Job) -> Outcome:
         command = job.command
@@ -79,7 +83,7 @@ class Activities:
     @activity.defn(name=messages.RECORD)
     async def record(self, record: Record) -> Recorded:
         with self._services.serving(record.run):
-            await self._services.record(record.run.id, record.facts)
+            await self._services.scribe.record(record.run.id, record.facts)
         types = {fact.type for _, fact in record.facts}
         return Recorded(heard=any(listeners_of(self._services.tools, kind) for kind in types))
 

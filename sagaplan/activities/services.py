@@ -12,10 +12,9 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from sagaplan.activities.leases import Leases
 from sagaplan.activities.limiters import Limiters
-from sagaplan.errors import NotFound
+from sagaplan.activities.scribe import Scribe
 from sagaplan.messages import HEARTBEAT_SECONDS, STORE_MISMATCH, RunRef
 from sagaplan.planner.planner import Planner
-from sagaplan.store import journal
 from sagaplan.store.core import Store, StoreAway
 from sagaplan.tools.toolbox import Toolbox
 
@@ -40,6 +39,7 @@ class Services:
     store: Store
     planner: Planner
     leases: Leases
+    scribe: Scribe
     limiters: Limiters = field(default_factory=Limiters)
     writes: set[asyncio.Task[Any]] = field(default_factory=set)
     """Attempts that go on to their end and record it, whatever becomes of their activity."""
@@ -76,18 +76,6 @@ class Services:
             raise ApplicationError(message, type="WORKER_LOST", category=_BENIGN) from None
         finally:
             timer.cancel()
-
-    async def record(self, run: str, facts: list[journal.Entry]) -> None:
-        if not facts:
-            return
-        try:
-            await self.store.write(journal.append, run, facts)
-        except NotFound as error:
-            # A reset has revived a pruned run. With no row it can claim no write, and could never end.
-            revived = activity.client().get_workflow_handle(run, run_id=activity.info().workflow_run_id)
-            await revived.terminate(reason=error.message)
-            raise
-        self.store.announce(run)
 
     async def to_the_end(self, work: Coroutine[Any, Any, T]) -> T:
         task = asyncio.ensure_future(work)

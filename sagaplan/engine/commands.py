@@ -21,6 +21,8 @@ class Outcome(BaseModel, frozen=True):
     value: Value | None = None
     error: Failure | None = None
     attempts: int = 0
+    recorded: int | None = None
+    """For the workflow: the id of the latest fact that the worker knows to be stored."""
 
     @property
     def failure(self) -> Failure:

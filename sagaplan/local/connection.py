@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from urllib.parse import quote
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
@@ -17,6 +19,7 @@ from sagaplan.local.watchdog import Watchdog
 from sagaplan.settings import Settings
 
 _CONNECT_SECONDS = 10
+_SERVING: dict[tuple[str, str, str], Client] = {}
 
 
 class Unreachable(SetupError):
@@ -41,6 +44,20 @@ class Connection:
             return None
         namespace, workflow = quote(self.namespace, safe=""), quote(run_id, safe="")
         return f"{base.rstrip('/')}/namespaces/{namespace}/workflows/{workflow}"
+
+    @contextmanager
+    def serving(self, queue: str) -> Iterator[None]:
+        """Say that a worker of this process works a queue through this connection."""
+        _SERVING[key := (self.address, self.namespace, queue)] = self.client
+        try:
+            yield
+        finally:
+            if _SERVING.get(key) is self.client:
+                del _SERVING[key]
+
+    def starter_for(self, queue: str) -> Client:
+        """A start through a worker's own client hands that worker the first task in the reply."""
+        return _SERVING.get((self.address, self.namespace, queue), self.client)
 
     async def close(self) -> None:
         """Stop reviving the embedded server. It stays up."""

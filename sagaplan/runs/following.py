@@ -1,49 +1,42 @@
 """Waiting for a run's log to grow."""
 
-import asyncio
 import logging
+import time
 from collections.abc import AsyncGenerator
-from contextlib import suppress
 
-from sagaplan.engine.state import ENDINGS, RunStatus
+from sagaplan.engine.state import ENDINGS
 from sagaplan.runs.reconciling import reconcile
 from sagaplan.runs.session import Session
 from sagaplan.store import runs
 from sagaplan.store.core import StoreAway
+from sagaplan.store.runs import Progress
 
 log = logging.getLogger("sagaplan.client")
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 0.5
-_RECONCILE_SECONDS = 3.0
+_RECONCILE_SECONDS = 5.0
 
 
-async def changes(
-    session: Session, run: str, *, also_quiet: bool = False
-) -> AsyncGenerator[tuple[RunStatus, int]]:
-    """Yield the run's status and latest event number, at once and whenever they change, until it ends."""
-    loop = asyncio.get_running_loop()
-    seen, pause, quiet_since = None, _FIRST_PAUSE, loop.time()
+async def changes(session: Session, run: str, *, every: float | None = None) -> AsyncGenerator[Progress]:
+    """Yield the run's progress at once, whenever it changes and `every` so many seconds, until it ends."""
     told: list[str] = []
-    with session.store.watching(run) as grown:
+    unread, quiet_since = True, time.monotonic()
+    with session.watcher.watch(run) as watch:
         while True:
-            grown.clear()
             try:
-                progress = await session.store.read(runs.progress, run)
-                if progress != seen or also_quiet:
-                    yield progress
-                if progress[0] in ENDINGS:
-                    return
-                if progress != seen:
-                    seen, pause, quiet_since = progress, _FIRST_PAUSE, loop.time()
-                elif loop.time() - quiet_since > _RECONCILE_SECONDS:
-                    notes = await reconcile(session, await session.store.read(runs.get, run))
-                    told, quiet_since = _tell(run, notes, told), loop.time()
+                if unread:
+                    watch.hear(await session.store.read(runs.progress, run))
+                    unread = False
+                elif time.monotonic() - quiet_since > _RECONCILE_SECONDS:
+                    quiet_since = time.monotonic()
+                    told = _tell(run, await reconcile(session, await session.store.read(runs.get, run)), told)
             except StoreAway as error:
                 told = _tell(run, [error.message], told)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(pause):
-                    await grown.wait()
-            pause = min(pause * 1.5, _LONGEST_PAUSE)
+            if grown := await watch.grown(every or _RECONCILE_SECONDS):
+                quiet_since, unread = time.monotonic(), False
+            if grown or (every and not unread):
+                yield (progress := watch.progress)
+                if progress.status in ENDINGS:
+                    return
 
 
 def _tell(run: str, notes: list[str], told: list[str]) -> list[str]:

@@ -27,7 +27,7 @@ async def launch(session: Session, row: RunRow) -> None:
         given=bool(row.plan or earlier),
         history_events=HISTORY_EVENTS,
     )
-    client = (await session.temporal()).client
+    client = (await session.temporal()).starter_for(row.queue)
     with asking_temporal():
         try:
             await client.start_workflow(

@@ -39,7 +39,6 @@ async def reconcile(session: Session, row: RunRow, *, explain: bool = True) -> l
                 return await _hindrances(session, row, described) if explain else []
         error = Failure.of("TERMINATED", "The workflow was ended in Temporal, so nothing was compensated.")
         await session.store.write(closing.close_abruptly, row.id, error)
-        session.store.announce(row.id)
         return []
     except NoWorkflow:
         return await _missing(session, row)

@@ -59,7 +59,7 @@ class Run:
 
     async def wait(self) -> RunView:
         """Return once the run has ended, or can do nothing more without a person."""
-        async with aclosing(changes(self._session, self.id, also_quiet=True)) as changed:
+        async with aclosing(changes(self._session, self.id, every=0.2)) as changed:
             async for status, _ in changed:
                 # The record says `waiting` until a worker has read a decision that is on its way.
                 if status in ("waiting", "needs_attention") and await is_at_rest(self._session, self.id):

@@ -12,6 +12,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from sagaplan.local.connection import Connection, Unreachable, connect
 from sagaplan.settings import Settings
 from sagaplan.store.core import Store
+from sagaplan.store.watching import Watcher
 
 RPC_TIMEOUT = timedelta(seconds=10)
 
@@ -34,6 +35,7 @@ class Session:
     def __init__(self, settings: Settings, store: Store) -> None:
         self.settings = settings
         self.store = store
+        self.watcher = Watcher(store)
         self.connection: Connection | None = None
         self._connecting = asyncio.Lock()
 

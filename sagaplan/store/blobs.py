@@ -11,7 +11,7 @@ from sagaplan.engine.values import Value
 from sagaplan.errors import NotFound
 from sagaplan.plan import limits
 from sagaplan.plan.jsondata import encode
-from sagaplan.store.database import insert
+from sagaplan.store.database import insert_new
 from sagaplan.store.tables import blob_uses, blobs
 
 Parcel = dict[str, bytes]
@@ -35,10 +35,8 @@ def put(connection: Connection, run: str, parcel: Mapping[str, bytes]) -> None:
         held = select(blobs.c.digest).where(blobs.c.digest == digest).with_for_update(read=True)
         if connection.scalar(held) is None:
             row = {"digest": digest, "data": parcel[digest]}
-            connection.execute(insert(connection, blobs).on_conflict_do_nothing(), row)
-        connection.execute(
-            insert(connection, blob_uses).on_conflict_do_nothing(), {"run": run, "digest": digest}
-        )
+            insert_new(connection, blobs, row)
+        insert_new(connection, blob_uses, {"run": run, "digest": digest})
 
 
 def keep(connection: Connection, run: str, data: Any, inline: int = limits.INLINE_BYTES) -> Value:

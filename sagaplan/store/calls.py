@@ -6,14 +6,14 @@ from collections.abc import Collection
 from typing import Any
 
 from pydantic import BaseModel
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from sagaplan.engine.state import StepStatus
 from sagaplan.engine.values import Failure, Value
 from sagaplan.plan import limits
 from sagaplan.plan.jsondata import OverLimit, encode
 from sagaplan.store import blobs
-from sagaplan.store.database import insert
+from sagaplan.store.database import insert_new, upsert
 from sagaplan.store.tables import attempts, calls
 
 _ID = re.compile(r"([^\[/]+)(?:\[(\d+)\]$)?")
@@ -43,18 +43,17 @@ class CallRow(BaseModel):
         return cls(id=call, step=match[1], item=None if match[2] is None else int(match[2]))
 
 
+_ALL = select(calls).where(calls.c.run == bindparam("of"))
+_SOME = _ALL.where(calls.c.id.in_(bindparam("ids", expanding=True)))
+
+
 def rows(connection: Connection, run: str, ids: Collection[str] | None = None) -> dict[str, CallRow]:
-    query = select(calls).where(calls.c.run == run)
-    found = connection.execute(query if ids is None else query.where(calls.c.id.in_(ids)))
+    found = connection.execute(_ALL if ids is None else _SOME, {"of": run, "ids": list(ids or ())})
     return {row.id: CallRow.model_validate(row._asdict()) for row in found}
 
 
 def save(connection: Connection, run: str, changed: Collection[CallRow]) -> None:
-    if changed:
-        statement = insert(connection, calls)
-        fresh = {name: statement.excluded[name] for name in CallRow.model_fields if name != "id"}
-        upsert = statement.on_conflict_do_update(index_elements=["run", "id"], set_=fresh)
-        connection.execute(upsert, [row.model_dump(mode="json") | {"run": run} for row in changed])
+    upsert(connection, calls, [row.model_dump(mode="json") | {"run": run} for row in changed])
 
 
 def gather(connection: Connection, run: str, step: str, count: int) -> list[Any]:
@@ -73,4 +72,4 @@ def note_failed_attempt(
 ) -> None:
     row = {"run": run, "id": attempt_id, "call": call, "phase": phase, "number": number, "at": time.time()}
     brief = {"code": error.code, "message": error.message}
-    connection.execute(insert(connection, attempts).on_conflict_do_nothing(), row | {"error": brief})
+    insert_new(connection, attempts, row | {"error": brief})

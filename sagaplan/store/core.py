@@ -1,12 +1,11 @@
 """The open store: runs the functions of this package in transactions, off the event loop."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
-from typing import ClassVar, Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DatabaseError, DBAPIError, InterfaceError, InternalError, OperationalError
@@ -41,9 +40,6 @@ def _reaching(engine: Engine, fault: type[DatabaseError] = OperationalError) -> 
 
 
 class Store:
-    # Shared by every Store of the process, so that a client hears its own worker without polling.
-    _watchers: ClassVar[defaultdict[str, set[Callable[[], object]]]] = defaultdict(set)
-
     def __init__(self, engine: Engine, identity: str) -> None:
         self.engine = engine
         self.id = identity
@@ -88,22 +84,3 @@ class Store:
             error.maybe_committed = committing
             raise
         return result
-
-    def announce(self, run: str) -> None:
-        """Wake whoever watches a run whose log has grown."""
-        for wake in list(self._watchers.get(run, ())):
-            with suppress(RuntimeError):
-                wake()
-
-    @contextmanager
-    def watching(self, run: str) -> Iterator[asyncio.Event]:
-        """An event that is set when this process adds to the run's log. Other processes' need polling."""
-        grown = asyncio.Event()
-        wake = partial(asyncio.get_running_loop().call_soon_threadsafe, grown.set)
-        self._watchers[run].add(wake)
-        try:
-            yield grown
-        finally:
-            self._watchers[run].discard(wake)
-            if not self._watchers[run]:
-                self._watchers.pop(run, None)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from sagaplan.engine.events import Fact
 from sagaplan.engine.state import ENDINGS
@@ -11,7 +11,8 @@ from sagaplan.engine.values import Failure
 from sagaplan.plan.model import Plan
 from sagaplan.store import blobs, calls, ledger, runs
 from sagaplan.store.calls import CallRow
-from sagaplan.store.database import insert
+from sagaplan.store.database import upsert
+from sagaplan.store.runs import Progress
 from sagaplan.store.tables import events, requests, revisions
 from sagaplan.store.tables import runs as runs_table
 
@@ -35,19 +36,28 @@ _STATUS_AFTER: dict[str, Any] = {
 _ABOUT_CALLS = {*_STATUS_AFTER, "attention_needed", "resolution", "request_closed"}
 
 
-def append(connection: Connection, run: str, entries: Sequence[Entry]) -> None:
+_HEAD = (
+    select(runs_table.c.last_event, runs_table.c.status)
+    .where(runs_table.c.id == bindparam("run"))
+    .with_for_update(key_share=True)
+)
+_KNOWN = select(events.c.uid).where(
+    events.c.run == bindparam("run"), events.c.uid.in_(bindparam("uids", expanding=True))
+)
+_ADD = events.insert()
+
+
+def append(connection: Connection, run: str, entries: Sequence[Entry]) -> Progress:
     """Number the facts that are new. Any batch may come twice, or overlap an earlier one."""
-    head = select(runs_table.c.last_event, runs_table.c.status).where(runs_table.c.id == run)
-    if (found := connection.execute(head.with_for_update(key_share=True)).first()) is None:
+    if (found := connection.execute(_HEAD, {"run": run}).first()) is None:
         raise runs.missing(connection, run)
     last, status = found
-    uids = [uid for uid, _ in entries]
-    known = set(connection.scalars(select(events.c.uid).where(events.c.run == run, events.c.uid.in_(uids))))
+    known = set(connection.scalars(_KNOWN, {"run": run, "uids": [uid for uid, _ in entries]}))
     new = ((uid, _held_to_the_ledger(connection, run, fact)) for uid, fact in entries if uid not in known)
     fresh = list(enumerate(new, last + 1))
     if not fresh:
-        return
-    connection.execute(events.insert(), [_event_row(run, number, *entry) for number, entry in fresh])
+        return Progress(status, last)
+    connection.execute(_ADD, [_event_row(run, number, *entry) for number, entry in fresh])
     _follow_calls(connection, run, [fact for _, (_, fact) in fresh])
     changes: dict[str, Any] = {"last_event": last + len(fresh), "launched": True}
     if status in ENDINGS:
@@ -57,6 +67,7 @@ def append(connection: Connection, run: str, entries: Sequence[Entry]) -> None:
         _follow_requests(connection, run, number, fact)
         changes |= _follow_run(connection, run, fact)
     runs.amend(connection, run, **changes)
+    return Progress(changes.get("status", status), changes["last_event"])
 
 
 def _held_to_the_ledger(connection: Connection, run: str, fact: Fact) -> Fact:
@@ -137,10 +148,7 @@ def _follow_requests(connection: Connection, run: str, number: int, fact: Fact) 
             "closed_at": None,
             "opened_at": fact.at,
         }
-        statement = insert(connection, requests)
-        again = {name: statement.excluded[name] for name in row}
-        upsert = statement.on_conflict_do_update(index_elements=["run", "id"], set_=again)
-        connection.execute(upsert, row | {"run": run, "id": data["request"]})
+        upsert(connection, requests, [row | {"run": run, "id": data["request"]}])
     elif fact.type == "request_closed":
         closed = {"closed": data["closure"], "closed_by": data.get("content"), "closed_at": fact.at}
         _amend_request(connection, run, data["request"], closed)

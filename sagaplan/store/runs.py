@@ -1,17 +1,29 @@
 """A run's own row, and its plan's revisions."""
 
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from sagaplan.engine.state import ENDINGS, RunStatus, Terms
 from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import BadInput, NotFound
 from sagaplan.plan.problems import did_you_mean
-from sagaplan.store.database import insert
+from sagaplan.store.database import insert_new
 from sagaplan.store.tables import pruned, revisions, runs
+
+# Building a statement costs more than running it, so those on a step's path are built once.
+_ROW = select(runs).where(runs.c.id == bindparam("run"))
+_PROGRESS = select(runs.c.id, runs.c.status, runs.c.last_event).where(
+    runs.c.id.in_(bindparam("ids", expanding=True))
+)
+_AMEND = runs.update().where(runs.c.id == bindparam("run"))
+
+
+class Progress(NamedTuple):
+    status: RunStatus
+    last_event: int
 
 
 class RunRow(BaseModel, frozen=True):
@@ -60,7 +72,7 @@ class Revision(BaseModel, frozen=True):
 def create(connection: Connection, row: RunRow) -> RunRow:
     """Add a run, or return the one that has its id and the same input."""
     values = row.model_dump(mode="json") | {"actor": row.terms.actor.name}
-    connection.execute(insert(connection, runs).on_conflict_do_nothing(), values)
+    insert_new(connection, runs, values)
     # After the insert, which waits for a prune in progress. With its ledger gone, the id would repeat writes.
     if _was_pruned(connection, row.id):
         raise BadInput(
@@ -77,12 +89,8 @@ def create(connection: Connection, row: RunRow) -> RunRow:
 
 
 def get(connection: Connection, run: str, *, lock: bool = False) -> RunRow:
-    query = select(runs).where(runs.c.id == run)
-    row = (
-        connection.execute(query.with_for_update(key_share=True) if lock else query).first()
-        if run.isprintable()
-        else None
-    )
+    query = _ROW.with_for_update(key_share=True) if lock else _ROW
+    row = connection.execute(query, {"run": run}).first() if run.isprintable() else None
     if row is None:
         raise missing(connection, run)
     return RunRow.model_validate(row._asdict())
@@ -102,16 +110,19 @@ def missing(connection: Connection, run: str) -> NotFound:
     )
 
 
-def progress(connection: Connection, run: str) -> tuple[RunStatus, int]:
-    """The run's status and the number of its latest event."""
-    query = select(runs.c.status, runs.c.last_event).where(runs.c.id == run)
-    if not run.isprintable() or (row := connection.execute(query).first()) is None:
+def progress(connection: Connection, run: str) -> Progress:
+    if not run.isprintable() or (found := progress_of(connection, [run]).get(run)) is None:
         raise missing(connection, run)
-    return row.status, row.last_event
+    return found
+
+
+def progress_of(connection: Connection, ids: list[str]) -> dict[str, Progress]:
+    found = connection.execute(_PROGRESS, {"ids": [run for run in ids if run.isprintable()]})
+    return {run: Progress(status, last_event) for run, status, last_event in found}
 
 
 def amend(connection: Connection, /, run: str, **values: Any) -> None:
-    connection.execute(runs.update().where(runs.c.id == run).values(**values))
+    connection.execute(_AMEND, values | {"run": run})
 
 
 def forget(connection: Connection, run: str) -> None:

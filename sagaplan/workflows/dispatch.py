@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from temporalio import workflow
 
 from sagaplan import messages
-from sagaplan.engine.commands import Command, Compensate, Consult, Evaluate, Invoke, Outcome, Think
+from sagaplan.engine.commands import Accept, Command, Compensate, Consult, Evaluate, Invoke, Outcome, Think
 from sagaplan.engine.core import Engine
 from sagaplan.messages import Job, RunRef, Withdrawal
 from sagaplan.plan import limits
@@ -36,6 +36,8 @@ class Dispatcher:
         self._evaluator = Evaluator(ref, engine.run, self.journal, spawn, self._land)
         self._flights: dict[str, _Flight] = {}
         self._weight = 0
+        self._inline: set[str] = set()
+        self._checked_inline = False
         self._task_began = (0, 0.0)
         self.landed: deque[tuple[Command, Outcome]] = deque()
 
@@ -61,7 +63,9 @@ class Dispatcher:
                 self._stop(self._flights[call])
             if not self.landed:
                 break
-        self.journal.pump()
+        # While a local activity runs, nothing is sent, so a batch made now would only be a smaller one.
+        if self.journal.behind or not self._inline:
+            self.journal.pump()
 
     def _start(self, command: Command) -> None:
         if isinstance(command, Evaluate) and (outcome := self._evaluator.at_once(command)):
@@ -73,14 +77,21 @@ class Dispatcher:
         if isinstance(command, Evaluate):
             self._evaluator.later(command)
             return
-        inline = isinstance(command, Invoke) and command.policy.inline and self._may_inline()
+        if inline := self._may_inline(command):
+            self._inline.add(command.call)
         # A local activity runs before its workflow task is committed, so its facts may yet change.
         carries = isinstance(command, Invoke | Compensate) and not (inline or command.policy.queue)
         job = Job(command=command, run=self._ref, facts=self.journal.ride() if carries else [])
         flight.task = self._spawn(self._fly(job, self.journal.total, inline))
         flight.task.add_done_callback(lambda task: self._stopped(command, task))
 
-    def _may_inline(self) -> bool:
+    def _may_inline(self, command: Command) -> bool:
+        if isinstance(command, Accept):
+            # Once only: if the store is away, a usual activity waits for it, where `status` can see why.
+            first, self._checked_inline = not self._checked_inline, True
+            return first
+        if not (isinstance(command, Invoke) and command.policy.inline):
+            return False
         length, now = workflow.info().get_current_history_length(), workflow.time()
         if self._task_began[0] != length:
             self._task_began = (length, now)
@@ -90,8 +101,8 @@ class Dispatcher:
         if isinstance(job.command, Consult | Think):
             await self.journal.recorded(told)
         outcome = await perform(job, inline=inline)
-        if job.facts and outcome.status == "done":
-            self.journal.confirm(told)
+        if outcome.recorded is not None:
+            self.journal.confirm(outcome.recorded)
         self._land(job.command, outcome)
 
     def _stopped(self, command: Command, task: asyncio.Task[None]) -> None:
@@ -100,6 +111,7 @@ class Dispatcher:
 
     def _land(self, command: Command, outcome: Outcome) -> None:
         del self._flights[command.call]
+        self._inline.discard(command.call)
         self._weight -= command.weight
         self.landed.append((command, outcome))
 

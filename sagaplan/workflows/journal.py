@@ -7,6 +7,7 @@ So batches may overlap, repeat or overtake each other, and the log still has no 
 import asyncio
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterable
+from itertools import islice
 from typing import Any
 
 from temporalio import workflow
@@ -65,7 +66,7 @@ class Journal:
             self._wanted = self.total
 
     def ride(self) -> list[tuple[int, Fact]]:
-        """Facts for a tool's activity to record on its way. Report its success with `confirm(total)`."""
+        """Facts for a tool's activity to record on its way."""
         if (
             self._wanted > max(self._recorded, self._sent)
             or self._bytes > _RIDE_BYTES
@@ -75,7 +76,14 @@ class Journal:
         self._sent = self.total
         return [(uid, fact) for uid, fact, _ in self._unrecorded]
 
-    def confirm(self, count: int) -> None:
+    def confirm(self, uid: int | None) -> None:
+        """Take a fact, and all before it, as stored."""
+        for place, entry in enumerate(islice(self._unrecorded, _BATCH_FACTS), self._recorded + 1):
+            if entry[0] == uid:
+                self._drop(place)
+                return
+
+    def _drop(self, count: int) -> None:
         while self._recorded < count:
             self._bytes -= self._unrecorded.popleft()[2]
             self._recorded += 1
@@ -115,7 +123,7 @@ class Journal:
         answer = await own_activity(
             messages.RECORD, Record(facts=batch, run=self._run), Recorded, summary=summary
         )
-        self.confirm(count)
+        self._drop(count)
         self._heard |= answer.heard
         self._flushing = False
 

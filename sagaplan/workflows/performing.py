@@ -22,12 +22,26 @@ async def perform(job: Job, *, inline: bool = False) -> Outcome:
         if isinstance(command, ToolUse):
             return await _use_tool(job, command, inline)
         name, summary = captions.of_command(command)
+        if inline:
+            return await _try_inline(name, job, summary)
         return await own_activity(name, job, command.answer, summary=summary)
     except ActivityError as error:
         return _outcome_of(command, error.cause)
     except (ApplicationError, TimeoutError, CancelledError) as error:
         # A local activity's failure comes unwrapped.
         return _outcome_of(command, error)
+
+
+async def _try_inline(name: str, job: Job, summary: str) -> Outcome:
+    outcome: Outcome = await workflow.execute_local_activity(
+        name,
+        job,
+        result_type=job.command.answer,
+        summary=summary,
+        start_to_close_timeout=timedelta(seconds=5),
+        retry_policy=RetryPolicy(maximum_attempts=1),
+    )
+    return outcome
 
 
 async def _use_tool(job: Job, command: ToolUse, inline: bool) -> Outcome:
@@ -62,11 +76,10 @@ def _outcome_of(command: Command, cause: BaseException | None) -> Outcome:
         messages.STORE_MISMATCH,
         "STORE_UNREACHABLE",
     )
-    if passing or command.in_ledger:
+    if passing or command.in_ledger or not isinstance(command, ToolUse):
         # What became of a write is never guessed from a timeout. The next activity asks the ledger.
         return command.answer(status="again", attempts=spent)
     error = Failure.of("WORKER_LOST", "The worker stopped during the last attempt.")
     if isinstance(cause, TimeoutError) and cause.type == TimeoutType.START_TO_CLOSE:
         error = Failure.of("TOOL_TIMEOUT", "The worker did not report the last attempt in time.")
-    attempts = command.patience.attempts if isinstance(command, ToolUse) else 0
-    return command.answer(status="failed", error=error, attempts=attempts)
+    return command.answer(status="failed", error=error, attempts=command.patience.attempts)
