@@ -11,6 +11,7 @@ from sagaplan.plan.draft import Draft, from_data, from_text
 from sagaplan.plan.outline import Outline, outline
 from sagaplan.plan.policy import ToolSpec
 from sagaplan.plan.problems import Problem
+from sagaplan.telemetry import durations
 
 routes = router("Tools and plans")
 
@@ -65,7 +66,8 @@ async def check_plan(caller: Calling, body: PlanToCheck) -> Checked:
 
     def checked() -> Checked:
         report = check_draft(draft_of(body.plan), specs, actor=caller.person, review=body.review)
-        shape = outline(report.accepted(), specs) if report.ok else None
+        measured = durations.load(caller.service.session.settings) or None
+        shape = outline(report.accepted(), specs, measured) if report.ok else None
         return Checked(ok=report.ok, problems=report.problems, warnings=report.warnings, dry_run=shape)
 
     return await asyncio.to_thread(checked)

@@ -127,7 +127,7 @@ async def _run_for(caller: Caller, messages: list[Message], key: str | None) -> 
     # "Yes, go ahead" must neither approve the waiting run nor start its twin.
     if earlier and not (await caller.service.store.read(runs.get, earlier)).ended:
         return Run(caller.service.session, earlier), _NOT_STARTED
-    run_id = f"chat-{digest([caller.person.name, key])[:16]}" if key else None
+    run_id = f"chat-{digest([caller.service.store.id, caller.person.name, key])[:16]}" if key else None
     return await caller.client.start(messages[-1].text, id=run_id, actor=caller.person, follows=earlier), ""
 
 

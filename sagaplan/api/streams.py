@@ -44,6 +44,8 @@ class EventStream(StreamingResponse):
             async with aclosing(self._messages):
                 async for message in self._messages:
                     await write(message)
+                    # Writing seldom waits, and a long backlog must not keep a client's leaving unheard.
+                    await asyncio.sleep(0)
             self._last = ""
 
         async def ping() -> None:

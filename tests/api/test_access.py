@@ -40,6 +40,7 @@ async def routes_of(desk):
 
 async def test_every_route_refuses_no_token_and_the_wrong_role(desk, caplog):
     caplog.set_level(logging.DEBUG)
+    await desk.serve()
     report = {"id": "report", "tool": "report", "args": {"name": "a.txt"}}
     run = await desk.start("requester", report, PAY, MAIL, {"id": "ask", "ask": "Well?"})
     before = await run.wait()

@@ -1,8 +1,11 @@
 """The load benchmark, small: real processes of `serve` and `worker`."""
 
+import pytest
+
 from benchmarks.api_load import measure
 
 
+@pytest.mark.timeout(600)
 async def test_two_servers_and_two_workers_lose_and_double_nothing(temporal_address, postgres, tmp_path):
     postgres.start()
 

@@ -33,7 +33,7 @@ def test_tokens_are_kept_hashed_and_revoked_by_id_or_name(token, database_url):
     token("revoke", json.loads(token("list", "--json"))[0]["id"])
 
     engine = open_engine(database_url)
-    with transaction(engine) as connection:
+    with transaction(engine, write=False) as connection:
         assert tokens.holder(connection, old) is None
         assert tokens.holder(connection, new).roles == ("值班", "on call")
         assert new[-20:] not in str(connection.execute(select(tables.tokens)).all()) + token("list")

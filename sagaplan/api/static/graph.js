@@ -134,7 +134,7 @@ export class Graph {
     const scale = this.#zoom ?? fitted;
     this.#canvas.style.transform = `scale(${scale})`;
     Object.assign(this.#sheet.style, { width: `${width * scale}px`, height: `${height * scale}px` });
-    if (factor) this.#reveal(this.chosen);
+    this.#reveal(this.chosen);
   }
 
   /** Scroll the drawing, and never the page. */
