@@ -33,8 +33,7 @@ def test_the_tutorial_charges_each_order_once_and_asks_the_model_once(reader, mo
 
 
 def test_the_readmes_blocks_run(reader):
-    if not reader.follow(ROOT / "README.md"):
-        pytest.skip("README.md has no python or console block.")
+    assert reader.follow(ROOT / "README.md"), "README.md has no python or console block."
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def test_the_readme_gathers_each_subjects_own_passages(reader):
 
 def test_the_users_documents_are_read_and_a_subject_that_they_lack_is_named(reader):
     project = reader.init("research")
-    reader.write("../mine/oak.txt", "The Oak makes no noise.")
+    reader.write("../mine/oak.txt", "The Oak makes no noise, even in Aldershot.")
     reader.write("sagaplan.toml", (project / "sagaplan.toml").read_text().replace("library", "../mine"))
 
     run = reader.run('sagaplan run "Compare Oak with Alder on noise" --json').json
@@ -55,3 +55,10 @@ def test_documents_and_models_cannot_put_markup_in_the_report():
 
     page = MarkdownIt().enable("table").render(report.file.read().decode())
     assert page.count("a | b &lt;img src=x&gt; ![c](d) **e** \\") == 3
+
+
+def test_a_comparison_that_cites_no_passage_is_left_out():
+    evidence = [Evidence(subject="Oak", passages=[Passage(id="oak.md#1", text="Quiet.")])]
+    for citations in ([], ["Oak"], ["oak.md#1", "oak.md#2"]):
+        report = write_report("noise", evidence, Comparison(text="Loud.", citations=citations))
+        assert b"Loud" not in report.file.read()

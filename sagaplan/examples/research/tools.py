@@ -53,7 +53,8 @@ def sort_evidence(subjects: list[str], hits: list[list[Hit]]) -> list[Evidence]:
     evidence = []
     for subject, found in zip(subjects, hits, strict=True):
         # A search for a subject that the library lacks still finds other subjects' passages on the topic.
-        own = [hit for hit in found if subject.lower() in f"{hit.source} {hit.heading} {hit.text}".lower()]
+        name = re.compile(rf"(?<![a-z0-9]){re.escape(subject)}(?![a-z0-9])", re.IGNORECASE)
+        own = [hit for hit in found if name.search(f"{hit.source} {hit.heading or ''} {hit.text}")]
         passages = [Passage(id=hit.id, text=hit.text) for hit in own[:PASSAGES_EACH]]
         evidence.append(Evidence(subject=subject, passages=passages))
     return evidence
@@ -61,15 +62,13 @@ def sort_evidence(subjects: list[str], hits: list[list[Hit]]) -> list[Evidence]:
 
 @tools.read
 def write_report(topic: str, evidence: list[Evidence], comparison: Comparison | None = None) -> Report:
-    """Make a Markdown report: the comparison, if there is one, then each subject's passages side by side."""
+    """Make a Markdown report: the comparison, if it cites passages by id, then the passages side by side."""
     known = {passage.id for one in evidence for passage in one.passages}
     if not known:
         subjects = ", ".join(one.subject for one in evidence)
         raise ToolError(f"The library has nothing on {subjects}. Check the names, or add documents to it.")
     summary = GATHERED_ONLY
-    if comparison:
-        if unknown := sorted(set(comparison.citations) - known):
-            raise ToolError(f"The comparison cites {', '.join(unknown)}. Cite only the ids of the passages.")
+    if comparison and comparison.citations and known.issuperset(comparison.citations):
         summary = f"A model's comparison: {comparison.text} [{', '.join(comparison.citations)}]"
     lines = [f"# A comparison on {plain(topic)}", "", plain(summary), "", *side_by_side(evidence), ""]
     return Report(
