@@ -26,6 +26,7 @@ from sagaplan.store.core import Store
 
 RACERS = 4
 AT_ONCE = 10
+"""Runs on their way to the gate, and gates being raced for."""
 PLAN = {
     "steps": [
         {"id": "left", "tool": "look"},
@@ -128,16 +129,19 @@ async def drive(
     first, _ = await asyncio.gather(cluster.serve(0), cluster.serve(1))
     slots, began = asyncio.Semaphore(AT_ONCE), time.monotonic()
 
-    async def start(index: int) -> None:
+    async def start(index: int) -> str:
         async with slots:
             body = {"plan": PLAN, "id": ids[index]}
             (await cluster.http.post(cluster.url(index, "/v1/runs"), json=body)).raise_for_status()
-        if index < len(listeners):
-            group.create_task(listeners[index].listen(cluster, index + 1))
+            if index < len(listeners):
+                group.create_task(listeners[index].listen(cluster, index + 1))
+            view = await client.run(ids[index]).wait()
+        if not view.approvals:
+            raise RuntimeError(f"Run {view.id} never reached its gate: {view.error}")
+        return view.approvals[0].request
 
     async with asyncio.TaskGroup() as group:
-        await asyncio.gather(*map(start, range(len(ids))))
-        requests = [(await client.run(run).wait()).approvals[0].request for run in ids]
+        requests = await asyncio.gather(*map(start, range(len(ids))))
         await asyncio.gather(*(listener.at_gate.wait() for listener in listeners))
         paused = time.monotonic()
         first.kill()
