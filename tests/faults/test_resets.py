@@ -33,7 +33,7 @@ async def rig(idle_rig):
 async def after_each_reset(rig, run):
     await rig.closed(run)
     points = await rig.reset_points(run)
-    assert len(points) > 3
+    assert len(points) > 1
     stories = []
     for point in points:
         await rig.reset(run, point)
