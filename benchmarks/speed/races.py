@@ -3,7 +3,7 @@
 import asyncio
 
 from benchmarks.speed import graphs
-from benchmarks.speed.report import interleaved, show, target, timed
+from benchmarks.speed.report import counting, interleaved, show, target, timed
 
 TUNED, STOCK = "tuned Temporal", "stock Temporal"
 
@@ -45,9 +45,11 @@ async def uneven(rig):
     stretch = {engine.name: [] for engine in engines}
     for seed in range(20):
         graph = graphs.uneven(seed)
-        for engine in engines:
-            seconds = await timed(engine.compile(graph), len(graph))
-            stretch[engine.name].append(seconds / graphs.critical_path(graph))
+        # The steps mostly sleep, so the engines run each graph at the same time.
+        runs = [timed(engine.compile(graph)) for engine in engines]
+        with counting(len(graph) * len(engines)):
+            for engine, seconds in zip(engines, await asyncio.gather(*runs), strict=True):
+                stretch[engine.name].append(seconds / graphs.critical_path(graph))
     show("20 uneven graphs of 30 steps, time over the critical path", stretch, "x", 1)
     target("the worst graph over its critical path", max(stretch["sagaplan"]), most=1.1)
     ahead = sum(ours < theirs for ours, theirs in zip(stretch["sagaplan"], stretch["LangGraph"], strict=True))

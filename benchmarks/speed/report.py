@@ -1,7 +1,8 @@
 """Timing, and the lines that report it."""
 
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from statistics import median
 
 from benchmarks.speed.graphs import Work
@@ -9,12 +10,17 @@ from benchmarks.speed.graphs import Work
 Samples = dict[str, list[float]]
 
 
-async def timed(run: Callable[[], Awaitable[object]], steps: int) -> float:
-    before, began = Work.done, time.perf_counter()
-    await run()
-    seconds = time.perf_counter() - began
+@contextmanager
+def counting(steps: int) -> Iterator[None]:
+    before = Work.done
+    yield
     assert Work.done - before == steps, f"{Work.done - before} steps ran, not {steps}"
-    return seconds
+
+
+async def timed(run: Callable[[], Awaitable[object]]) -> float:
+    began = time.perf_counter()
+    await run()
+    return time.perf_counter() - began
 
 
 async def interleaved(
@@ -24,7 +30,8 @@ async def interleaved(
     samples: Samples = {name: [] for name in runs}
     for _ in range(rounds + 1):
         for name, run in runs.items():
-            samples[name].append(await timed(run, steps))
+            with counting(steps):
+                samples[name].append(await timed(run))
     return {name: seconds[1:] for name, seconds in samples.items()}
 
 
