@@ -20,7 +20,9 @@ SAVE = "sagaplan.save_state"
 LOAD = "sagaplan.load_state"
 
 HEARTBEAT_SECONDS = 1.0
-HEARTBEAT_TIMEOUT_SECONDS = 6.0
+HEARTBEAT_TIMEOUT_SECONDS = 10.0
+LEDGER_HEARTBEAT_TIMEOUT_SECONDS = 6.0
+"""Shorter, because the ledger then watches the claim before it believes Temporal."""
 
 SLACK_SECONDS = 30.0
 """Temporal's timeout is this much longer than the tool's, which the activity enforces itself."""

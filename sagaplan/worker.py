@@ -31,7 +31,7 @@ from sagaplan.workflows.run import RunWorkflow
 
 __all__ = ["Worker", "run"]
 
-_SLOTS = 500
+_SLOTS = 256
 """Activities at once. A tool's own `concurrency` is the way to hold it back."""
 
 

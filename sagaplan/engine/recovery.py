@@ -5,6 +5,10 @@ from sagaplan.engine.commands import RUN, Consult
 from sagaplan.engine.state import Call, Effect, Ending, RunState, Stage
 from sagaplan.engine.values import Failure
 
+ANSWERED = "The run had its answer."
+"""Why a step was skipped that the model had no more use for."""
+_NAMED = 20
+
 
 def call_ended(run: RunState, call: Call) -> None:
     if run.undoing is not None:
@@ -57,8 +61,9 @@ def halt(run: RunState, ending: Ending, error: Failure | None = None, *, undo: b
     """Start nothing new and withdraw what is open. The run ends once its writes have."""
     if run.ending:
         return
-    run.ending, run.error, run.must_undo, run.consult = ending, error, undo, None
-    reason = {"completed": "The run had its answer.", "failed": "The run failed."}.get(ending, "Cancelled.")
+    run.ending, run.must_undo, run.consult = ending, undo, None
+    run.error = error and _with_account(run, error)
+    reason = {"completed": ANSWERED, "failed": "The run failed."}.get(ending, "Cancelled.")
     if run.review:
         requests.close(run, run.requests[run.review], "withdrawn")
     if RUN in run.busy:
@@ -70,3 +75,16 @@ def halt(run: RunState, ending: Ending, error: Failure | None = None, *, undo: b
             steps.close_spread(run, name)
         else:
             run.tell("step_skipped", name, tool=run.graph.steps[name].tool, reason=reason)
+
+
+def _with_account(run: RunState, error: Failure) -> Failure:
+    """To a spent budget, add what the run has and what it lacks."""
+    if error.code != "BUDGET":
+        return error
+    has = [name for name, step in run.steps.items() if step.has_result][:_NAMED]
+    lacks = [name for name, step in run.steps.items() if step.failed or not step.ended][:_NAMED]
+    missing = ", ".join(lacks) or ("an answer" if run.accepted else "a plan")
+    message = f"{error.message} The run has {', '.join(has) or 'no results'}, and lacks {missing}."
+    return error.model_copy(
+        update={"message": message, "details": error.details | {"has": has, "lacks": lacks}}
+    )

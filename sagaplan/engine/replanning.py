@@ -5,7 +5,6 @@ from sagaplan.engine.commands import Consult, Ruling
 from sagaplan.engine.decisions import Decision
 from sagaplan.engine.recovery import halt
 from sagaplan.engine.state import RunState
-from sagaplan.engine.tasks import with_account
 from sagaplan.engine.values import Failure
 
 
@@ -32,7 +31,7 @@ def consult(run: RunState) -> None:
 def ruled(run: RunState, asked: Consult | None, ruling: Ruling) -> None:
     """`asked` is None for a plan that the run was given."""
     if objection := _objection(run, asked, ruling):
-        _give_up(run, with_account(run, objection))
+        _give_up(run, objection)
     elif ruling.accepted:
         run.error, run.write_failed = (None, False) if run.on_failure == "replan" else (run.error, False)
         steps.install(run, ruling.accepted)

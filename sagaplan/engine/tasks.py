@@ -6,19 +6,6 @@ from sagaplan.engine.state import Call, RunState, Stage
 from sagaplan.engine.values import Failure
 from sagaplan.plan.durations import spell
 
-_NAMED = 20
-
-
-def with_account(run: RunState, error: Failure) -> Failure:
-    """To a spent budget, add what the run has and what it lacks."""
-    if error.code != "BUDGET":
-        return error
-    has = [name for name, step in run.steps.items() if step.has_result][:_NAMED]
-    lacks = [name for name, step in run.steps.items() if step.failed or not step.ended][:_NAMED]
-    missing = ", ".join(lacks) or ("an answer" if run.accepted else "a plan")
-    message = f"{error.message} The run has {', '.join(has) or 'no results'}, and lacks {missing}."
-    return Failure.of(error.code, message, error.details | {"has": has, "lacks": lacks})
-
 
 def think(run: RunState, call: Call) -> None:
     assert call.args and call.started is not None
@@ -48,7 +35,7 @@ def thought(run: RunState, call: Call, turn: Turn) -> None:
     call.turn += 1
     call.attempts += 1
     if turn.status != "done":
-        endings.fail(run, call, with_account(run, turn.failure))
+        endings.fail(run, call, turn.failure)
     elif turn.value is not None:
         endings.succeed(run, call, turn.value)
     elif strays := [one.tool for one in turn.calls if not _may_call(run, call, one.tool)]:
@@ -78,6 +65,6 @@ def tool_call_ended(run: RunState, child: Call) -> None:
         return
     task.awaited -= 1
     if child.error and child.error.code == "BUDGET":
-        endings.fail(run, task, with_account(run, child.error))
+        endings.fail(run, task, child.error)
     elif not task.awaited:
         run.queue(task, Stage.RUN)

@@ -10,17 +10,27 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Connection, and_, exists, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, exists, or_, select
 
 from sagaplan.engine.commands import Outcome
 from sagaplan.engine.values import Failure, Value
 from sagaplan.store import blobs, calls
-from sagaplan.store.database import insert
+from sagaplan.store.database import insert_new
 from sagaplan.store.tables import ledger, runs
 
 Phase = Literal["write", "undo"]
 
 _LOST = Failure(code="WORKER_LOST", message="The worker stopped during the attempt.")
+
+
+_THIS = and_(ledger.c.key == bindparam("the_key"), ledger.c.phase == bindparam("the_phase"))
+_FIND = select(ledger).where(_THIS).with_for_update()
+_SAVE = ledger.update().where(_THIS)
+# No compensation has a digest. Saying so lets the index skip the run's writes.
+_ROLLED_BACK = select(
+    exists().where(ledger.c.run == bindparam("run"), ledger.c.args_digest.is_(None), ledger.c.phase == "undo")
+)
+_HEIR = select(runs.c.retried_as).where(runs.c.id == bindparam("run"))
 
 
 class Entry(BaseModel):
@@ -151,16 +161,14 @@ def _compensated(undo: Entry) -> Outcome:
 
 def superseded(connection: Connection, run: str) -> Failure | None:
     """Why a run can go no further forward. Only a Temporal reset makes one try."""
-    # No compensation has a digest. Saying so lets the index skip the run's writes.
-    undos = exists().where(ledger.c.run == run, ledger.c.args_digest.is_(None), ledger.c.phase == "undo")
-    if connection.scalar(select(undos)):
+    if connection.scalar(_ROLLED_BACK, {"run": run}):
         message = "This run's rollback began before a reset, so it cannot go on. Retry the run instead."
         return Failure.of("ALREADY_COMPENSATED", message)
     return _retried(connection, run)
 
 
 def _retried(connection: Connection, run: str) -> Failure | None:
-    if (heir := connection.scalar(select(runs.c.retried_as).where(runs.c.id == run))) is None:
+    if (heir := connection.scalar(_HEIR, {"run": run})) is None:
         return None
     return Failure.of(
         "ALREADY_RETRIED", f"This run was retried as {heir!r}, which now answers for its writes."
@@ -281,8 +289,7 @@ def in_doubt(connection: Connection, lineage: Sequence[str]) -> list[Entry]:
 
 
 def _find(connection: Connection, key: str, phase: Phase) -> Entry | None:
-    query = select(ledger).where(ledger.c.key == key, ledger.c.phase == phase).with_for_update()
-    row = connection.execute(query).first()
+    row = connection.execute(_FIND, {"the_key": key, "the_phase": phase}).first()
     return Entry.model_validate(row._asdict()) if row else None
 
 
@@ -290,12 +297,12 @@ def _lock(connection: Connection, wanted: Entry) -> Entry:
     if entry := _find(connection, wanted.key, wanted.phase):
         return entry
     blank = Entry(key=wanted.key, phase=wanted.phase, run=wanted.run, call=wanted.call)
-    connection.execute(insert(connection, ledger).on_conflict_do_nothing(), blank.model_dump(mode="json"))
+    insert_new(connection, ledger, blank.model_dump(mode="json"))
     entry = _find(connection, wanted.key, wanted.phase)
     assert entry
     return entry
 
 
 def _save(connection: Connection, entry: Entry) -> None:
-    row = ledger.update().where(ledger.c.key == entry.key, ledger.c.phase == entry.phase)
-    connection.execute(row, entry.model_dump(mode="json", exclude={"key", "phase", "run"}))
+    values = entry.model_dump(mode="json", exclude={"key", "phase", "run"})
+    connection.execute(_SAVE, values | {"the_key": entry.key, "the_phase": entry.phase})

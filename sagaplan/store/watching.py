@@ -1,7 +1,8 @@
 """Hearing that a run's log has grown: at once from this process, and from others by one poll for all runs."""
 
 import asyncio
-from collections import Counter, defaultdict
+import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -9,7 +10,7 @@ from sagaplan.store import runs
 from sagaplan.store.core import Store, StoreAway
 from sagaplan.store.runs import Progress
 
-_BUSY_PAUSE, _QUIET_PAUSE = 0.02, 0.25
+_BUSY_PAUSE, _QUIET_PAUSE = 0.02, 0.15
 _QUIET_AFTER_SECONDS = 3.0
 
 # Across every Store of the process, since a client and a worker each have their own.
@@ -22,10 +23,11 @@ class Watch:
         self._grown = asyncio.Event()
         self.progress = Progress("queued", -1)
 
-    def hear(self, progress: Progress) -> None:
-        if progress.last_event > self.progress.last_event:
+    def hear(self, progress: Progress) -> bool:
+        if news := progress.last_event > self.progress.last_event:
             self.progress = progress
             self._grown.set()
+        return news
 
     def hear_from_any_thread(self, progress: Progress) -> None:
         with suppress(RuntimeError):
@@ -51,42 +53,33 @@ class Watcher:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._watched: Counter[str] = Counter()
+        self._watched: dict[Watch, str] = {}
         self._poller: asyncio.Task[None] | None = None
-        self._busy_until = 0.0
 
     @contextmanager
     def watch(self, run: str) -> Iterator[Watch]:
         watch, key = Watch(), (self._store.id, run)
         _watches[key].add(watch)
-        self._watched[run] += 1
+        self._watched[watch] = run
         self._poller = self._poller or asyncio.create_task(self._poll())
-        self._busy_until = asyncio.get_running_loop().time() + _QUIET_AFTER_SECONDS
         try:
             yield watch
         finally:
             _watches[key].discard(watch)
             if not _watches[key]:
                 del _watches[key]
-            self._watched -= Counter([run])
+            del self._watched[watch]
             if not self._watched and self._poller:
                 self._poller.cancel()
                 self._poller = None
 
     async def _poll(self) -> None:
-        loop = asyncio.get_running_loop()
+        lively = 0.0
         while True:
-            await asyncio.sleep(_BUSY_PAUSE if loop.time() < self._busy_until else _QUIET_PAUSE)
-            try:
-                found = await self._store.read(runs.progress_of, list(self._watched))
-            except StoreAway:
-                continue
-            news = [
-                (watch, progress)
-                for run, progress in found.items()
-                for watch in list(_watches.get((self._store.id, run), ()))
-                if progress.last_event > watch.progress.last_event
-            ]
-            for watch, progress in news:
-                watch.hear_from_any_thread(progress)
-                self._busy_until = loop.time() + _QUIET_AFTER_SECONDS
+            await asyncio.sleep(_BUSY_PAUSE if time.monotonic() < lively else _QUIET_PAUSE)
+            with suppress(StoreAway):
+                found = await self._store.read(runs.progress_of, list(set(self._watched.values())))
+                # Only news that this process had not already announced makes it poll faster.
+                for watch, run in self._watched.items():
+                    if run in found and watch.hear(found[run]):
+                        lively = time.monotonic() + _QUIET_AFTER_SECONDS

@@ -11,7 +11,7 @@ from temporalio.exceptions import ActivityError, ApplicationError, CancelledErro
 from sagaplan import messages
 from sagaplan.engine.commands import Command, Invoke, Outcome, ToolUse
 from sagaplan.engine.values import Failure
-from sagaplan.messages import SLACK_SECONDS, Job
+from sagaplan.messages import LEDGER_HEARTBEAT_TIMEOUT_SECONDS, SLACK_SECONDS, Job
 from sagaplan.workflows import captions
 from sagaplan.workflows.support import HEARTBEAT_TIMEOUT, own_activity
 
@@ -60,7 +60,10 @@ async def _use_tool(job: Job, command: ToolUse, inline: bool) -> Outcome:
         ),
     }
     if not inline:
-        options |= {"task_queue": command.policy.queue, "heartbeat_timeout": HEARTBEAT_TIMEOUT}
+        silence = (
+            timedelta(seconds=LEDGER_HEARTBEAT_TIMEOUT_SECONDS) if command.in_ledger else HEARTBEAT_TIMEOUT
+        )
+        options |= {"task_queue": command.policy.queue, "heartbeat_timeout": silence}
     execute: Any = workflow.execute_local_activity if inline else workflow.execute_activity
     outcome: Outcome = await execute(name, job, **options)
     return outcome

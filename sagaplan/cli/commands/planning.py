@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 _PANEL = "Plans and tools"
-_ANSWERED = "The run had its answer."
-"""The engine's reason for skipping a step that the model had no more use for."""
 
 ForceOption = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 
@@ -144,6 +142,7 @@ def save(
 
 
 async def _playbook_of(run: str, matches: list[str]) -> "Plan":
+    from sagaplan.engine.recovery import ANSWERED
     from sagaplan.plan.model import Plan
     from sagaplan.planner.playbooks import pattern_for
     from sagaplan.planner.saving import as_playbook, with_defaults
@@ -163,7 +162,7 @@ async def _playbook_of(run: str, matches: list[str]) -> "Plan":
         ended = await store.read(calls.rows, run, [step.id for step in plan.steps])
     finally:
         store.close()
-    unreached = [name for name, call in ended.items() if call.reason == _ANSWERED]
+    unreached = [name for name, call in ended.items() if call.reason == ANSWERED]
     # "Now stop it" means nothing outside its conversation.
     own = [pattern_for(row.goal)] if row.goal and not row.follows else []
     return as_playbook(plan, [*revision.passed, *unreached], matches or plan.matches or own)
