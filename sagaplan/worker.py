@@ -87,6 +87,8 @@ class Worker:
                     activities=activities,
                     interceptors=[observer],
                     max_concurrent_activities=_SLOTS,
+                    # A busy worker must not take more of these than it can end within Temporal's 10 s.
+                    max_concurrent_workflow_tasks=16,
                     # How long a dead worker's runs wait before another worker gets them.
                     sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
                     max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),

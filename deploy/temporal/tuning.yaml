@@ -9,5 +9,7 @@ matching.numTaskqueueWritePartitions:
   - value: 1
 frontend.enableCancelWorkerPollsOnShutdown:
   - value: true
+history.workflowTaskRetryMaxInterval:
+  - value: 20s
 frontend.enableServerVersionCheck:
   - value: false

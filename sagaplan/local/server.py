@@ -39,6 +39,7 @@ _TUNING = (
     "matching.numTaskqueueReadPartitions=1",
     "matching.numTaskqueueWritePartitions=1",
     "frontend.enableCancelWorkerPollsOnShutdown=true",
+    'history.workflowTaskRetryMaxInterval="20s"',
     "frontend.enableServerVersionCheck=false",
 )
 # Only newer programs have a news feed in the UI, and older ones refuse the option.

@@ -101,7 +101,9 @@ async def _hindrances(session: Session, row: RunRow, described: WorkflowExecutio
                 f"{pending.activity_type.name} keeps failing, and is being retried: {failure.message}"
             )
     if raw.pending_workflow_task.attempt > 2:
-        notes.append("The workflow's code keeps failing. The Temporal UI and the worker's log say why.")
+        notes.append(
+            "Its workflow task keeps failing or timing out. The Temporal UI and the worker's log say why."
+        )
     for queue in dict.fromkeys(queues):
         if not await is_polled(session, queue):
             notes.append(f"No worker is polling the queue {queue!r}. Start one: sagaplan resume {row.id}")
