@@ -18,14 +18,20 @@ from sagaplan.cli.dotenv import load_dotenv
 from sagaplan.cli.output import Exit, complain, discard_output, one_line, only_json, print_json, say
 from sagaplan.errors import BadInput, SagaplanError, SetupError
 
-_PANELS = ["Start here", "Run", "Read", "Steer", "Plans and tools", "Operate"]
+_ORDER = (
+    *("demo", "init"),
+    *("run", "resume", "worker"),
+    *("status", "events", "list", "approvals", "download"),
+    *("approve", "reject", "answer", "resolve", "cancel", "retry"),
+    *("check", "plan", "save", "eval", "tools", "schema", "knowledge"),
+    *("doctor", "serve", "token", "stats", "prune", "down"),
+)
+"""As `--help` lists them, a line to a panel. Any other command comes last in its panel."""
 
 
-class _ByPanel(TyperGroup):
+class _InOrder(TyperGroup):
     def list_commands(self, ctx: object) -> list[str]:
-        places = {panel: place for place, panel in enumerate(_PANELS)}
-        panels = {name: getattr(command, "rich_help_panel", "") for name, command in self.commands.items()}
-        return sorted(panels, key=lambda name: places.get(panels[name], len(places)))
+        return sorted(self.commands, key=lambda name: _ORDER.index(name) if name in _ORDER else len(_ORDER))
 
 
 def _version(wanted: bool) -> None:
@@ -46,7 +52,7 @@ def _options(
 
 def build() -> typer.Typer:
     app = typer.Typer(
-        name="sagaplan", cls=_ByPanel, callback=_options, add_completion=False, pretty_exceptions_enable=False
+        name="sagaplan", cls=_InOrder, callback=_options, add_completion=False, pretty_exceptions_enable=False
     )
     for module in pkgutil.iter_modules(commands.__path__):
         app.add_typer(import_module(f"{commands.__name__}.{module.name}").commands)
@@ -90,12 +96,21 @@ def _dispatch(arguments: list[str], as_json: bool) -> int:
     return status
 
 
+def _misuse(fault: typer.TyperException) -> BadInput:
+    command = getattr(getattr(fault, "ctx", None), "command_path", "sagaplan")
+    said = fault.format_message().replace("Value error, ", "")
+    if command == "sagaplan" and (option := getattr(fault, "option_name", None)):
+        said = f"No such option here: {option}. Options follow the command, as in: sagaplan list --json"
+    elif said.startswith("Got unexpected extra"):
+        said += ". Put text of several words in quotes, and repeat an option for each of its values."
+    return BadInput(f"{said}\nSee: {command} --help", code="USAGE")
+
+
 def _explained(fault: Exception) -> SagaplanError:
     if isinstance(fault, SagaplanError):
         return fault
     if isinstance(fault, typer.TyperException):
-        command = getattr(getattr(fault, "ctx", None), "command_path", "sagaplan")
-        return BadInput(f"{fault.format_message()}\nSee: {command} --help", code="USAGE")
+        return _misuse(fault)
     if os.environ.get("SAGAPLAN_TRACEBACK"):
         raise fault
     return SagaplanError(

@@ -1,6 +1,7 @@
 """Reading what a person typed about a request: which one is meant, and the values given for it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from sagaplan.cli.lines import command
@@ -8,6 +9,7 @@ from sagaplan.engine.events import Event
 from sagaplan.errors import BadInput, Refused, SetupError
 from sagaplan.plan.inputs import read_value
 from sagaplan.plan.policy import ToolSpec
+from sagaplan.plan.problems import did_you_mean
 from sagaplan.starter import Run
 from sagaplan.store.views import RunView
 
@@ -49,12 +51,23 @@ async def read_answer(run: Run, step: str, text: str) -> Any:
 def argument_reader(view: RunView, step: str, tools: str | None) -> Callable[[str, str], Any]:
     """Read by the tool's declared types, or with no toolbox at hand, by those of the present arguments."""
     if spec := _spec(view, step, tools):
-        return lambda name, text: read_value(text, spec.input_schema, name)
+        return partial(_read_argument, spec)
     args: dict[str, Any] = next(
         (one.args for one in view.approvals if one.tool and _is_of(one.step, step)), {}
     )
     schemas = {name: {"type": _KINDS[type(value)]} for name, value in args.items() if value is not None}
     return lambda name, text: read_value(text, schemas.get(name))
+
+
+def _read_argument(spec: ToolSpec, name: str, text: str) -> Any:
+    """With no worker, a wrong name would otherwise be queued, and refused after its author has left."""
+    schema = spec.input_schema
+    names = schema.get("properties", {})
+    closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
+    if closed and name not in names:
+        hint = did_you_mean(name, names) or f" It has: {', '.join(names) or 'none'}."
+        raise BadInput(f"{spec.name} has no such argument.{hint}")
+    return read_value(text, schema, name)
 
 
 def read_result(view: RunView, step: str, text: str, tools: str | None) -> Any:

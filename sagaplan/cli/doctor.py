@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, chdir
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Literal
 
 from sqlalchemy import Connection, false
@@ -22,6 +21,7 @@ from sagaplan.plan.check import check_file
 from sagaplan.plan.durations import spell
 from sagaplan.planner.exchange import Request, Tally
 from sagaplan.planner.model import Model
+from sagaplan.planner.playbooks import Playbooks
 from sagaplan.planner.settings import ModelSettings
 from sagaplan.runs.reconciling import is_polled
 from sagaplan.runs.session import Session
@@ -38,7 +38,6 @@ _MODEL_SECONDS = 60.0
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|_PWD|HEADERS", re.IGNORECASE)
 _SHORTEST_SECRET = 8
 _CREDENTIALS = re.compile(r"(?<=://)([^/:@\s]*):[^\s/]+@|\b(\w*password)=[^\s&]+", re.IGNORECASE)
-_PLAYBOOK_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 @dataclass(frozen=True)
@@ -127,7 +126,7 @@ class _Doctor:
     async def playbooks(self) -> Verdict:
         if self._project is None:
             return "skipped", "They are checked against the tools, which did not load."
-        specs, files = self._project.tools.specs(), _playbook_files(self._project.playbooks)
+        specs, files = self._project.tools.specs(), Playbooks(self._project.playbooks).files()
         if not files:
             return "skipped", "There are none. Plan files in playbooks/ answer goals with no model call."
         faults = [
@@ -169,15 +168,6 @@ def _try_writing(connection: Connection) -> None:
         raise SetupError(
             f"The store takes no writes: {fault}. Point SAGAPLAN_DATABASE_URL at the primary, as its owner."
         ) from None
-
-
-def _playbook_files(folder: Path | None) -> list[Path]:
-    found = sorted(folder.rglob("*")) if folder else []
-    return [
-        path
-        for path in found
-        if path.suffix.lower() in _PLAYBOOK_SUFFIXES and not path.name.startswith(".") and path.is_file()
-    ]
 
 
 async def _model() -> Verdict:

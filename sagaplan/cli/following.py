@@ -19,6 +19,8 @@ from sagaplan.starter import Run
 from sagaplan.store.views import RequestView, RunView, StepView
 from sagaplan.worker import Worker
 
+_QUEUED_SECONDS = 2.0
+
 
 @dataclass(frozen=True)
 class Manner:
@@ -47,7 +49,7 @@ async def follow(run: Run, project: Project | None, manner: Manner) -> int:
             async with AsyncExitStack() as screen:
                 if terminal:
                     await screen.enter_async_context(terminal.opened())
-                outcome = await first(follower.until_stuck(), follower.read(), stop.wait())
+                outcome = await first(follower.until_stuck(view), follower.read(), stop.wait())
             if interrupted := not isinstance(outcome, RunView):
                 complain("\nStopping once the running calls have ended. Interrupt again to stop at once.")
                 tell([line(f"Run {run.id} lives on."), *reports.onward(run.id, manner.tools)])
@@ -88,7 +90,9 @@ class _Follower:
             self._news = asyncio.Event()
         await asyncio.Future()
 
-    async def until_stuck(self) -> RunView:
+    async def until_stuck(self, found: RunView) -> RunView:
+        if self._asker and (found.approvals or found.questions or found.attention):
+            await self._take_queued(found)
         while True:
             view = await first(self._until(self._has_more_to_ask), self._run.wait())
             stuck = view is not None
@@ -101,6 +105,18 @@ class _Follower:
             else:
                 # The story is ahead of the view, or holds a request that has expired unnoticed.
                 await asyncio.sleep(0.1)
+
+    async def _take_queued(self, found: RunView) -> None:
+        """What the record has as open may have been decided while no worker ran."""
+
+        def has_moved_on() -> bool:
+            return self._story.seen > found.last_event and self._story.status not in reports.STUCK
+
+        signs = [self._run.wait(), self._until(has_moved_on)]
+        if found.status not in reports.STUCK:
+            # With a long call in another branch, neither of those need come soon.
+            signs.append(asyncio.sleep(_QUEUED_SECONDS))
+        await first(*signs)
 
     def _has_more_to_ask(self) -> bool:
         going = self._story.status not in ("completed", "failed", "cancelled")

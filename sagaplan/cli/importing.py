@@ -1,5 +1,6 @@
 """Finding the toolbox in a user's Python file or module."""
 
+import os
 import sys
 import sysconfig
 import traceback
@@ -27,8 +28,8 @@ def import_toolbox(target: str, root: Path) -> Toolbox:
     source, colon, name = target.rpartition(":")
     if not (colon and name.isidentifier()):
         source, name = target, ""
-    is_module = all(part.isidentifier() for part in source.split(".")) and not source.endswith(".py")
-    if is_module:
+    is_file = source.endswith(".py") or ("." in source and os.path.isfile(root / source))
+    if not is_file and all(part.isidentifier() for part in source.split(".")):
         _make_importable(root)
         with _importing(source):
             module = import_module(source)

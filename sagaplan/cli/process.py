@@ -56,16 +56,22 @@ def _only_notes() -> Iterator[None]:
             logger.propagate = propagated[logger]
 
 
+def _unbuffered(text: str) -> None:
+    os.write(2, f"{text}\n".encode())
+
+
 @contextmanager
-def stop_signal() -> Iterator[asyncio.Event]:
+def stop_signal(tell: Callable[[str], None] = _unbuffered) -> Iterator[asyncio.Event]:
     """Set by the first SIGINT or SIGTERM. The second ends the process, even if a tool blocks the loop."""
     loop, stop, heard = asyncio.get_running_loop(), asyncio.Event(), False
 
     def handle(number: int, _: object) -> None:
         nonlocal heard
         if heard:
-            os.write(2, b"Stopped at once. The next worker takes over the calls that were running.\n")
-            os._exit(128 + number)
+            try:
+                tell("Stopped at once. The next worker takes over the calls that were running.")
+            finally:
+                os._exit(128 + number)
         heard = True
         loop.call_soon_threadsafe(stop.set)
 

@@ -1,5 +1,6 @@
 """A run in words: its heading, its steps, what it waits for and how it ended."""
 
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
@@ -26,6 +27,8 @@ from sagaplan.engine.values import Failure
 from sagaplan.plan.policy import REQUESTER
 from sagaplan.store.views import RequestView, RunSummary, RunView, StepView
 
+STUCK = ("waiting", "needs_attention")
+
 _SHOWN = 5
 _SIBLINGS = 10
 _REQUEST_CHARACTERS = 20_000
@@ -34,9 +37,7 @@ _TROUBLE = ("failed", "unknown", "compensation_failed")
 
 
 def needs_a_person(view: RunView) -> bool:
-    return view.status in ("waiting", "needs_attention") and any(
-        (view.approvals, view.questions, view.attention)
-    )
+    return view.status in STUCK and any((view.approvals, view.questions, view.attention))
 
 
 def exit_status(view: RunView) -> Exit:
@@ -101,9 +102,9 @@ def step_of(asked: RequestView) -> str:
     return asked.step.partition("[")[0]
 
 
-def request(asked: RequestView) -> Iterator[Text]:
+def request(asked: RequestView, *, most: int = _REQUEST_CHARACTERS) -> Iterator[Text]:
     """All that a person needs to decide."""
-    rest = command("approvals", asked.run, "--json")
+    rest = command("approvals", asked.run)
     if asked.kind == "question":
         title, parts = "asks a question", {"Question:": asked.args["question"]}
         if asked.args["returns"] != {"type": "string"}:
@@ -116,7 +117,7 @@ def request(asked: RequestView) -> Iterator[Text]:
     yield line()
     yield line((f"{'The plan' if asked.kind == 'plan' else f'Step {asked.step}'} {title}", "bold yellow"))
     for label, value in parts.items():
-        yield from block(label, value, most=_REQUEST_CHARACTERS, rest=rest)
+        yield from block(label, value, most=most, rest=rest)
     if asked.reversible is not None:
         yield line(
             ("  It can be undone.", "") if asked.reversible else ("  It CANNOT be undone.", "bold red")
@@ -136,20 +137,43 @@ def siblings(group: Sequence[RequestView]) -> Iterator[Text]:
         )
         yield from (line(f"    {one.step}  {cut(exact(one.args), 200)}") for one in others[:_SIBLINGS])
         hidden = f"{len(others) - _SIBLINGS:,} are not shown. " if others[_SIBLINGS:] else ""
-        yield line((f"    {hidden}In full: {command('approvals', group[0].run, '--json')}", "dim"))
+        yield line((f"    {hidden}In full: {command('approvals', group[0].run)}", "dim"))
 
 
 def request_commands(group: Sequence[RequestView]) -> Iterator[Text]:
     asked = group[0]
-    roles = [word for role in asked.roles if role != REQUESTER for word in ("--role", role)][:2]
+    roles = _role_option(asked)
     one = (asked.run, asked.step, "--request", asked.request, *roles)
     if asked.kind == "question":
         yield paste("Answer", "answer", asked.run, asked.step, "VALUE", *roles)
     else:
         yield paste("Approve", "approve", *one)
     yield paste("Reject", "reject", *one, "--reason", "WHY")
+    yield from _approve_all(group)
+
+
+def _approve_all(group: Sequence[RequestView]) -> Iterator[Text]:
+    asked = group[0]
     if group[1:] and asked.kind != "question":
-        yield paste(f"Approve all {len(group):,}", "approve", asked.run, step_of(asked), *roles)
+        yield paste(f"Approve all {len(group):,}", "approve", asked.run, step_of(asked), *_role_option(asked))
+
+
+def _role_option(asked: RequestView) -> list[str]:
+    return [word for role in asked.roles if role != REQUESTER for word in ("--role", role)][:2]
+
+
+def in_brief(group: Sequence[RequestView]) -> Iterator[Text]:
+    yield from (*request(group[0]), *siblings(group), _since(group[0]), *request_commands(group))
+
+
+def in_full(group: Sequence[RequestView]) -> Iterator[Text]:
+    for asked in group:
+        yield from (*request(asked, most=sys.maxsize), _since(asked), *request_commands([asked]))
+    yield from _approve_all(group)
+
+
+def _since(asked: RequestView) -> Text:
+    return line(f"  Run {asked.run}, started by {asked.requester}. Asked at {moment(asked.opened_at)}.")
 
 
 def trouble(step: StepView) -> Iterator[Text]:
@@ -236,7 +260,7 @@ def whole(view: RunView) -> Iterator[Text]:
 
 
 def table(runs: Sequence[RunSummary]) -> Iterator[Text]:
-    width = max(len(run.id) for run in runs)
+    width = max(len("RUN"), *(len(run.id) for run in runs))
     yield line((f"{'RUN':<{width}}  {'STATUS':<15}  {'STARTED':<19}  GOAL", "dim"))
     for run in runs:
         status = (f"{run.status:<15}", STYLES[run.status])

@@ -5,8 +5,8 @@ import codecs
 import os
 import re
 import sys
-from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from itertools import islice
 
 from rich import get_console
@@ -52,6 +52,16 @@ class Terminal:
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
+        with ExitStack() as stack:
+            if can_redraw():
+                stack.enter_context(self._live)
+                get_console().show_cursor(True)
+                stack.callback(asyncio.create_task(self._tick()).cancel)
+            yield
+
+    @contextmanager
+    def _listening(self) -> Iterator[None]:
+        """Only for a prompt: a process that is killed cannot give the echo and the cursor back."""
         import termios
         import tty
 
@@ -60,33 +70,38 @@ class Terminal:
             if can_redraw():
                 stack.callback(termios.tcsetattr, keyboard, termios.TCSANOW, termios.tcgetattr(keyboard))
                 tty.setcbreak(keyboard)
-                stack.enter_context(self._live)
-                stack.callback(asyncio.create_task(self._tick()).cancel)
+                stack.callback(get_console().show_cursor, True)
+                get_console().show_cursor(False)
+            termios.tcflush(keyboard, termios.TCIFLUSH)
             loop.add_reader(keyboard, self._read)
             stack.callback(loop.remove_reader, keyboard)
             yield
 
     async def ask(self, prompt: str, *, fresh: bool = False) -> str | None:
         """A line that was typed after the prompt appeared, or None for the end of input."""
-        import termios
-
-        if fresh:
-            await asyncio.sleep(_READING_SECONDS)
         if self._hung_up:
             return None
+        with self._listening():
+            if fresh:
+                await asyncio.sleep(_READING_SECONDS)
+            typed = None if self._hung_up else await self._line(prompt)
+        if can_redraw():
+            show([line((prompt, "bold"), f" {typed or ''}")])
+        return typed
+
+    async def _line(self, prompt: str) -> str | None:
+        import termios
+
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
         self._prompt, self._typed = prompt, ""
         self._entered = asyncio.get_running_loop().create_future()
         if not can_redraw():
             print(line(prompt).plain, end=" ", flush=True)
         try:
-            typed = await self._entered
+            return await self._entered
         finally:
             self._entered = None
             self._draw()
-        if can_redraw():
-            show([line((prompt, "bold"), f" {typed or ''}")])
-        return typed
 
     def _read(self) -> None:
         try:

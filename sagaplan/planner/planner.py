@@ -57,7 +57,8 @@ class Planner:
         try:
             self.settings.require()
         except SetupError as error:
-            raise SetupError("\n".join([error.message, *self._playbooks.faults()]), code=error.code) from None
+            miss = await asyncio.to_thread(self._playbooks.explain_miss, goal.text)
+            raise SetupError("\n".join([*miss, error.message]), code=error.code) from None
         offer = await asyncio.to_thread(self._offer, goal)
         examples = await asyncio.to_thread(self._examples, goal, offer)
         passages = await self._passages(goal) if search else []

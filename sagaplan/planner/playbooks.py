@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 _SLOT = re.compile(r"\{\{|\}\}|\{\s*(\w[\w-]*)\s*\}")
 _END_PUNCTUATION = " .?!,;:…。？！，；："
 _LONGEST_GOAL = 2_000
+_NEAREST = 3
 _RELATED = 0.5
 """Of the best score, the share below which a playbook is no example."""
 
@@ -39,12 +41,19 @@ class Playbooks:
         self._folder = folder
         self._read: dict[tuple[Path, int, int], Playbook | str] = {}
 
+    def files(self) -> list[Path]:
+        """Every file that is taken for a playbook, sound or not."""
+        return [
+            path
+            for path in (sorted(self._folder.rglob("*")) if self._folder else ())
+            if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".") and path.is_file()
+        ]
+
     def _entries(self) -> list[Playbook | str]:
         read = {}
-        for path in sorted(self._folder.rglob("*")) if self._folder else ():
-            if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".") and path.is_file():
-                stamp = (path, (status := path.stat()).st_mtime_ns, status.st_size)
-                read[stamp] = self._read.get(stamp) or self._load(path)
+        for path in self.files():
+            stamp = (path, (status := path.stat()).st_mtime_ns, status.st_size)
+            read[stamp] = self._read.get(stamp) or self._load(path)
         self._read = read
         return list(read.values())
 
@@ -59,8 +68,17 @@ class Playbooks:
     def _sound(self) -> list[Playbook]:
         return [entry for entry in self._entries() if isinstance(entry, Playbook)]
 
-    def faults(self) -> list[str]:
-        return [entry for entry in self._entries() if isinstance(entry, str)]
+    def explain_miss(self, goal: str) -> list[str]:
+        """Lines for someone whose goal no playbook answered. There are none if there are no playbooks."""
+        if not (entries := self._entries()):
+            return []
+        patterns = dict.fromkeys(pattern for one in self._sound() for pattern in one.plan.matches)
+        nearest = sorted(patterns, key=lambda pattern: -_likeness(pattern, goal))[:_NEAREST]
+        return [
+            "No playbook matches this goal." + (" The nearest patterns:" if nearest else ""),
+            *(f"  {' '.join(pattern.split())}" for pattern in nearest),
+            *(entry for entry in entries if isinstance(entry, str)),
+        ]
 
     def matching(self, goal: str) -> list[tuple[Playbook, dict[str, str]]]:
         """The playbooks that match the whole goal, with their slots filled, the most literal first."""
@@ -79,6 +97,11 @@ class Playbooks:
         return [
             playbooks[int(at)] for at in sorted(scores, key=lambda at: -scores[at]) if scores[at] >= _RELATED
         ]
+
+
+def _likeness(pattern: str, goal: str) -> float:
+    literal = "".join(text for _, text in _pieces(_tidy(pattern)))
+    return SequenceMatcher(None, literal.casefold(), goal[:_LONGEST_GOAL].casefold(), autojunk=False).ratio()
 
 
 def _wording(playbook: Playbook) -> str:

@@ -15,7 +15,7 @@ from sagaplan.cli import main
 TOOLS = """\
 import os, time
 from pathlib import Path
-from sagaplan import Approval, File, Toolbox, ToolError
+from sagaplan import Approval, Context, File, Toolbox, ToolError
 
 tools = Toolbox(%r)
 HERE = Path(__file__).parent
@@ -67,6 +67,14 @@ def refund(result: int | None) -> None:
 @tools.write(approval=Approval())
 def ship(to: str = "home", boxes: int = 1, memo: str | None = None) -> None:
     note(f"ship {to!r} {boxes!r} {memo!r}")
+
+@tools.write
+def erase(name: str) -> None:
+    note(f"erase {name}")
+
+@erase.prepare
+def contents(ctx: Context) -> str:
+    return "." * 25_000 + "the end of " + ctx.args["name"]
 
 @tools.write(approval=False)
 def email() -> None:

@@ -71,3 +71,15 @@ def test_a_waiting_run_survives_kill_9_of_its_worker_and_of_temporal(offline):
     assert offline("approve", offline.id, "ship", "--json").json["outcome"] == "queued"
     assert offline("resume", offline.id).status == 0
     assert offline.ledger == ["charge 5", "ship 'home' 1 None"]
+
+
+def test_with_json_logs_a_worker_writes_nothing_but_records(shell, monkeypatch):
+    monkeypatch.setenv("SAGAPLAN_LOG_FORMAT", "json")
+    broken, worker = shell.spawn("worker", "--tools", "absent.py"), shell.spawn("worker")
+    assert any("is ready" in json.loads(one)["message"] for one in worker.stderr)
+
+    worker.terminate()
+
+    assert "The worker has stopped." in [json.loads(one)["message"] for one in worker.stderr]
+    assert (worker.stdout.read(), worker.wait()) == ("", 0)
+    assert (json.loads(broken.stderr.read())["level"], broken.wait()) == ("ERROR", 2)

@@ -1,3 +1,5 @@
+import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -129,6 +131,11 @@ def test_a_playbook_answers_a_goal_with_no_model(shell):
     [
         (["run", "Do something"], "NO_MODEL", "sagaplan run --plan FILE"),
         (["run"], "BAD_INPUT", "--plan FILE"),
+        (["run", "plan.json"], "BAD_INPUT", "sagaplan run --plan plan.json"),
+        (["run", "do", "something"], "USAGE", "in quotes"),
+        (["run", "--plan", "plan.json", "--input", "a=1", "b=2"], "BAD_INPUT", "its own --input"),
+        (["run", "x", "--tools", "plan.json"], "BAD_TOOLS", "no Python file"),
+        (["--tools", "tools.py", "list"], "USAGE", "Options follow the command"),
         (["run", "--plna", "x"], "USAGE", "--plan"),
         (["run", "x", "--input", "novalue"], "BAD_INPUT", "NAME=VALUE"),
         (["run", "x", "--budget", "token=5"], "BAD_INPUT", "tokens"),
@@ -161,12 +168,36 @@ def test_an_unexpected_fault_has_no_traceback(offline, monkeypatch):
     assert "ZeroDivisionError" in ran.err and "Traceback" not in ran.err
 
 
-@pytest.mark.parametrize(("launcher", "command"), [("worker.py", "worker"), ("starter.py", "run")])
-def test_the_launchers_give_help_without_loading_heavy_libraries(launcher, command):
-    script = Path(__file__).parents[2] / launcher
-    ran = subprocess.run(
-        [sys.executable, "-X", "importtime", script, "--help"], capture_output=True, text=True
-    )
+@pytest.mark.parametrize(
+    ("launcher", "command"), [("worker.py", "worker"), ("starter.py", "run"), ("-msagaplan", "[OPTIONS]")]
+)
+def test_help_loads_no_heavy_library(launcher, command):
+    words = [sys.executable, "-X", "importtime", launcher, "--help"]
+    ran = subprocess.run(words, cwd=Path(__file__).parents[2], capture_output=True, text=True)
 
     assert f"sagaplan {command}" in ran.stdout
     assert not [name for name in ("temporalio", "sqlalchemy", "openai") if f" {name}\n" in ran.stderr]
+
+
+def test_a_mistyped_goal_is_shown_the_nearest_patterns(offline):
+    assert "playbook" not in offline("run", "Rember to call").err
+    (folder := offline.folder / "playbooks").mkdir()
+    patterns = ["Ship {what}", "Bill {what}", "Audit {what}", "Remember to {what}"]
+    playbook = {"matches": patterns, "inputs": {"what": {"type": "string"}}, "steps": [CHARGE]}
+    (folder / "one.json").write_text(json.dumps(playbook))
+    (folder / "broken.yaml").write_text("steps: [")
+
+    error = offline("run", "Rember to call", "--json").json["error"]
+
+    said = error["message"].splitlines()
+    assert said[:2] == ["No playbook matches this goal. The nearest patterns:", "  Remember to {what}"]
+    assert "broken.yaml is left out" in said[4]
+    assert (error["code"], said[-1].startswith("No model is configured")) == ("NO_MODEL", True)
+
+
+def test_help_lists_the_panels_and_their_commands_in_the_order_of_use(offline):
+    shown = offline("--help").out
+
+    panels = ["Options", "Start here", "Run", "Read", "Steer", "Plans and tools", "Operate"]
+    assert re.findall(r"─ (\w[\w ]*) ─", shown) == panels
+    assert re.findall(r"─╮\n│ (\w+)", shown) == ["demo", "run", "status", "approve", "check", "doctor"]

@@ -15,6 +15,7 @@ def test_edited_arguments_are_read_by_the_declared_type_or_the_present_one(shell
     shell(*shell.plan({"id": "a", "tool": "ship"}, {"id": "b", "tool": "ship", "args": {"to": "work"}}))
 
     assert shell("approve", shell.id, "a", "--arg", "boxes=many").status == 2
+    assert "Did you mean 'boxes'?" in shell("approve", shell.id, "a", "--arg", "boxs=2").err
     assert shell("approve", shell.id, "a", "--arg", "memo=12").status == 0
     (shell.folder / "sagaplan.toml").unlink()
     assert shell("approve", shell.id, "b", "--arg", "to=12", "--arg", "boxes=3").status == 0
@@ -85,3 +86,14 @@ def test_download_stays_in_the_folder_and_replaces_nothing(shell):
     assert shell("download", shell.id, "b.txt", "--out", "env").status == 2
     assert shell("download", shell.id, "b.txt", "--out", "env", "--force").status == 0
     assert (shell.folder / "env").read_text() == "the report b.txt"
+
+
+def test_approvals_of_one_run_shows_every_item_in_full(shell):
+    step = {"id": "s", "tool": "erase", "for_each": ["x", "y"], "args": {"name": "${item}"}}
+    assert f"In full: sagaplan approvals {shell.id}\n" in shell(*shell.plan(step)).out
+
+    shown = shell("approvals", shell.id).out
+
+    for name in "xy":
+        assert f'{{"name": "{name}"}}' in shown and f"the end of {name}" in shown
+    assert (shown.count("  Approve:"), shown.count("Approve all 2:")) == (2, 1)

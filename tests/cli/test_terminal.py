@@ -6,6 +6,7 @@ import pytest
 from tests.cli.shell import CHARGE, SHIP
 
 pty = pytest.importorskip("pty")
+termios = pytest.importorskip("termios")
 
 
 class Person:
@@ -16,12 +17,16 @@ class Person:
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
         self.process = shell.spawn(*arguments, env=os.environ | {"TERM": term}, **streams)
         os.close(theirs)
-        self._unread = b""
+        self._unread = self.screen = b""
+
+    def _read(self):
+        self.screen += (data := os.read(self.keyboard, 65536))
+        return data
 
     def sees(self, text):
         while text.encode() not in (plain := re.sub(rb"\x1b\[[0-9;?]*[A-Za-z]", b"", self._unread)):
             try:
-                self._unread += os.read(self.keyboard, 65536)
+                self._unread += self._read()
             except OSError:
                 pytest.fail(f"It ended without showing {text!r}: {plain.decode()[-2000:]}")
         self._unread = plain.partition(text.encode())[2]
@@ -31,7 +36,7 @@ class Person:
 
     def leaves(self):
         try:
-            while os.read(self.keyboard, 65536):
+            while self._read():
                 pass
         except OSError:
             os.close(self.keyboard)
@@ -111,3 +116,30 @@ def test_one_item_is_rejected_and_the_others_are_approved_together(shell):
             person.types(typed + "\n")
 
     assert (person.leaves(), len(shell.ledger)) == (1, 2)
+
+
+def test_a_decision_that_was_queued_is_not_asked_for_again(shell):
+    shell(*shell.plan({"id": "a", "tool": "ship"}, {"id": "b", "tool": "ship"}))
+    shell("approve", shell.id, "a")
+    person = Person(shell, ["resume", shell.id])
+
+    person.sees("Approve b?")
+    person.types("y\n")
+
+    assert (person.leaves(), len(shell.ledger)) == (0, 2)
+    assert b"Step a needs" not in person.screen and b"no longer waits" not in person.screen
+
+
+def test_a_run_that_is_killed_after_its_prompt_leaves_the_echo_and_the_cursor(shell):
+    slow = {"id": "slow", "tool": "charge", "args": {"cents": 5, "slowly": True}, "after": ["ship"]}
+    person = Person(shell, shell.plan({"id": "ship", "tool": "ship"}, slow))
+    person.sees("Approve ship?")
+    assert not termios.tcgetattr(person.keyboard)[3] & termios.ECHO
+    person.types("y\n")
+    person.sees("approve, by")
+
+    person.process.kill()
+
+    assert termios.tcgetattr(person.keyboard)[3] & termios.ECHO
+    person.leaves()
+    assert re.findall(rb"\x1b\[\?25([hl])", person.screen)[-1] == b"h"

@@ -100,12 +100,14 @@ def _run_status(name: str) -> "RunStatus":
 
 @commands.command(rich_help_panel=_PANEL)
 def approvals(
-    run_id: Annotated[str | None, typer.Argument(metavar="RUN", help="Only those of this run.")] = None,
+    run_id: Annotated[
+        str | None, typer.Argument(metavar="RUN", help="Only this run's, each in full.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show the approvals and questions that wait for a person."""
     from sagaplan.cli import reports
-    from sagaplan.cli.lines import line, show
+    from sagaplan.cli.lines import show
     from sagaplan.cli.process import with_client
 
     async def work(client: "Client") -> "list[RequestView]":
@@ -119,11 +121,7 @@ def approvals(
         print_json([one.model_dump(mode="json") for one in requests])
         return
     for group in reports.by_step(requests):
-        asked = group[0]
-        since = line(
-            f"  Run {asked.run}, started by {asked.requester}. Asked at {reports.moment(asked.opened_at)}."
-        )
-        show([*reports.request(asked), *reports.siblings(group), since, *reports.request_commands(group)])
+        show(reports.in_brief(group) if run_id is None else reports.in_full(group))
     if not requests:
         say("Nothing waits for an approval or an answer.")
 

@@ -1,5 +1,9 @@
 """The commands that work runs: run, resume, retry and worker."""
 
+import logging
+import os
+import re
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -7,7 +11,7 @@ import typer
 
 from sagaplan.cli.options import ByOption, JsonOption, RoleOption, RunArgument, ToolsOption
 from sagaplan.cli.output import Exit, complain, one_line, print_json, say
-from sagaplan.errors import BadInput
+from sagaplan.errors import BadInput, SetupError
 
 if TYPE_CHECKING:
     from sagaplan.starter import Client, Run, StartOptions
@@ -56,8 +60,7 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Start a run of a goal or a plan file, work it and follow it."""
-    if (goal is None) == (plan is None) or not (plan or str(goal).strip()):
-        raise BadInput("Give either a goal, as in sagaplan run 'Why is checkout slow?', or --plan FILE.")
+    _require_one(goal, plan)
     from sagaplan.cli import following, starting
     from sagaplan.cli.process import with_client
     from sagaplan.cli.project import Project, load_project
@@ -82,6 +85,20 @@ def run(
         return await following.follow(started, project, manner)
 
     raise typer.Exit(with_client(work, found.tools if isinstance(found, Project) else found))
+
+
+def _require_one(goal: str | None, plan: Path | None) -> None:
+    if plan and goal is not None:
+        raise BadInput(
+            f"{goal!r} was read as a goal, which cannot go with --plan FILE. "
+            "If it is an input, give each its own --input."
+        )
+    if not (plan or (goal and goal.strip())):
+        raise BadInput("Give either a goal, as in sagaplan run 'Why is checkout slow?', or --plan FILE.")
+    if goal and re.fullmatch(r"\S+\.(ya?ml|json)", goal) and os.path.isfile(goal):
+        raise BadInput(
+            f"{goal} is a file, not a goal. To run it as a plan: sagaplan run --plan {shlex.quote(goal)}"
+        )
 
 
 async def _detached(started: "Run", as_json: bool) -> int:
@@ -155,25 +172,40 @@ def worker(
     ] = "30s",
 ) -> None:
     """Work the toolbox's queues until stopped."""
+    from sagaplan.telemetry.logs import LogSettings, configure
+
+    configure()
+    if LogSettings.load().log_format == "text":
+        _work(tools, queue, grace, None)
+        return
+    log = logging.getLogger("sagaplan.worker")
+    try:
+        _work(tools, queue, grace, log)
+    except (BadInput, SetupError) as error:
+        log.error("%s: %s", error.code, error.message)
+        raise typer.Exit(Exit.BAD_INPUT) from None
+
+
+def _work(tools: str | None, queues: list[str] | None, grace: str, log: logging.Logger | None) -> None:
+    """With a log, all that the command has to say goes there."""
     import asyncio
 
     from sagaplan.cli.lines import counted
     from sagaplan.cli.process import stop_signal
     from sagaplan.cli.project import load_project
-    from sagaplan.telemetry.logs import configure
     from sagaplan.worker import Worker
 
-    configure()
+    tell = log.info if log else say
     project = load_project(tools)
-    working = Worker(project.tools, playbooks=project.playbooks, queues=queue, grace=grace)
+    working = Worker(project.tools, playbooks=project.playbooks, queues=queues, grace=grace)
 
     async def work() -> None:
-        with stop_signal() as stop:
+        with stop_signal(log.warning) if log else stop_signal() as stop:
             async with working:
                 has = counted(len(project.tools.specs()), "tool")
-                say(one_line(f"The worker is ready, with {has}, on: {', '.join(working.queues)}"))
+                tell(one_line(f"The worker is ready, with {has}, on: {', '.join(working.queues)}"))
                 await stop.wait()
-                say(f"Stopping. Running calls get {grace} to end; a second signal stops at once.")
-        say("The worker has stopped.")
+                tell(f"Stopping. Running calls get {grace} to end; a second signal stops at once.")
+        tell("The worker has stopped.")
 
     asyncio.run(work())
