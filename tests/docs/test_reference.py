@@ -1,0 +1,54 @@
+"""The manual's links lead somewhere, and it names every error code and setting."""
+
+import re
+from importlib import import_module
+from pathlib import Path
+
+from sagaplan.settings import Environment
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", prose(page)):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in prose(PAGES[0])] == []
+
+
+def test_every_error_code_is_documented():
+    sources = [path for path in (ROOT / "sagaplan").rglob("*.py") if "examples" not in path.parts]
+    pattern = r'(?:code ?= ?|Failure\.of\(|refusal\(|\.problem\()\s*"([A-Z_]+)"'
+    codes = {code for path in sources for code in re.findall(pattern, path.read_text(encoding="utf-8"))}
+    manual = "".join(map(prose, PAGES))
+    # These two belong to base classes, and every raise of them gives a code of its own.
+    assert len(codes) > 50
+    assert {code for code in codes if f"`{code}`" not in manual} <= {"ERROR", "REFUSED"}
+
+
+def test_every_setting_is_listed():
+    for path in (ROOT / "sagaplan").rglob("*.py"):
+        if "(Environment)" in path.read_text(encoding="utf-8"):
+            import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+    fields = [field for group in Environment.__subclasses__() for field in group.model_fields.items()]
+    names = {str(field.validation_alias or f"SAGAPLAN_{name.upper()}") for name, field in fields}
+    listed = (ROOT / "docs/settings.md").read_text(encoding="utf-8")
+    assert len(names) > 15
+    assert {name for name in names if name not in listed} == set()
