@@ -1,9 +1,10 @@
 """Working a toolbox's queues, and the one-liner that does so for one run."""
 
 import asyncio
+import inspect
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from datetime import timedelta
 from pathlib import Path
@@ -30,6 +31,8 @@ from sagaplan.tools.toolbox import Toolbox, lifespans_of
 from sagaplan.workflows.run import RunWorkflow
 
 __all__ = ["Worker", "run"]
+
+Approver = Callable[[RequestView], bool | Awaitable[bool]]
 
 _SLOTS = 256
 """Activities at once. A tool's own `concurrency` is the way to hold it back."""
@@ -119,7 +122,7 @@ def run(
     goal: str | Plan,
     tools: Toolbox,
     *,
-    approve: Callable[[RequestView], bool] | None = None,
+    approve: Approver | None = None,
     playbooks: str | os.PathLike[str] | None = None,
     **options: Unpack[StartOptions],
 ) -> RunView:
@@ -137,7 +140,7 @@ def run(
 async def _run(
     goal: str | Plan,
     tools: Toolbox,
-    approve: Callable[[RequestView], bool] | None,
+    approve: Approver | None,
     playbooks: str | os.PathLike[str] | None,
     options: StartOptions,
 ) -> RunView:
@@ -151,11 +154,15 @@ async def _run(
             return await started.result()
 
 
-async def _ask(started: Run, request: str, step: str, approve: Callable[[RequestView], bool] | None) -> None:
+async def _ask(started: Run, request: str, step: str, approve: Approver | None) -> None:
     view = await started.status(values=False)
     asked = next((one for one in (*view.approvals, *view.questions) if one.request == request), None)
     if asked and approve and asked.kind != "question":
-        decide = started.approve if await asyncio.to_thread(approve, asked) else started.reject
+        said = await asyncio.to_thread(approve, asked)
+        # Only True approves: "no" and an unawaited coroutine are truthy.
+        decide = (
+            started.approve if (await said if inspect.isawaitable(said) else said) is True else started.reject
+        )
         try:
             if (finding := await decide(request, by=view.actor)).outcome != "counted":
                 return

@@ -5,8 +5,9 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from sagaplan.activities.matching import ToolChanged
 from sagaplan.activities.services import Services
-from sagaplan.engine.commands import Accept, AcceptedPlan, Inheritance, Outcome, Ruling
+from sagaplan.engine.commands import Accept, AcceptedPlan, Inheritance, Kept, Outcome, Ruling
 from sagaplan.engine.events import EVENT_TYPES
 from sagaplan.messages import RunRef
 from sagaplan.plan.check import check
@@ -51,7 +52,7 @@ async def ruling_for(
             plan=plan,
             stored=blobs.keep(connection, run.id, plan.document(), inline=0),
             inputs=blobs.keep(connection, run.id, inputs),
-            policies=_policies(plan, services.tools),
+            policies=_policies(plan, services.tools, inheritance.kept if inheritance else []),
             source=source,
             listens=[kind for kind in EVENT_TYPES if listeners_of(services.tools, kind)],
             inheritance=inheritance,
@@ -60,9 +61,11 @@ async def ruling_for(
     return Ruling(action="replan", accepted=await services.store.write(keep))
 
 
-def _policies(plan: Plan, tools: Toolbox) -> dict[str, Policy]:
+def _policies(plan: Plan, tools: Toolbox, kept: list[Kept]) -> dict[str, Policy]:
     policies = {name: spec.policy for name, spec in tools.specs().items()}
-    used: list[str | None] = []
+    used = [one.tool for one in kept if one.salt]
+    for gone in (name for name in used if name not in policies):
+        raise ToolChanged(str(gone), "has left this worker's toolbox")
     for step in plan.steps:
         spare = policies[step.tool].fallback if step.tool in policies else None
         used += [step.tool, spare, step.fallback.tool if step.fallback else None, *step.tools]

@@ -1,5 +1,7 @@
 """Checking and keeping what people are shown and what they say."""
 
+from typing import Any
+
 from sagaplan.activities.reads import open_value, put_away, shown_inline
 from sagaplan.activities.services import Services
 from sagaplan.engine.commands import Outcome, Pose, Prepared, Settle, Vet
@@ -39,13 +41,7 @@ async def settle(services: Services, run: RunRef, command: Settle) -> Outcome:
     parcel: blobs.Parcel = {}
     result = None
     if command.finding == "done" and command.result:
-        tool = services.tools.get(command.tool or "")
-        try:
-            result = blobs.seal(
-                tool.returns.dump(command.result.data) if tool else command.result.data, parcel
-            )
-        except BadResult as error:
-            raise BadResult(f"That is no result of {command.tool!r}: {error}") from None
+        result = blobs.seal(await _as_result(services, command, command.result.data), parcel)
         await put_away(services, run, parcel)
     if command.key:
         entry = ledger.Entry(
@@ -57,3 +53,13 @@ async def settle(services: Services, run: RunRef, command: Settle) -> Outcome:
         )
         await services.store.write(ledger.settle, entry, happened=command.finding != "no_effect")
     return Outcome(value=result)
+
+
+async def _as_result(services: Services, command: Settle, given: Any) -> Any:
+    try:
+        if tool := services.tools.get(command.tool or ""):
+            return tool.returns.dump(given)
+        asked = {} if command.tool else await open_value(services, command.args) or {}
+        return Shape(asked.get("returns", {})).fit(given)
+    except (BadResult, Misfit) as error:
+        raise BadResult(f"That is no result of {command.tool or command.call!r}: {error}") from None

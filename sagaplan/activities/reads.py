@@ -53,9 +53,11 @@ async def read(services: Services, run: RunRef, command: Invoke) -> Outcome:
     if refusal := limiter.refusal():
         limiter.leave()
         return Outcome(status="failed", error=refusal, attempts=number - 1)
-    attempt = Attempt(job, command.patience.timeout, services.store, tool.returns.dump)
-    attempt.running.add_done_callback(lambda _: limiter.leave())
-    ending = await attempt.ending()
+    try:
+        ending = await Attempt(job, command.patience.timeout, services.store, tool.returns.dump).ending()
+    finally:
+        # Also if its thread runs on: a read may overlap itself, and one that hangs must not keep the slot.
+        limiter.leave()
     limiter.note(healthy=ending.healthy)
     if ending.error:
         return await _failed(services, run, command, "read", number, ending)

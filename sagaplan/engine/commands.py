@@ -52,6 +52,7 @@ class Kept(BaseModel, frozen=True):
     """Calls of one step that an earlier run finished, and that a retry does not make again."""
 
     step: str
+    tool: str | None = None
     indices: list[int] | None = None
     salt: str | None = None
     """For writes, the salt of the run that made them."""

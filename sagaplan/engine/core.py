@@ -20,6 +20,7 @@ from sagaplan.engine.events import Fact
 from sagaplan.engine.state import ENDINGS, RunState, RunStatus, Stage, Terms
 from sagaplan.engine.values import Failure
 from sagaplan.plan.durations import spell
+from sagaplan.plan.jsondata import shorten
 
 MODEL_PLAN_SECONDS = 86_400.0
 _QUEUED = (Stage.LIST, Stage.GATHER, Stage.BIND, Stage.PREPARE, Stage.RUN, Stage.UNTIL)
@@ -50,6 +51,10 @@ class Engine:
         if run.busy:
             run.worked += max(now - run.now, 0)
         run.now = max(now, run.now)
+        self._hold_to_limits()
+
+    def _hold_to_limits(self) -> None:
+        run = self.run
         for due, code, message in self._limits():
             if due <= run.now:
                 recovery.halt(run, "failed", Failure.of(code, message))
@@ -104,12 +109,16 @@ class Engine:
             run.send(command)
         elif isinstance(outcome, Ruling):
             replanning.ruled(run, command if isinstance(command, Consult) else None, outcome)
+            self._hold_to_limits()
         else:
             run.result = outcome.value
             error = run.error or outcome.error
             recovery.halt(run, "failed" if error else "completed", error, undo=False)
 
     def decide(self, decision: Decision) -> None:
+        if decision.reason and decision.requests[1:]:
+            # It is recorded with each request, and there may be thousands.
+            decision = decision.model_copy(update={"reason": shorten(decision.reason, 200)})
         for request_id in decision.requests:
             closed = requests.decide(self.run, request_id, decision)
             if closed and closed.kind == "plan" and closed.closed == "rejected":

@@ -35,7 +35,9 @@ class Decision(_Signal, frozen=True):
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
-        if isinstance(self.request, list) and (self.args or self.verdict == "answer"):
+        if isinstance(self.request, list) and (
+            self.args or self.value is not None or self.verdict == "answer"
+        ):
             raise ValueError("an edit or an answer is for one request")
         return self
 
@@ -76,6 +78,10 @@ class Finding(BaseModel, frozen=True):
 
 def refusal(code: str, message: str) -> Finding:
     return Finding(outcome="refused", code=code, message=message)
+
+
+def result_needed(call: str) -> Finding:
+    return refusal("RESULT_NEEDED", f"The plan reads the result of {call!r}, so give that result too.")
 
 
 def same_person(one: str, other: str) -> bool:

@@ -32,6 +32,10 @@ class Graph:
             if reference.default is None and not {INPUTS, ITEM, step}.intersection(roots):
                 yield roots
 
+    def is_read(self, step: str) -> bool:
+        found = (one for name in self.dependants.get(step, ()) for one in self.steps[name].references())
+        return any(path.root == step for one in found for path in one.paths) or step in self.result_needs()
+
     def result_needs(self) -> list[str]:
         roots = (path.root for reference in references_in(self.plan.result) for path in reference.paths)
         return [root for root in dict.fromkeys(roots) if root in self.steps]

@@ -198,7 +198,8 @@ def record(
         "decision",
         request.step if request else None,
         request=request_id,
-        **decision.model_dump(include={"id", "verdict", "by", "roles", "reason", "args", "value"}),
+        **decision.model_dump(include={"id", "verdict", "by", "reason", "args", "value"}),
+        roles=[role for role in request.gate.roles if role in (decision.roles or ())] if request else [],
         **finding.model_dump(),
         **more,
     )

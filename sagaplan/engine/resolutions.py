@@ -4,7 +4,7 @@ from typing import Literal
 
 from sagaplan.engine import calls, endings, rollback
 from sagaplan.engine.commands import Outcome, Settle
-from sagaplan.engine.decisions import Finding, Resolution, refusal
+from sagaplan.engine.decisions import Finding, Resolution, refusal, result_needed
 from sagaplan.engine.state import Call, Effect, RunState, Stage
 from sagaplan.engine.values import Value
 
@@ -18,8 +18,7 @@ def resolve(run: RunState, resolution: Resolution) -> None:
             run, resolution, refusal("NOT_RESOLVABLE", f"Step {resolution.step!r} needs no attention.{hint}")
         )
     elif resolution.action == "done" and _lacks_result(run, call, resolution):
-        message = f"The plan reads the result of {call.id!r}, so give that result too."
-        _record(run, resolution, refusal("RESULT_NEEDED", message))
+        _record(run, resolution, result_needed(call.id))
     elif finding := _finding(call, resolution):
         call.resolution = resolution
         writes = run.writes(call) and not endings.is_spread(run, call)
@@ -40,11 +39,7 @@ def resolve(run: RunState, resolution: Resolution) -> None:
 
 
 def _lacks_result(run: RunState, call: Call, resolution: Resolution) -> bool:
-    if run.ending or resolution.result is not None:
-        return False
-    readers = (run.graph.steps[name].references() for name in run.graph.dependants[call.step])
-    read = any(path.root == call.step for found in readers for one in found for path in one.paths)
-    return read or call.step in run.graph.result_needs()
+    return not run.ending and resolution.result is None and run.graph.is_read(call.step)
 
 
 def _finding(call: Call, resolution: Resolution) -> Literal["done", "no_effect", "undone"] | None:

@@ -143,6 +143,12 @@ class StepRun:
     blockers: int = 0
     unsettled: int = 0
     undo: Literal["held", "open", "cleared"] = "held"
+    inherited: bool = False
+    """An earlier run finished it."""
+
+    @property
+    def due(self) -> bool:
+        return not (self.waiting_for or self.ended) and (self.inherited or not self.started)
 
 
 @dataclass

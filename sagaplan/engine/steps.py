@@ -22,7 +22,7 @@ def install(run: RunState, accepted: AcceptedPlan) -> None:
     run.startable.clear()
     for name, step in run.steps.items():
         step.waiting_for = sum(not run.steps[need].ended for need in run.graph.needs[name])
-        if not step.started and not step.waiting_for:
+        if step.due:
             run.startable.append(name)
     run.unended = sum(not step.ended for step in run.steps.values())
     run.tell(
@@ -37,29 +37,29 @@ def install(run: RunState, accepted: AcceptedPlan) -> None:
 
 
 def _inherit(run: RunState, inheritance: Inheritance) -> None:
-    for name in inheritance.passed:
-        run.steps[name].started = run.steps[name].ended = run.steps[name].failed = True
     for name, (items, count) in inheritance.lists.items():
         run.steps[name].items, run.steps[name].count = items, count
     for kept in inheritance.kept:
         step = run.steps[kept.step]
         if kept.indices is None:
-            step.started = step.ended = step.has_result = True
+            step.started = step.inherited = True
         else:
             step.kept |= dict.fromkeys(kept.indices, True)
         _inherit_calls(run, kept)
+    for name in inheritance.passed:
+        run.steps[name].started = run.steps[name].ended = run.steps[name].failed = True
 
 
 def _inherit_calls(run: RunState, kept: Kept) -> None:
-    definition, step = run.graph.steps[kept.step], run.steps[kept.step]
-    tool = endings.fallbacks(run, kept.step)[kept.variant - 1].tool if kept.variant else definition.tool
-    if tool and (kept.indices or definition.for_each is None):
-        step.tools_done.append(tool)
+    if kept.tool and (kept.indices or run.graph.steps[kept.step].for_each is None):
+        run.steps[kept.step].tools_done.append(kept.tool)
     if kept.salt is None:
         return
     indices: list[int | None] = [*kept.indices] if kept.indices else [None]
     for index in indices:
-        call = Call(call_id(kept.step, index), kept.step, Stage.ENDED, index, tool, kept.variant, kept.salt)
+        call = Call(
+            call_id(kept.step, index), kept.step, Stage.ENDED, index, kept.tool, kept.variant, kept.salt
+        )
         call.effect = Effect.DONE
         run.calls[call.id] = call
         remember_write(run, call)
@@ -75,6 +75,11 @@ def remember_write(run: RunState, call: Call) -> None:
 def start(run: RunState, name: str) -> None:
     step, definition = run.steps[name], run.graph.steps[name]
     step.started = True
+    if step.inherited:
+        # It has its result already, but what follows it must still follow the steps before it.
+        failed = any(run.steps[need].failed for need in run.graph.needs[name])
+        end(run, name, has_result=not failed, failed=failed)
+        return
     if blocked := _blocked(run, name):
         reason, failed = blocked
         run.tell("step_skipped", name, tool=definition.tool, reason=reason)
@@ -107,7 +112,7 @@ def end(run: RunState, name: str, *, has_result: bool, failed: bool) -> None:
     for dependant in run.graph.dependants[name]:
         waiting = run.steps[dependant]
         waiting.waiting_for -= 1
-        if not waiting.waiting_for and not waiting.started:
+        if waiting.due:
             run.startable.append(dependant)
 
 

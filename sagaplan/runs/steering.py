@@ -18,15 +18,18 @@ from sagaplan.engine.decisions import (
     Resolution,
     objection,
 )
+from sagaplan.engine.requests import PLAN
 from sagaplan.engine.state import ENDINGS
-from sagaplan.errors import BadInput, Refused
+from sagaplan.errors import BadInput, NotFound, Refused
 from sagaplan.messages import SignalName
 from sagaplan.plan import limits
 from sagaplan.plan.jsondata import clean, encode
+from sagaplan.plan.problems import did_you_mean
 from sagaplan.runs.following import changes
 from sagaplan.runs.reconciling import is_polled, reconcile
 from sagaplan.runs.session import RPC_TIMEOUT, NoWorkflow, Session, asking_temporal
 from sagaplan.store import closing, reading, requests, runs
+from sagaplan.store.views import RunView
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -71,6 +74,7 @@ async def decide(session: Session, run: str, name: str | Sequence[str], **said: 
 async def _request_ids(session: Session, run: str, name: str) -> list[str]:
     found = await session.store.read(requests.named, run, name)
     if not found and not re.fullmatch("[0-9a-f]{16}", name):
+        await _hold_to_steps(session, run, name)
         raise Refused(
             f"Step {name[:200]!r} of run {run!r} has asked for nothing. See: sagaplan status {run}",
             code="NOT_AWAITING_APPROVAL",
@@ -78,9 +82,22 @@ async def _request_ids(session: Session, run: str, name: str) -> list[str]:
     return [request.id for request in found] or [name]
 
 
+async def _hold_to_steps(session: Session, run: str, name: str) -> RunView:
+    view = await session.store.read(reading.view, run, values=False)
+    known = [step.id for step in view.steps]
+    if known and name not in (*known, PLAN):
+        hint = did_you_mean(name, known) or f" See its steps: sagaplan status {run}"
+        raise NotFound(f"Run {run!r} has no step {name[:200]!r}.{hint}", code="UNKNOWN_STEP")
+    return view
+
+
 async def resolve(session: Session, run: str, **said: Any) -> Finding:
     resolution = build(Resolution, "The resolution", id=uuid4().hex, **said)
     row = await session.store.read(runs.get, run)
+    view = await _hold_to_steps(session, run, resolution.step)
+    if not view.ended and resolution.step not in view.attention:
+        hint = f" These do: {', '.join(view.attention[:5])}." if view.attention else ""
+        raise Refused(f"Step {resolution.step!r} needs no attention.{hint}", code="NOT_RESOLVABLE")
     findings = await _send(session, row, "resolve", [resolution], 1)
     if findings is None and (await session.store.read(runs.get, run)).ended:
         findings = [await session.store.write(closing.settle_afterwards, run, resolution)]

@@ -5,9 +5,11 @@ import time
 
 from sqlalchemy import Connection
 
-from sagaplan.engine.decisions import Finding, Resolution, refusal
+from sagaplan.engine.decisions import Finding, Resolution, refusal, result_needed
 from sagaplan.engine.events import Fact
+from sagaplan.engine.graph import Graph
 from sagaplan.engine.values import Failure, Value
+from sagaplan.plan.model import Plan
 from sagaplan.store import blobs, calls, journal, ledger, runs
 
 
@@ -52,6 +54,8 @@ def settle_afterwards(connection: Connection, run: str, resolution: Resolution) 
     if resolution.action not in ("done", "fail"):
         return refusal("NOT_RESOLVABLE", f"Run {run!r} has ended. Say done or fail, then retry the run.")
     entry, happened = doubts[-1], resolution.action == "done"
+    if happened and entry.phase == "write" and resolution.result is None and _is_read(connection, entry):
+        return result_needed(entry.call)
     result = None if resolution.result is None else blobs.keep(connection, run, resolution.result)
     ledger.settle(connection, entry.model_copy(update={"result": result}), happened=happened)
     call = calls.rows(connection, run, [entry.call]).get(entry.call) or calls.CallRow.blank(entry.call)
@@ -62,3 +66,10 @@ def settle_afterwards(connection: Connection, run: str, resolution: Resolution) 
     call.reason = f"Resolved by {resolution.by} after the run ended: {resolution.action}."
     calls.save(connection, run, [call])
     return Finding(outcome="accepted", message=f"Resolved {entry.call!r}: {resolution.action}.")
+
+
+def _is_read(connection: Connection, entry: ledger.Entry) -> bool:
+    if (revision := runs.latest_revision(connection, entry.run)) is None:
+        return False
+    graph = Graph(Plan.model_validate(blobs.opened(connection, revision.plan)))
+    return graph.is_read(calls.CallRow.blank(entry.call).step)

@@ -35,7 +35,7 @@ def _reaching(engine: Engine, fault: type[DatabaseError] = OperationalError) -> 
             raise
         cause = str(error.orig if isinstance(error, DBAPIError) else error).strip().splitlines()[0]
         raise StoreAway(
-            f"Cannot use the store at {engine.url!r}: {cause}. Start it, or correct SAGAPLAN_DATABASE_URL."
+            f"Cannot use the store at {engine.url!r}: {cause}. Mend that, or SAGAPLAN_DATABASE_URL."
         ) from None
 
 

@@ -36,6 +36,7 @@ def open_retry(connection: Connection, old_id: str, new: RunRow) -> RunRow:
             f"what happened, then say so: sagaplan resolve {old.id} {unknown[0].call} done|fail",
             code="OUTCOME_UNKNOWN",
         )
+    _refuse_lost_work(connection, old)
     same = {name: getattr(old, name) for name in ("queue", "goal", "plan", "inputs", "follows")}
     row = runs.create(connection, new.model_copy(update=same | {"retry_of": old.id, "lineage": lineage}))
     runs.amend(connection, old.id, retried_as=row.id)
@@ -44,6 +45,18 @@ def open_retry(connection: Connection, old_id: str, new: RunRow) -> RunRow:
         insert(connection, blob_uses).from_select(["run", "digest"], uses).on_conflict_do_nothing()
     )
     return row
+
+
+def _refuse_lost_work(connection: Connection, old: RunRow) -> None:
+    """A revision that went round a half-finished step counted on what that step had done."""
+    if revision := runs.latest_revision(connection, old.id):
+        for call in ledger.undone(connection, old.id):
+            if CallRow.blank(call).step in revision.passed:
+                raise Refused(
+                    f"Run {old.id!r} cannot be retried: its revised plan counts on {call!r}, which has been "
+                    "compensated. Start its goal again.",
+                    code="NOT_RETRYABLE",
+                )
 
 
 def planned_ancestor(connection: Connection, run: RunRow) -> tuple[str, Revision] | None:
@@ -78,8 +91,12 @@ def inherit(connection: Connection, run: RunRow, earlier: str, revision: Revisio
     needs = {step["id"]: step["needs"] for step in revision.outline}
     again: set[str] = set()
     kept: list[CallRow] = []
+    carried: list[CallRow] = []
     lists = {}
-    for step in (name for name in TopologicalSorter(needs).static_order() if name not in revision.passed):
+    for step in TopologicalSorter(needs).static_order():
+        if step in revision.passed:
+            kept += [row for row in (*items[step], old.get(step)) if row and row.id in writes]
+            continue
         sound = again.isdisjoint(needs[step])
         whole = old.get(step, CallRow.blank(step))
         held = [row for row in items[step] if row.id in writes or (sound and row.status == "done")]
@@ -93,20 +110,21 @@ def inherit(connection: Connection, run: RunRow, earlier: str, revision: Revisio
         if held and whole.args:
             listed = blobs.opened(connection, whole.args)
             lists[step] = (blobs.keep(connection, run.id, listed, inline=0), len(listed))
-    calls.save(connection, run.id, kept + [old[name] for name in revision.passed if name in old])
+            # If this run too ends before the step starts, the next one must still find the list.
+            carried.append(CallRow(id=step, step=step, tool=whole.tool, args=whole.args))
+    carried += [old[name] for name in revision.passed if name in old and name not in writes]
+    calls.save(connection, run.id, kept + carried)
     made_by = {name: salts[entry.run] for name, entry in writes.items()}
     return Inheritance(kept=_grouped(kept, made_by), lists=lists, passed=revision.passed)
 
 
 def _grouped(rows: list[CallRow], salts: dict[str, str]) -> list[Kept]:
-    wholes = [
-        Kept(step=row.id, salt=salts.get(row.id), variant=row.variant) for row in rows if row.item is None
-    ]
-    groups: defaultdict[tuple[str, str | None, int], list[int]] = defaultdict(list)
+    wholes = []
+    groups: defaultdict[Kept, list[int]] = defaultdict(list)
     for row in rows:
-        if row.item is not None:
-            groups[row.step, salts.get(row.id), row.variant].append(row.item)
-    return wholes + [
-        Kept(step=step, salt=salt, variant=variant, indices=sorted(indices))
-        for (step, salt, variant), indices in groups.items()
-    ]
+        kept = Kept(step=row.step, tool=row.tool, salt=salts.get(row.id), variant=row.variant)
+        if row.item is None:
+            wholes.append(kept)
+        else:
+            groups[kept].append(row.item)
+    return wholes + [kept.model_copy(update={"indices": sorted(items)}) for kept, items in groups.items()]

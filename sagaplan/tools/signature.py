@@ -14,7 +14,7 @@ from pydantic import (
     create_model,
 )
 from pydantic.fields import FieldInfo
-from pydantic.json_schema import GenerateJsonSchema
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from sagaplan.errors import BadInput, ToolDefinitionError
@@ -37,6 +37,7 @@ class _Untitled(GenerateJsonSchema):
 
 
 def hints_of(function: Function) -> dict[str, Any]:
+    function = inspect.unwrap(function)
     target = function if inspect.isroutine(function) else getattr(function, "func", type(function).__call__)
     try:
         return get_type_hints(target, include_extras=True)
@@ -71,20 +72,33 @@ def _explain(error: ValidationError) -> str:
     return "; ".join(f"{place}: {message}" if place else message for place, message in places)
 
 
+def _field_names(schema: Schema) -> set[str]:
+    return {
+        name for part in (schema, *schema.get("$defs", {}).values()) for name in part.get("properties", {})
+    }
+
+
 class Returns:
     """What a function gives back."""
 
     def __init__(self, annotation: Any = Any, schema: Schema | None = None) -> None:
         self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
         self._shape = None if schema is None else Shape(schema)
-        self.schema = (
-            schema or self._adapter.json_schema(mode="serialization", schema_generator=_Untitled) or None
+        # A compensation gets the result back as its type, so aliases are used only if they can be read too.
+        self._by_alias = _field_names(self._schema_of("validation")) <= _field_names(
+            self._schema_of("serialization")
         )
+        self.schema = schema or self._schema_of("serialization", self._by_alias) or None
+
+    def _schema_of(self, mode: JsonSchemaMode, by_alias: bool = True) -> Schema:
+        return self._adapter.json_schema(mode=mode, by_alias=by_alias, schema_generator=_Untitled)
 
     def dump(self, value: Any) -> Any:
         try:
             typed = self._adapter.validate_python(value)
-            data = self._adapter.dump_python(typed, mode="json", by_alias=True, fallback=_unknown)
+            data = self._adapter.dump_python(
+                typed, mode="json", by_alias=self._by_alias, fallback=_unknown, warnings="error"
+            )
             if self._shape:
                 self._shape.hold(data)
         except ValidationError as error:

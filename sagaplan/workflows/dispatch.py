@@ -7,7 +7,17 @@ from dataclasses import dataclass
 from temporalio import workflow
 
 from sagaplan import messages
-from sagaplan.engine.commands import Accept, Command, Compensate, Consult, Evaluate, Invoke, Outcome, Think
+from sagaplan.engine.commands import (
+    HEAVY,
+    Accept,
+    Command,
+    Compensate,
+    Consult,
+    Evaluate,
+    Invoke,
+    Outcome,
+    Think,
+)
 from sagaplan.engine.core import Engine
 from sagaplan.messages import Job, RunRef, Withdrawal
 from sagaplan.plan import limits
@@ -17,7 +27,9 @@ from sagaplan.workflows.performing import perform
 from sagaplan.workflows.support import own_activity
 
 _INLINE_SECONDS = 1.0
-"""Local activities hold signals back. After this long in one workflow task, a read takes the usual road."""
+_INLINE_BYTES = 512 << 10
+"""Local activities all end in one workflow task, which holds signals back and may not pass 4 MiB. Once a
+streak of them is this long or this large, commands take the usual road until one of those has landed."""
 
 
 @dataclass
@@ -38,7 +50,8 @@ class Dispatcher:
         self._weight = 0
         self._inline: set[str] = set()
         self._checked_inline = False
-        self._task_began = (0, 0.0)
+        self._streak_began: float | None = None
+        self._streak_bytes = 0
         self.landed: deque[tuple[Command, Outcome]] = deque()
 
     @property
@@ -52,11 +65,12 @@ class Dispatcher:
             while self.landed:
                 engine.answer(*self.landed.popleft())
             engine.advance()
-            self.journal.listens = engine.run.accepted.listens if engine.run.accepted else ()
+            self.journal.listen_for(engine.run.accepted.listens if engine.run.accepted else [])
             for fact in engine.take_facts():
                 self.journal.add(fact)
                 self._evaluator.hear(fact)
-            room = limits.PARALLEL - self._weight if starting and not self.journal.behind else 0
+            most = HEAVY if self._streak_bytes > _INLINE_BYTES else limits.PARALLEL
+            room = most - self._weight if starting and not self.journal.behind else 0
             for command in engine.take_commands(room):
                 self._start(command)
             for call in engine.take_stops():
@@ -92,10 +106,8 @@ class Dispatcher:
             return first
         if not (isinstance(command, Invoke) and command.policy.inline):
             return False
-        length, now = workflow.info().get_current_history_length(), workflow.time()
-        if self._task_began[0] != length:
-            self._task_began = (length, now)
-        return now - self._task_began[1] < _INLINE_SECONDS
+        self._streak_began = self._streak_began or workflow.time()
+        return workflow.time() - self._streak_began < _INLINE_SECONDS and self._streak_bytes <= _INLINE_BYTES
 
     async def _fly(self, job: Job, told: int, inline: bool) -> None:
         if isinstance(job.command, Consult | Think):
@@ -111,7 +123,11 @@ class Dispatcher:
 
     def _land(self, command: Command, outcome: Outcome) -> None:
         del self._flights[command.call]
-        self._inline.discard(command.call)
+        if command.call in self._inline:
+            self._inline.remove(command.call)
+            self._streak_bytes += len(outcome.model_dump_json().encode())
+        elif outcome.status != "stopped":
+            self._streak_began, self._streak_bytes = None, 0
         self._weight -= command.weight
         self.landed.append((command, outcome))
 

@@ -1,6 +1,7 @@
 """Evaluating in the workflow when every value is small and at hand, and otherwise in an activity."""
 
 from collections.abc import Callable
+from itertools import accumulate
 from typing import Any
 
 from sagaplan import messages
@@ -15,8 +16,8 @@ from sagaplan.plan.references import INPUTS
 from sagaplan.workflows.journal import Journal, Spawn
 from sagaplan.workflows.support import own_activity
 
-_BATCH = 24
-"""Each command may carry three inline values, and the batch must stay well under Temporal's 2 MiB."""
+_BATCH = 32
+_BATCH_BYTES = 256 << 10
 
 
 class Evaluator:
@@ -81,7 +82,9 @@ class Evaluator:
 
     async def _send(self) -> None:
         while self._queued:
-            batch, self._queued = self._queued[:_BATCH], self._queued[_BATCH:]
+            sizes = accumulate(len(command.model_dump_json().encode()) for command in self._queued[:_BATCH])
+            count = max(sum(size <= _BATCH_BYTES for size in sizes), 1)
+            batch, self._queued = self._queued[:count], self._queued[count:]
             gathers = any(command.part == "gather" for command in batch)
             await self._journal.recorded(self._journal.total if gathers else self._results_told)
             accepted = self._run.accepted

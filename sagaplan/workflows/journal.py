@@ -6,7 +6,7 @@ So batches may overlap, repeat or overtake each other, and the log still has no 
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine
 from itertools import islice
 from typing import Any
 
@@ -46,7 +46,7 @@ class Journal:
         self.total = 0
         self._recorded = self._sent = self._wanted = 0
         self._flushing = self._notifying = self._heard = False
-        self.listens: Iterable[str] = ()
+        self._listens: list[str] = []
 
     @property
     def behind(self) -> bool:
@@ -56,13 +56,20 @@ class Journal:
     def settled(self) -> bool:
         return not (self._unrecorded or self._flushing or self._notifying or self._heard)
 
+    def listen_for(self, types: list[str]) -> None:
+        """Facts of these types never ride, because only a recording activity wakes the listeners."""
+        if types != self._listens:
+            self._listens = types
+            if any(fact.type in types for _, fact, _ in self._unrecorded):
+                self.want(self.total)
+
     def add(self, fact: Fact) -> None:
         size = len(fact.model_dump_json().encode())
         # A replay draws the same id, and a reset draws new ones from the point of the reset.
         self._unrecorded.append((workflow.random().getrandbits(63), fact, size))
         self._bytes += size
         self.total += 1
-        if fact.type not in _ROUTINE or fact.type in self.listens or fact.data.get("status") == "waiting":
+        if fact.type not in _ROUTINE or fact.type in self._listens or fact.data.get("status") == "waiting":
             self._wanted = self.total
 
     def ride(self) -> list[tuple[int, Fact]]:

@@ -26,7 +26,11 @@ async def perform(job: Job, *, inline: bool = False) -> Outcome:
             return await _try_inline(name, job, summary)
         return await own_activity(name, job, command.answer, summary=summary)
     except ActivityError as error:
-        return _outcome_of(command, error.cause)
+        outcome = _outcome_of(command, error.cause)
+        if outcome.status == "again" and isinstance(error.cause, ApplicationError):
+            # Temporal pauses only between one activity's attempts, and this fault may come again at once.
+            await workflow.sleep(2, summary="Pause before asking again")
+        return outcome
     except (ApplicationError, TimeoutError, CancelledError) as error:
         # A local activity's failure comes unwrapped.
         return _outcome_of(command, error)

@@ -2,9 +2,10 @@
 
 import pytest
 
+from sagaplan.engine.core import Engine
 from sagaplan.engine.state import Terms
 from sagaplan.plan.policy import Budget
-from tests.engine.world import World, step
+from tests.engine.world import World, accepted, step
 
 
 def test_a_step_starts_as_soon_as_its_own_dependencies_end():
@@ -157,3 +158,10 @@ def test_the_deadline_counts_waiting_and_the_time_budget_does_not():
     budget.pass_time(11)
     budget.finish_all()
     assert (budget.ending, budget.told("step_compensated")) == (("failed", "BUDGET"), ["a"])
+
+
+def test_a_plan_that_is_accepted_after_its_deadline_starts_nothing():
+    engine = Engine.begin("salt", Terms(), given=True, began=0, now=100)
+    engine.answer(*engine.take_commands(1), accepted([step("a", "send")], timeout=60))
+    engine.advance()
+    assert (engine.run.error.code, engine.take_commands(1)) == ("DEADLINE", [])

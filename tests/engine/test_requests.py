@@ -1,6 +1,9 @@
 """Who may decide what, and when."""
 
+import pytest
+
 from sagaplan.engine.commands import Ruling
+from sagaplan.engine.decisions import Decision
 from sagaplan.engine.state import Terms
 from sagaplan.engine.values import Value
 from sagaplan.plan.policy import Actor
@@ -102,3 +105,12 @@ def test_a_revision_s_writes_are_undone_before_the_earlier_ones():
     assert world.running == ["b"]
     world.finish_all()
     assert (world.ending, world.told("step_compensated")) == (("failed", "TOOL_FAILED"), ["b", "a"])
+
+
+def test_one_signal_for_many_requests_cannot_flood_the_history():
+    many = {"request": [str(number) for number in range(200)], "verdict": "reject", "by": "ana"}
+    with pytest.raises(ValueError, match="for one request"):
+        Decision(**many, value="x")
+    world = World([step("a", "gated")])
+    world.engine.decide(Decision(**many, reason="x" * 2000, roles=["r" * 200] * 100))
+    assert sum(len(fact.model_dump_json()) for fact in world.engine.take_facts()) < 200_000

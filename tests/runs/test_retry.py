@@ -2,7 +2,7 @@
 
 import pytest
 
-from sagaplan import Context, SagaplanError, ToolError
+from sagaplan import Context, Plan, SagaplanError, Toolbox, ToolError, Worker
 from tests.support.fixtures import step
 
 
@@ -94,3 +94,66 @@ async def test_it_is_refused_while_an_outcome_is_unknown(start, tools, action, c
     await run.resolve("a", action)
     assert (await (await run.retry()).result()).status == "completed"
     assert len(keys) == len(set(keys)) == calls
+
+
+async def test_what_follows_a_kept_write_still_waits_for_the_steps_before_it(start, ledger, down):
+    down.add("last")
+    run = await start(
+        [
+            step("a", "book", {"what": "a"}, approval=True),
+            step("kept", "mail", {"to": "b"}, after="a"),
+            step("c", "try_it", {"name": "last"}, after="kept"),
+        ]
+    )
+    await run.wait()
+    await run.approve("a")
+    await run.result()
+    ledger.clear()
+    again = await run.retry()
+    await again.wait()
+    await again.reject("a")
+    assert ((await again.result()).step("kept").status, ledger) == ("done", [])
+
+
+async def test_a_second_retry_goes_on_over_the_first_list(start, tools, ledger, down):
+    sent = []
+    tools.read(name="unsent")(lambda: [name for name in "abc" if name not in sent])
+
+    @tools.write(approval=False)
+    def send(name: str) -> None:
+        if name in down:
+            raise ToolError("no")
+        sent.append(name)
+
+    steps = [step("lock", "book", {"what": "lock"}), step("gate", "try_it", {"name": "gate"}, after="lock")]
+    steps += [
+        step("all", "unsent", after="gate"),
+        step("each", "send", {"name": "${item}"}, for_each="${all}"),
+    ]
+    down.add("b")
+    run = await start(steps, plan={"max_parallel": 1})
+    for failing in ({"gate"}, set()):
+        assert (await run.result()).status == "failed"
+        down.clear()
+        down.update(failing)
+        run = await run.retry()
+    assert ((await run.result()).status, sent) == ("completed", ["a", "b", "c"])
+
+
+async def test_a_fallback_that_stands_is_kept_after_its_tool_has_dropped_it(client, tools, ledger):
+    def declare(toolbox, **options):
+        @toolbox.write(approval=False, **options)
+        def dear(what: str) -> str:
+            raise ToolError("no")
+
+    changed = Toolbox(tools.name).include(tools)
+    declare(tools, fallback="book")
+    declare(changed)
+    plan = Plan(steps=[step("a", "dear", {"what": "a"}), step("b", "refuse")])
+    async with Worker(tools):
+        run = await client.start(plan, on_failure="continue")
+        await run.result()
+    async with Worker(changed):
+        again = await run.retry()
+        assert (await again.result()).standing == ["a"]
+    assert ledger == ["book a"]

@@ -227,3 +227,24 @@ def test_the_one_liner_asks_its_callback(settings, tools, ledger):
     asked = []
     outcome = sagaplan.run(plan, tools, approve=lambda request: asked.append(request.args))
     assert (asked, outcome.error.code, ledger) == ([{"to": "b"}], "REJECTED", ["book a", "unbook a"])
+
+
+async def says_no(request):
+    return False
+
+
+@pytest.mark.parametrize("approve", [says_no, lambda request: "no"])
+def test_the_one_liner_approves_only_on_true(settings, tools, ledger, approve):
+    plan = Plan(steps=[step("a", "mail", {"to": "b"}, approval=True)])
+    assert (sagaplan.run(plan, tools, approve=approve).error.code, ledger) == ("REJECTED", [])
+
+
+async def test_a_listener_hears_the_start_while_the_first_step_runs(start, tools):
+    heard = asyncio.Event()
+    tools.read(name="hold")(heard.wait)
+
+    @tools.on("run_started")
+    async def listen(event):
+        heard.set()
+
+    assert (await (await start([step("a", "hold")])).result()).status == "completed"

@@ -5,6 +5,7 @@ import pytest
 from sagaplan import Client, File, Plan, SagaplanError, Worker
 from sagaplan.plan import limits
 from sagaplan.settings import Settings
+from sagaplan.workflows import dispatch
 from tests.support.fixtures import history, step
 
 
@@ -104,3 +105,14 @@ async def test_a_file_reaches_the_next_tool_and_the_client(start, tools):
     assert await run.download(outcome.result) == data
     with pytest.raises(SagaplanError, match="no file"):
         await (await start([])).download(outcome.result)
+
+
+async def test_many_large_inline_reads_do_not_overflow_a_workflow_task(start, tools, monkeypatch):
+    monkeypatch.setattr(dispatch, "_INLINE_SECONDS", 60)
+
+    @tools.read(inline=True)
+    async def page() -> str:
+        return "x" * 16_000
+
+    run = await start([step("a", "page", for_each=list(range(300)))], plan={"max_parallel": 128})
+    assert (await run.result()).status == "completed"

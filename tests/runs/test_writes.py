@@ -235,3 +235,11 @@ async def test_a_tool_s_roles_bind_the_actor(start, tools):
         await start([step("a", "salaries")], actor="ana")
     run = await start([step("a", "salaries")], actor="ana", roles=["hr"])
     assert (await run.result()).steps[0].result == "ana may"
+
+
+async def test_a_read_that_hangs_gives_its_slot_back(start, tools):
+    never = threading.Event()
+    tools.read(name="stuck", timeout=0.2, concurrency=1, retry=QUICK)(lambda: never.wait())
+    error = (await (await start([step("a", "stuck")])).result()).error
+    never.set()
+    assert (error.code, error.attempts) == ("TOOL_TIMEOUT", 3)

@@ -8,7 +8,7 @@ from enum import Enum
 from typing import Annotated
 
 import pytest
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 import sagaplan
 from sagaplan import Approval, Breaker, Context, Retry, SagaplanError, Toolbox
@@ -185,3 +185,24 @@ def test_the_public_names_are_pinned():
         "status",
         "wait",
     }
+
+
+class Charge(BaseModel):
+    charge_id: str = Field(serialization_alias="chargeId")
+
+
+def test_a_result_comes_back_as_its_type_and_a_misfit_is_refused(tools):
+    @tools.read
+    def both() -> tuple[Charge, Box]: ...
+
+    result = (Charge(charge_id="c"), Box(1))
+    assert both.returns.load(both.returns.dump(result)) == result
+    with pytest.raises(SagaplanError, match="width"):
+        both.returns.dump((result[0], Box("wide")))
+
+
+def test_a_declared_tool_can_be_declared_again(tools):
+    @tools.read
+    def look(context: Context, key: str) -> int: ...
+
+    assert Toolbox("other").read(look).spec == look.spec
