@@ -25,6 +25,9 @@ class Folder:
         """Resolve links and `..`, and refuse what then lies outside the root."""
         try:
             real = (self.root / path).resolve()
+            # Before Python 3.13, `resolve` gives up at a link that loops, and leaves the links after it.
+            if real.resolve() != real:
+                raise ValueError
         except (OSError, ValueError, RuntimeError):
             raise ToolError(f"{path!r:.200} is not a usable path.", "INVALID_ARGUMENTS") from None
         if not real.is_relative_to(self.root):

@@ -148,3 +148,19 @@ async def test_a_read_only_file_is_not_replaced(root, tools):
 def test_settings_drop_the_writes_or_gate_them(root):
     assert list(file_tools(root=root, read_only=True).specs()) == ["files.list", "files.read"]
     assert file_tools(root=root, tools={"delete": {"approval": True}}).specs()["files.delete"].policy.gate
+
+
+async def test_a_link_that_loops_is_no_way_out_of_the_root(root, tools, tmp_path):
+    outside = tmp_path / "other"
+    outside.mkdir()
+    (outside / "secret").write_text("kept")
+    for name, target in [("loop", "loop"), ("door", outside), ("detour", "loop/../door")]:
+        (root / name).symlink_to(target)
+
+    for path in ["loop/../door/secret", "detour/secret", "loop/../detour/secret"]:
+        for name, more in [("read", {}), ("delete", {}), ("write", {"content": "x"})]:
+            with pytest.raises(ToolError):
+                await Call(tools, f"files.{name}", path=path, **more).run()
+    with pytest.raises(ToolError):
+        await call(tools, "files.list", path="loop/../door")
+    assert [path.read_text() for path in outside.iterdir()] == ["kept"]
