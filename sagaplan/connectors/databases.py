@@ -109,11 +109,14 @@ class _Postgres(Database):
         milliseconds = min(int(self._config.time_limit * 1000) + 1, 2**31 - 1)
         connection.exec_driver_sql(f"SET LOCAL statement_timeout = {milliseconds}")
         # After its first query, a transaction can no longer be made read-write.
-        superuser = connection.exec_driver_sql("SELECT rolsuper FROM pg_roles WHERE rolname = session_user")
+        # A query can take on any role that its account is a member of, with set_config.
+        superuser = connection.exec_driver_sql(
+            "SELECT bool_or(rolsuper) FROM pg_roles WHERE pg_has_role(session_user, oid, 'MEMBER')"
+        )
         if superuser.scalar() and not self._config.allow_superuser:
             raise ToolError(
-                f"[{self._place}] logs in as a superuser, whose queries can write files even in "
-                "a read-only transaction. Use an ordinary role, or set allow_superuser = true.",
+                f"[{self._place}] logs in as a superuser or a member of one, whose queries can write files "
+                "even in a read-only transaction. Use an ordinary role, or set allow_superuser = true.",
                 "SQL_SUPERUSER",
             )
 

@@ -141,6 +141,15 @@ async def test_a_superuser_is_refused_unless_allowed(postgres):
     assert allowed["rows"] == [{"one": 1}]
 
 
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+async def test_an_account_that_may_become_a_superuser_is_refused(shop):
+    with shop.engine.begin() as connection:
+        connection.exec_driver_sql(f'GRANT "{shop.owner.username}" TO {shop.url.username}')
+
+    with pytest.raises(ToolError, match="allow_superuser"):
+        await shop.rows("SELECT set_config('role', :name, true)", name=shop.owner.username)
+
+
 async def test_a_missing_file_is_not_created_and_an_odd_name_is_found(tmp_path):
     tools = sql_tools("db", url=f"sqlite:///{tmp_path}/a #1.db")
 
