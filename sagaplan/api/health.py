@@ -20,6 +20,7 @@ probes = APIRouter(tags=["Operating"])
 routes = router("Operating")
 
 _PROBE = timedelta(seconds=3)
+_METRICS = "metrics"
 
 
 class Health(BaseModel):
@@ -46,7 +47,7 @@ async def readiness(request: Request) -> Health:
 
 @routes.get("/metrics", response_class=PlainTextResponse)
 async def metrics(caller: Calling) -> PlainTextResponse:
-    """Prometheus metrics. For admins."""
-    if ADMIN not in caller.person.roles:
-        raise forbidden(f"Metrics need the role {ADMIN}, which {caller.person.name} does not have.")
+    """Prometheus metrics. For the roles `metrics` and `admin`."""
+    if {_METRICS, ADMIN}.isdisjoint(caller.person.roles):
+        raise forbidden(f"Metrics need the role {_METRICS} or {ADMIN}, and {caller.person.name} has neither.")
     return PlainTextResponse(await exposition(caller.service.store), media_type=CONTENT_TYPE_LATEST)

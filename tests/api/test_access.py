@@ -130,6 +130,14 @@ async def test_nothing_reveals_or_reads_anothers_run(desk, model):
     assert model.requests == []
 
 
+async def test_the_metrics_role_reads_metrics_and_sees_no_run(bare):
+    run = await bare.start(None, ECHO)
+    await bare.hire({"prometheus": ["metrics"]})
+
+    assert "sagaplan_open_runs" in (await bare.get("prometheus", "/metrics")).text
+    assert refusal(await bare.get("prometheus", f"/v1/runs/{run.id}")) == (404, "UNKNOWN_RUN")
+
+
 async def test_a_retry_has_the_callers_present_roles(desk):
     run = await desk.start("requester", *BOOKS["plan"]["steps"])
     assert (await run.result()).error.code == "TOOL_FAILED"

@@ -83,3 +83,16 @@ def test_with_json_logs_a_worker_writes_nothing_but_records(shell, monkeypatch):
     assert "The worker has stopped." in [json.loads(one)["message"] for one in worker.stderr]
     assert (worker.stdout.read(), worker.wait()) == ("", 0)
     assert (json.loads(broken.stderr.read())["level"], broken.wait()) == ("ERROR", 2)
+
+
+def test_with_json_logs_a_server_writes_nothing_but_records(shell, monkeypatch):
+    monkeypatch.setenv("SAGAPLAN_LOG_FORMAT", "json")
+    broken = shell.spawn("serve", "--port", "0", "--role", "requester")
+    server = shell.spawn("serve", "--port", "0", "--no-worker")
+    assert any("Serving on http://127.0.0.1:" in json.loads(one)["message"] for one in server.stderr)
+
+    server.terminate()
+
+    assert all(json.loads(one)["level"] for one in server.stderr)
+    assert (server.stdout.read(), server.wait()) == ("", 0)
+    assert (json.loads(broken.stderr.read())["level"], broken.wait()) == ("ERROR", 2)

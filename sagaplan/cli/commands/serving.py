@@ -1,13 +1,14 @@
 """The HTTP server, and the tokens that let people use it."""
 
+import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from sagaplan.cli.options import JsonOption, ToolsOption
-from sagaplan.cli.output import complain, print_json, say
-from sagaplan.errors import SetupError
+from sagaplan.cli.output import Exit, complain, print_json, say
+from sagaplan.errors import BadInput, SetupError
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -34,20 +35,34 @@ def serve(
     """Serve the HTTP API and the web page until stopped."""
     import asyncio
 
-    from sagaplan.cli.project import load_project
-    from sagaplan.telemetry import logs
+    from sagaplan.telemetry.logs import LogSettings, configure
 
-    project = None
+    configure()
+    log = logging.getLogger("sagaplan.api") if LogSettings.load().log_format == "json" else None
     try:
-        project = load_project(tools)
+        asyncio.run(_serve(_project_if_any(tools), host, port, worker, role or [], log))
+    except (BadInput, SetupError) as error:
+        if log is None:
+            raise
+        log.error("%s: %s", error.code, error.message)
+        raise typer.Exit(Exit.BAD_INPUT) from None
+
+
+def _project_if_any(tools: str | None) -> "Project | None":
+    from sagaplan.cli.project import load_project
+
+    try:
+        return load_project(tools)
     except SetupError as error:
         if error.code != "NO_TOOLS":
             raise
-    logs.configure()
-    asyncio.run(_serve(project, host, port, worker, role or []))
+        return None
 
 
-async def _serve(project: "Project | None", host: str, port: int, work: bool, roles: list[str]) -> None:
+async def _serve(
+    project: "Project | None", host: str, port: int, work: bool, roles: list[str], log: logging.Logger | None
+) -> None:
+    """With a log, all that the command has to say goes there."""
     from contextlib import AsyncExitStack
 
     from sagaplan.api.server import serving
@@ -58,7 +73,7 @@ async def _serve(project: "Project | None", host: str, port: int, work: bool, ro
     server = serving(
         Settings.load(), project.tools if project else None, host=host, port=port, local_roles=roles
     )
-    with stop_signal() as stop:
+    with stop_signal(log.warning) if log else stop_signal() as stop:
         # The server is left first, so that it takes no new run while the worker finishes its calls.
         async with AsyncExitStack() as later, server as url:
             doing = "It has no tools, so it only reads and steers runs."
@@ -67,7 +82,10 @@ async def _serve(project: "Project | None", host: str, port: int, work: bool, ro
                 doing = f"It also works the queue {project.tools.name!r}."
             elif project:
                 doing = f"Runs wait for a worker on the queue {project.tools.name!r}."
-            say(f"Serving on {url}\n{doing} Stop it with Ctrl-C.")
+            if log:
+                log.info("Serving on %s. %s", url, doing)
+            else:
+                say(f"Serving on {url}\n{doing} Stop it with Ctrl-C.")
             await stop.wait()
 
 
@@ -85,7 +103,9 @@ def _in_store(work: "Callable[[Connection], T]") -> T:
 @token.command()
 def add(
     name: Annotated[str, typer.Argument(metavar="NAME", help="Who it stands for, in runs and approvals.")],
-    role: Annotated[list[str] | None, typer.Option(help="admin sees every run. Repeatable.")] = None,
+    role: Annotated[
+        list[str] | None, typer.Option(help="admin sees every run; metrics reads /metrics. Repeatable.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Make a token and print it. From the first one on, the server asks everyone for a token."""
