@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
+import yaml
 from markdown_it import MarkdownIt
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from sagaplan.knowledge.encoding import decode_document
 from sagaplan.knowledge.passages import Content, Document, Passage, passages_of, storable
@@ -35,8 +34,8 @@ def _front_matter(text: str, name: str) -> tuple[dict[str, Any], str, list[str]]
         return {}, text, []
     try:
         # The base loader keeps `1.10`, `007` and dates as they were typed.
-        given = YAML(typ="base", pure=True).load(found.group(1))
-    except (YAMLError, RecursionError, TypeError):
+        given = yaml.load(found.group(1), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
         return {}, text, [f"{name}: its front matter is not valid YAML, so it was read as text. Correct it."]
     if not isinstance(given, dict):
         return {}, text, []

@@ -201,7 +201,9 @@ def _read_yaml(text: str, builder: _Builder) -> None:
             raise _refusal("BAD_SYNTAX", line, message)
         if isinstance(event, yaml.ScalarEvent):
             is_text = tag.endswith(("str", "!")) if tag else event.style
-            builder.scalar(event.value if is_text else _plain(event.value), event.value, line, event.anchor)
+            builder.scalar(
+                event.value if is_text else read_plain(event.value), event.value, line, event.anchor
+            )
         elif isinstance(event, yaml.CollectionStartEvent):
             builder.open({} if isinstance(event, yaml.MappingStartEvent) else [], line, event.anchor)
         elif isinstance(event, yaml.CollectionEndEvent):
@@ -213,7 +215,8 @@ def _read_yaml(text: str, builder: _Builder) -> None:
             builder.add(builder.anchors[event.anchor], line)
 
 
-def _plain(text: str) -> Any:
+def read_plain(text: str) -> Any:
+    """What an unquoted scalar means."""
     if text in _WORDS:
         return None if _WORDS[text] is None else Plain(_WORDS[text], text)
     if _INTEGER.fullmatch(text):

@@ -1,16 +1,16 @@
 """Writing a plan to a file that a person will read and edit."""
 
-import io
 import json
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
+import yaml
 
 from sagaplan.errors import BadInput, Refused
 from sagaplan.plan.model import Plan
 from sagaplan.plan.references import references_in
+from sagaplan.plan.syntax import read_plain
 
 
 def with_defaults(plan: Plan, inputs: Mapping[str, Any]) -> Plan:
@@ -58,10 +58,22 @@ def taken(path: Path) -> BadInput:
     return BadInput(f"{path} exists. Choose another path with --out, or pass --force.", code="FILE_EXISTS")
 
 
+class _Dumper(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        """Indent a list under its key."""
+        super().increase_indent(flow, False)
+
+
+def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    # PyYAML quotes by YAML 1.1's rules, under which `1e3` and `09` are text. A plan is read by 1.2's.
+    style = '"' if not text.isprintable() else None if isinstance(read_plain(text), str) else "'"
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _text)
+
+
 def _yaml(document: object) -> str:
-    yaml, text = YAML(), io.StringIO()
-    yaml.width = 1000
-    yaml.indent(mapping=2, sequence=4, offset=2)
     # Through JSON, so that a value used twice is written twice and not as an alias.
-    yaml.dump(json.loads(json.dumps(document)), text)
-    return text.getvalue()
+    data = json.loads(json.dumps(document))
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)

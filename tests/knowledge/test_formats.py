@@ -71,8 +71,9 @@ def test_markdown_is_split_by_its_headings(ending):
     }
 
 
-def test_broken_front_matter_is_named_and_kept_as_text():
-    data = b"---\ntitle: a: [b\n---\nBody"
+@pytest.mark.parametrize("more", [b"", b'x: "\\UFFFFFFFF"\n', b'x: "\\U00110000"\n'])
+def test_broken_front_matter_is_named_and_kept_as_text(more):
+    data = b"---\n" + more + b"title: a: [b\n---\nBody"
 
     assert "front matter" in read(data, "a.md").warnings[0]
     assert "title: a: [b" in str(passages(data, "a.md"))

@@ -100,6 +100,8 @@ def test_a_written_plan_reads_back_the_same(tmp_path, name):
         "no",
         "1.10",
         "0x1f",
+        *("1e3", "09", "0o17", "-.5", "+1", "~", "a\x85b", "Run:\n```\nsteps\n```\n", "word " * 400),
+        {"1e3": 1e22, "": [], "null": {}},
         "2024-01-01",
         "a: b",
         "连接池\n\tx ",
