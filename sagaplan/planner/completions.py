@@ -106,11 +106,13 @@ def _sendable(message: dict[str, Any]) -> Message:
 
 def _judge_prompt(read: int, sent: Mapping[str, Any], raw: str) -> str:
     """Our count is rough and some servers leave cached tokens out, so only a full window is proof."""
-    size = count_tokens(compact([sent["messages"], sent.get("tools")]))
+    size = count_tokens(prompt := compact([sent["messages"], sent.get("tools")]))
+    # A good tokenizer needs little over half of what we count for Chinese, and for most other scripts.
+    least = (size + count_tokens(prompt.encode("ascii", "ignore").decode())) // 2
     account = f"counted {read:,} tokens of a prompt of about {size:,}"
-    if size > read * 1.3 and any(abs(read - window) <= window // 100 for window in _WINDOWS):
+    if least > read * 1.3 and any(abs(read - window) <= window // 100 for window in _WINDOWS):
         raise ModelError("prompt_cut", f"The model server cut the prompt: it {account}. {_WIDEN}", raw)
-    return f" The server {account}, so it may have cut the prompt. {_WIDEN}" if 0 < read < size / 2 else ""
+    return f" The server {account}, so it may have cut the prompt. {_WIDEN}" if 0 < read < least / 2 else ""
 
 
 def join_chunks(chunks: Iterable[dict[str, Any]]) -> dict[str, Any]:

@@ -16,7 +16,8 @@ Your reply is held to a schema that changes the spelling of a step, not its mean
 - Any other object (an argument's value, a list of objects, "returns", "result", "fallback") is written as \
 {"as_json": TEXT}, where TEXT is its JSON.
 - when, assert, for_each, until, every, within, fallback, approval and reflect go in "options".
-- Give null for whatever you do not need.
+- Give null, [] or false for a field that you do not need, but leave an unneeded argument out of "args".
+- Where you would leave "result" out, give null.
 For example: {"tool":"send","id":"mail","description":null,"args":[{"name":"to","value":"${user.email}"},\
 {"name":"headers","value":{"as_json":"{\\"urgent\\":true}"}}],"after":[],"options":null}"""
 

@@ -73,8 +73,10 @@ class Model:
         began = time.monotonic()
         try:
             completion = await self._send(client, clean(body))
-        except Exception:
-            await meter.record(None)
+        except Exception as error:
+            # A server that was too slow has still done the work, and it bills for it.
+            served = isinstance(error, ModelError) and error.fault == "timeout"
+            await meter.record(Usage(str(body["model"]), 0, 0, time.monotonic() - began) if served else None)
             raise
         usage = Usage(str(body["model"]), *counted(completion), time.monotonic() - began)
         await meter.record(usage if completion.get("choices") or completion.get("usage") else None)

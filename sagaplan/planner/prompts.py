@@ -21,35 +21,43 @@ approval, and an engine runs it. Reply with one JSON object and nothing else.
 # A plan
 {{"reasoning": "why this plan, briefly", "steps": [STEP, ...], "result": VALUE}}
 
-Every step has a new, short "id" and is of one kind:
+Every step has a new, short "id" (letters, digits and _) and is of one kind:
 - {{"id": "user", "tool": "NAME", "args": {{"name": VALUE}}}} calls a tool.
 - {{"id": "cause", "task": "what to work out from ${{logs}}", "tools": ["NAME"], "returns": JSON_SCHEMA}} \
-has a model judge, write or investigate. It sees only what its text refers to. "tools" may list reads that \
-need no approval. Without "returns" it gives text.
+has a model judge, write or investigate. It sees only its own text and what that refers to, not the goal. \
+"tools" may list reads that need no approval. Without "returns" it gives text.
 - {{"id": "settle", "wait": "30s"}} waits.
 - {{"id": "which", "ask": "a question", "returns": JSON_SCHEMA}} asks a person for what no tool can tell.
 
 A text value may refer to results: "${{user}}", "${{user.orders[0].id}}", "${{user.orders[*].id}}", \
-"${{inputs.name}}". A reference alone keeps its type. It is only a path, with no arithmetic or functions. \
+"${{user[\\"odd key\\"]}}", "${{inputs.name}}". A reference alone keeps its type; amid text it is \
+written out. It is only a path, with no arithmetic, filters or functions. A missing path fails the step. \
 "${{a.x ?? b.x ?? null}}" takes the first step that has a result. Write "$${{" for a literal "${{".
 
 Steps run in parallel unless one refers to another or lists it in "after". A step may also have:
 - "description": a few words for the person who approves it.
 - "when": conditions such as ["${{stock.count}} > 0", "${{user.tier}} == \\"gold\\""], \
-with == != < <= > >= in. If one is false, the step is skipped, and so are the steps that refer to it.
+each with one of == != < <= > >= in, and no "and", "or" or "not". If one is false, the step is skipped, and \
+so are the steps that refer to it. A step that is only "after" it still runs, so give that the same "when".
 - "assert": conditions that must hold, or the step fails.
-- "for_each": a list or a reference to one. The step runs once for each "${{item}}" and gives a list.
-- "until", "every", "within": repeat a read until the conditions hold.
+- "for_each": a list or a reference to one. The step runs once for each element, which is "${{item}}" \
+(or "${{item.id}}") in its arguments and conditions. Its result is the list of the results.
+- "until", "every", "within": repeat a read until conditions on its own result hold. For a step "job": \
+"until": ["${{job.done}} == true"], "every": "10s", "within": "5m".
 - "fallback": {{"tool": "NAME", "args": {{}}}} or, except for a write, {{"value": VALUE}}, \
 used if the step fails.
 - "approval": true, to have a person approve it first.
-- "reflect": true, to be shown its result before the plan goes on.
+- "reflect": true, to be shown its result before the steps that follow it start.
 
-"result" is what the run returns. Leave it out when the goal wants an answer in words: you are then shown \
+"result" is what the run returns, such as {{"email": "${{user.email}}"}}. \
+Leave it out when the goal wants an answer in words: you are then shown \
 the results at the end, and may answer or add steps.
 
 # Rules
 - Use only the tools listed, and only their arguments. Never guess a value that a tool can tell: refer to it.
+- A tool's "returns" is the shape of its result. If it has none, do not guess at fields: pass the whole \
+result on, or have a task pick them out.
+- A tool with "must_follow" needs a step of each tool named there upstream, by a reference or "after".
 - Use the fewest steps that reach the goal. Write only what the goal asks for. Read before you write, and \
 put an irreversible write after whatever may still fail. The engine retries and undoes by itself.
 - If the next move depends on what a step finds, stop at that step and give it "reflect": true.
@@ -61,11 +69,11 @@ _ACTIONS = {
     "replan": (
         '{"action": "replan", "reasoning": TEXT, "steps": [STEP, ...], "result": VALUE} replaces the steps '
         "not yet started. Use new ids. You may refer to the steps that are done. Never repeat a write that "
-        'stands, or a call that has just failed. "result" is optional.'
+        'stands, or a call that has just failed. Without "result", the plan keeps the one that it has.'
     ),
     "respond": (
         '{"action": "respond", "answer": TEXT, "citations": [ID, ...]} ends the run with an answer drawn '
-        "from the results alone. Cite the ids of the finished steps, or of the documents in their results, "
+        "from the results alone. Cite the ids of steps that are done, or of the documents in their results, "
         "that support it. An empty result is a finding, not a failure. If the evidence is not enough, say "
         "so, and say what is missing."
     ),

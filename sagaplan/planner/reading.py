@@ -6,10 +6,12 @@ from typing import Any
 
 from sagaplan.errors import BadInput
 from sagaplan.plan.jsondata import clean
+from sagaplan.plan.problems import InvalidPlan
 from sagaplan.planner.formats import AS_JSON
 
 _FENCE = re.compile(r"^[ \t]*```[^\n`]*\n(.*?)\n?[ \t]*```[ \t]*$", re.S | re.M)
 _OPENING = re.compile(r"[{\[]")
+_YAML_STEPS = re.compile(r"^steps:", re.M)
 _STARTS_TRIED = 50
 
 
@@ -51,9 +53,27 @@ def _amid_prose(text: str) -> Any:
     return clean(value)
 
 
+def _yaml_plan(text: str) -> dict[str, Any] | None:
+    """A plan written as a plan file would be. Its unquoted scalars are left for the check to type."""
+    if not _YAML_STEPS.search(text):
+        return None
+    # Imported here, so that a worker that meets no YAML never loads its parser.
+    from sagaplan.plan.syntax import parse
+
+    try:
+        data, _, duplicates = parse(text)
+    except InvalidPlan:
+        return None
+    if not isinstance(data, dict) or "action" in data or not isinstance(steps := data.get("steps"), list):
+        return None
+    if duplicates:
+        raise Unreadable(duplicates[0].message)
+    return data if steps and all(isinstance(step, dict) for step in steps) else None
+
+
 def read_object(text: str) -> dict[str, Any]:
     """Read a plan or a ruling into its plain form. Whether it makes sense is for the check to say."""
-    reply = read_json(text)
+    reply = _yaml_plan(text) or read_json(text)
     if isinstance(reply, list):
         reply = {"steps": reply}
     if not isinstance(reply, dict):

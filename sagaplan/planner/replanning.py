@@ -28,6 +28,7 @@ _OCCASIONS = {
     "end": "The plan has run to its end. Answer the goal, or add the steps that are still needed.",
 }
 _REJECTED = "A person has rejected the steps not yet started. Write others, or give up."
+_NO_REVISION = "No more steps can be added: the revisions are spent. Never present unfinished work as done."
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ def question(goal: Goal, progress: Progress, consult: Consult, tokens: int) -> M
             "Not yet started", cut(rest, tokens // 4) if rest["steps"] or rest["result"] else "Nothing."
         ),
         _REJECTED if consult.feedback else _OCCASIONS[consult.reason],
+        "" if consult.may_replan else _NO_REVISION,
         prompts.actions(allowed(consult)),
     )
 
@@ -106,9 +108,12 @@ class Judge:
 
     def __call__(self, reply: dict[str, Any]) -> Verdict:
         implied = "replan" if reply.get("steps") else "respond" if "answer" in reply else None
+        # The rules, which a draft shares, teach `"give_up": TEXT`.
+        implied = implied or ("give_up" if reply.get("give_up") else None)
         action = str(reply.get("action", implied)).strip().lower()
         if action == "give_up" or (action == "respond" and not self.consult.may_respond):
-            why = reply.get("reason") or reply.get("answer") or reply.get("reasoning") or "it gave no reason"
+            said = (reply.get(key) for key in ("reason", "give_up", "answer", "reasoning"))
+            why = next(filter(None, said), "it gave no reason")
             raise SagaplanError(f"The model gave up: {shorten(as_text(why), 1000)}", code="GAVE_UP")
         if action == "respond":
             return Verdict("respond", result=self._answer(reply))

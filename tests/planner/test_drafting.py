@@ -1,10 +1,12 @@
 import json
+import re
 from typing import Any
 
 import pytest
 from jsonschema import Draft202012Validator
 
 from sagaplan import SagaplanError, Toolbox
+from sagaplan.plan.conditions import parse_condition
 from sagaplan.plan.policy import Actor
 from sagaplan.planner.context import as_data, count_tokens, cut, share
 from sagaplan.planner.drafting import Goal
@@ -90,6 +92,27 @@ async def test_a_reply_held_to_the_schema_that_was_sent_reads_as_the_plain_plan(
         step("r", "restart", service="checkout") | {"when": ["${t}"]},
         {"id": "w", "wait": 2.0, "after": ["r"]},
     ]
+
+
+@pytest.mark.parametrize("around", ["{}", "Here it is:\n```yaml\n{}```\nDone."])
+async def test_a_plan_in_yaml_is_read_as_a_plan_file_is(model, planner, around):
+    steps = "steps:\n  - id: a\n    tool: set_config\n    args: {key: 1.10, value: 4}\n"
+    model.add(around.format(steps + 'result: ["${a}"]\n'))
+    plan = (await planner.draft(GOAL, Tally())).plan
+    assert (plan.steps[0].args, plan.result) == ({"key": "1.10", "value": 4}, ["${a}"])
+
+
+async def test_prose_that_lists_steps_does_not_hide_the_json(model, planner):
+    model.add(f"steps:\n- read the metrics\n- {json.dumps(PLAN)}")
+    assert (await planner.draft(GOAL, Tally())).plan.result == PLAN["result"]
+
+
+async def test_the_references_and_conditions_that_the_rules_show_are_valid(model, planner):
+    model.add(PLAN)
+    await planner.draft(GOAL, Tally())
+    texts = map(json.loads, re.findall(r'"\$\{\w(?:[^"\\]|\\.)*"', model.prompt()))
+    roots = {path.root for text in texts for one in parse_condition(text).references for path in one.paths}
+    assert roots >= {"user", "inputs", "item", "job"}
 
 
 async def test_every_problem_goes_back_for_repair(model, planner):

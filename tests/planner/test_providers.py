@@ -358,3 +358,17 @@ def test_a_wrong_setting_is_named(monkeypatch, name, value):
     with pytest.raises(SagaplanError, match=name) as caught:
         ModelSettings.load()
     assert "sk-secret" not in caught.value.message
+
+
+async def test_a_thrifty_count_of_chinese_is_not_taken_for_a_cut_prompt(model, planner):
+    model.add(Says({"content": "好"}, usage=(4096, 1)))
+    thought = await planner.think(Task("连接池耗尽" * 1350), Transcript(), Tally(), turn=1, last=False)
+    assert thought.result == "好"
+
+
+async def test_a_call_that_times_out_is_counted(model, planner_for):
+    over, tally = threading.Event(), Tally()
+    model.add(lambda _: over.wait(60))
+    error = await failure(planner_for(model_timeout=0.2, model_attempts=1), tally)
+    over.set()
+    assert (error.fault, tally.totals()["model_calls"]) == ("timeout", 1)

@@ -165,3 +165,16 @@ async def test_thousands_of_items_fit_the_prompt_with_the_failure_in_sight(model
     question = model.requests[0]["messages"][1]["content"]
     assert ("The odd one" in question, "more items cut" in question) == (True, True)
     assert count_tokens(question) < 2000
+
+
+async def test_giving_up_as_the_rules_teach_it_is_understood(model, planner):
+    model.add({"steps": [], "give_up": "No other store has traces."})
+    error = await error_of(rule(planner, [TRACES], "failure"))
+    assert (error.code, "No other store" in error.message) == ("GAVE_UP", True)
+
+
+async def test_the_model_is_told_when_it_can_add_no_steps(model, planner):
+    model.otherwise = respond()
+    await rule(planner, [METRICS])
+    await rule(planner, [METRICS], may_replan=False)
+    assert ["revisions are spent" in model.prompt(at) for at in (0, 1)] == [False, True]
