@@ -14,8 +14,8 @@ from sagaplan.settings import Settings
 from sagaplan.testing import ScriptedModel
 from tests.support.servers import PostgresServer, TemporalServer
 
-PARTS = [races.chain, races.fan, races.throughput, races.uneven, waits.model, waits.latency]
-PARTS += [sizes.check, sizes.scale, sizes.idle, sizes.footprint]
+PARTS = [sizes.check, waits.model, waits.latency, sizes.footprint]
+PARTS += [races.chain, races.fan, races.throughput, races.uneven, sizes.scale, sizes.idle]
 
 
 async def main(parts, rounds):
@@ -53,7 +53,7 @@ async def main(parts, rounds):
 by_name = {part.__name__: part for part in PARTS}
 parser = argparse.ArgumentParser(prog="make bench", description="Measure sagaplan beside its peers.")
 parser.add_argument("--only", nargs="+", choices=by_name, default=list(by_name))
-parser.add_argument("--rounds", type=int, default=7)
+parser.add_argument("--rounds", type=int, default=5)
 given = parser.parse_args()
 # No peer may send traces anywhere, and no setting of the caller's may change what is measured.
 for variable in [name for name in os.environ if name.startswith(("LANGCHAIN", "LANGSMITH", "OTEL_", "DBOS"))]:

@@ -75,9 +75,9 @@ async def idle(rig):
         async def park():
             await (await ours.client.start(plan)).wait()
 
-        for batch in range(1, 41):
+        for batch in range(1, 31):
             await asyncio.gather(*(park() for _ in range(50)))
-            if batch in (1, 20, 40):
+            if batch in (1, 20, 30):
                 print(f"  {batch * 50:,} waiting: the worker has {worker.memory_info().rss / MIB:.0f} MiB")
             if batch == 20:
                 worker.cpu_percent()
@@ -93,8 +93,8 @@ async def footprint(rig):
     for tool, length in ((tool, length) for tool in ("read", "write") for length in (5, 25)):
         run = ours.using(tool).compile(graphs.chain(length))
         before = await store.read(lambda connection: connection.scalar(stored))
-        outcomes = [await run() for _ in range(100)]
-        grown = float(await store.read(lambda connection: connection.scalar(stored)) - before) / 100
+        outcomes = [await run() for _ in range(50)]
+        grown = float(await store.read(lambda connection: connection.scalar(stored)) - before) / 50
         (events,) = await history(ours.client, outcomes[-1])
         sizes[tool, length] = (
             len(events),

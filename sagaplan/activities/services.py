@@ -59,7 +59,8 @@ class Services:
 
         def beat() -> None:
             nonlocal timer
-            activity.heartbeat()
+            if not activity.info().is_local:
+                activity.heartbeat()
             timer = loop.call_later(HEARTBEAT_SECONDS, beat)
 
         timer = loop.call_later(HEARTBEAT_SECONDS, beat)

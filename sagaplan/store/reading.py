@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select, tuple_
 
 from sagaplan.engine.events import Event
 from sagaplan.engine.values import Failure
@@ -15,16 +15,22 @@ from sagaplan.store.views import FailedAttempt, RevisionView, RunSummary, RunVie
 
 EVENT_RESULT_BYTES = 1 << 20
 
+_tried, _spent = tables.attempts.c, tables.model_calls.c
+_FAILED = select(tables.attempts).where(_tried.run == bindparam("of")).order_by(_tried.at)
+_USAGE = select(func.count(), func.sum(_spent.input_tokens), func.sum(_spent.output_tokens)).where(
+    _spent.run == bindparam("of")
+)
+
 
 def view(connection: Connection, run: str, *, values: bool = True) -> RunView:
     """Without `values`, the steps come without their arguments and results."""
     row = runs.get(connection, run)
     revision = runs.latest_revision(connection, run)
     rows = calls.rows(connection, run)
-    for step in requests.lapsed_steps(connection, run) & rows.keys():
+    for step in () if row.ended else requests.lapsed_steps(connection, run) & rows.keys():
         rows[step].status = "failed"
         rows[step].error = Failure(code="APPROVAL_EXPIRED", message="Nobody decided in time.", step=step)
-    asked = requests.open_requests(connection, run)
+    asked = [] if row.ended else requests.open_requests(connection, run)
     return RunView.model_validate(
         row.model_dump(exclude={"plan", "inputs"})
         | {
@@ -80,16 +86,13 @@ def _natural_order(row: CallRow) -> list[int]:
 
 def _failed_attempts(connection: Connection, run: str) -> defaultdict[str, list[FailedAttempt]]:
     found: defaultdict[str, list[FailedAttempt]] = defaultdict(list)
-    query = select(tables.attempts).where(tables.attempts.c.run == run).order_by(tables.attempts.c.at)
-    for row in connection.execute(query):
+    for row in connection.execute(_FAILED, {"of": run}):
         found[row.call].append(FailedAttempt(phase=row.phase, number=row.number, at=row.at, **row.error))
     return found
 
 
 def usage(connection: Connection, run: str) -> Usage:
-    spent = tables.model_calls.c
-    totals = select(func.count(), func.sum(spent.input_tokens), func.sum(spent.output_tokens))
-    count, taken, given = connection.execute(totals.where(spent.run == run)).one()
+    count, taken, given = connection.execute(_USAGE, {"of": run}).one()
     return Usage(model_calls=count, input_tokens=taken or 0, output_tokens=given or 0)
 
 

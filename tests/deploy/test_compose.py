@@ -1,6 +1,6 @@
 import json
 
-from ruamel.yaml import YAML
+import yaml
 
 from sagaplan.local import server
 from tests.deploy.composing import ROOT, compose, services, services_of
@@ -42,6 +42,6 @@ def test_an_outside_temporal_and_a_project_of_ones_own_are_set_in_dotenv(tmp_pat
 
 
 def test_the_cluster_is_tuned_as_the_embedded_server_is():
-    tuning = YAML(typ="safe").load(ROOT / "deploy/temporal/tuning.yaml")
+    tuning = yaml.safe_load((ROOT / "deploy/temporal/tuning.yaml").read_text())
 
     assert {f"{name}={json.dumps(one['value'])}" for name, (one,) in tuning.items()} == set(server._TUNING)

@@ -69,7 +69,11 @@ def test_no_text_can_forge_a_record_or_drive_the_terminal(form, capsys, monkeypa
     monkeypatch.setenv("SAGAPLAN_LOG_FORMAT", form)
     logs.configure()
 
-    logging.getLogger(FORGERY).error(FORGERY, exc_info=ValueError(FORGERY))
+    # Pytest's own handlers would keep the raw text, and xdist cannot send a lone surrogate.
+    ours = [one for one in logging.root.handlers if not type(one).__module__.startswith("_pytest")]
+    with monkeypatch.context() as patch:
+        patch.setattr(logging.root, "handlers", ours)
+        logging.getLogger(FORGERY).error(FORGERY, exc_info=ValueError(FORGERY))
 
     first, *rest = capsys.readouterr().err.removesuffix("\n").split("\n")
     assert "forged" in first
