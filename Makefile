@@ -23,7 +23,7 @@ demo: .venv/.runtime
 		$(BIN)/sagaplan demo --yes $(ARGS); fi
 
 test: .venv/.dev
-	$(BIN)/python -m pytest -n 2 $(ARGS)
+	$(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check
