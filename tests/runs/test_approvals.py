@@ -213,3 +213,14 @@ async def test_review_shows_the_whole_plan_first(start, client, ledger, verdict,
     await getattr(run, verdict)("plan")
     await run.result()
     assert ledger == effects
+
+
+async def test_a_result_given_for_a_paused_question_must_fit_it(start):
+    ask = {"id": "q", "ask": "How many?", "returns": {"type": "integer"}}
+    run = await start([ask], plan={"result": "${q}"}, on_failure="pause")
+    await run.wait()
+    await run.reject("q")
+    assert (await run.wait()).attention == ["q"]
+    assert await refused(run.resolve("q", "done", result="many")) == "INVALID_RESULT"
+    await run.resolve("q", "done", result=3)
+    assert (await run.result()).result == 3

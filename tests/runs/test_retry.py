@@ -3,6 +3,7 @@
 import pytest
 
 from sagaplan import Context, Plan, SagaplanError, Toolbox, ToolError, Worker
+from sagaplan.testing import ScriptedModel
 from tests.support.fixtures import step
 
 
@@ -157,3 +158,54 @@ async def test_a_fallback_that_stands_is_kept_after_its_tool_has_dropped_it(clie
         again = await run.retry()
         assert (await again.result()).standing == ["a"]
     assert ledger == ["book a"]
+
+
+async def test_a_doubt_cleared_after_the_end_needs_the_result_that_the_plan_reads(start, tools, ledger):
+    @tools.write(approval=False)
+    def ship() -> str:
+        raise OSError("reset")
+
+    run = await start([step("a", "ship"), step("b", "mail", {"to": "${a}"})], on_failure="continue")
+    await run.result()
+    with pytest.raises(SagaplanError, match="give that result too"):
+        await run.resolve("a", "done")
+    await run.resolve("a", "done", result="parcel")
+    assert ((await (await run.retry()).result()).status, ledger) == ("completed", ["mail parcel"])
+
+
+@pytest.mark.parametrize("compensable", [True, False])
+async def test_a_retry_minds_the_writes_of_a_step_that_a_revision_went_round(
+    start, tools, down, monkeypatch, compensable
+):
+    made = []
+
+    @tools.write(approval=False)
+    def put(n: int) -> int:
+        if n == 2:
+            raise ToolError("no")
+        made.append(n)
+        return n
+
+    if compensable:
+        put.compensate(lambda result: made.remove(result))
+    down.add("last")
+    revision = {
+        "action": "replan",
+        "steps": [step("other", "try_it", {"name": "last"})],
+        "result": "${other}",
+    }
+    with ScriptedModel(revision, {"action": "give_up", "reason": "It is down."}) as model:
+        for name, value in model.env.items():
+            monkeypatch.setenv(name, value)
+        steps = [step("each", "put", {"n": "${item}"}, for_each=[1, 2])]
+        run = await start(steps, plan={"max_parallel": 1}, on_failure="replan")
+        assert (await run.result()).error.step == "other"
+    down.clear()
+
+    if compensable:
+        with pytest.raises(SagaplanError, match=r"counts on 'each\[0\]'"):
+            await run.retry()
+        assert made == []
+    else:
+        outcome = await (await run.retry()).result()
+        assert (outcome.result, outcome.standing, made) == ("last", ["each[0]"], [1])
