@@ -77,7 +77,7 @@ def _earlier(connection: Connection, follows: str | None) -> list[dict[str, Any]
 def _progress(connection: Connection, row: RunRow) -> Progress:
     revision = runs.latest_revision(connection, row.id)
     assert revision
-    standing = {entry.call: entry for entry in ledger.standing(connection, [*row.lineage, row.id])}
+    standing = {entry.call: entry for entry in ledger.standing(connection, row.chain)}
     happened, task_results = [], []
     for call in sorted(calls.rows(connection, row.id).values(), key=lambda call: (call.step, call.item or 0)):
         result = blobs.opened(connection, call.result)

@@ -1,4 +1,4 @@
-"""The activities that a worker registers. Errors are translated for Temporal here, and nowhere else."""
+"""The activities that a worker registers. Outcomes are translated for Temporal here."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any

@@ -134,6 +134,11 @@ class _Command(BaseModel, frozen=True):
         """Only the write ledger may say how this ended."""
         return False
 
+    @property
+    def attempts_spent(self) -> int:
+        """Attempts made under earlier commands, where the ledger does not count them."""
+        return 0
+
 
 class Accept(_Command, frozen=True):
     """Check the plan that the run was given."""
@@ -214,6 +219,10 @@ class Invoke(ToolUse, frozen=True):
     @property
     def in_ledger(self) -> bool:
         return self.policy.writes
+
+    @property
+    def attempts_spent(self) -> int:
+        return 0 if self.in_ledger else self.spent
 
 
 class Compensate(ToolUse, frozen=True):

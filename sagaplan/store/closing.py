@@ -48,7 +48,7 @@ def close_abruptly(connection: Connection, run: str, error: Failure) -> None:
 def settle_afterwards(connection: Connection, run: str, resolution: Resolution) -> Finding:
     """Clear a doubt that outlived its run, so that the run can be retried."""
     row = runs.get(connection, run, lock=True)
-    doubts = [one for one in ledger.in_doubt(connection, [*row.lineage, run]) if one.call == resolution.step]
+    doubts = [one for one in ledger.in_doubt(connection, row.chain) if one.call == resolution.step]
     if not doubts:
         return refusal("NOT_RESOLVABLE", f"Run {run!r} has ended, and {resolution.step!r} is not in doubt.")
     if resolution.action not in ("done", "fail"):

@@ -36,7 +36,7 @@ def view(connection: Connection, run: str, *, values: bool = True) -> RunView:
         | {
             "actor": row.terms.actor.name,
             "result": blobs.opened(connection, row.result),
-            "standing": list(dict.fromkeys(e.call for e in ledger.standing(connection, [*row.lineage, run]))),
+            "standing": list(dict.fromkeys(e.call for e in ledger.standing(connection, row.chain))),
             "steps": _steps(connection, run, revision.outline if revision else [], rows, values),
             "approvals": [request for request in asked if request.kind != "question"],
             "questions": [request for request in asked if request.kind == "question"],

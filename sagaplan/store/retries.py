@@ -29,7 +29,7 @@ def open_retry(connection: Connection, old_id: str, new: RunRow) -> RunRow:
             f"Run {old.id!r} is {old.status}. Only a failed or cancelled run can be retried.",
             code="NOT_RETRYABLE",
         )
-    lineage = [*old.lineage, old.id]
+    lineage = old.chain
     if unknown := ledger.in_doubt(connection, lineage):
         raise Refused(
             f"Run {old.id!r} cannot be retried while the outcome of {unknown[0].call!r} is unknown. Find out "

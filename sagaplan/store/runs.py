@@ -56,6 +56,11 @@ class RunRow(BaseModel, frozen=True):
     def ended(self) -> bool:
         return self.status in ENDINGS
 
+    @property
+    def chain(self) -> list[str]:
+        """The runs whose writes this one answers for: those that it continues, and itself."""
+        return [*self.lineage, self.id]
+
 
 class Revision(BaseModel, frozen=True):
     number: int

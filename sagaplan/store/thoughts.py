@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, func, select
 
-from sagaplan.store.database import insert
+from sagaplan.store.database import upsert
 from sagaplan.store.tables import model_calls, turns
 
 
@@ -34,8 +34,4 @@ def turns_of(connection: Connection, run: str, call: str, first: int, last: int)
 
 
 def keep_turn(connection: Connection, run: str, call: str, turn: int, data: dict[str, Any]) -> None:
-    statement = insert(connection, turns)
-    upsert = statement.on_conflict_do_update(
-        index_elements=["run", "call", "turn"], set_={"data": statement.excluded.data}
-    )
-    connection.execute(upsert, {"run": run, "call": call, "turn": turn, "data": data})
+    upsert(connection, turns, [{"run": run, "call": call, "turn": turn, "data": data}])

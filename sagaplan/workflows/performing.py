@@ -9,7 +9,7 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, TimeoutError, TimeoutType
 
 from sagaplan import messages
-from sagaplan.engine.commands import Command, Invoke, Outcome, ToolUse
+from sagaplan.engine.commands import Command, Outcome, ToolUse
 from sagaplan.engine.values import Failure
 from sagaplan.messages import LEDGER_HEARTBEAT_TIMEOUT_SECONDS, SLACK_SECONDS, Job
 from sagaplan.workflows import captions
@@ -50,7 +50,6 @@ async def _try_inline(name: str, job: Job, summary: str) -> Outcome:
 
 async def _use_tool(job: Job, command: ToolUse, inline: bool) -> Outcome:
     patience = command.patience
-    spent = command.spent if isinstance(command, Invoke) and not command.policy.writes else 0
     name, summary = captions.of_command(job.command)
     options: dict[str, Any] = {
         "result_type": command.answer,
@@ -60,7 +59,7 @@ async def _use_tool(job: Job, command: ToolUse, inline: bool) -> Outcome:
             initial_interval=timedelta(seconds=patience.delay),
             backoff_coefficient=patience.backoff,
             maximum_interval=timedelta(seconds=max(patience.delay, patience.max_delay)),
-            maximum_attempts=max(patience.attempts - spent, 1),
+            maximum_attempts=max(patience.attempts - command.attempts_spent, 1),
         ),
     }
     if not inline:
@@ -78,14 +77,13 @@ def _outcome_of(command: Command, cause: BaseException | None) -> Outcome:
         raise asyncio.CancelledError
     if isinstance(cause, ApplicationError) and cause.details:
         return command.answer.model_validate(cause.details[0])
-    spent = command.spent if isinstance(command, Invoke) and not command.policy.writes else 0
     passing = isinstance(cause, ApplicationError) and cause.type in (
         messages.STORE_MISMATCH,
         "STORE_UNREACHABLE",
     )
     if passing or command.in_ledger or not isinstance(command, ToolUse):
         # What became of a write is never guessed from a timeout. The next activity asks the ledger.
-        return command.answer(status="again", attempts=spent)
+        return command.answer(status="again", attempts=command.attempts_spent)
     error = Failure.of("WORKER_LOST", "The worker stopped during the last attempt.")
     if isinstance(cause, TimeoutError) and cause.type == TimeoutType.START_TO_CLOSE:
         error = Failure.of("TOOL_TIMEOUT", "The worker did not report the last attempt in time.")
