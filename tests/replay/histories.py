@@ -7,6 +7,8 @@ from pathlib import Path
 from temporalio.client import WorkflowHistory
 
 FOLDER = Path(__file__).parent / "histories"
+CURRENT = "current"
+"""The one set that may be recorded again. Every other set is a release's, and is frozen."""
 _SUFFIX = ".json.gz"
 
 

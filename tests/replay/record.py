@@ -1,121 +1,40 @@
-"""Record a set of histories: python -m tests.replay.record [SET]"""
+"""Record a set of histories: python -m tests.replay.record [SET]
+
+The set `current` is replaced each time. Any other set belongs to a release, and is written only once.
+"""
 
 import argparse
 import asyncio
 import os
 import shutil
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
-from typing import Any
 from unittest.mock import patch
 
 from google.protobuf.message import Message
 from temporalio.client import WorkflowHistory
 
-from sagaplan import Approval, Plan, Run, Toolbox, ToolError, Worker
-from sagaplan.runs import launching
-from sagaplan.testing.model import ScriptedModel, tool_calls
-from tests.replay import histories
-from tests.support.fixtures import until
-from tests.support.rig import Rig
+from sagaplan import Run, Worker
+from sagaplan.testing import ScriptedModel
+from tests.replay import histories, scenarios, tools
+from tests.support.rig import PATIENCE_SECONDS, Rig
 from tests.support.servers import TemporalServer
-from tests.support.world import call, chain
 
-ENDINGS = {
-    "completed": ("completed", None),
-    "compensated": ("failed", "TOOL_FAILED"),
-    "cancelled": ("cancelled", "CANCELLED"),
-    "deadline": ("failed", "DEADLINE"),
-    "rejected": ("failed", "REJECTED"),
-    "expired": ("failed", "APPROVAL_EXPIRED"),
-    "resolved": ("failed", "TOOL_FAILED"),
-    "continued": ("failed", "TOOL_FAILED"),
-    "replanned": ("completed", None),
-}
-
-_WRITES = [call("first", "charge"), call("second", "reserve", trouble="flaky")]
-_IDLE = {"id": "idle", "wait": "1h"}
-_ITEMS = call("items", "charge", cents="${item}") | {"for_each": [1, 2, 3]}
-_SCRIPT = [
-    {"steps": chain({"id": "study", "task": "Look around", "tools": ["look"]}, call("check", "verify"))},
-    tool_calls(("look", {})),
-    "There are seven.",
-    {"action": "replan", "steps": [call("fix", "charge")]},
-    {"action": "respond", "answer": "Charged.", "citations": ["fix"]},
-]
 _LOCAL = {"identity", "stack_trace", "normal_name"}
 
 
-def _declare_more(tools: Toolbox) -> None:
-    @tools.write(approval=Approval(expires=0.5))
-    def lapse() -> None:
-        """Wait for an approval that will not come."""
-
-    @tools.read(inline=True)
-    def page() -> str:
-        """Return more than travels inline."""
-        return "x" * 20_000
-
-    @tools.write(approval=False, retry=1)
-    def garble() -> int:
-        """Leave the outcome unknown, with no traceback to name this machine's paths."""
-        return "no number"
-
-    @tools.read
-    def measure(text: str) -> int:
-        """Count characters."""
-        if not text:
-            raise ToolError("There is no text.")
-        return len(text)
-
-    @tools.on("run_ended")
-    def hear(event: Any) -> None:
-        pass
-
-
-async def _start(rig: Rig, name: str, steps: list[dict[str, Any]], **plan: Any) -> Run:
-    return await rig.client.start(Plan.model_validate({"steps": steps, **plan}), id=name, actor="dana")
-
-
-async def _runs(rig: Rig) -> AsyncIterator[Run]:
-    """Each is yielded once it needs nothing more from a person."""
-    large = [call("page", "page"), call("size", "measure", text="${page}")]
-    asked = [{"id": "why", "ask": "Why?"}, call("pay", "pay_out"), {"id": "nap", "wait": 0.1}]
-    run = await _start(rig, "completed", [*large, *chain(_ITEMS, *asked)], result="${size}")
-    await run.answer((await until(run, "answer_requested")).request, "It is due.", by="dana")
-    await run.approve((await until(run, "approval_requested")).request, by="dana", args={"cents": 5})
-    yield run
-
-    yield await _start(rig, "compensated", chain(*_WRITES, _ITEMS, call("check", "verify")))
-
-    run = await _start(rig, "cancelled", chain(*_WRITES, call("slow", "charge", hold="write"), _IDLE))
-    await rig.until(run, "effect", "slow")
-    await run.cancel(by="dana")
-    await until(run, "step_skipped", "idle")
-    rig.world.release(run.id)
-    yield run
-
-    yield await _start(rig, "deadline", chain(*_WRITES, _IDLE), timeout=5)
-
-    run = await _start(rig, "rejected", chain(*_WRITES, call("pay", "pay_out")))
-    await run.reject((await until(run, "approval_requested")).request, by="dana", reason="Too much.")
-    yield run
-
-    yield await _start(rig, "expired", chain(*_WRITES, call("pay", "lapse")))
-
-    steps = chain(call("first", "charge", trouble="no_undo"), call("odd", "garble"), call("check", "verify"))
-    run = await _start(rig, "resolved", steps)
-    for step, action in (("odd", "done"), ("first", "retry")):
-        await until(run, "attention_needed", step)
-        await run.resolve(step, action, by="dana")
-    yield run
-
-    with patch.object(launching, "HISTORY_EVENTS", 60):
-        run = await _start(rig, "continued", chain(*_WRITES, _ITEMS, call("check", "verify")))
-    yield run
-
-    yield await rig.client.start("Charge what is due", id="replanned", actor="dana")
+async def _settle(rig: Rig, run: Run) -> None:
+    """Wait until the run's history has stopped growing."""
+    if scenarios.OUTCOMES[run.id][0] in ("completed", "failed", "cancelled"):
+        await rig.closed(run)
+        return
+    async with asyncio.timeout(PATIENCE_SECONDS):
+        while True:
+            raw = (await rig.temporal.get_workflow_handle(run.id).describe()).raw_description
+            if not (raw.pending_activities or raw.HasField("pending_workflow_task")):
+                return
+            await asyncio.sleep(0.05)
 
 
 async def _parts(rig: Rig, run: Run) -> AsyncIterator[WorkflowHistory]:
@@ -137,15 +56,16 @@ def _anonymise(message: Message) -> None:
             _anonymise(value)
 
 
-async def _record(folder: Path, address: str) -> dict[str, WorkflowHistory]:
+async def _record(folder: Path, address: str, model: ScriptedModel) -> dict[str, WorkflowHistory]:
     recorded = {}
     rig = Rig(folder, address)
-    _declare_more(rig.tools)
-    async with rig, Worker(rig.tools, settings=rig.settings):
-        async for run in _runs(rig):
-            if (ending := (await rig.closed(run)).ending) != ENDINGS[run.id]:
+    tools.declare(rig.tools, rig.world)
+    async with rig, Worker(rig.tools, queues=[rig.queue], settings=rig.settings):
+        async for run in scenarios.runs(rig, model):
+            await _settle(rig, run)
+            if (outcome := (await rig.story(run)).ending) != scenarios.OUTCOMES[run.id]:
                 raise SystemExit(
-                    f"The run {run.id!r} ended {ending}, not {ENDINGS[run.id]}. Nothing was saved."
+                    f"The run {run.id!r} is {outcome}, not {scenarios.OUTCOMES[run.id]}. Nothing was saved."
                 )
             for number, history in enumerate([part async for part in _parts(rig, run)], 1):
                 for event in history.events:
@@ -154,19 +74,21 @@ async def _record(folder: Path, address: str) -> dict[str, WorkflowHistory]:
     return recorded
 
 
-def main() -> None:
+def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m tests.replay.record", description=__doc__)
-    parser.add_argument("set", nargs="?", default="current", help="the folder to replace (%(default)s)")
-    name = parser.parse_args().set
+    parser.add_argument("set", nargs="?", default=histories.CURRENT, help="the set's name (%(default)s)")
+    name = parser.parse_args(arguments).set
     if not name.replace(".", "").replace("-", "").isalnum():
         parser.error("A set's name is letters, digits, dots and dashes, such as 0.2.0.")
+    if name != histories.CURRENT and (histories.FOLDER / name).exists():
+        parser.error(f"The set {name} belongs to a release, and is never recorded again. Give another name.")
     with (
         tempfile.TemporaryDirectory() as folder,
         TemporalServer() as server,
-        ScriptedModel(*_SCRIPT) as model,
+        ScriptedModel() as model,
         patch.dict(os.environ, model.env),
     ):
-        recorded = asyncio.run(_record(Path(folder), server.address))
+        recorded = asyncio.run(_record(Path(folder), server.address, model))
     shutil.rmtree(histories.FOLDER / name, ignore_errors=True)
     for run, history in recorded.items():
         histories.save(f"{name}/{run}", history)

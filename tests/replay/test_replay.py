@@ -10,8 +10,8 @@ from temporalio.workflow import NondeterminismError
 from sagaplan.engine import rollback
 from sagaplan.local.runtime import shared_runtime
 from sagaplan.workflows.run import RunWorkflow
-from tests.replay import histories
-from tests.replay.record import ENDINGS
+from tests.replay import histories, record
+from tests.replay.scenarios import OUTCOMES
 
 
 async def replay(name):
@@ -26,15 +26,26 @@ async def test_a_recorded_run_replays(name):
     await replay(name)
 
 
-def test_each_kind_of_ending_is_recorded():
-    assert {f"current/{run}" for run in (*ENDINGS, "continued.2")} <= set(histories.names())
+def test_each_scenario_is_recorded_in_some_set():
+    assert {*OUTCOMES, "continued.2"} <= {name.split("/")[1] for name in histories.names()}
+
+
+def test_the_set_of_a_release_is_not_recorded_again(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(histories, "FOLDER", tmp_path)
+    (tmp_path / "0.1.0").mkdir()
+
+    with pytest.raises(SystemExit):
+        record.main(["0.1.0"])
+
+    assert "never recorded again" in capsys.readouterr().err
+    assert histories.names() == []
 
 
 async def test_a_replay_fails_when_the_engine_decides_otherwise(monkeypatch):
     monkeypatch.setattr(rollback, "advance", lambda run: True)
 
     with pytest.raises(NondeterminismError):
-        await replay("current/compensated")
+        await replay("0.1.0/compensated")
 
 
 def test_no_history_names_the_machine_that_recorded_it():
