@@ -1,0 +1,1 @@
+"""Databases that a release made, and what it read from them."""
