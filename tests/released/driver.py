@@ -1,0 +1,61 @@
+"""Lets the simulation, which speaks JSON, drive today's engine."""
+
+import json
+
+from pydantic import TypeAdapter
+
+from sagaplan.engine.commands import Command
+from sagaplan.engine.core import Engine
+from sagaplan.engine.decisions import Decision, Resolution, refusal
+from sagaplan.engine.evaluation import evaluate
+from sagaplan.engine.graph import Graph
+from sagaplan.engine.state import RunState, Terms
+from sagaplan.engine.values import Value
+from sagaplan.plan.model import Plan
+
+COMMAND, STATE = TypeAdapter(Command), TypeAdapter(RunState)
+
+
+class Driver:
+    """Whatever is not defined here goes straight to the engine."""
+
+    def __getattr__(self, name):
+        return getattr(self.engine, name)
+
+    def begin(self, salt, options, given, now):
+        self.engine = Engine.begin(salt, Terms(**options), given=given, began=now, now=now)
+
+    def take_events(self):
+        return [json.loads(fact.model_dump_json()) for fact in self.engine.take_facts()]
+
+    def take_commands(self, room):
+        return [json.loads(command.model_dump_json()) for command in self.engine.take_commands(room)]
+
+    def answer(self, command, outcome):
+        command = COMMAND.validate_python(command)
+        self.engine.answer(command, command.answer(**outcome))
+
+    def decide(self, said):
+        self.engine.decide(Decision(**said))
+
+    def resolve(self, said):
+        self.engine.resolve(Resolution(**said))
+
+    def refuse(self, event, sender, message):
+        self.engine.refuse(event, sender, refusal("MALFORMED_DECISION", message))
+
+    def evaluate(self, command, plan, results, inputs):
+        outcome = evaluate(
+            COMMAND.validate_python(command),
+            Graph(Plan(**plan)),
+            results | {"inputs": inputs},
+            open_value=lambda value: value.data,
+            seal=lambda data: Value(data=data),
+        )
+        return json.loads(outcome.model_dump_json())
+
+    def save(self):
+        return STATE.dump_json(self.engine.run)
+
+    def load(self, saved):
+        self.engine = Engine(STATE.validate_json(saved))
