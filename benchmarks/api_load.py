@@ -19,10 +19,10 @@ from typing import Any
 import httpx2
 
 from sagaplan import Client, Context, Toolbox
-from sagaplan.local.ports import free_port
 from sagaplan.settings import Settings
 from sagaplan.store import tokens
 from sagaplan.store.core import Store
+from sagaplan.temporal.ports import free_port
 
 RACERS = 4
 AT_ONCE = 10

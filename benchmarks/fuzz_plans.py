@@ -13,7 +13,7 @@ import atheris
 
 with atheris.instrument_imports(include=["sagaplan"]):
     from sagaplan.errors import BadInput
-    from sagaplan.plan import syntax  # noqa: F401 (loaded late otherwise, and so not instrumented)
+    from sagaplan.plan import yaml  # noqa: F401 (loaded late otherwise, and so not instrumented)
     from sagaplan.plan.text import decode
     from tests.plan.promises import hold_parsers, hold_plan_text
     from tests.plan.shop import EVERYTHING, MORE, tools

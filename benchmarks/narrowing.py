@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterable
 
 from sagaplan.plan.policy import ToolSpec
-from sagaplan.planner.narrowing import Catalogue, Ranking
+from sagaplan.planner.tool_selection import Catalogue, Ranking
 from tests.support import nestools
 
 SHOWN = 30

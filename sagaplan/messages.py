@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from sagaplan.engine.commands import Command, Evaluate, Evaluated
-from sagaplan.engine.events import Fact
-from sagaplan.engine.state import Terms
+from sagaplan.engine.events import PendingEvent
+from sagaplan.engine.state import RunOptions
 from sagaplan.engine.values import Value
 from sagaplan.plan.policy import Actor
 
@@ -46,37 +46,37 @@ class Signal(BaseModel, frozen=True):
     fault: str | None = None
 
 
-class Carried(BaseModel, frozen=True):
+class CarriedState(BaseModel, frozen=True):
     """What goes over a continue-as-new."""
 
     chunks: list[str]
     signals: list[Signal] = []
 
 
-class RunStart(BaseModel, frozen=True):
+class RunStart(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
     goal: str | None = None
     """Shortened, to be read in the Temporal UI. The store has the whole goal, the plan and the inputs."""
     run: RunRef
     salt: str
-    terms: Terms = Terms()
+    options: RunOptions = Field(default=RunOptions(), alias="terms")
     given: bool
     """The run has a plan already."""
     history_events: int = 8_000
     """The history's length at which the workflow looks for a moment to continue as new."""
-    carried: Carried | None = None
+    carried: CarriedState | None = None
 
 
-class Job(BaseModel, frozen=True):
+class Job(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
     """The input of an activity that carries out one command."""
 
     command: Command
     run: RunRef
-    facts: list[tuple[int, Fact]] = []
+    events: list[tuple[int, PendingEvent]] = Field(default=[], alias="facts")
     """Events to record meanwhile. Riding along saves each step an activity of its own for them."""
 
 
-class Record(BaseModel, frozen=True):
-    facts: list[tuple[int, Fact]]
+class Record(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
+    events: list[tuple[int, PendingEvent]] = Field(alias="facts")
     run: RunRef
 
 
@@ -85,14 +85,14 @@ class Recorded(BaseModel, frozen=True):
     """A listener wants one of these events."""
 
 
-class Evaluations(BaseModel, frozen=True):
+class EvaluationBatch(BaseModel, frozen=True):
     commands: list[Evaluate]
     plan: Value
     inputs: Value
     run: RunRef
 
 
-class Evaluateds(BaseModel, frozen=True):
+class EvaluationResults(BaseModel, frozen=True):
     outcomes: list[Evaluated]
 
 

@@ -10,7 +10,7 @@ from pydantic_settings import SettingsError as _Unreadable
 from sagaplan.errors import SetupError
 
 
-class Environment(BaseSettings):
+class EnvSettings(BaseSettings):
     """A group of `SAGAPLAN_*` variables. An empty variable counts as unset."""
 
     model_config = SettingsConfigDict(
@@ -33,7 +33,7 @@ def _variable(place: tuple[int | str, ...]) -> str:
     return name if name.isupper() else f"SAGAPLAN_{name.upper()}"
 
 
-class Settings(Environment):
+class Settings(EnvSettings):
     home: Path = Path(".sagaplan")
     database_url: str | None = None
     temporal_address: str | None = Field(default=None, validation_alias="TEMPORAL_ADDRESS")

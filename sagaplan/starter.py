@@ -5,24 +5,24 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self, TypedDict, Unpack
 from uuid import uuid4
 
-from sagaplan.engine.state import RunStatus, Terms
+from sagaplan.client.launcher import launch
+from sagaplan.client.names import actor_of, new_id, valid_id
+from sagaplan.client.reconciliation import reconcile_all
+from sagaplan.client.run import Run
+from sagaplan.client.session import Session
+from sagaplan.client.signals import build
+from sagaplan.engine.state import RunOptions, RunStatus
 from sagaplan.errors import BadInput
 from sagaplan.plan import limits
 from sagaplan.plan.check import check
-from sagaplan.plan.inputs import bind_inputs
+from sagaplan.plan.check.inputs import bind_inputs
 from sagaplan.plan.jsondata import clean, clean_text, digest, encode
 from sagaplan.plan.model import OnFailure, Plan
 from sagaplan.plan.policy import Actor, Budget
 from sagaplan.plan.problems import did_you_mean
 from sagaplan.plan.transport import pack
-from sagaplan.runs.launching import launch
-from sagaplan.runs.naming import actor_of, new_id, valid_id
-from sagaplan.runs.reconciling import reconcile_all
-from sagaplan.runs.run import Run
-from sagaplan.runs.session import Session
-from sagaplan.runs.steering import build
 from sagaplan.settings import Settings
-from sagaplan.store import reading, requests, runs
+from sagaplan.store import queries, requests, runs
 from sagaplan.store.core import Store
 from sagaplan.store.runs import RunRow
 from sagaplan.store.views import RequestView, RunSummary
@@ -87,7 +87,7 @@ class Client:
 
         async def page() -> list[RunSummary]:
             return await self._session.store.read(
-                reading.summaries, statuses=statuses, queue=self._queue, before=before, limit=limit
+                queries.summaries, statuses=statuses, queue=self._queue, before=before, limit=limit
             )
 
         found = await page()
@@ -111,10 +111,12 @@ class Client:
             raise BadInput(
                 f"A run has no option {name!r}.{did_you_mean(name, StartOptions.__optional_keys__)}"
             )
-        terms, inputs = _terms(options), dict(options.get("inputs") or {})
+        chosen, inputs = _run_options(options), dict(options.get("inputs") or {})
         if isinstance(goal, Plan):
             if self._tools is not None:
-                checked = check(goal, self._tools.specs(), actor=terms.actor, review=terms.review).accepted()
+                checked = check(
+                    goal, self._tools.specs(), actor=chosen.actor, review=chosen.review
+                ).accepted()
                 bind_inputs(checked, inputs)
             text, plan = goal.goal, pack(goal)
         elif not isinstance(goal, str) or not goal.strip() or len(goal) > _GOAL_CHARACTERS:
@@ -129,17 +131,17 @@ class Client:
             "goal": text and clean_text(text),
             "plan": plan,
             "inputs": inputs,
-            "terms": terms.model_dump(mode="json", exclude_defaults=True),
+            "terms": chosen.model_dump(mode="json", exclude_defaults=True),
             "follows": follows.id if isinstance(follows, Run) else follows,
         }
         new = {"id": new_id() if run_id is None else valid_id(run_id), "salt": uuid4().hex}
         return RunRow.model_validate(same | new | {"fingerprint": digest(same)})
 
 
-def _terms(options: StartOptions) -> Terms:
+def _run_options(options: StartOptions) -> RunOptions:
     budget = options.get("budget") or {}
     return build(
-        Terms,
+        RunOptions,
         "An option",
         actor=actor_of(options.get("actor"), options.get("roles", ())).model_dump(),
         budget=budget.model_dump() if isinstance(budget, Budget) else dict(budget),

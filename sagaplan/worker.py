@@ -12,12 +12,11 @@ from typing import Self, Unpack
 
 from temporalio import worker as temporal
 
+from sagaplan.activities.event_writer import EventWriter
 from sagaplan.activities.leases import Leases
 from sagaplan.activities.registry import Activities
-from sagaplan.activities.scribe import Scribe
 from sagaplan.activities.services import Services
 from sagaplan.errors import BadInput, Refused
-from sagaplan.local.connection import connect
 from sagaplan.messages import HEARTBEAT_SECONDS
 from sagaplan.plan.durations import DurationLike, seconds
 from sagaplan.plan.model import Plan
@@ -26,7 +25,8 @@ from sagaplan.settings import Settings
 from sagaplan.starter import Client, Run, StartOptions
 from sagaplan.store.core import Store
 from sagaplan.store.views import RequestView, RunView
-from sagaplan.telemetry.observing import observing
+from sagaplan.telemetry.interceptor import observing
+from sagaplan.temporal.connection import connect
 from sagaplan.tools.toolbox import Toolbox, lifespans_of
 from sagaplan.workflows.run import RunWorkflow
 
@@ -80,7 +80,7 @@ class Worker:
             observer = await stack.enter_async_context(observing(settings, store, self._tools.name))
             for lifespan in lifespans_of(self._tools):
                 await stack.enter_async_context(lifespan())
-            services = Services(self._tools, store, planner, Leases(store), Scribe(store))
+            services = Services(self._tools, store, planner, Leases(store), EventWriter(store))
             activities = Activities(services).all()
             workers = [
                 temporal.Worker(
@@ -114,7 +114,7 @@ class Worker:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + self._grace
         await asyncio.gather(*(worker.shutdown() for worker in workers))
-        if unfinished := [*services.writes, *services.scribe.writing.values()]:
+        if unfinished := [*services.writes, *services.event_writer.writing.values()]:
             await asyncio.wait(unfinished, timeout=max(deadline - loop.time(), 0))
 
 

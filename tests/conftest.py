@@ -7,8 +7,8 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-from sagaplan.local.server import EmbeddedServer
 from sagaplan.settings import Settings
+from sagaplan.temporal.server import EmbeddedServer
 from tests.support.servers import PostgresServer, TemporalServer
 
 pytest_plugins = ["tests.support.fixtures"]

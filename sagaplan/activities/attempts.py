@@ -14,10 +14,10 @@ from typing import Any
 from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import SagaplanError, ToolError
 from sagaplan.plan import limits
-from sagaplan.plan.durations import spell
+from sagaplan.plan.durations import format_duration
 from sagaplan.store import blobs
 from sagaplan.store.core import Store
-from sagaplan.tools.files import SHELF, Shelf
+from sagaplan.tools.files import FILE_ACCESS, FileAccess
 from sagaplan.tools.tool import Job
 
 _TRACEBACK_FRAMES = 6
@@ -26,9 +26,9 @@ _TRACEBACK_FRAMES = 6
 @dataclass(frozen=True)
 class Ending:
     value: Value | None = None
-    parcel: blobs.Parcel = field(default_factory=dict)
+    pending_blobs: blobs.PendingBlobs = field(default_factory=dict)
     error: Failure | None = None
-    doubt: bool = False
+    outcome_unknown: bool = False
     """It failed, and did not say that it had no effect."""
     final: bool = False
     """Another attempt would be no use."""
@@ -51,12 +51,14 @@ class Attempt:
         inline: int = limits.INLINE_BYTES,
     ) -> None:
         self._job, self._timeout, self._dump, self._inline = job, timeout, dump, inline
-        self._parcel: blobs.Parcel = {}
+        self._pending_blobs: blobs.PendingBlobs = {}
         self._in_thread = False
         self._given_up = False
         context = contextvars.copy_context()
-        shelf = Shelf(lambda digest: store.now(lambda c: blobs.fetch(c, digest), write=False), self._parcel)
-        context.run(SHELF.set, shelf)
+        file_access = FileAccess(
+            lambda digest: store.now(lambda c: blobs.fetch(c, digest), write=False), self._pending_blobs
+        )
+        context.run(FILE_ACCESS.set, file_access)
         self.running: asyncio.Task[Ending] = asyncio.create_task(self._run(), context=context)
         """Done only once the function has really ended."""
 
@@ -71,7 +73,8 @@ class Attempt:
         if not timed_out:
             return self.running.result()
         return Ending(
-            error=Failure.of("TOOL_TIMEOUT", f"No answer within {spell(self._timeout)}."), doubt=True
+            error=Failure.of("TOOL_TIMEOUT", f"No answer within {format_duration(self._timeout)}."),
+            outcome_unknown=True,
         )
 
     async def _run(self) -> Ending:
@@ -88,18 +91,22 @@ class Attempt:
             return Ending(error=Failure.from_error(error), final=not error.retry)
         except BaseException as error:
             # Also SystemExit, and a CancelledError of the tool's own making: none may stop the worker.
-            return Ending(error=_crash(error), doubt=True)
+            return Ending(error=_crash(error), outcome_unknown=True)
         if returned is None or isinstance(returned, int | float):
             return self._sealed(returned)
         return await asyncio.to_thread(self._sealed, returned)
 
     def _sealed(self, returned: Any) -> Ending:
         try:
-            return Ending(blobs.seal(self._dump(returned), self._parcel, self._inline), self._parcel)
+            return Ending(
+                blobs.pack_value(self._dump(returned), self._pending_blobs, self._inline), self._pending_blobs
+            )
         except Exception as error:
             code = "LIMIT" if isinstance(error, SagaplanError) and error.code == "LIMIT" else "INVALID_RESULT"
             return Ending(
-                error=Failure.of(code, f"The result cannot be kept: {error}"), doubt=True, final=True
+                error=Failure.of(code, f"The result cannot be kept: {error}"),
+                outcome_unknown=True,
+                final=True,
             )
 
     async def _threaded(self, job: Job) -> Any:

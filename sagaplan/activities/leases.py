@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sagaplan.store import ledger
-from sagaplan.store.core import Store, StoreAway
+from sagaplan.store.core import Store, StoreUnavailable
 
 log = logging.getLogger("sagaplan.worker")
 
@@ -54,7 +54,7 @@ class Leases:
     def _renew(self, held: list[tuple[str, str]]) -> None:
         try:
             self._store.now(lambda connection: ledger.beat(connection, held), write=True)
-        except StoreAway:
+        except StoreUnavailable:
             pass
         except Exception:
             # Were this thread to end, every later write of this worker could be taken for dead.

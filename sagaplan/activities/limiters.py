@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from sagaplan.engine.values import Failure
-from sagaplan.plan.durations import seconds, spell
+from sagaplan.plan.durations import format_duration, seconds
 from sagaplan.tools.tool import Tool
 
 
@@ -16,11 +16,11 @@ class Limiter:
         self._failures = 0
         self._open_until = 0.0
 
-    async def enter(self, patience: float) -> bool:
+    async def enter(self, timeout: float) -> bool:
         """Take a slot, to be given back by `leave`. Returns False if none came free in time."""
         if self._slots:
             try:
-                async with asyncio.timeout(patience):
+                async with asyncio.timeout(timeout):
                     await self._slots.acquire()
             except TimeoutError:
                 return False
@@ -41,7 +41,7 @@ class Limiter:
         return Failure.of(
             "CIRCUIT_OPEN",
             f"{self._tool.name!r} failed {self._failures} times in a row, so it was not called. "
-            f"It will be tried again in {spell(self._open_until - now)}.",
+            f"It will be tried again in {format_duration(self._open_until - now)}.",
         )
 
     def note(self, *, healthy: bool) -> None:

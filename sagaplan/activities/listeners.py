@@ -7,7 +7,7 @@ from sagaplan.activities.attempts import Attempt
 from sagaplan.activities.services import Services, log
 from sagaplan.engine.events import EVENT_TYPES, Event
 from sagaplan.messages import RunRef
-from sagaplan.store import reading, runs
+from sagaplan.store import queries, runs
 from sagaplan.tools.signature import Function
 from sagaplan.tools.toolbox import listeners_of
 
@@ -19,7 +19,7 @@ async def notify(services: Services, run: RunRef) -> None:
     """The run's row says how far its listeners have heard, so a dead worker's events are told again."""
     types = [kind for kind in EVENT_TYPES if listeners_of(services.tools, kind)]
     heard = (await services.store.read(runs.get, run.id)).notified
-    while events := await services.store.read(reading.events, run.id, heard, 50, types):
+    while events := await services.store.read(queries.events, run.id, heard, 50, types):
         for event in events:
             await asyncio.gather(
                 *(_tell(services, one, event) for one in listeners_of(services.tools, event.type))

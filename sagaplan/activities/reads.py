@@ -8,18 +8,18 @@ from uuid import uuid4
 from temporalio import activity
 
 from sagaplan.activities.attempts import Attempt, Ending
-from sagaplan.activities.matching import context_for, final_arguments, live_tool
-from sagaplan.activities.services import PATIENCE_SECONDS, NotYet, Services, patiently
+from sagaplan.activities.services import WAIT_SECONDS, NotStarted, Services, retry_store
+from sagaplan.activities.tool_compat import context_for, final_arguments, live_tool
 from sagaplan.engine.commands import Invoke, Outcome, Prepare, Prepared, ToolUse
 from sagaplan.engine.values import Failure, Value
 from sagaplan.messages import RunRef
 from sagaplan.plan.jsondata import clean, digest
 from sagaplan.store import blobs, calls, ledger
-from sagaplan.store.core import StoreAway
+from sagaplan.store.core import StoreUnavailable
 from sagaplan.tools.tool import Tool
 
 
-class TryAgain(Exception):
+class RetryAttempt(Exception):
     """The attempt failed, and the retry policy allows another."""
 
     def __init__(self, outcome: Outcome) -> None:
@@ -31,15 +31,15 @@ def shown_inline(call: str) -> int:
     return 512 if call.endswith("]") else 2048
 
 
-async def open_value(services: Services, value: Value | None, patience: float = PATIENCE_SECONDS) -> Any:
+async def open_value(services: Services, value: Value | None, timeout: float = WAIT_SECONDS) -> Any:
     if value is None or value.handle is None:
         return value and value.data
-    return await patiently(lambda: services.store.read(blobs.opened, value), patience)
+    return await retry_store(lambda: services.store.read(blobs.opened, value), timeout)
 
 
-async def put_away(services: Services, run: RunRef, parcel: blobs.Parcel) -> None:
-    if parcel:
-        await patiently(lambda: services.store.write(blobs.put, run.id, parcel))
+async def store_blobs(services: Services, run: RunRef, pending_blobs: blobs.PendingBlobs) -> None:
+    if pending_blobs:
+        await retry_store(lambda: services.store.write(blobs.put, run.id, pending_blobs))
 
 
 async def read(services: Services, run: RunRef, command: Invoke) -> Outcome:
@@ -48,26 +48,28 @@ async def read(services: Services, run: RunRef, command: Invoke) -> Outcome:
     args = final_arguments(tool, command, await open_value(services, command.args), fixed=command.final)
     ctx = context_for(tool, command, run, number, args, await open_value(services, command.prepared))
     job, limiter = tool.call_job(ctx), services.limiters.of(tool)
-    if not await limiter.enter(PATIENCE_SECONDS):
-        raise NotYet
+    if not await limiter.enter(WAIT_SECONDS):
+        raise NotStarted
     if refusal := limiter.refusal():
         limiter.leave()
         return Outcome(status="failed", error=refusal, attempts=number - 1)
     try:
-        ending = await Attempt(job, command.patience.timeout, services.store, tool.returns.dump).ending()
+        ending = await Attempt(
+            job, command.attempt_policy.timeout, services.store, tool.returns.dump
+        ).ending()
     finally:
         # Also if its thread runs on: a read may overlap itself, and one that hangs must not keep the slot.
         limiter.leave()
     limiter.note(healthy=ending.healthy)
     if ending.error:
         return await _failed(services, run, command, "read", number, ending)
-    await put_away(services, run, ending.parcel)
+    await store_blobs(services, run, ending.pending_blobs)
     return Outcome(value=ending.value, attempts=number)
 
 
 async def prepare(services: Services, run: RunRef, command: Prepare) -> Outcome:
     if command.policy.writes and not command.edits:
-        done = await patiently(lambda: services.store.read(ledger.finished, command.key))
+        done = await retry_store(lambda: services.store.read(ledger.finished, command.key))
         if done and done.args:
             return Prepared(
                 value=done.args, prepared=done.prepared, digest=str(done.args_digest), settled=True
@@ -78,14 +80,14 @@ async def prepare(services: Services, run: RunRef, command: Prepare) -> Outcome:
     ending = Ending()
     if job := tool.prepare_job(context_for(tool, command, run, number, clean(args))):
         ending = await Attempt(
-            job, command.patience.timeout, services.store, tool.prepared.dump, inline
+            job, command.attempt_policy.timeout, services.store, tool.prepared.dump, inline
         ).ending()
     if ending.error:
         # A person waits to hear about their edit, and can send it again.
         ending = replace(ending, final=ending.final or bool(command.edits))
         return await _failed(services, run, command, "prepare", number, ending)
-    value = blobs.seal(args, ending.parcel, inline)
-    await put_away(services, run, ending.parcel)
+    value = blobs.pack_value(args, ending.pending_blobs, inline)
+    await store_blobs(services, run, ending.pending_blobs)
     gated = await _is_gated(services, tool, command, args)
     return Prepared(value=value, prepared=ending.value, digest=digest(args), gated=gated)
 
@@ -93,7 +95,7 @@ async def prepare(services: Services, run: RunRef, command: Prepare) -> Outcome:
 async def _is_gated(services: Services, tool: Tool[..., Any], command: Prepare, args: dict[str, Any]) -> bool:
     if (job := tool.gate_job(clean(args))) is None:
         return command.policy.gate is not None
-    timeout = min(command.patience.timeout, PATIENCE_SECONDS)
+    timeout = min(command.attempt_policy.timeout, WAIT_SECONDS)
     ending = await Attempt(job, timeout, services.store, bool).ending()
     return ending.value is None or bool(ending.value.data)
 
@@ -103,11 +105,11 @@ async def _failed(
 ) -> Outcome:
     error: Failure | None = ending.error
     assert error
-    with suppress(StoreAway):
+    with suppress(StoreUnavailable):
         await services.store.write(
             calls.note_failed_attempt, run.id, uuid4().hex, command.call, phase, number, error
         )
     outcome = command.answer(status="failed", error=error, attempts=number)
-    if ending.final or number >= command.patience.attempts:
+    if ending.final or number >= command.attempt_policy.attempts:
         return outcome
-    raise TryAgain(outcome)
+    raise RetryAttempt(outcome)

@@ -8,27 +8,36 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from sagaplan import messages
-from sagaplan.activities import accepting, listeners, people, planning, reads, tasks, writes
-from sagaplan.activities.evaluating import Evaluator
-from sagaplan.activities.reads import TryAgain
-from sagaplan.activities.services import NotYet, Services, log
+from sagaplan.activities import acceptance, human_input, listeners, planner_calls, reads, tasks, writes
+from sagaplan.activities.evaluation import Evaluator
+from sagaplan.activities.reads import RetryAttempt
+from sagaplan.activities.services import NotStarted, Services, log
 from sagaplan.engine.commands import Invoke, Outcome, ToolUse
 from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import SagaplanError
-from sagaplan.messages import Chunk, Evaluateds, Evaluations, Job, Record, Recorded, RunRef, Withdrawal
+from sagaplan.messages import (
+    Chunk,
+    EvaluationBatch,
+    EvaluationResults,
+    Job,
+    Record,
+    Recorded,
+    RunRef,
+    Withdrawal,
+)
 from sagaplan.store import blobs, ledger
-from sagaplan.store.core import StoreAway
+from sagaplan.store.core import StoreUnavailable
 from sagaplan.tools.toolbox import listeners_of
 
 _HANDLERS: dict[str, Callable[[Services, RunRef, Any], Awaitable[Outcome]]] = {
-    "accept": accepting.accept,
-    "consult": planning.consult,
+    "accept": acceptance.accept,
+    "consult": planner_calls.consult,
     "think": tasks.think,
     "prepare": reads.prepare,
     "compensate": writes.compensate,
-    "pose": people.pose,
-    "vet": people.vet,
-    "settle": people.settle,
+    "pose": human_input.pose,
+    "vet": human_input.vet,
+    "settle": human_input.settle,
 }
 
 
@@ -45,21 +54,21 @@ class Activities:
         """Dynamic, so that the activity's type can be the tool's name."""
         job = activity.payload_converter().from_payload(arguments[0].payload, Job)
         with self._services.serving(job.run):
-            self._services.scribe.record_soon(job.run.id, job.facts)
+            self._services.event_writer.record_soon(job.run.id, job.events)
             try:
                 outcome = await self._carry_out(job)
-            except NotYet:
+            except NotStarted:
                 spent = (
                     job.command.spent + activity.info().attempt - 1 if isinstance(job.command, Invoke) else 0
                 )
                 return job.command.answer(status="again", attempts=0 if job.command.in_ledger else spent)
-            except TryAgain as retry:
+            except RetryAttempt as retry:
                 raise _for_temporal(job, retry.outcome, final=False) from None
         if outcome.status in ("failed", "unknown"):
             raise _for_temporal(job, outcome, final=True)
         return (
-            outcome.model_copy(update={"recorded": self._services.scribe.recorded(job.run.id)})
-            if job.facts
+            outcome.model_copy(update={"recorded": self._services.event_writer.recorded(job.run.id)})
+            if job.events
             else outcome
         )
 
@@ -68,7 +77,7 @@ class Activities:
         handler = _HANDLERS.get(command.kind) or (writes.write if job.command.in_ledger else reads.read)
         try:
             return await handler(self._services, job.run, command)  # type: ignore[arg-type]
-        except (NotYet, TryAgain, StoreAway):
+        except (NotStarted, RetryAttempt, StoreUnavailable):
             raise
         except Exception as error:
             if job.command.in_ledger:
@@ -83,8 +92,8 @@ class Activities:
     @activity.defn(name=messages.RECORD)
     async def record(self, record: Record) -> Recorded:
         with self._services.serving(record.run):
-            await self._services.scribe.record(record.run.id, record.facts)
-        types = {fact.type for _, fact in record.facts}
+            await self._services.event_writer.record(record.run.id, record.events)
+        types = {event.type for _, event in record.events}
         return Recorded(heard=any(listeners_of(self._services.tools, kind) for kind in types))
 
     @activity.defn(name=messages.NOTIFY)
@@ -93,7 +102,7 @@ class Activities:
             await listeners.notify(self._services, run)
 
     @activity.defn(name=messages.EVALUATE)
-    async def evaluate(self, batch: Evaluations) -> Evaluateds:
+    async def evaluate(self, batch: EvaluationBatch) -> EvaluationResults:
         with self._services.serving(batch.run):
             return await self._evaluator.evaluate(batch)
 

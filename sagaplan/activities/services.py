@@ -10,26 +10,26 @@ from typing import Any, TypeVar
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from sagaplan.activities.event_writer import EventWriter
 from sagaplan.activities.leases import Leases
 from sagaplan.activities.limiters import Limiters
-from sagaplan.activities.scribe import Scribe
 from sagaplan.messages import HEARTBEAT_SECONDS, STORE_MISMATCH, RunRef
 from sagaplan.planner.planner import Planner
-from sagaplan.store.core import Store, StoreAway
+from sagaplan.store.core import Store, StoreUnavailable
 from sagaplan.tools.toolbox import Toolbox
 
 T = TypeVar("T")
 
 log = logging.getLogger("sagaplan.worker")
 
-PATIENCE_SECONDS = 10.0
+WAIT_SECONDS = 10.0
 """How long an activity waits for the store, a slot or another attempt before it answers `again`."""
 
 _PAUSE_SECONDS = 0.5
 _BENIGN = ApplicationErrorCategory.BENIGN
 
 
-class NotYet(Exception):
+class NotStarted(Exception):
     """The tool has not started, and no attempt is spent."""
 
 
@@ -39,7 +39,7 @@ class Services:
     store: Store
     planner: Planner
     leases: Leases
-    scribe: Scribe
+    event_writer: EventWriter
     limiters: Limiters = field(default_factory=Limiters)
     writes: set[asyncio.Task[Any]] = field(default_factory=set)
     """Attempts that go on to their end and record it, whatever becomes of their activity."""
@@ -66,7 +66,7 @@ class Services:
         timer = loop.call_later(HEARTBEAT_SECONDS, beat)
         try:
             yield
-        except StoreAway as error:
+        except StoreUnavailable as error:
             log.warning("Run %s waits for the store. %s", run.id, error)
             raise ApplicationError(error.message, type=error.code, category=_BENIGN) from None
         except asyncio.CancelledError:
@@ -78,22 +78,22 @@ class Services:
         finally:
             timer.cancel()
 
-    async def to_the_end(self, work: Coroutine[Any, Any, T]) -> T:
+    async def run_to_completion(self, work: Coroutine[Any, Any, T]) -> T:
         task = asyncio.ensure_future(work)
         self.writes.add(task)
         task.add_done_callback(self.writes.discard)
         return await asyncio.shield(task)
 
 
-async def patiently(work: Callable[[], Awaitable[T]], seconds: float = PATIENCE_SECONDS) -> T:
+async def retry_store(work: Callable[[], Awaitable[T]], seconds: float = WAIT_SECONDS) -> T:
     """Repeat work while the store is away. It must be safe to repeat."""
     loop = asyncio.get_running_loop()
     deadline = loop.time() + seconds
     while True:
         try:
             return await work()
-        except StoreAway as error:
+        except StoreUnavailable as error:
             if loop.time() > deadline:
                 log.warning("%s", error)
-                raise NotYet from None
+                raise NotStarted from None
             await asyncio.sleep(_PAUSE_SECONDS)

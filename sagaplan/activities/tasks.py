@@ -8,19 +8,19 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from sagaplan.activities.matching import ToolChanged
-from sagaplan.activities.metering import RunMeter
-from sagaplan.activities.services import Services, patiently
-from sagaplan.engine.commands import Outcome, TaskCall, Think, Turn, task_call_id
+from sagaplan.activities.model_budget import RunMeter
+from sagaplan.activities.services import Services, retry_store
+from sagaplan.activities.tool_compat import ToolChanged
+from sagaplan.engine.commands import Outcome, RunModelTurn, TaskCall, Turn, task_call_id
 from sagaplan.engine.values import Value
 from sagaplan.errors import SagaplanError
 from sagaplan.messages import RunRef
-from sagaplan.plan.durations import spell
+from sagaplan.plan.durations import format_duration
+from sagaplan.plan.expr.references import INPUTS, ITEM
 from sagaplan.plan.jsondata import digest
 from sagaplan.plan.model import Step
-from sagaplan.plan.references import INPUTS, ITEM
-from sagaplan.planner.tasks import Task, Thought, Transcript
-from sagaplan.store import blobs, calls, runs, thoughts
+from sagaplan.planner.tasks import Task, TaskTurn, Transcript
+from sagaplan.store import blobs, calls, model_calls, runs
 from sagaplan.store.calls import CallRow
 from sagaplan.store.core import Store
 from sagaplan.tools.tool import Tool
@@ -35,10 +35,10 @@ class _Past:
     transcript: Transcript
     basis: str
     """A digest of what the turn answers. After a Temporal reset, a kept turn may answer something else."""
-    finished: Thought | None
+    finished: TaskTurn | None
 
 
-async def think(services: Services, run: RunRef, command: Think) -> Outcome:
+async def think(services: Services, run: RunRef, command: RunModelTurn) -> Outcome:
     """Returns a `Turn`. A SagaplanError, bar StoreAway, fails the step."""
     store = services.store
     past = await store.read(_past, store, run.id, command)
@@ -52,15 +52,15 @@ async def think(services: Services, run: RunRef, command: Think) -> Outcome:
                 )
         except TimeoutError:
             raise SagaplanError(
-                f"The task had no result in {spell(timeout or 0)}.", code="STEP_BUDGET"
+                f"The task had no result in {format_duration(timeout or 0)}.", code="STEP_BUDGET"
             ) from None
-    return await patiently(lambda: store.write(_keep, run.id, command.call, past.basis, thought), math.inf)
+    return await retry_store(lambda: store.write(_keep, run.id, command.call, past.basis, thought), math.inf)
 
 
-def _past(connection: Connection, store: Store, run: str, command: Think) -> _Past:
-    kept = thoughts.turns_of(connection, run, command.call, command.first, command.turn)
+def _past(connection: Connection, store: Store, run: str, command: RunModelTurn) -> _Past:
+    kept = model_calls.turns_of(connection, run, command.call, command.first, command.turn)
     own = kept.pop(command.turn, None)
-    earlier = [Thought.model_validate(data["thought"]) for data in kept.values()]
+    earlier = [TaskTurn.model_validate(data["thought"]) for data in kept.values()]
     places = {
         task_call_id(command.call, thought.turn, number): (thought.turn, number)
         for thought in earlier
@@ -70,7 +70,7 @@ def _past(connection: Connection, store: Store, run: str, command: Think) -> _Pa
     results = {places[name]: _told(row) for name, row in rows.items()}
     latest = [value.model_dump() for place, value in sorted(results.items()) if place[0] == command.turn - 1]
     basis = digest([command.model_dump(mode="json"), kept.get(command.turn - 1), latest])
-    finished = Thought.model_validate(own["thought"]) if own and own["basis"] == basis else None
+    finished = TaskTurn.model_validate(own["thought"]) if own and own["basis"] == basis else None
     return _Past(Transcript(earlier, results, partial(_fetch, store)), basis, finished)
 
 
@@ -84,7 +84,9 @@ def _fetch(store: Store, value: Value) -> Any:
     return store.now(lambda connection: blobs.opened(connection, value), write=False)
 
 
-def _task(connection: Connection, run: str, command: Think, tools: Toolbox) -> tuple[Task, float | None]:
+def _task(
+    connection: Connection, run: str, command: RunModelTurn, tools: Toolbox
+) -> tuple[Task, float | None]:
     revision, call = runs.latest_revision(connection, run), CallRow.blank(command.call)
     assert revision
     steps = blobs.opened(connection, revision.plan)["steps"]
@@ -112,9 +114,9 @@ def _live(tools: Toolbox, name: str) -> Tool[..., Any]:
     return tool
 
 
-def _keep(connection: Connection, run: str, call: str, basis: str, thought: Thought) -> Turn:
+def _keep(connection: Connection, run: str, call: str, basis: str, thought: TaskTurn) -> Turn:
     data = {"basis": basis, "thought": thought.model_dump(mode="json", exclude_defaults=True)}
-    thoughts.keep_turn(connection, run, call, thought.turn, data)
+    model_calls.keep_turn(connection, run, call, thought.turn, data)
     if thought.failure:
         return Turn(status="failed", error=thought.failure)
     if thought.answered:

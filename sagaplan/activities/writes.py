@@ -10,17 +10,17 @@ from temporalio import activity
 
 from sagaplan.activities.attempts import Attempt, Ending
 from sagaplan.activities.limiters import Limiter
-from sagaplan.activities.matching import context_for, final_arguments, live_tool
-from sagaplan.activities.reads import TryAgain, open_value, put_away
-from sagaplan.activities.services import PATIENCE_SECONDS, NotYet, Services, patiently
+from sagaplan.activities.reads import RetryAttempt, open_value, store_blobs
+from sagaplan.activities.services import WAIT_SECONDS, NotStarted, Services, retry_store
+from sagaplan.activities.tool_compat import context_for, final_arguments, live_tool
 from sagaplan.engine.commands import Compensate, Invoke, Outcome
 from sagaplan.engine.values import Failure
 from sagaplan.errors import SagaplanError
 from sagaplan.messages import RunRef
 from sagaplan.plan.jsondata import digest
 from sagaplan.store import blobs, calls, ledger
-from sagaplan.store.core import StoreAway
-from sagaplan.store.ledger import Entry, Granted, Running, Ticket
+from sagaplan.store.core import StoreUnavailable
+from sagaplan.store.ledger import ClaimRequest, Entry, Granted, Running
 from sagaplan.tools.tool import Tool
 
 DEAD_SECONDS = 5.0
@@ -33,25 +33,25 @@ _LOOKS_UNTIL_DEAD = DEAD_SECONDS / _LOOK_SECONDS
 
 async def write(services: Services, run: RunRef, command: Invoke) -> Outcome:
     wanted = Entry(key=command.key, phase="write", run=run.id, call=command.call, tool=command.tool)
-    parcel: blobs.Parcel = {}
+    pending_blobs: blobs.PendingBlobs = {}
     given = await open_value(services, command.args)
     try:
         tool = live_tool(services.tools, command)
         args = final_arguments(tool, command, given, fixed=command.final)
     except SagaplanError as error:
         # Still the ledger's to answer: the write may have been made before the tool changed.
-        return await _refuse(services, _ticket(wanted, command), Failure.from_error(error))
+        return await _refuse(services, _claim_request(wanted, command), Failure.from_error(error))
     wanted.args, wanted.args_digest, wanted.prepared = (
-        blobs.seal(args, parcel),
+        blobs.pack_value(args, pending_blobs),
         digest(args),
         command.prepared,
     )
     wanted.variant, wanted.revision = command.variant, command.revision
-    await put_away(services, run, parcel)
+    await store_blobs(services, run, pending_blobs)
     limiter = services.limiters.of(tool)
-    if not await limiter.enter(PATIENCE_SECONDS):
-        raise NotYet
-    return await _attempt(services, run, command, tool, _ticket(wanted, command), limiter)
+    if not await limiter.enter(WAIT_SECONDS):
+        raise NotStarted
+    return await _attempt(services, run, command, tool, _claim_request(wanted, command), limiter)
 
 
 async def compensate(services: Services, run: RunRef, command: Compensate) -> Outcome:
@@ -59,23 +59,23 @@ async def compensate(services: Services, run: RunRef, command: Compensate) -> Ou
     try:
         tool = live_tool(services.tools, command)
     except SagaplanError as error:
-        return await _refuse(services, _ticket(wanted, command), Failure.from_error(error))
-    return await _attempt(services, run, command, tool, _ticket(wanted, command), None)
+        return await _refuse(services, _claim_request(wanted, command), Failure.from_error(error))
+    return await _attempt(services, run, command, tool, _claim_request(wanted, command), None)
 
 
-def _ticket(wanted: Entry, command: Invoke | Compensate) -> Ticket:
-    return Ticket(
+def _claim_request(wanted: Entry, command: Invoke | Compensate) -> ClaimRequest:
+    return ClaimRequest(
         wanted,
         holder=uuid4().hex,
         execution=activity.info().workflow_run_id or "",
-        attempts=command.patience.attempts,
+        attempts=command.attempt_policy.attempts,
         repeatable=command.policy.idempotent or isinstance(command, Compensate),
         order=command.order,
     )
 
 
-async def _refuse(services: Services, ticket: Ticket, refusal: Failure) -> Outcome:
-    outcome = await _claim(services, ticket, refusal)
+async def _refuse(services: Services, request: ClaimRequest, refusal: Failure) -> Outcome:
+    outcome = await _claim(services, request, refusal)
     assert isinstance(outcome, Outcome)
     return outcome
 
@@ -85,45 +85,45 @@ async def _attempt(
     run: RunRef,
     command: Invoke | Compensate,
     tool: Tool[..., Any],
-    ticket: Ticket,
+    request: ClaimRequest,
     limiter: Limiter | None,
 ) -> Outcome:
-    async def work() -> Outcome | TryAgain | NotYet:
+    async def work() -> Outcome | RetryAttempt | NotStarted:
         try:
-            with services.leases.holding(ticket.wanted.key, ticket.holder):
-                claimed = await _claim(services, ticket, limiter.refusal() if limiter else None)
+            with services.leases.holding(request.wanted.key, request.holder):
+                claimed = await _claim(services, request, limiter.refusal() if limiter else None)
                 if isinstance(claimed, Outcome):
                     return claimed
-                ending = await _run(services, run, command, tool, ticket, claimed)
+                ending = await _run(services, run, command, tool, request, claimed)
                 if limiter:
                     limiter.note(healthy=ending.healthy)
-                return await _record(services, ticket, claimed, ending)
-        except NotYet as delay:
+                return await _record(services, request, claimed, ending)
+        except NotStarted as delay:
             return delay
         finally:
             if limiter:
                 limiter.leave()
 
     # Returned and not raised, because nobody may be waiting any more.
-    outcome = await services.to_the_end(work())
+    outcome = await services.run_to_completion(work())
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
 
 
-async def _claim(services: Services, ticket: Ticket, refusal: Failure | None) -> Granted | Outcome:
+async def _claim(services: Services, request: ClaimRequest, refusal: Failure | None) -> Granted | Outcome:
     loop = asyncio.get_running_loop()
-    deadline = loop.time() + PATIENCE_SECONDS
+    deadline = loop.time() + WAIT_SECONDS
     seen, looks, unsure = None, 0, False
     while True:
         try:
             dead = seen if looks >= _LOOKS_UNTIL_DEAD else None
-            answer = await services.store.write(ledger.claim, ticket, refusal, dead)
-        except StoreAway as error:
+            answer = await services.store.write(ledger.claim, request, refusal, dead)
+        except StoreUnavailable as error:
             # The claim may have been committed. Giving up on it would leave a doubt where nothing ran.
             unsure |= error.maybe_committed
             if loop.time() > deadline and not unsure:
-                raise NotYet from None
+                raise NotStarted from None
             seen, looks = None, 0
             await asyncio.sleep(2 * _LOOK_SECONDS)
             continue
@@ -131,7 +131,7 @@ async def _claim(services: Services, ticket: Ticket, refusal: Failure | None) ->
             return answer
         still = answer == seen and not services.leases.holds(answer.holder)
         if loop.time() > deadline and seen and not still:
-            raise NotYet
+            raise NotStarted
         seen, looks = answer, looks + 1 if still else 0
         await asyncio.sleep(_LOOK_SECONDS)
 
@@ -141,7 +141,7 @@ async def _run(
     run: RunRef,
     command: Invoke | Compensate,
     tool: Tool[..., Any],
-    ticket: Ticket,
+    request: ClaimRequest,
     granted: Granted,
 ) -> Ending:
     write = granted.write
@@ -154,39 +154,41 @@ async def _run(
         return Ending(error=Failure.of("INVALID_ARGUMENTS", f"{type(error).__name__}: {error}"), final=True)
     assert job
     dump: Callable[[Any], Any] = tool.returns.dump if isinstance(command, Invoke) else lambda _: None
-    attempt = Attempt(job, command.patience.timeout, services.store, dump)
+    attempt = Attempt(job, command.attempt_policy.timeout, services.store, dump)
     ending = await attempt.ending()
     if not attempt.running.done():
-        await _outlast(services, ticket, granted, attempt)
+        await _outlast(services, request, granted, attempt)
     return ending
 
 
-async def _outlast(services: Services, ticket: Ticket, granted: Granted, attempt: Attempt) -> None:
+async def _outlast(services: Services, request: ClaimRequest, granted: Granted, attempt: Attempt) -> None:
     """Keep the claim until a timed-out attempt has really ended, so that nothing overtakes it."""
     await asyncio.wait([attempt.running], timeout=1)
     if not attempt.running.done():
-        wanted = ticket.wanted
+        wanted = request.wanted
         note = Failure.of(
             "STILL_RUNNING", "The attempt is past its timeout and cannot be stopped. The run waits."
         )
-        about = (wanted.run, f"{ticket.holder}-late", wanted.call, wanted.phase, granted.number, note)
-        await patiently(lambda: services.store.write(calls.note_failed_attempt, *about), math.inf)
+        about = (wanted.run, f"{request.holder}-late", wanted.call, wanted.phase, granted.number, note)
+        await retry_store(lambda: services.store.write(calls.note_failed_attempt, *about), math.inf)
         await asyncio.wait([attempt.running])
 
 
 async def _record(
-    services: Services, ticket: Ticket, granted: Granted, ending: Ending
-) -> Outcome | TryAgain | NotYet:
+    services: Services, request: ClaimRequest, granted: Granted, ending: Ending
+) -> Outcome | RetryAttempt | NotStarted:
     def record() -> Any:
         if ending.error is None:
-            return services.store.write(ledger.succeed, ticket, ending.value, ending.parcel)
-        return services.store.write(ledger.fail, ticket, ending.error, doubt=ending.doubt, final=ending.final)
+            return services.store.write(ledger.succeed, request, ending.value, ending.pending_blobs)
+        return services.store.write(
+            ledger.fail, request, ending.error, outcome_unknown=ending.outcome_unknown, final=ending.final
+        )
 
-    outcome: Outcome | None = await patiently(record, math.inf)
+    outcome: Outcome | None = await retry_store(record, math.inf)
     if outcome:
         return outcome
     return (
-        TryAgain(Outcome(status="again", error=ending.error, attempts=granted.number))
+        RetryAttempt(Outcome(status="again", error=ending.error, attempts=granted.number))
         if ending.error
-        else NotYet()
+        else NotStarted()
     )

@@ -1,16 +1,23 @@
 """The FastAPI application."""
 
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI
 
-from sagaplan.api import catalog, chat, health, page, problems, reading, steering
-from sagaplan.api.guard import Guard
+from sagaplan.api import catalog, chat, health, page, problems, run_actions, run_queries
+from sagaplan.api.middleware import SecurityMiddleware
+from sagaplan.api.openapi import with_released_names
 from sagaplan.api.service import Service
 
 
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        return with_released_names(super().openapi())
+
+
 def build(service: Service) -> FastAPI:
-    app = FastAPI(
+    app = _App(
         title="sagaplan",
         version=version("sagaplan"),
         description="Start, follow and steer runs. Once there are tokens, send Authorization: Bearer TOKEN.",
@@ -21,9 +28,9 @@ def build(service: Service) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
-    app.add_middleware(Guard, service=service)
+    app.add_middleware(SecurityMiddleware, service=service)
     problems.install(app)
-    for module in (steering, reading, catalog, chat, health, page):
+    for module in (run_actions, run_queries, catalog, chat, health, page):
         app.include_router(module.routes)
     app.include_router(health.probes)
     return app

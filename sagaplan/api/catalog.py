@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from sagaplan.api.routing import Calling, router
-from sagaplan.plan.check import check_draft
-from sagaplan.plan.draft import Draft, from_data, from_text
-from sagaplan.plan.outline import Outline, outline
+from sagaplan.plan.check import check_parsed
+from sagaplan.plan.dry_run import DryRun, outline
+from sagaplan.plan.loader import ParsedPlan, from_data, from_text
 from sagaplan.plan.policy import ToolSpec
 from sagaplan.plan.problems import Problem
 from sagaplan.telemetry import durations
@@ -18,7 +18,7 @@ routes = router("Tools and plans")
 GivenPlan = Annotated[dict[str, Any] | str, Field(description="A plan as JSON, or the text of a YAML file.")]
 
 
-def draft_of(plan: GivenPlan) -> Draft:
+def draft_of(plan: GivenPlan) -> ParsedPlan:
     return from_text(plan) if isinstance(plan, str) else from_data(plan)
 
 
@@ -38,7 +38,7 @@ class Checked(BaseModel):
     ok: bool
     problems: list[Problem]
     warnings: list[Problem]
-    dry_run: Outline | None
+    dry_run: DryRun | None
 
 
 @routes.get("/v1/me")
@@ -65,7 +65,7 @@ async def check_plan(caller: Calling, body: PlanToCheck) -> Checked:
     specs = caller.service.toolbox().specs()
 
     def checked() -> Checked:
-        report = check_draft(draft_of(body.plan), specs, actor=caller.person, review=body.review)
+        report = check_parsed(draft_of(body.plan), specs, actor=caller.person, review=body.review)
         measured = durations.load(caller.service.session.settings) or None
         shape = outline(report.accepted(), specs, measured) if report.ok else None
         return Checked(ok=report.ok, problems=report.problems, warnings=report.warnings, dry_run=shape)

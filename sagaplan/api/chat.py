@@ -11,14 +11,14 @@ from fastapi import Header, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
-from sagaplan.api import telling
+from sagaplan.api import chat_render
 from sagaplan.api.routing import Calling, router
 from sagaplan.api.service import Caller
 from sagaplan.api.streams import EventStream, race
+from sagaplan.client.run import Run
 from sagaplan.errors import BadInput, NotFound, SagaplanError
 from sagaplan.plan.jsondata import digest
-from sagaplan.runs.run import Run
-from sagaplan.store import runs, visibility
+from sagaplan.store import authorization, runs
 from sagaplan.store.views import RunView
 
 routes = router("Chat")
@@ -76,7 +76,7 @@ class _Turn:
 
     @property
     def interrupted(self) -> str:
-        return f"\nThe run goes on, but cannot be followed here.{telling.footer(self.address)}"
+        return f"\nThe run goes on, but cannot be followed here.{chat_render.footer(self.address)}"
 
 
 def _usage(view: RunView) -> dict[str, int]:
@@ -101,7 +101,7 @@ async def complete_chat(
 ) -> Response:
     """Run the last user message as a goal. The reply is the answer, or a link to what waits for a person."""
     run, preface = await _run_for(caller, body.messages, idempotency_key)
-    address = telling.link(caller.service.options.public_url or str(request.base_url), run.id)
+    address = chat_render.link(caller.service.options.public_url or str(request.base_url), run.id)
     turn = _Turn(run, caller.service.toolbox().name, address, preface)
     if body.stream:
         usage = bool(body.stream_options and body.stream_options.include_usage)
@@ -115,7 +115,7 @@ async def complete_chat(
         # An error would invite the client to send the goal again.
         content, more = turn.interrupted.lstrip(), {}
     else:
-        content, more = preface + telling.reply(view, address), {"usage": _usage(view)}
+        content, more = preface + chat_render.reply(view, address), {"usage": _usage(view)}
     choice = {"index": 0, "message": {"role": "assistant", "content": content}, "finish_reason": "stop"}
     return JSONResponse(turn.envelope("chat.completion", choices=[choice], **more))
 
@@ -132,11 +132,11 @@ async def _run_for(caller: Caller, messages: list[Message], key: str | None) -> 
 
 
 async def _earlier(caller: Caller, messages: list[Message]) -> str | None:
-    shown = (telling.run_shown_in(one.text) for one in reversed(messages) if one.role == "assistant")
+    shown = (chat_render.run_shown_in(one.text) for one in reversed(messages) if one.role == "assistant")
     if (run := next(filter(None, shown), None)) is None:
         return None
     try:
-        await caller.service.store.read(visibility.check_followable, caller.person, run)
+        await caller.service.store.read(authorization.check_followable, caller.person, run)
     except NotFound:
         return None
     return run
@@ -149,7 +149,7 @@ async def _stream(turn: _Turn, usage: bool) -> AsyncGenerator[str]:
         after = view.last_event if turn.preface else 0
         if not (turn.preface and view.status in ("waiting", "needs_attention")):
             async for event in turn.run.events(after):
-                if line := telling.progress(event):
+                if line := chat_render.progress(event):
                     yield turn.chunk(line)
                 if event.type == "run_status" and event.data["status"] in ("waiting", "needs_attention"):
                     view = await turn.run.status(values=False)
@@ -159,7 +159,7 @@ async def _stream(turn: _Turn, usage: bool) -> AsyncGenerator[str]:
     except SagaplanError:
         yield turn.chunk(turn.interrupted, "stop")
     else:
-        yield turn.chunk(f"\n{telling.reply(view, turn.address)}", "stop")
+        yield turn.chunk(f"\n{chat_render.reply(view, turn.address)}", "stop")
         if usage:
             yield turn.event(choices=[], usage=_usage(view))
     yield "data: [DONE]\n\n"

@@ -10,11 +10,11 @@ from pydantic import BaseModel
 from sagaplan.api import problems
 from sagaplan.api.routing import Calling, router, service_of
 from sagaplan.api.service import forbidden
-from sagaplan.local.connection import Unreachable
-from sagaplan.runs.session import asking_temporal
+from sagaplan.client.session import asking_temporal
 from sagaplan.store import tokens
-from sagaplan.store.visibility import ADMIN
+from sagaplan.store.authorization import ADMIN
 from sagaplan.telemetry.metrics import exposition
+from sagaplan.temporal.connection import Unreachable
 
 probes = APIRouter(tags=["Operating"])
 routes = router("Operating")

@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 
 from sagaplan.api.service import Unauthenticated
 from sagaplan.errors import BadInput, NotFound, Refused, SagaplanError, SetupError
-from sagaplan.plan.source import spell_place
+from sagaplan.plan.source import format_place
 
 log = logging.getLogger("sagaplan.api")
 
@@ -80,7 +80,7 @@ def _ours(request: Request, error: SagaplanError) -> Response:
 
 def _invalid(request: Request, error: RequestValidationError) -> Response:
     faults = [
-        {"code": "BAD_VALUE", "path": spell_place(tuple(fault["loc"])), "message": _reword(fault)}
+        {"code": "BAD_VALUE", "path": format_place(tuple(fault["loc"])), "message": _reword(fault)}
         for fault in error.errors()[:_MOST_FAULTS]
     ]
     detail = " ".join(["The request is not valid.", *(f"{one['path']}: {one['message']}." for one in faults)])

@@ -12,12 +12,12 @@ import uvicorn
 
 from sagaplan.api.app import build
 from sagaplan.api.service import ApiSettings, Service
+from sagaplan.client.session import Session
 from sagaplan.errors import SetupError
-from sagaplan.local.connection import Unreachable
-from sagaplan.runs.session import Session
 from sagaplan.settings import Settings
 from sagaplan.store import tokens
 from sagaplan.store.core import Store
+from sagaplan.temporal.connection import Unreachable
 from sagaplan.tools.toolbox import Toolbox
 
 log = logging.getLogger("sagaplan.api")

@@ -6,21 +6,21 @@ from dataclasses import dataclass, field
 
 from pydantic import Field
 
+from sagaplan.client.names import this_user
+from sagaplan.client.run import Run
+from sagaplan.client.session import Session
 from sagaplan.errors import Refused, SagaplanError
 from sagaplan.plan.policy import Actor
-from sagaplan.runs.naming import this_user
-from sagaplan.runs.run import Run
-from sagaplan.runs.session import Session
-from sagaplan.settings import Environment
+from sagaplan.settings import EnvSettings
 from sagaplan.starter import Client
-from sagaplan.store import tokens, visibility
-from sagaplan.store.core import Store, StoreAway
+from sagaplan.store import authorization, tokens
+from sagaplan.store.core import Store, StoreUnavailable
 from sagaplan.tools.toolbox import Toolbox
 
 _RECHECK_SECONDS = 2.0
 
 
-class ApiSettings(Environment):
+class ApiSettings(EnvSettings):
     max_body_bytes: int = Field(default=2 << 20, ge=1024)
     public_url: str | None = Field(default=None, pattern=r"^https?://[^\s()<>#?]+$")
 
@@ -65,7 +65,7 @@ class Service:
             return Caller(self, person, secret)
         # Chat clients send some key whether or not one is needed.
         if await self.is_open():
-            return Caller(self, Actor(name=this_user(), roles=(visibility.ADMIN, *self.local_roles)), None)
+            return Caller(self, Actor(name=this_user(), roles=(authorization.ADMIN, *self.local_roles)), None)
         fault = "That token is unknown or revoked." if secret else "Send Authorization: Bearer TOKEN."
         raise Unauthenticated(f"{fault} An operator makes one with: sagaplan token add NAME")
 
@@ -81,7 +81,7 @@ class Caller:
         return Client(self.service.session, self.service.toolbox())
 
     async def requester_of(self, run: str) -> str:
-        return await self.service.store.read(visibility.requester_of, self.person, run)
+        return await self.service.store.read(authorization.requester_of, self.person, run)
 
     async def seen(self, run: str) -> Run:
         await self.requester_of(run)
@@ -89,7 +89,7 @@ class Caller:
 
     async def steered(self, run: str) -> Run:
         requester = await self.requester_of(run)
-        if not visibility.may_steer(self.person, requester):
+        if not authorization.may_steer(self.person, requester):
             raise forbidden(f"Only {requester}, who started run {run!r}, or an admin may do that.")
         return Run(self.service.session, run)
 
@@ -103,5 +103,5 @@ class Caller:
                 await self.service.identify(self.secret)
             except Unauthenticated:
                 return
-            except StoreAway:
+            except StoreUnavailable:
                 continue

@@ -14,22 +14,22 @@ from sqlalchemy.exc import DatabaseError
 
 from sagaplan.cli.config import Config, load_config
 from sagaplan.cli.project import Project, load_project
+from sagaplan.client.reconciliation import is_polled
+from sagaplan.client.session import Session
 from sagaplan.connectors.secrets import hide
 from sagaplan.errors import SagaplanError, SetupError
-from sagaplan.local import connection as temporal
+from sagaplan.llm.client import Model
+from sagaplan.llm.exchange import Request, UsageCounter
+from sagaplan.llm.settings import ModelSettings
 from sagaplan.plan.check import check_file
-from sagaplan.plan.durations import spell
-from sagaplan.planner.exchange import Request, Tally
-from sagaplan.planner.model import Model
+from sagaplan.plan.durations import format_duration
 from sagaplan.planner.playbooks import Playbooks
-from sagaplan.planner.settings import ModelSettings
-from sagaplan.runs.reconciling import is_polled
-from sagaplan.runs.session import Session
 from sagaplan.settings import Settings
 from sagaplan.store import tables
 from sagaplan.store.core import Store
 from sagaplan.store.schema import REVISIONS
-from sagaplan.telemetry.observing import tracer_for
+from sagaplan.telemetry.interceptor import tracer_for
+from sagaplan.temporal import connection as temporal
 
 Status = Literal["ok", "warning", "skipped", "failed"]
 Verdict = tuple[Status, str]
@@ -179,14 +179,14 @@ async def _model() -> Verdict:
     for name in filter(None, (settings.require()[1], settings.fallback_model)):
         timeout = min(settings.model_timeout, _MODEL_SECONDS)
         once = {"model": name, "fallback_model": None, "model_attempts": 1, "model_timeout": timeout}
-        model, meter = Model(settings.model_copy(update=once)), Tally()
+        model, meter = Model(settings.model_copy(update=once)), UsageCounter()
         try:
             await model.ask(Request("task", [{"role": "user", "content": "Reply with the word: ok"}]), meter)
         except SagaplanError as error:
             raise SetupError(f"{name}: {error.message}", code=error.code) from None
         finally:
             await model.close()
-        answers.append(f"{name} answered in {spell(sum(call.seconds for call in meter.calls))}.")
+        answers.append(f"{name} answered in {format_duration(sum(call.seconds for call in meter.calls))}.")
     return "ok", " ".join(answers)
 
 

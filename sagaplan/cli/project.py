@@ -9,7 +9,7 @@ from pathlib import Path
 from sagaplan import connectors
 from sagaplan.cli.config import FILE, Config, load_config
 from sagaplan.cli.dotenv import load_dotenv
-from sagaplan.cli.importing import import_toolbox
+from sagaplan.cli.tool_import import import_toolbox
 from sagaplan.connectors.tables import BadConfig
 from sagaplan.errors import SetupError
 from sagaplan.tools.toolbox import Toolbox

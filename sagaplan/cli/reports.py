@@ -7,6 +7,7 @@ from datetime import datetime
 
 from rich.text import Text
 
+from sagaplan.cli.event_printer import items_summary, origin
 from sagaplan.cli.lines import (
     STYLES,
     block,
@@ -22,7 +23,6 @@ from sagaplan.cli.lines import (
     step_line,
 )
 from sagaplan.cli.output import Exit
-from sagaplan.cli.story import items_summary, origin
 from sagaplan.engine.values import Failure
 from sagaplan.plan.policy import REQUESTER
 from sagaplan.store.views import RequestView, RunSummary, RunView, StepView

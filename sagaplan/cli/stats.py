@@ -9,12 +9,12 @@ from sagaplan.cli.output import complain, one_line, say
 from sagaplan.cli.project import load_project
 from sagaplan.errors import SagaplanError
 from sagaplan.plan.check import check
-from sagaplan.plan.durations import spell
-from sagaplan.plan.outline import outline
+from sagaplan.plan.dry_run import outline
+from sagaplan.plan.durations import format_duration
 from sagaplan.settings import Settings
-from sagaplan.store import statistics
 from sagaplan.store.core import Store
-from sagaplan.store.statistics import Figures
+from sagaplan.store.metrics import statistics
+from sagaplan.store.metrics.statistics import Figures
 from sagaplan.telemetry import durations
 
 _EVENTS = 200_000
@@ -90,7 +90,7 @@ def show(stats: Stats, since: str) -> None:
 def _cells(one: Figures) -> list[str]:
     times = (one.expected_seconds, one.recent_seconds, one.p95_seconds)
     rate = "<1%" if 0 < one.failure_rate < 0.01 else f"{one.failure_rate:.0%}"
-    spelled = ("-" if time is None else spell(time) for time in times)
+    spelled = ("-" if time is None else format_duration(time) for time in times)
     return [one_line(one.name), f"{one.count:,}", rate, f"{one.retries:,}", *spelled, ", ".join(one.flags)]
 
 

@@ -14,8 +14,8 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
+from sagaplan.cli.event_printer import EventPrinter
 from sagaplan.cli.lines import line, show, step_line
-from sagaplan.cli.story import Story
 
 _SPINNER = "|/-\\"
 _TICK_SECONDS = 0.125
@@ -41,7 +41,7 @@ def can_redraw() -> bool:
 
 
 class Terminal:
-    def __init__(self, story: Story) -> None:
+    def __init__(self, story: EventPrinter) -> None:
         self._story = story
         self._live = Live(console=get_console(), auto_refresh=False, transient=True)
         self._decoder = codecs.getincrementaldecoder(sys.stdin.encoding)("replace")

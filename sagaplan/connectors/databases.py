@@ -14,7 +14,7 @@ from sagaplan.connectors.config import SqlConfig
 from sagaplan.connectors.secrets import expand, hide
 from sagaplan.connectors.tables import BadConfig
 from sagaplan.errors import ToolError
-from sagaplan.plan.durations import spell
+from sagaplan.plan.durations import format_duration
 from sagaplan.plan.jsondata import shorten
 
 Found = tuple[Sequence[str], Iterable[Sequence[Any]]]
@@ -51,7 +51,7 @@ class Database:
                 yield connection
         except faults as error:
             if time.monotonic() >= deadline:
-                limit = spell(self._config.time_limit)
+                limit = format_duration(self._config.time_limit)
                 raise ToolError(
                     f"The query passed its time limit of {limit}. Narrow it.", "SQL_TIMEOUT"
                 ) from None

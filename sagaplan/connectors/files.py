@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from sagaplan.connectors.changes import Change, foresee, make, undo
 from sagaplan.connectors.config import FilesConfig
-from sagaplan.connectors.declaring import options_by_tool, place_of, prefixed
+from sagaplan.connectors.declarations import options_by_tool, place_of, prefixed
 from sagaplan.connectors.folder import Folder
 from sagaplan.connectors.tables import read_table
 from sagaplan.errors import BadInput, ToolError

@@ -9,7 +9,7 @@ import httpx2
 from pydantic import BaseModel, Field
 
 from sagaplan.connectors.config import HttpConfig
-from sagaplan.connectors.declaring import OutcomeUnknown, options_by_tool, place_of, prefixed
+from sagaplan.connectors.declarations import OutcomeUnknown, options_by_tool, place_of, prefixed
 from sagaplan.connectors.secrets import expand, expand_headers, hide, hide_in_logs
 from sagaplan.connectors.tables import BadConfig, read_table
 from sagaplan.errors import ToolError

@@ -12,7 +12,7 @@ from sqlalchemy.types import NullType
 
 from sagaplan.connectors.config import SqlConfig
 from sagaplan.connectors.databases import open_database
-from sagaplan.connectors.declaring import options_by_tool, place_of, prefixed
+from sagaplan.connectors.declarations import options_by_tool, place_of, prefixed
 from sagaplan.connectors.tables import read_table
 from sagaplan.errors import ToolError
 from sagaplan.plan.problems import did_you_mean

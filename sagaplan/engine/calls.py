@@ -1,11 +1,11 @@
 """One call's way forward: bind its arguments, prepare, wait for a person, run, poll."""
 
 from sagaplan.engine import endings, requests, tasks
-from sagaplan.engine.commands import Evaluate, Evaluated, Invoke, Outcome, Pose, Prepared, Turn
+from sagaplan.engine.commands import Evaluate, Evaluated, Invoke, Outcome, Prepared, PrepareRequest, Turn
 from sagaplan.engine.state import Call, Effect, RunState, Stage
 from sagaplan.engine.values import Failure
 from sagaplan.plan import limits
-from sagaplan.plan.durations import spell
+from sagaplan.plan.durations import format_duration
 
 
 def dispatch(run: RunState, call: Call) -> None:
@@ -15,7 +15,9 @@ def dispatch(run: RunState, call: Call) -> None:
         assert call.args
         posed = call.tool is None
         run.send(
-            Pose(call=call.id, args=call.args) if posed else requests.prepare_command(run, call, call.edits)
+            PrepareRequest(call=call.id, args=call.args)
+            if posed
+            else requests.prepare_command(run, call, call.edits)
         )
     elif call.stage is not Stage.RUN:
         run.send(_evaluation(run, call))
@@ -50,7 +52,7 @@ def _evaluation(run: RunState, call: Call) -> Evaluate:
 def invoke(run: RunState, call: Call) -> None:
     step, policy = run.step_of(call), run.policy_of(call)
     assert call.tool and call.args and policy
-    most = run.terms.budget.tool_calls
+    most = run.options.budget.tool_calls
     if not call.order and (call.started is None or call.result is not None):
         if run.tool_calls >= most:
             code = "LIMIT" if most == limits.CALLS else "BUDGET"
@@ -67,7 +69,7 @@ def invoke(run: RunState, call: Call) -> None:
             tool=call.tool,
             policy=policy,
             key=run.key_of(call),
-            patience=policy.patience.tightened(*tighter),
+            attempt_policy=policy.attempt_policy.tightened(*tighter),
             args=call.args,
             prepared=call.prepared,
             final=call.digest is not None,
@@ -141,7 +143,7 @@ def _bound(run: RunState, call: Call, outcome: Evaluated) -> None:
 def _barred(run: RunState, call: Call) -> Failure | None:
     if (policy := run.policy_of(call)) is None:
         return None
-    if not run.terms.actor.may_use(policy):
+    if not run.options.actor.may_use(policy):
         return Failure.of("FORBIDDEN", f"{call.tool!r} needs the role {' or '.join(policy.roles)}.")
     for group in policy.requires:
         upstream = (run.steps[step].tools_done for step in run.graph.upstream(call.step))
@@ -200,7 +202,7 @@ def _polled(run: RunState, call: Call, outcome: Evaluated) -> None:
     elif outcome.status != "skipped":
         endings.fail(run, call, outcome.failure)
     elif left <= 0:
-        message = f"After {spell(step.within)}, {outcome.reason}."
+        message = f"After {format_duration(step.within)}, {outcome.reason}."
         endings.fail(run, call, Failure.of("UNTIL_TIMEOUT", message))
     else:
         run.tell("step_polled", call, reason=outcome.reason, attempts=call.attempts)

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, field_serializer
 
 from sagaplan.engine.values import Failure, Value
 from sagaplan.plan.model import Plan
-from sagaplan.plan.policy import Patience, Policy
+from sagaplan.plan.policy import AttemptPolicy, Policy
 
 RUN = ""
 """In place of a call's id, for a command about the run as a whole."""
@@ -48,7 +48,7 @@ class Prepared(Outcome, frozen=True):
     """The ledger already has this write, as after a reset. Nothing will run, so nobody is asked."""
 
 
-class Kept(BaseModel, frozen=True):
+class KeptCalls(BaseModel, frozen=True):
     """Calls of one step that an earlier run finished, and that a retry does not make again."""
 
     step: str
@@ -60,7 +60,7 @@ class Kept(BaseModel, frozen=True):
 
 
 class Inheritance(BaseModel, frozen=True):
-    kept: list[Kept] = []
+    kept: list[KeptCalls] = []
     lists: dict[str, tuple[Value, int]] = {}
     """A half-finished `for_each` goes on over the same list."""
     passed: list[str] = []
@@ -90,8 +90,8 @@ class AcceptedPlan(BaseModel, frozen=True):
         }
 
 
-class Ruling(Outcome, frozen=True):
-    """The answer to `Accept` and `Consult`. Giving up is `status="failed"` with an error.
+class PlannerResult(Outcome, frozen=True):
+    """The answer to `AcceptPlan` and `CallPlanner`. Giving up is `status="failed"` with an error.
 
     - `replan`: `accepted` is the whole plan, that is, the started steps unchanged and then the new ones.
     - `respond`: `value` is the run's result.
@@ -108,10 +108,10 @@ class TaskCall(BaseModel, frozen=True):
 
 
 class Turn(Outcome, frozen=True):
-    """The answer to `Think`: the task's result in `value`, or up to sixteen `calls` to make first.
+    """The answer to `RunModelTurn`: the task's result in `value`, or up to sixteen `calls` to make first.
 
     The n-th call (from 1) of turn t is recorded under `task_call_id(call, t, n)`, with its result or error,
-    before the next `Think`. With neither `value` nor `calls`, the next turn follows at once.
+    before the next `RunModelTurn`. With neither `value` nor `calls`, the next turn follows at once.
     """
 
     calls: list[TaskCall] = []
@@ -121,7 +121,7 @@ def task_call_id(call: str, turn: int, number: int) -> str:
     return f"{call}/{turn}.{number}"
 
 
-class _Command(BaseModel, frozen=True):
+class _Command(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
     answer: ClassVar[type[Outcome]] = Outcome
     call: str = RUN
 
@@ -140,17 +140,17 @@ class _Command(BaseModel, frozen=True):
         return 0
 
 
-class Accept(_Command, frozen=True):
+class AcceptPlan(_Command, frozen=True):
     """Check the plan that the run was given."""
 
-    answer = Ruling
+    answer = PlannerResult
     kind: Literal["accept"] = "accept"
 
 
-class Consult(_Command, frozen=True):
+class CallPlanner(_Command, frozen=True):
     """Ask the planner. No call is running, and the store has every event so far."""
 
-    answer = Ruling
+    answer = PlannerResult
     kind: Literal["consult"] = "consult"
     reason: Literal["draft", "failure", "reflect", "end"]
     started: list[str] = []
@@ -183,7 +183,7 @@ class ToolUse(_Command, frozen=True):
     tool: str
     policy: Policy
     key: str
-    patience: Patience
+    attempt_policy: AttemptPolicy = Field(alias="patience")
 
     @field_serializer("policy")
     def _briefly(self, policy: Policy) -> dict[str, Any]:
@@ -234,7 +234,7 @@ class Compensate(ToolUse, frozen=True):
         return True
 
 
-class Pose(_Command, frozen=True):
+class PrepareRequest(_Command, frozen=True):
     """Put away what a person will be shown about a step that calls no tool."""
 
     answer = Prepared
@@ -242,7 +242,7 @@ class Pose(_Command, frozen=True):
     args: Value
 
 
-class Vet(_Command, frozen=True):
+class ValidateAnswer(_Command, frozen=True):
     """Hold a person's answer to the question's `returns`."""
 
     kind: Literal["vet"] = "vet"
@@ -254,7 +254,7 @@ class Vet(_Command, frozen=True):
         return HEAVY
 
 
-class Settle(_Command, frozen=True):
+class RecordResolution(_Command, frozen=True):
     """Record a person's word on what happened. The outcome's `value` is the result that they gave."""
 
     kind: Literal["settle"] = "settle"
@@ -272,7 +272,7 @@ class Settle(_Command, frozen=True):
         return HEAVY
 
 
-class Think(_Command, frozen=True):
+class RunModelTurn(_Command, frozen=True):
     """One model call of a `task`. `brief` is `{"task", "returns"}`, with its references filled in."""
 
     answer = Turn
@@ -287,6 +287,15 @@ class Think(_Command, frozen=True):
 
 
 Command = Annotated[
-    Accept | Consult | Evaluate | Prepare | Invoke | Compensate | Pose | Vet | Settle | Think,
+    AcceptPlan
+    | CallPlanner
+    | Evaluate
+    | Prepare
+    | Invoke
+    | Compensate
+    | PrepareRequest
+    | ValidateAnswer
+    | RecordResolution
+    | RunModelTurn,
     Field(discriminator="kind"),
 ]

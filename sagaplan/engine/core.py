@@ -6,20 +6,20 @@ from typing import Literal
 from sagaplan.engine import calls, endings, recovery, replanning, requests, resolutions, rollback, steps
 from sagaplan.engine.commands import (
     RUN,
-    Accept,
+    AcceptPlan,
+    CallPlanner,
     Command,
-    Consult,
     Evaluate,
     Evaluated,
     Invoke,
     Outcome,
-    Ruling,
+    PlannerResult,
 )
-from sagaplan.engine.decisions import Decision, Finding, Resolution
-from sagaplan.engine.events import Fact
-from sagaplan.engine.state import ENDINGS, RunState, RunStatus, Stage, Terms
+from sagaplan.engine.decisions import Decision, Resolution, SignalResult
+from sagaplan.engine.events import PendingEvent
+from sagaplan.engine.state import ENDINGS, RunOptions, RunState, RunStatus, Stage
 from sagaplan.engine.values import Failure
-from sagaplan.plan.durations import spell
+from sagaplan.plan.durations import format_duration
 from sagaplan.plan.jsondata import shorten
 
 MODEL_PLAN_SECONDS = 86_400.0
@@ -33,13 +33,13 @@ class Engine:
         self.run = run
 
     @classmethod
-    def begin(cls, salt: str, terms: Terms, *, given: bool, began: float, now: float) -> "Engine":
-        run = RunState(salt, terms, began=began, now=now)
-        run.tell("run_started", actor=terms.actor.name)
+    def begin(cls, salt: str, options: RunOptions, *, given: bool, began: float, now: float) -> "Engine":
+        run = RunState(salt, options, began=began, now=now)
+        run.tell("run_started", actor=options.actor.name)
         if given:
-            run.send(Accept())
+            run.send(AcceptPlan())
         else:
-            run.consult = Consult(reason="draft")
+            run.consult = CallPlanner(reason="draft")
         return cls(run)
 
     @property
@@ -63,11 +63,19 @@ class Engine:
         run, found = self.run, []
         if run.accepted and (timeout := run.accepted.plan.timeout):
             found.append(
-                (run.began + timeout, "DEADLINE", f"The run passed its deadline of {spell(timeout)}.")
+                (
+                    run.began + timeout,
+                    "DEADLINE",
+                    f"The run passed its deadline of {format_duration(timeout)}.",
+                )
             )
-        if run.busy and (time := run.terms.budget.time or (MODEL_PLAN_SECONDS if run.by_model else None)):
+        if run.busy and (time := run.options.budget.time or (MODEL_PLAN_SECONDS if run.by_model else None)):
             found.append(
-                (run.now + time - run.worked, "BUDGET", f"The run spent its budget of {spell(time)}.")
+                (
+                    run.now + time - run.worked,
+                    "BUDGET",
+                    f"The run spent its budget of {format_duration(time)}.",
+                )
             )
         return found
 
@@ -107,8 +115,8 @@ class Engine:
             return
         if outcome.status == "again":
             run.send(command)
-        elif isinstance(outcome, Ruling):
-            replanning.ruled(run, command if isinstance(command, Consult) else None, outcome)
+        elif isinstance(outcome, PlannerResult):
+            replanning.ruled(run, command if isinstance(command, CallPlanner) else None, outcome)
             self._hold_to_limits()
         else:
             run.result = outcome.value
@@ -130,7 +138,7 @@ class Engine:
         self._digest()
 
     def refuse(
-        self, event: Literal["decision", "resolution"], sender_id: str | None, finding: Finding
+        self, event: Literal["decision", "resolution"], sender_id: str | None, finding: SignalResult
     ) -> None:
         """Record a signal that could not be read."""
         self.run.tell(event, id=sender_id, **finding.model_dump())
@@ -167,7 +175,7 @@ class Engine:
         self.run.stops = [call for call in self.run.stops if call in unsent]
         return taken
 
-    def take_facts(self) -> list[Fact]:
+    def take_events(self) -> list[PendingEvent]:
         facts, self.run.facts = self.run.facts, []
         return facts
 
@@ -226,7 +234,7 @@ class Engine:
     def _conclude(self) -> bool:
         run = self.run
         if replanning.wants_an_answer(run):
-            run.consult = Consult(reason="end")
+            run.consult = CallPlanner(reason="end")
         else:
             have = [name for name in run.graph.result_needs() if run.steps[name].has_result]
             run.send(Evaluate(part="result", have=have))

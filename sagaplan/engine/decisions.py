@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, StringConstraints, model_validator
 
 from sagaplan.plan.jsondata import digest
-from sagaplan.plan.policy import REQUESTER, Gate
+from sagaplan.plan.policy import REQUESTER, ApprovalPolicy
 
 SIGNAL_BYTES = 256 << 10
 REQUESTS_A_SIGNAL = 200
@@ -61,7 +61,7 @@ class Request:
     id: str
     step: str
     kind: RequestKind
-    gate: Gate
+    gate: ApprovalPolicy
     expires_at: float | None = None
     votes: list[str] = field(default_factory=list)
     closed: Closure | None = None
@@ -69,18 +69,18 @@ class Request:
     """The content of the decision that closed it, to recognise a repeat."""
 
 
-class Finding(BaseModel, frozen=True):
+class SignalResult(BaseModel, frozen=True):
     outcome: Literal["accepted", "counted", "repeat", "refused", "queued"]
     """`counted` is a vote short of the quorum. `queued` waits for a worker."""
     code: str | None = None
     message: str = ""
 
 
-def refusal(code: str, message: str) -> Finding:
-    return Finding(outcome="refused", code=code, message=message)
+def refusal(code: str, message: str) -> SignalResult:
+    return SignalResult(outcome="refused", code=code, message=message)
 
 
-def result_needed(call: str) -> Finding:
+def result_needed(call: str) -> SignalResult:
     return refusal("RESULT_NEEDED", f"The plan reads the result of {call!r}, so give that result too.")
 
 
@@ -88,13 +88,13 @@ def same_person(one: str, other: str) -> bool:
     return one.strip().casefold() == other.strip().casefold()
 
 
-def may_decide(gate: Gate, by: str, roles: list[str] | tuple[str, ...], requester: str) -> bool:
+def may_decide(gate: ApprovalPolicy, by: str, roles: list[str] | tuple[str, ...], requester: str) -> bool:
     # Nobody becomes the requester by claiming the role.
     held = {*roles} - {REQUESTER} | ({REQUESTER} if same_person(by, requester) else set())
     return not gate.roles or any(role in held for role in gate.roles)
 
 
-def objection(request: Request | None, decision: Decision, requester: str, now: float) -> Finding | None:
+def objection(request: Request | None, decision: Decision, requester: str, now: float) -> SignalResult | None:
     """Say why a decision changes nothing, or return None if it counts."""
     if request is None:
         return refusal("STALE_REQUEST", "The run has no such request. List the open ones: sagaplan approvals")
@@ -112,14 +112,14 @@ def objection(request: Request | None, decision: Decision, requester: str, now: 
         return refusal("MALFORMED_DECISION", f"{about} takes {wanted}.")
     voted = any(same_person(decision.by, voter) for voter in request.votes)
     if voted and decision.verdict == "approve" and not decision.args:
-        return Finding(outcome="repeat", message=f"{about} already has the vote of {decision.by}.")
+        return SignalResult(outcome="repeat", message=f"{about} already has the vote of {decision.by}.")
     return None
 
 
-def _after_closing(request: Request, decision: Decision, about: str) -> Finding:
+def _after_closing(request: Request, decision: Decision, about: str) -> SignalResult:
     plain = {"approved": "approve", "rejected": "reject"}.get(str(request.closed))
     if decision.content == request.closed_by or (decision.verdict == plain and not decision.args):
-        return Finding(outcome="repeat", message=f"{about} was already {request.closed}.")
+        return SignalResult(outcome="repeat", message=f"{about} was already {request.closed}.")
     if request.closed in ("edited", "withdrawn"):
         return refusal("STALE_REQUEST", f"{about} was {request.closed}. See what is open: sagaplan approvals")
     return refusal("CONFLICT", f"{about} was already {request.closed}, and that stands.")

@@ -8,10 +8,10 @@ from sagaplan.engine.graph import Graph
 from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import SagaplanError
 from sagaplan.plan import limits
-from sagaplan.plan.conditions import first_false
+from sagaplan.plan.expr.conditions import first_false
+from sagaplan.plan.expr.references import ITEM, BadReference, describe, follow, references_in, resolve
 from sagaplan.plan.jsondata import OverLimit, clean, encode, shorten
 from sagaplan.plan.model import Step
-from sagaplan.plan.references import ITEM, BadReference, describe, follow, references_in, resolve
 
 
 class TooLarge(Exception):
@@ -24,7 +24,7 @@ def evaluate(
     scope: Mapping[str, Any],
     *,
     open_value: Callable[[Value], Any],
-    seal: Callable[[Any], Value],
+    pack_value: Callable[[Any], Value],
     limit: int = limits.RESULT_BYTES,
 ) -> Evaluated:
     """`scope` holds the inputs and the results of `command.have`."""
@@ -34,17 +34,17 @@ def evaluate(
     cleared = command.part == "fallback"
     try:
         if command.part == "result":
-            return Evaluated(value=seal(_fill(graph.plan.result, scope, limit)))
+            return Evaluated(value=pack_value(_fill(graph.plan.result, scope, limit)))
         step = graph.steps[command.step]
         if command.own is not None:
             unmet = first_false(step.until, scope | {step.id: open_value(command.own)})
             return Evaluated(status="skipped", reason=shorten(unmet, 500)) if unmet else Evaluated()
         if command.part == "list":
-            return _list(_fill(step.for_each, scope, limit), seal)
+            return _list(_fill(step.for_each, scope, limit), pack_value)
         if not cleared and (verdict := _conditions(step, scope)):
             return verdict
         cleared = True
-        return Evaluated(value=seal(_fill(_template(step, command), scope, limit)), cleared=True)
+        return Evaluated(value=pack_value(_fill(_template(step, command), scope, limit)), cleared=True)
     except SagaplanError as error:
         if isinstance(error, OverLimit) and limit < limits.RESULT_BYTES:
             raise TooLarge from None
@@ -59,13 +59,13 @@ def _conditions(step: Step, scope: Mapping[str, Any]) -> Evaluated | None:
     return None
 
 
-def _list(items: Any, seal: Callable[[Any], Value]) -> Evaluated:
+def _list(items: Any, pack_value: Callable[[Any], Value]) -> Evaluated:
     if not isinstance(items, list):
         hint = " For its values, end the path with [*]." if isinstance(items, dict) else ""
         raise BadReference(f"for_each takes a list, and got {describe(items)}.{hint}")
     if len(items) > limits.CALLS:
         raise OverLimit(f"for_each got {len(items):,} items; the limit is {limits.CALLS:,}. Split the work.")
-    return Evaluated(value=seal(items), count=len(items))
+    return Evaluated(value=pack_value(items), count=len(items))
 
 
 def _template(step: Step, command: Evaluate) -> Any:

@@ -57,7 +57,7 @@ class Event(BaseModel, frozen=True):
         return self.data.get("args")
 
 
-class Fact(BaseModel, frozen=True):
+class PendingEvent(BaseModel, frozen=True):
     """An event before the store has numbered it."""
 
     type: EventType

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from sagaplan.plan.expr.references import INPUTS, ITEM, references_in
 from sagaplan.plan.model import Plan
-from sagaplan.plan.references import INPUTS, ITEM, references_in
 
 
 class Graph:

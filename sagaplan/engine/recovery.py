@@ -1,7 +1,7 @@
 """What a call's end means for its step and for the run."""
 
 from sagaplan.engine import calls, endings, requests, rollback, steps, tasks
-from sagaplan.engine.commands import RUN, Consult
+from sagaplan.engine.commands import RUN, CallPlanner
 from sagaplan.engine.state import Call, Effect, Ending, RunState, Stage
 from sagaplan.engine.values import Failure
 
@@ -33,8 +33,8 @@ def call_ended(run: RunState, call: Call) -> None:
         steps.close_spread(run, call.step)
         return
     steps.end(run, call.step, has_result=succeeded, failed=call.error is not None)
-    if succeeded and (run.step_of(call).reflect or run.terms.reflect) and not (run.consult or run.error):
-        run.consult = Consult(reason="reflect")
+    if succeeded and (run.step_of(call).reflect or run.options.reflect) and not (run.consult or run.error):
+        run.consult = CallPlanner(reason="reflect")
 
 
 def _failed(run: RunState, call: Call, error: Failure) -> None:
@@ -49,7 +49,7 @@ def _failed(run: RunState, call: Call, error: Failure) -> None:
         halt(run, "failed", error)
         return
     run.write_failed |= run.writes(call)
-    run.consult = Consult(reason="failure")
+    run.consult = CallPlanner(reason="failure")
     if call.index is not None and not step.halted:
         step.halted = True
         for sibling in list(run.calls.values()):

@@ -1,7 +1,7 @@
 """Consulting the planner, and what follows from its ruling or from a person's review."""
 
 from sagaplan.engine import requests, steps
-from sagaplan.engine.commands import Consult, Ruling
+from sagaplan.engine.commands import CallPlanner, PlannerResult
 from sagaplan.engine.decisions import Decision
 from sagaplan.engine.recovery import halt
 from sagaplan.engine.state import RunState
@@ -20,7 +20,7 @@ def consult(run: RunState) -> None:
             "reason": "end" if at_the_end else run.consult.reason,
             "started": [name for name, step in run.steps.items() if step.started],
             "failure": run.error if run.consult.reason == "failure" else None,
-            "may_replan": run.revision < run.terms.budget.revisions,
+            "may_replan": run.revision < run.options.budget.revisions,
             "may_respond": not run.write_failed,
         }
     )
@@ -28,14 +28,14 @@ def consult(run: RunState) -> None:
     run.send(command)
 
 
-def ruled(run: RunState, asked: Consult | None, ruling: Ruling) -> None:
+def ruled(run: RunState, asked: CallPlanner | None, ruling: PlannerResult) -> None:
     """`asked` is None for a plan that the run was given."""
     if objection := _objection(run, asked, ruling):
         _give_up(run, objection)
     elif ruling.accepted:
         run.error, run.write_failed = (None, False) if run.on_failure == "replan" else (run.error, False)
         steps.install(run, ruling.accepted)
-        if run.terms.review:
+        if run.options.review:
             requests.ask_about_plan(run)
     elif ruling.action == "respond":
         run.result = ruling.value
@@ -45,7 +45,7 @@ def ruled(run: RunState, asked: Consult | None, ruling: Ruling) -> None:
         halt(run, "completed", undo=False)
 
 
-def _objection(run: RunState, asked: Consult | None, ruling: Ruling) -> Failure | None:
+def _objection(run: RunState, asked: CallPlanner | None, ruling: PlannerResult) -> Failure | None:
     if ruling.status != "done":
         return ruling.failure
     if asked is None:
@@ -75,8 +75,8 @@ def _give_up(run: RunState, objection: Failure) -> None:
 
 
 def plan_rejected(run: RunState, decision: Decision) -> None:
-    if run.by_model and decision.reason and run.revision < run.terms.budget.revisions:
+    if run.by_model and decision.reason and run.revision < run.options.budget.revisions:
         reason = "reflect" if any(step.started for step in run.steps.values()) else "draft"
-        run.consult = Consult(reason=reason, feedback=decision.reason)
+        run.consult = CallPlanner(reason=reason, feedback=decision.reason)
     else:
         halt(run, "failed", requests.rejection(decision).model_copy(update={"step": requests.PLAN}))

@@ -1,21 +1,21 @@
 """Requests to people: approvals of calls and of plans, and questions."""
 
 from sagaplan.engine import endings
-from sagaplan.engine.commands import Outcome, Prepare, Prepared, Vet
+from sagaplan.engine.commands import Outcome, Prepare, Prepared, ValidateAnswer
 from sagaplan.engine.decisions import (
     Closure,
     Decision,
-    Finding,
     Request,
+    SignalResult,
     objection,
     refusal,
     same_person,
 )
 from sagaplan.engine.state import Call, RunState, Stage
 from sagaplan.engine.values import Failure
-from sagaplan.plan.durations import spell
+from sagaplan.plan.durations import format_duration
 from sagaplan.plan.jsondata import digest
-from sagaplan.plan.policy import Gate
+from sagaplan.plan.policy import ApprovalPolicy
 
 PLAN = "plan"
 """The step under which a whole plan waits for review."""
@@ -24,8 +24,10 @@ PLAN = "plan"
 def ask_about_call(run: RunState, call: Call, *, expires_at: float | None = None) -> Request:
     step, policy = run.step_of(call), run.policy_of(call)
     question = step.kind == "ask" and call.tool is None
-    gate = Gate(roles=tuple(step.roles), expires=step.timeout) if question else policy and policy.gate
-    gate = gate or Gate()
+    gate = (
+        ApprovalPolicy(roles=tuple(step.roles), expires=step.timeout) if question else policy and policy.gate
+    )
+    gate = gate or ApprovalPolicy()
     call.asked += 1
     request = Request(
         id=digest([run.salt, call.id, call.digest, call.asked])[:16],
@@ -43,7 +45,7 @@ def ask_about_call(run: RunState, call: Call, *, expires_at: float | None = None
 def ask_about_plan(run: RunState) -> None:
     assert run.accepted
     stored = run.accepted.stored
-    request = Request(digest([run.salt, stored.handle, run.revision])[:16], PLAN, "plan", Gate())
+    request = Request(digest([run.salt, stored.handle, run.revision])[:16], PLAN, "plan", ApprovalPolicy())
     run.review = request.id
     _open(run, request, PLAN, args=stored)
 
@@ -81,7 +83,7 @@ def expire(run: RunState, request: Request) -> None:
     if request.closed or (call := run.calls[request.step]).decisions:
         return
     close(run, request, "expired")
-    waited = spell(request.gate.expires or 0)
+    waited = format_duration(request.gate.expires or 0)
     endings.fail(run, call, Failure.of("APPROVAL_EXPIRED", f"Nobody decided within {waited}."))
 
 
@@ -92,7 +94,7 @@ def decide(run: RunState, request_id: str, decision: Decision) -> Request | None
     if call and call.decisions:
         call.decisions.append(_pinned(run, decision, request_id))
         return None
-    finding = objection(request, decision, run.terms.actor.name, run.now)
+    finding = objection(request, decision, run.options.actor.name, run.now)
     if not finding and decision.verdict == "approve" and decision.args and not (call and call.tool):
         finding = refusal(
             "MALFORMED_DECISION", "Only a tool's arguments can be edited. Reject it with a reason."
@@ -113,7 +115,7 @@ def _pinned(run: RunState, decision: Decision, request_id: str) -> Decision:
 
 
 def _reject(run: RunState, request: Request, call: Call | None, decision: Decision) -> None:
-    record(run, request.id, decision, Finding(outcome="accepted", message=f"Rejected {request.step!r}."))
+    record(run, request.id, decision, SignalResult(outcome="accepted", message=f"Rejected {request.step!r}."))
     close(run, request, "rejected", decision)
     if call:
         endings.fail(run, call, rejection(decision))
@@ -128,9 +130,11 @@ def _vote(run: RunState, request: Request, decision: Decision, *, sent_for: str 
     if not any(same_person(decision.by, voter) for voter in request.votes):
         request.votes.append(decision.by)
     short = request.gate.quorum - len(request.votes)
-    finding = Finding(outcome="accepted", message=f"Approved {request.step!r}.")
+    finding = SignalResult(outcome="accepted", message=f"Approved {request.step!r}.")
     if short > 0:
-        finding = Finding(outcome="counted", message=f"Vote counted; {request.step!r} needs {short} more.")
+        finding = SignalResult(
+            outcome="counted", message=f"Vote counted; {request.step!r} needs {short} more."
+        )
     record(run, sent_for or request.id, decision, finding, counted_for=request.id, votes=list(request.votes))
     if short <= 0:
         close(run, request, "approved", decision)
@@ -142,7 +146,7 @@ def _check(run: RunState, call: Call, decision: Decision) -> None:
     assert call.args
     call.decisions.append(decision)
     if decision.verdict == "answer":
-        run.send(Vet(call=call.id, question=call.args, given=decision.value))
+        run.send(ValidateAnswer(call=call.id, question=call.args, given=decision.value))
     else:
         run.send(prepare_command(run, call, decision.args))
 
@@ -155,7 +159,7 @@ def prepare_command(run: RunState, call: Call, edits: dict[str, object] | None) 
         tool=call.tool,
         policy=policy,
         key=run.key_of(call),
-        patience=policy.patience,
+        attempt_policy=policy.attempt_policy,
         args=call.args,
         edits=edits,
     )
@@ -173,7 +177,7 @@ def checked(run: RunState, call: Call, outcome: Outcome) -> None:
     elif outcome.status != "done":
         record(run, request.id, decision, refusal(outcome.failure.code, outcome.failure.message))
     elif not isinstance(outcome, Prepared):
-        record(run, request.id, decision, Finding(outcome="accepted", message=f"Answered {call.id!r}."))
+        record(run, request.id, decision, SignalResult(outcome="accepted", message=f"Answered {call.id!r}."))
         close(run, request, "answered", decision)
         endings.succeed(run, call, outcome.value)
     elif outcome.digest == call.digest:
@@ -190,7 +194,7 @@ def checked(run: RunState, call: Call, outcome: Outcome) -> None:
 
 
 def record(
-    run: RunState, request_id: str, decision: Decision, finding: Finding | None, **more: object
+    run: RunState, request_id: str, decision: Decision, finding: SignalResult | None, **more: object
 ) -> None:
     assert finding
     request = run.requests.get(request_id)

@@ -3,8 +3,8 @@
 from typing import Literal
 
 from sagaplan.engine import calls, endings, rollback
-from sagaplan.engine.commands import Outcome, Settle
-from sagaplan.engine.decisions import Finding, Resolution, refusal, result_needed
+from sagaplan.engine.commands import Outcome, RecordResolution
+from sagaplan.engine.decisions import Resolution, SignalResult, refusal, result_needed
 from sagaplan.engine.state import Call, Effect, RunState, Stage
 from sagaplan.engine.values import Value
 
@@ -23,7 +23,7 @@ def resolve(run: RunState, resolution: Resolution) -> None:
         call.resolution = resolution
         writes = run.writes(call) and not endings.is_spread(run, call)
         run.send(
-            Settle(
+            RecordResolution(
                 call=call.id,
                 finding=finding,
                 tool=None if endings.is_spread(run, call) else call.tool,
@@ -62,7 +62,9 @@ def settled(run: RunState, call: Call, outcome: Outcome) -> None:
 
 def _apply(run: RunState, call: Call, resolution: Resolution, result: Value | None) -> None:
     _record(
-        run, resolution, Finding(outcome="accepted", message=f"Resolved {call.id!r}: {resolution.action}.")
+        run,
+        resolution,
+        SignalResult(outcome="accepted", message=f"Resolved {call.id!r}: {resolution.action}."),
     )
     del run.attention[call.id]
     undoing = call.failed_in is Stage.UNDO
@@ -100,6 +102,6 @@ def _retry(run: RunState, call: Call) -> None:
         run.queue(call, Stage.RUN if call.failed_in in (Stage.UNTIL, Stage.TOOLS) else Stage.BIND)
 
 
-def _record(run: RunState, resolution: Resolution, finding: Finding) -> None:
+def _record(run: RunState, resolution: Resolution, finding: SignalResult) -> None:
     said = resolution.model_dump(include={"id", "action", "by", "reason"})
     run.tell("resolution", resolution.step, **said, **finding.model_dump())

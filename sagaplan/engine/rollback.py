@@ -82,7 +82,7 @@ def compensate(run: RunState, call: Call, *, anew: bool = True) -> None:
             tool=call.tool,
             policy=policy,
             key=run.key_of(call),
-            patience=policy.undo.patience,
+            attempt_policy=policy.undo.attempt_policy,
             order=call.undo_order,
         )
     )

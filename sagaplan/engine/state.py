@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from heapq import heappush
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from sagaplan.engine.commands import AcceptedPlan, Command, Consult
+from sagaplan.engine.commands import AcceptedPlan, CallPlanner, Command
 from sagaplan.engine.decisions import Decision, Request, Resolution
-from sagaplan.engine.events import EventType, Fact
+from sagaplan.engine.events import EventType, PendingEvent
 from sagaplan.engine.graph import Graph
 from sagaplan.engine.values import Failure, Value
 from sagaplan.plan.jsondata import digest
@@ -35,7 +35,7 @@ StepStatus = Literal[
 ENDINGS: tuple[Ending, ...] = ("completed", "failed", "cancelled")
 
 
-class Terms(BaseModel, frozen=True):
+class RunOptions(BaseModel, frozen=True):
     """What the caller chose when starting a run."""
 
     actor: Actor = Actor()
@@ -154,7 +154,7 @@ class StepRun:
 @dataclass
 class RunState:
     salt: str
-    terms: Terms
+    options: Annotated[RunOptions, Field(alias="terms")]
     began: float
     now: float
     status: RunStatus = "queued"
@@ -185,7 +185,7 @@ class RunState:
     """Steps with calls that wait for their siblings, so that all their requests open together."""
     review: str | None = None
     attention: dict[str, bool] = field(default_factory=dict)
-    consult: Consult | None = None
+    consult: CallPlanner | None = None
 
     tool_calls: int = 0
     writes_ended: int = 0
@@ -199,7 +199,7 @@ class RunState:
     undoing: int | None = None
     """The revision whose writes are being compensated. Later revisions go first."""
     undo_queue: list[tuple[int, str]] = field(default_factory=list)
-    facts: list[Fact] = field(default_factory=list)
+    facts: list[PendingEvent] = field(default_factory=list)
 
     @cached_property
     def graph(self) -> Graph:
@@ -212,7 +212,7 @@ class RunState:
 
     @property
     def on_failure(self) -> OnFailure:
-        chosen = self.terms.on_failure or (self.accepted.plan.on_failure if self.accepted else None)
+        chosen = self.options.on_failure or (self.accepted.plan.on_failure if self.accepted else None)
         return chosen or ("replan" if self.by_model else "compensate")
 
     @property
@@ -251,7 +251,7 @@ class RunState:
             data |= {"tool": about.tool}
         assert not isinstance(step, Call)
         self.facts.append(
-            Fact(
+            PendingEvent(
                 type=event,
                 at=self.now,
                 step=step,

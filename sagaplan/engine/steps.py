@@ -1,7 +1,7 @@
 """Steps: when each starts or is skipped, and how a `for_each` spreads into calls."""
 
 from sagaplan.engine import endings, requests
-from sagaplan.engine.commands import AcceptedPlan, Evaluated, Inheritance, Kept
+from sagaplan.engine.commands import AcceptedPlan, Evaluated, Inheritance, KeptCalls
 from sagaplan.engine.state import Call, Effect, RunState, Stage, StepRun, call_id
 from sagaplan.plan import limits
 
@@ -50,7 +50,7 @@ def _inherit(run: RunState, inheritance: Inheritance) -> None:
         run.steps[name].started = run.steps[name].ended = run.steps[name].failed = True
 
 
-def _inherit_calls(run: RunState, kept: Kept) -> None:
+def _inherit_calls(run: RunState, kept: KeptCalls) -> None:
     if kept.tool and (kept.indices or run.graph.steps[kept.step].for_each is None):
         run.steps[kept.step].tools_done.append(kept.tool)
     if kept.salt is None:

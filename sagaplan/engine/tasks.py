@@ -1,26 +1,28 @@
 """The loop of a `task` step: a model call, then the tool calls that it asked for, until it has a result."""
 
 from sagaplan.engine import endings
-from sagaplan.engine.commands import Think, Turn, task_call_id
+from sagaplan.engine.commands import RunModelTurn, Turn, task_call_id
 from sagaplan.engine.state import Call, RunState, Stage
 from sagaplan.engine.values import Failure
-from sagaplan.plan.durations import spell
+from sagaplan.plan.durations import format_duration
 
 
 def think(run: RunState, call: Call) -> None:
     assert call.args and call.started is not None
-    step, most = run.step_of(call), run.terms.budget.task_turns
+    step, most = run.step_of(call), run.options.budget.task_turns
     turn = call.turn + 1
     taken = turn - call.spent
     if taken > most:
         endings.fail(run, call, Failure.of("STEP_BUDGET", f"The task had no result after {most} turns."))
     elif step.timeout and run.now - call.started > step.timeout:
         endings.fail(
-            run, call, Failure.of("STEP_BUDGET", f"The task had no result in {spell(step.timeout)}.")
+            run,
+            call,
+            Failure.of("STEP_BUDGET", f"The task had no result in {format_duration(step.timeout)}."),
         )
     else:
         run.send(
-            Think(
+            RunModelTurn(
                 call=call.id,
                 brief=call.args,
                 tools=step.tools,

@@ -40,7 +40,7 @@ def _read(duration: object) -> float | None:
     return sum(float(amount) * _UNITS[unit] for amount, unit in _PART.findall(text))
 
 
-def spell(amount: float) -> str:
+def format_duration(amount: float) -> str:
     """Write seconds the way a person would, rounded: "250ms", "2.5s", "1h30m"."""
     if 0 < amount < 1:
         return f"{max(1, round(amount * 1000))}ms"

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr
 
-from sagaplan.plan.conditions import parse_condition
 from sagaplan.plan.durations import Seconds, SecondsOrZero
+from sagaplan.plan.expr.conditions import parse_condition
+from sagaplan.plan.expr.references import INPUTS, ITEM, Reference, references_in
 from sagaplan.plan.policy import Schema
-from sagaplan.plan.references import INPUTS, ITEM, Reference, references_in
 from sagaplan.plan.source import Source
 
 OnFailure = Literal["compensate", "replan", "continue", "pause"]
@@ -117,7 +117,7 @@ class Plan(_Part):
     def load(cls, path: str | os.PathLike[str]) -> "Plan":
         """Read a YAML or JSON file, or raise InvalidPlan. What the steps mean is left to the check."""
         # The reader builds on this module.
-        from sagaplan.plan.draft import from_file
+        from sagaplan.plan.loader import from_file
 
         return from_file(path).whole(os.fspath(path))
 

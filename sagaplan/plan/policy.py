@@ -41,7 +41,7 @@ class Retry:
         object.__setattr__(self, "max_delay", max(delay, max_delay))
 
 
-class Patience(BaseModel, frozen=True):
+class AttemptPolicy(BaseModel, frozen=True):
     """How long one attempt may take, and how attempts repeat. Times are in seconds."""
 
     timeout: float = 60.0
@@ -50,7 +50,7 @@ class Patience(BaseModel, frozen=True):
     backoff: float = 2.0
     max_delay: float = 60.0
 
-    def tightened(self, timeout: float | None, attempts: int | None) -> "Patience":
+    def tightened(self, timeout: float | None, attempts: int | None) -> "AttemptPolicy":
         if timeout is None and attempts is None:
             return self
         return self.model_copy(
@@ -61,7 +61,7 @@ class Patience(BaseModel, frozen=True):
         )
 
 
-class Gate(BaseModel, frozen=True):
+class ApprovalPolicy(BaseModel, frozen=True):
     """Who must agree, and by when."""
 
     conditional: bool = False
@@ -71,17 +71,17 @@ class Gate(BaseModel, frozen=True):
     roles: tuple[str, ...] = ()
 
 
-class Undo(BaseModel, frozen=True):
+class CompensationPolicy(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
     name: str
-    patience: Patience = Patience()
+    attempt_policy: AttemptPolicy = Field(default=AttemptPolicy(), alias="patience")
 
 
-class Policy(BaseModel, frozen=True):
+class Policy(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
     effect: Effect = "read"
     idempotent: bool = False
-    patience: Patience = Patience()
-    gate: Gate | None = None
-    undo: Undo | None = None
+    attempt_policy: AttemptPolicy = Field(default=AttemptPolicy(), alias="patience")
+    gate: ApprovalPolicy | None = None
+    undo: CompensationPolicy | None = None
     prepares: bool = False
     roles: tuple[str, ...] = ()
     """The actor needs any one of these."""

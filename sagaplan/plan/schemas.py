@@ -25,7 +25,7 @@ _INVERTING = {"not", "oneOf", "if", "contains", "unevaluatedItems", "unevaluated
 """Keywords under which allowing too much can refuse a good value."""
 
 
-class Misfit(BadInput):
+class SchemaMismatch(BadInput):
     code = "INVALID_ARGUMENTS"
 
 
@@ -157,7 +157,7 @@ def _undeclared(schema: Any) -> Any:
     }
 
 
-class Shape:
+class SchemaValidator:
     """A JSON Schema, compiled once."""
 
     def __init__(self, schema: Schema) -> None:
@@ -205,7 +205,7 @@ class Shape:
     def hold(self, value: Any) -> None:
         """Raise Misfit unless the value fits as it is."""
         if errors := self.errors(value):
-            raise Misfit("; ".join(map(explain, errors[:5])))
+            raise SchemaMismatch("; ".join(map(explain, errors[:5])))
 
 
 def _numbers_for_text(error: ValidationError) -> Iterator[ValidationError]:

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sagaplan.plan.references import NAME
+from sagaplan.plan.expr.references import NAME
 
 Place = tuple[str | int, ...]
 
@@ -43,7 +43,7 @@ class Source:
         return plain.text if plain and type(plain.value) is type(value) and plain.value == value else None
 
 
-def spell_place(place: Place) -> str:
+def format_place(place: Place) -> str:
     return "".join(map(_spell, place)).removeprefix(".")
 
 

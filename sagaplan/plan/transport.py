@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sagaplan.plan.draft import from_data
+from sagaplan.plan.loader import from_data
 from sagaplan.plan.model import Plan, source_of, with_source
 from sagaplan.plan.source import Plain, Source
 

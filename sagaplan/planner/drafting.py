@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from sagaplan.llm.context import as_data, compact, cut, share
+from sagaplan.llm.exchange import Message
 from sagaplan.plan.check import check
-from sagaplan.plan.inputs import bind_inputs
+from sagaplan.plan.check.inputs import bind_inputs
 from sagaplan.plan.jsondata import shorten
 from sagaplan.plan.model import Plan
 from sagaplan.plan.policy import Actor, ToolSpec
 from sagaplan.plan.problems import InvalidPlan
 from sagaplan.planner import prompts
-from sagaplan.planner.context import as_data, compact, cut, share
-from sagaplan.planner.exchange import Message
-from sagaplan.planner.repair import Unusable
+from sagaplan.planner.repair import UnusableReply
 
 _LEFT_OUT = ("on_failure", "matches", "action", "give_up")
 """`on_failure` is the caller's choice, and the rest are no part of a model's plan."""
@@ -73,7 +73,9 @@ def judge_draft(
 ) -> tuple[Plan, dict[str, Any]]:
     if not reply.get("steps") and (reply.get("give_up") or reply.get("action") == "give_up"):
         why = shorten(str(reply.get("give_up") or reply.get("reason") or "it gave no reason"), 1000)
-        raise Unusable([], "GAVE_UP", f"The model found no way to reach the goal with these tools: {why}")
+        raise UnusableReply(
+            [], "GAVE_UP", f"The model found no way to reach the goal with these tools: {why}"
+        )
     draft = {key: value for key, value in reply.items() if key not in _LEFT_OUT} | {"goal": goal.text}
     if isinstance(declared := draft.get("inputs", {}), dict):
         draft["inputs"] = declared | {name: {} for name in goal.inputs}
@@ -81,4 +83,4 @@ def judge_draft(
         plan = check(draft, tools, actor=goal.actor, review=goal.review).accepted()
         return plan, bind_inputs(plan, goal.inputs)
     except InvalidPlan as invalid:
-        raise Unusable(invalid.problems) from None
+        raise UnusableReply(invalid.problems) from None

@@ -12,15 +12,15 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from sagaplan.errors import BadInput, SagaplanError, SetupError, ToolError
+from sagaplan.llm.exchange import ModelError, UsageCounter
 from sagaplan.plan import limits
+from sagaplan.plan.expr.references import INPUTS, references_in, resolve
 from sagaplan.plan.jsondata import clean
 from sagaplan.plan.policy import Schema
-from sagaplan.plan.references import INPUTS, references_in, resolve
 from sagaplan.plan.text import read_text
-from sagaplan.planner.calls import identity
 from sagaplan.planner.drafting import Goal
-from sagaplan.planner.exchange import ModelError, Tally
 from sagaplan.planner.planner import Planner
+from sagaplan.planner.tool_calls import identity
 from sagaplan.tools.toolbox import Toolbox
 
 PARTS = ("tools", "arguments", "references")
@@ -114,7 +114,7 @@ async def score_all(cases: Sequence[Case], tools: Toolbox | None) -> AsyncIterat
 
 
 async def _score(case: Case, planner: Planner) -> Score:
-    tally, began = Tally(), time.monotonic()
+    tally, began = UsageCounter(), time.monotonic()
     drafts = failure = None
     planned = _facts([], {})
     try:

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
+from sagaplan.llm.exchange import Format
 from sagaplan.plan.policy import Schema
-from sagaplan.planner.exchange import Format
 
 AS_JSON = "as_json"
 _NAMES_LISTED = 250
@@ -83,7 +83,7 @@ def plan_format(tools: Collection[str]) -> Format:
     return Format("plan", schema | {"$defs": _definitions(tools)}, _NOTE)
 
 
-def ruling_format(tools: Collection[str], actions: Collection[str]) -> Format:
+def decision_format(tools: Collection[str], actions: Collection[str]) -> Format:
     schema = _record(
         reasoning=_TEXT,
         action={**_TEXT, "enum": list(actions)},

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from sagaplan.plan.model import Plan
 from sagaplan.plan.policy import Actor, ToolSpec
-from sagaplan.planner.narrowing import Catalogue
+from sagaplan.planner.tool_selection import Catalogue
 
 
 class Offer:

@@ -6,24 +6,24 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from sagaplan.engine.commands import Consult
+from sagaplan.engine.commands import CallPlanner
 from sagaplan.errors import SetupError
+from sagaplan.llm.client import Model
+from sagaplan.llm.context import compact, count_tokens
+from sagaplan.llm.exchange import Meter
+from sagaplan.llm.settings import ModelSettings
 from sagaplan.plan.check import check
-from sagaplan.plan.inputs import bind_inputs
+from sagaplan.plan.check.inputs import bind_inputs
 from sagaplan.plan.model import Plan
 from sagaplan.plan.problems import InvalidPlan
 from sagaplan.planner import drafting, replanning, tasks
-from sagaplan.planner.context import compact, count_tokens
 from sagaplan.planner.drafting import Drafted, Goal
-from sagaplan.planner.exchange import Meter
-from sagaplan.planner.formats import plan_format, ruling_format
-from sagaplan.planner.model import Model
-from sagaplan.planner.narrowing import Catalogue
+from sagaplan.planner.formats import decision_format, plan_format
 from sagaplan.planner.offer import Offer, tools_in
 from sagaplan.planner.playbooks import Playbooks, read_slots
 from sagaplan.planner.progress import Progress
 from sagaplan.planner.repair import converse
-from sagaplan.planner.settings import ModelSettings
+from sagaplan.planner.tool_selection import Catalogue
 from sagaplan.tools.context import Context
 from sagaplan.tools.toolbox import Toolbox
 
@@ -74,7 +74,7 @@ class Planner:
         return Drafted(plan, inputs, "model", drafts)
 
     async def replan(
-        self, goal: Goal, progress: Progress, consult: Consult, meter: Meter
+        self, goal: Goal, progress: Progress, consult: CallPlanner, meter: Meter
     ) -> replanning.Verdict:
         """Ask what to do next. Giving up is raised, as `GAVE_UP`."""
         offer = await asyncio.to_thread(self._offer, goal)
@@ -88,14 +88,14 @@ class Planner:
             offer,
             purpose="replan",
             question=await asyncio.to_thread(replanning.question, goal, progress, consult, room),
-            shape=lambda names: ruling_format(names, replanning.allowed(consult)),
+            shape=lambda names: decision_format(names, replanning.allowed(consult)),
             judge=replanning.Judge(goal, progress, consult, self._tools, offer.usable),
         )
         return verdict
 
     async def think(
         self, task: tasks.Task, transcript: tasks.Transcript, meter: Meter, *, turn: int, last: bool
-    ) -> tasks.Thought:
+    ) -> tasks.TaskTurn:
         """Make one model call of a task."""
         request = await asyncio.to_thread(tasks.request, task, transcript, self.settings.context_tokens)
         reply = await self._model.ask(request, meter)
@@ -142,7 +142,7 @@ class Planner:
         ):
             return []
         try:
-            async with asyncio.timeout(min(policy.patience.timeout, _SEARCH_SECONDS)):
+            async with asyncio.timeout(min(policy.attempt_policy.timeout, _SEARCH_SECONDS)):
                 args = tool.parameters.complete({"query": goal.text[:1000], "limit": _PASSAGES})
                 ctx = Context(run_id="", step_id="plan", idempotency_key="", args=args, actor=goal.actor)
                 found = await asyncio.to_thread(tool.call_job(ctx))

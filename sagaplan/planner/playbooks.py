@@ -11,11 +11,11 @@ from typing import Any
 
 from sagaplan.errors import BadInput, SagaplanError
 from sagaplan.knowledge.terms import terms
-from sagaplan.plan.inputs import read_value
+from sagaplan.plan.check.inputs import read_value
 from sagaplan.plan.model import Plan
 from sagaplan.plan.policy import Schema
-from sagaplan.plan.schemas import Shape
-from sagaplan.planner.narrowing import Ranking
+from sagaplan.plan.schemas import SchemaValidator
+from sagaplan.planner.tool_selection import Ranking
 
 _log = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ def read_slots(plan: Plan, slots: Mapping[str, str]) -> dict[str, Any] | None:
     for name, text in slots.items():
         schema = plan.inputs.get(name, {})
         try:
-            filled[name] = Shape(schema).fit(read_value(_as_listed(text, schema), schema))
+            filled[name] = SchemaValidator(schema).fit(read_value(_as_listed(text, schema), schema))
         except BadInput:
             return None
     return filled

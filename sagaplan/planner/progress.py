@@ -8,7 +8,7 @@ from sagaplan.plan.model import Plan
 
 
 @dataclass(frozen=True)
-class Happened:
+class CallSummary:
     """A started step, or one item of it."""
 
     id: str
@@ -28,12 +28,12 @@ class Happened:
 @dataclass(frozen=True)
 class Progress:
     plan: Plan
-    calls: Sequence[Happened]
+    calls: Sequence[CallSummary]
     people: Sequence[Mapping[str, Any]] = ()
     """Their edits, answers and reasons."""
     task_results: Sequence[Any] = ()
     """What the tools that tasks called gave back."""
 
     @property
-    def standing(self) -> list[Happened]:
+    def standing(self) -> list[CallSummary]:
         return [call for call in self.calls if call.stands]

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from sagaplan.llm.context import compact, cut_text
+from sagaplan.llm.exchange import Message
 from sagaplan.plan.policy import Schema, ToolSpec
-from sagaplan.planner.context import compact, cut_text
-from sagaplan.planner.exchange import Message
 
 _DESCRIPTION_TOKENS = 500
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from sagaplan.errors import SagaplanError
+from sagaplan.llm.client import Model
+from sagaplan.llm.exchange import RAW_CHARACTERS, Format, Message, Meter, Purpose, Reply, Request
 from sagaplan.plan.jsondata import OverLimit, shorten
 from sagaplan.plan.problems import Problem
 from sagaplan.planner import prompts
-from sagaplan.planner.exchange import RAW_CHARACTERS, Format, Message, Meter, Purpose, Reply, Request
-from sagaplan.planner.model import Model
 from sagaplan.planner.offer import Offer
-from sagaplan.planner.reading import Unreadable, read_object
+from sagaplan.planner.reply_parser import UnreadableReply, read_object
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ DRAFTS = 3
 _PROBLEMS_TOLD = 20
 
 
-class Unusable(Exception):
+class UnusableReply(Exception):
     """A reply that goes back for repair. `code` and `summary` make the error if no draft is left."""
 
     def __init__(
@@ -64,7 +64,7 @@ async def converse(
         reply = await model.ask(Request(purpose, messages, shape(list(offer.shown))), meter)
         try:
             return await asyncio.to_thread(_judged, judge, reply), draft
-        except Unusable as unusable:
+        except UnusableReply as unusable:
             fault = unusable
         more = [] if fault.code == "UNSUPPORTED_ANSWER" else await asyncio.to_thread(offer.widen, reply.text)
         if fault.final or not (fault.problems or more):
@@ -86,6 +86,6 @@ async def converse(
 def _judged(judge: Callable[[dict[str, Any]], T], reply: Reply) -> T:
     try:
         fields = read_object(reply.text)
-    except (Unreadable, OverLimit) as error:
-        raise Unusable([Problem(code=error.code, path="", message=error.message)]) from None
+    except (UnreadableReply, OverLimit) as error:
+        raise UnusableReply([Problem(code=error.code, path="", message=error.message)]) from None
     return judge(fields)

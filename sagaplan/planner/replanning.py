@@ -5,21 +5,21 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sagaplan.engine.commands import Consult
+from sagaplan.engine.commands import CallPlanner
 from sagaplan.errors import SagaplanError
+from sagaplan.llm.context import as_data, cut, share
+from sagaplan.llm.exchange import Message
+from sagaplan.plan.expr.references import as_text
 from sagaplan.plan.jsondata import shorten
 from sagaplan.plan.model import Plan
 from sagaplan.plan.policy import ToolSpec
 from sagaplan.plan.problems import Problem
-from sagaplan.plan.references import as_text
 from sagaplan.planner import prompts
-from sagaplan.planner.context import as_data, cut, share
 from sagaplan.planner.drafting import Goal
 from sagaplan.planner.evidence import documents_in, read_citations
-from sagaplan.planner.exchange import Message
 from sagaplan.planner.progress import Progress
-from sagaplan.planner.repair import Unusable
-from sagaplan.planner.revising import revise
+from sagaplan.planner.repair import UnusableReply
+from sagaplan.planner.revisions import revise
 from sagaplan.tools.toolbox import Toolbox
 
 _OCCASIONS = {
@@ -39,7 +39,7 @@ class Verdict:
     result: dict[str, Any] | None = None
 
 
-def allowed(consult: Consult) -> list[str]:
+def allowed(consult: CallPlanner) -> list[str]:
     open_ = {
         "continue": consult.reason == "reflect" and not consult.feedback,
         "replan": consult.may_replan,
@@ -49,7 +49,7 @@ def allowed(consult: Consult) -> list[str]:
     return [action for action, is_open in open_.items() if is_open]
 
 
-def question(goal: Goal, progress: Progress, consult: Consult, tokens: int) -> Message:
+def question(goal: Goal, progress: Progress, consult: CallPlanner, tokens: int) -> Message:
     plan, started = progress.plan.document(), set(consult.started)
     rest = {
         "steps": [step for step in plan["steps"] if step["id"] not in started],
@@ -101,7 +101,7 @@ def _account(progress: Progress, started: Collection[str]) -> list[dict[str, Any
 class Judge:
     goal: Goal
     progress: Progress
-    consult: Consult
+    consult: CallPlanner
     tools: Toolbox
     usable: Mapping[str, ToolSpec]
     _miscited: bool = False
@@ -129,11 +129,13 @@ class Judge:
         if action == "continue" and self.consult.reason != "failure" and not self.consult.feedback:
             return Verdict("continue")
         message = f"{action!r:.60} is no answer here. Choose one of: {', '.join(allowed(self.consult))}."
-        raise Unusable([Problem(code="INVALID_PLAN", path="action", message=message)])
+        raise UnusableReply([Problem(code="INVALID_PLAN", path="action", message=message)])
 
     def _answer(self, reply: dict[str, Any]) -> dict[str, Any]:
         if not (answer := as_text(reply.get("answer", "")).strip()):
-            raise Unusable([Problem(code="INVALID_PLAN", path="answer", message="Give the answer, as text.")])
+            raise UnusableReply(
+                [Problem(code="INVALID_PLAN", path="answer", message="Give the answer, as text.")]
+            )
         citations, citable = read_citations(reply.get("citations")), self._citable()
         if unseen := [name for name in citations if name not in citable]:
             message = (
@@ -141,7 +143,7 @@ class Judge:
                 f"finished steps or of documents in their results: {shorten(', '.join(citable), 1000)}."
             )
             final, self._miscited = self._miscited, True
-            raise Unusable(
+            raise UnusableReply(
                 [Problem(code="UNSUPPORTED_ANSWER", path="citations", message=message)],
                 "UNSUPPORTED_ANSWER",
                 "The model's answer cites evidence that the run does not have, so it is withheld.",

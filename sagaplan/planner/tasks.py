@@ -11,17 +11,17 @@ from pydantic import BaseModel
 
 from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import BadInput
+from sagaplan.llm.context import as_data, compact, count_tokens, cut, share
+from sagaplan.llm.exchange import RAW_CHARACTERS, Format, Message, Reply, Request
+from sagaplan.plan.expr.references import as_text, follow, parse_text, references_in
 from sagaplan.plan.jsondata import digest, shorten
 from sagaplan.plan.policy import Schema
 from sagaplan.plan.problems import did_you_mean
-from sagaplan.plan.references import as_text, follow, parse_text, references_in
-from sagaplan.plan.schemas import Misfit, Shape
+from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator
 from sagaplan.planner import prompts
-from sagaplan.planner.calls import aliases, declaration, identity
-from sagaplan.planner.context import as_data, compact, count_tokens, cut, share
 from sagaplan.planner.evidence import mentions, read_citations
-from sagaplan.planner.exchange import RAW_CHARACTERS, Format, Message, Reply, Request
-from sagaplan.planner.reading import read_json
+from sagaplan.planner.reply_parser import read_json
+from sagaplan.planner.tool_calls import aliases, declaration, identity
 from sagaplan.tools.tool import Tool
 
 CALLS_A_TURN = 16
@@ -42,7 +42,7 @@ class Task:
     tools: Mapping[str, Tool[..., Any]] = field(default_factory=dict)
 
 
-class Wish(BaseModel, frozen=True):
+class RequestedCall(BaseModel, frozen=True):
     """A tool call as the model asked for it: either the call that answers it, or why there is none."""
 
     id: str
@@ -51,12 +51,12 @@ class Wish(BaseModel, frozen=True):
     error: str | None = None
 
 
-class Thought(BaseModel, frozen=True):
+class TaskTurn(BaseModel, frozen=True):
     """A finished turn, as it is kept."""
 
     turn: int
     message: Message
-    wishes: list[Wish] = []
+    wishes: list[RequestedCall] = []
     calls: list[tuple[str, dict[str, Any]]] = []
     answered: bool = False
     result: Any = None
@@ -69,7 +69,7 @@ class Thought(BaseModel, frozen=True):
 
 @dataclass(frozen=True)
 class Transcript:
-    thoughts: Sequence[Thought] = ()
+    thoughts: Sequence[TaskTurn] = ()
     results: Mapping[Place, Value] = field(default_factory=dict)
     """For a call that failed, `{"error": ...}`."""
     fetch: Callable[[Value], Any] = attrgetter("data")
@@ -127,7 +127,7 @@ def _conversation(transcript: Transcript, room: int) -> list[Message]:
     return backwards[::-1]
 
 
-def _told(wish: Wish, thought: Thought, transcript: Transcript, tokens: int) -> str:
+def _told(wish: RequestedCall, thought: TaskTurn, transcript: Transcript, tokens: int) -> str:
     if wish.place is None or wish.place not in transcript.results:
         return cut({"error": wish.error or "The call left no record."}, max(tokens, _STUB_TOKENS))
     if tokens < _STUB_TOKENS and (size := transcript.results[wish.place].size):
@@ -138,9 +138,9 @@ def _told(wish: Wish, thought: Thought, transcript: Transcript, tokens: int) -> 
     return cut(result, max(tokens, _STUB_TOKENS))
 
 
-def read_turn(task: Task, transcript: Transcript, reply: Reply, turn: int, last: bool) -> Thought:
+def read_turn(task: Task, transcript: Transcript, reply: Reply, turn: int, last: bool) -> TaskTurn:
     earlier = transcript.thoughts
-    thought = Thought(turn=turn, message=reply.message)
+    thought = TaskTurn(turn=turn, message=reply.message)
     if "tool_calls" in reply.message:
         thought = _with_calls(thought, task, earlier)
     else:
@@ -167,7 +167,7 @@ def read_turn(task: Task, transcript: Transcript, reply: Reply, turn: int, last:
     )
 
 
-def _with_calls(thought: Thought, task: Task, earlier: Sequence[Thought]) -> Thought:
+def _with_calls(thought: TaskTurn, task: Task, earlier: Sequence[TaskTurn]) -> TaskTurn:
     before = {wish.identity: wish for one in earlier for wish in one.wishes}
     places = {key: wish.place for key, wish in before.items() if wish.place}
     calls: list[tuple[str, dict[str, Any]]] = []
@@ -180,9 +180,11 @@ def _with_calls(thought: Thought, task: Task, earlier: Sequence[Thought]) -> Tho
                     raise BadInput(f"Not run: a turn makes {CALLS_A_TURN} calls at most. Ask again.")
                 calls.append((tool, args))
                 places[key] = (thought.turn, len(calls))
-            wishes.append(Wish(id=asked["id"], identity=key, place=places[key]))
+            wishes.append(RequestedCall(id=asked["id"], identity=key, place=places[key]))
         except BadInput as error:
-            wishes.append(Wish(id=asked["id"], identity=digest(asked["function"]), error=error.message))
+            wishes.append(
+                RequestedCall(id=asked["id"], identity=digest(asked["function"]), error=error.message)
+            )
     stale = all(wish.identity in before for wish in wishes)
     return thought.model_copy(update={"wishes": wishes, "calls": calls, "stale": stale})
 
@@ -196,14 +198,14 @@ def _read_call(function: Mapping[str, str], task: Task) -> tuple[str, dict[str, 
     try:
         args = read_json(function["arguments"])
         if not isinstance(args, dict):
-            raise Misfit("they must be a JSON object")
+            raise SchemaMismatch("they must be a JSON object")
         return tool.name, args, identity(tool.name, tool.parameters.complete(args))
     except Exception as error:
         # A validator in the tool's own types may raise anything.
         raise BadInput(f"Not run: the arguments are wrong: {error}") from None
 
 
-def _with_answer(thought: Thought, task: Task, transcript: Transcript, text: str) -> Thought:
+def _with_answer(thought: TaskTurn, task: Task, transcript: Transcript, text: str) -> TaskTurn:
     try:
         result = _fitted(text, task.returns or {"type": "string"})
         _hold_citations(result, task, transcript)
@@ -224,11 +226,11 @@ def _fitted(text: str, returns: Schema) -> Any:
             inner = list(value.values()) if isinstance(value, dict) and len(value) == 1 else []
             wants_text = returns.get("type") == "string" and not isinstance(value, str)
             readings = [text, *inner] if wants_text else [value, *inner, text]
-    shape, faults = Shape(returns), []
+    shape, faults = SchemaValidator(returns), []
     for reading in readings:
         try:
             return shape.fit(reading)
-        except Misfit as misfit:
+        except SchemaMismatch as misfit:
             faults.append(misfit.message)
     raise BadInput(f"The answer does not fit the schema: {faults[0]}.")
 

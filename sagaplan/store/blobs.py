@@ -14,35 +14,35 @@ from sagaplan.plan.jsondata import encode
 from sagaplan.store.database import insert_new
 from sagaplan.store.tables import blob_uses, blobs
 
-Parcel = dict[str, bytes]
+PendingBlobs = dict[str, bytes]
 """Bytes by digest, on their way to the store."""
 
 
-def seal(data: Any, parcel: Parcel, inline: int = limits.INLINE_BYTES) -> Value:
+def pack_value(data: Any, pending_blobs: PendingBlobs, inline: int = limits.INLINE_BYTES) -> Value:
     """Make a value of clean JSON data. If it is large, its bytes go into the parcel, which must be `put`."""
     encoded = encode(data)
     if len(encoded) <= inline:
         return Value(data=data)
     handle = sha256(encoded).hexdigest()
-    parcel[handle] = encoded
+    pending_blobs[handle] = encoded
     return Value(handle=handle, size=len(encoded))
 
 
-def put(connection: Connection, run: str, parcel: Mapping[str, bytes]) -> None:
+def put(connection: Connection, run: str, pending_blobs: Mapping[str, bytes]) -> None:
     # In one order, so that two transactions with the same digests cannot deadlock.
-    for digest in sorted(parcel):
+    for digest in sorted(pending_blobs):
         # The lock keeps a prune from taking the blob before its use is recorded.
         held = select(blobs.c.digest).where(blobs.c.digest == digest).with_for_update(read=True)
         if connection.scalar(held) is None:
-            row = {"digest": digest, "data": parcel[digest]}
+            row = {"digest": digest, "data": pending_blobs[digest]}
             insert_new(connection, blobs, row)
         insert_new(connection, blob_uses, {"run": run, "digest": digest})
 
 
 def keep(connection: Connection, run: str, data: Any, inline: int = limits.INLINE_BYTES) -> Value:
-    parcel: Parcel = {}
-    value = seal(data, parcel, inline)
-    put(connection, run, parcel)
+    pending_blobs: PendingBlobs = {}
+    value = pack_value(data, pending_blobs, inline)
+    put(connection, run, pending_blobs)
     return value
 
 

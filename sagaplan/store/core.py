@@ -20,7 +20,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class StoreAway(SetupError):
+class StoreUnavailable(SetupError):
     code = "STORE_UNREACHABLE"
     maybe_committed = False
 
@@ -34,7 +34,7 @@ def _reaching(engine: Engine, fault: type[DatabaseError] = OperationalError) -> 
         if not isinstance(error, fault | InterfaceError | InternalError | PoolTimeout):
             raise
         cause = str(error.orig if isinstance(error, DBAPIError) else error).strip().splitlines()[0]
-        raise StoreAway(
+        raise StoreUnavailable(
             f"Cannot use the store at {engine.url!r}: {cause}. Mend that, or SAGAPLAN_DATABASE_URL."
         ) from None
 
@@ -80,7 +80,7 @@ class Store:
             with _reaching(self.engine), transaction(self.engine, write=write) as connection:
                 result = work(connection)
                 committing = True
-        except StoreAway as error:
+        except StoreUnavailable as error:
             error.maybe_committed = committing
             raise
         return result

@@ -33,7 +33,7 @@ _ROLLED_BACK = select(
 _HEIR = select(runs.c.retried_as).where(runs.c.id == bindparam("run"))
 
 
-class Entry(BaseModel):
+class Entry(BaseModel, validate_by_name=True, serialize_by_alias=True):
     key: str
     phase: Phase
     run: str
@@ -50,7 +50,7 @@ class Entry(BaseModel):
     attempts_before_order: int = 0
     orders: int = 0
     done: bool = False
-    doubt: bool = False
+    outcome_unknown: bool = Field(default=False, alias="doubt")
     """Some attempt may have had an effect, and none has succeeded."""
     final: bool = False
     """The latest error is not worth another attempt."""
@@ -61,7 +61,7 @@ class Entry(BaseModel):
 
 
 @dataclass(frozen=True)
-class Ticket:
+class ClaimRequest:
     """One activity's bid for an attempt."""
 
     wanted: Entry
@@ -87,39 +87,39 @@ class Running:
 
 
 def claim(
-    connection: Connection, ticket: Ticket, refusal: Failure | None, dead: Running | None
+    connection: Connection, request: ClaimRequest, refusal: Failure | None, dead: Running | None
 ) -> Granted | Running | Outcome:
     """`refusal` is why the worker could not make an attempt; `dead` is a claim that was seen to stop."""
-    undoing = ticket.wanted.phase == "undo"
-    write = _find(connection, ticket.wanted.key, "write") if undoing else _lock(connection, ticket.wanted)
+    undoing = request.wanted.phase == "undo"
+    write = _find(connection, request.wanted.key, "write") if undoing else _lock(connection, request.wanted)
     if write is None:
         return Outcome(status="failed", error=Failure.of("NOT_IN_LEDGER", "The store has lost this write."))
-    undo = _lock(connection, ticket.wanted) if undoing else _find(connection, write.key, "undo")
+    undo = _lock(connection, request.wanted) if undoing else _find(connection, write.key, "undo")
     entry = undo if undoing and undo else write
-    if entry.holder == ticket.holder:
+    if entry.holder == request.holder:
         return Granted(entry.attempts, write)
     for held in filter(None, (write, undo)):
         if held.holder and Running(held.holder, held.beat) != dead:
             return Running(held.holder, held.beat)
         if held.holder:
-            _note_failure(connection, held, _LOST, doubt=True, final=False)
+            _note_failure(connection, held, _LOST, outcome_unknown=True, final=False)
     if undo and not undoing:
         return _compensated(undo)
-    ordered = ticket.order > entry.orders and not entry.done
+    ordered = request.order > entry.orders and not entry.done
     if ordered:
-        entry.orders, entry.attempts_before_order, entry.final = ticket.order, entry.attempts, False
-    if verdict := _verdict(entry, ticket):
+        entry.orders, entry.attempts_before_order, entry.final = request.order, entry.attempts, False
+    if verdict := _verdict(entry, request):
         return verdict
-    if not undoing and not entry.doubt:
-        entry = write = entry.model_copy(update=_asked_for(ticket.wanted))
+    if not undoing and not entry.outcome_unknown:
+        entry = write = entry.model_copy(update=_asked_for(request.wanted))
         refusal = superseded(connection, entry.run) or refusal or _repeated(connection, entry)
     else:
-        refusal = _retried(connection, ticket.wanted.run) or refusal
+        refusal = _retried(connection, request.wanted.run) or refusal
     if refusal:
         entry.error, entry.final = refusal, True
         _save(connection, entry)
         return _outcome(entry)
-    entry.holder, entry.attempts = ticket.holder, entry.attempts + 1
+    entry.holder, entry.attempts = request.holder, entry.attempts + 1
     _save(connection, entry)
     return Granted(entry.attempts, write)
 
@@ -131,17 +131,17 @@ def _asked_for(wanted: Entry) -> dict[str, object]:
     }
 
 
-def _verdict(entry: Entry, ticket: Ticket) -> Outcome | None:
+def _verdict(entry: Entry, request: ClaimRequest) -> Outcome | None:
     """The outcome, unless another attempt may be made."""
     made = entry.attempts - entry.attempts_before_order
     if (
         entry.done
         or entry.final
-        or made >= ticket.attempts
-        or (entry.doubt and made and not ticket.repeatable)
+        or made >= request.attempts
+        or (entry.outcome_unknown and made and not request.repeatable)
     ):
         return _outcome(entry)
-    if entry.withdrawn_by == ticket.execution and not entry.doubt:
+    if entry.withdrawn_by == request.execution and not entry.outcome_unknown:
         return Outcome(status="stopped", attempts=entry.attempts)
     return None
 
@@ -149,7 +149,9 @@ def _verdict(entry: Entry, ticket: Ticket) -> Outcome | None:
 def _outcome(entry: Entry) -> Outcome:
     if entry.done:
         return Outcome(value=entry.result, attempts=entry.attempts)
-    return Outcome(status="unknown" if entry.doubt else "failed", error=entry.error, attempts=entry.attempts)
+    return Outcome(
+        status="unknown" if entry.outcome_unknown else "failed", error=entry.error, attempts=entry.attempts
+    )
 
 
 def _compensated(undo: Entry) -> Outcome:
@@ -191,35 +193,37 @@ def _repeated(connection: Connection, entry: Entry) -> Failure | None:
 
 
 def succeed(
-    connection: Connection, ticket: Ticket, result: Value | None, parcel: blobs.Parcel
+    connection: Connection, request: ClaimRequest, result: Value | None, pending_blobs: blobs.PendingBlobs
 ) -> Outcome | None:
-    entry = _lock(connection, ticket.wanted)
-    if entry.holder == ticket.holder:
+    entry = _lock(connection, request.wanted)
+    if entry.holder == request.holder:
         entry.holder = None
     if not entry.done:
         # Also of an attempt that was taken for dead: it has finished, so no order may run it again.
-        blobs.put(connection, entry.run, parcel)
-        entry.done, entry.doubt, entry.result, entry.error = True, False, result, None
+        blobs.put(connection, entry.run, pending_blobs)
+        entry.done, entry.outcome_unknown, entry.result, entry.error = True, False, result, None
     _save(connection, entry)
-    return None if entry.holder else _verdict(entry, ticket)
+    return None if entry.holder else _verdict(entry, request)
 
 
 def fail(
-    connection: Connection, ticket: Ticket, error: Failure, *, doubt: bool, final: bool
+    connection: Connection, request: ClaimRequest, error: Failure, *, outcome_unknown: bool, final: bool
 ) -> Outcome | None:
     """Returns the call's outcome, or None if another attempt may follow."""
-    entry = _lock(connection, ticket.wanted)
-    if entry.holder == ticket.holder:
-        _note_failure(connection, entry, error, doubt=doubt, final=final)
-    return None if entry.holder else _verdict(entry, ticket)
+    entry = _lock(connection, request.wanted)
+    if entry.holder == request.holder:
+        _note_failure(connection, entry, error, outcome_unknown=outcome_unknown, final=final)
+    return None if entry.holder else _verdict(entry, request)
 
 
-def _note_failure(connection: Connection, entry: Entry, error: Failure, *, doubt: bool, final: bool) -> None:
+def _note_failure(
+    connection: Connection, entry: Entry, error: Failure, *, outcome_unknown: bool, final: bool
+) -> None:
     calls.note_failed_attempt(
         connection, entry.run, str(entry.holder), entry.call, entry.phase, entry.attempts, error
     )
     entry.holder, entry.error, entry.final = None, error, final
-    entry.doubt |= doubt and not entry.done
+    entry.outcome_unknown |= outcome_unknown and not entry.done
     _save(connection, entry)
 
 
@@ -235,7 +239,7 @@ def withdraw(connection: Connection, wanted: Entry, execution: str) -> bool:
     entry = _lock(connection, wanted)
     entry.withdrawn_by = execution
     _save(connection, entry)
-    return not (entry.holder or entry.done or entry.doubt)
+    return not (entry.holder or entry.done or entry.outcome_unknown)
 
 
 def settle(connection: Connection, wanted: Entry, *, happened: bool) -> None:
@@ -245,7 +249,7 @@ def settle(connection: Connection, wanted: Entry, *, happened: bool) -> None:
         return
     if entry.args is None:
         entry = entry.model_copy(update=_asked_for(wanted))
-    entry.done, entry.result, entry.holder, entry.doubt, entry.final = (
+    entry.done, entry.result, entry.holder, entry.outcome_unknown, entry.final = (
         happened,
         wanted.result,
         None,

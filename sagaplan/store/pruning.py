@@ -13,9 +13,10 @@ from typing import Any
 from sqlalchemy import Connection, Select, exists, func, literal, select, tuple_
 
 from sagaplan.engine.state import ENDINGS
-from sagaplan.store import ledger, tallies
+from sagaplan.store import ledger
 from sagaplan.store.core import Store
-from sagaplan.store.measures import AnyRow
+from sagaplan.store.metrics import counters
+from sagaplan.store.metrics.measurements import AnyRow
 from sagaplan.store.tables import blob_uses, blobs, pruned, runs
 
 _Query = Select[*tuple[Any, ...]]
@@ -60,8 +61,8 @@ class _Sweep:
         """Look at the next batch. Returns whether there was one."""
         age = tuple_(runs.c.created_at, runs.c.id)
         page = self._old().where(runs.c.retried_as.is_(None), age > tuple_(*map(literal, self._last_run)))
-        page = page.order_by(runs.c.created_at, runs.c.id).limit(tallies.RUNS_AT_ONCE)
-        latest = tallies.batch(connection.execute(self._locking(page)).all())
+        page = page.order_by(runs.c.created_at, runs.c.id).limit(counters.RUNS_AT_ONCE)
+        latest = counters.batch(connection.execute(self._locking(page)).all())
         if not latest:
             return False
         self._last_run = (latest[-1].created_at, latest[-1].id)
@@ -96,7 +97,7 @@ class _Sweep:
             self._imagined.update(ids)
         elif ids:
             connection.execute(pruned.insert(), [{"id": run, "at": time.time()} for run in ids])
-            tallies.add(connection, rows)
+            counters.add(connection, rows)
             connection.execute(runs.delete().where(runs.c.id.in_(ids)))
 
     def values(self, connection: Connection) -> bool:

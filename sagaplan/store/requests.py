@@ -6,7 +6,7 @@ from collections.abc import Collection
 from sqlalchemy import ColumnElement, Connection, and_, not_, or_, select
 
 from sagaplan.engine.decisions import Request
-from sagaplan.plan.policy import Gate
+from sagaplan.plan.policy import ApprovalPolicy
 from sagaplan.store import blobs
 from sagaplan.store.tables import requests, runs
 from sagaplan.store.views import RequestView
@@ -55,7 +55,7 @@ def named(connection: Connection, run: str, name: str) -> list[Request]:
             row.id,
             row.step,
             row.kind,
-            Gate(quorum=row.quorum, roles=row.roles),
+            ApprovalPolicy(quorum=row.quorum, roles=row.roles),
             row.expires_at,
             row.votes,
             row.closed,

@@ -5,7 +5,7 @@ from graphlib import TopologicalSorter
 
 from sqlalchemy import Connection, literal, select
 
-from sagaplan.engine.commands import Inheritance, Kept
+from sagaplan.engine.commands import Inheritance, KeptCalls
 from sagaplan.engine.values import Value
 from sagaplan.errors import Refused
 from sagaplan.store import blobs, calls, ledger, runs
@@ -16,7 +16,7 @@ from sagaplan.store.tables import blob_uses
 
 
 def open_retry(connection: Connection, old_id: str, new: RunRow) -> RunRow:
-    """Add the run that continues an old one. `new` gives its id, its salt and its terms."""
+    """Add the run that continues an old one. `new` gives its id, its salt and its options."""
     old = runs.get(connection, old_id, lock=True)
     if old.retried_as:
         raise Refused(
@@ -118,11 +118,11 @@ def inherit(connection: Connection, run: RunRow, earlier: str, revision: Revisio
     return Inheritance(kept=_grouped(kept, made_by), lists=lists, passed=revision.passed)
 
 
-def _grouped(rows: list[CallRow], salts: dict[str, str]) -> list[Kept]:
+def _grouped(rows: list[CallRow], salts: dict[str, str]) -> list[KeptCalls]:
     wholes = []
-    groups: defaultdict[Kept, list[int]] = defaultdict(list)
+    groups: defaultdict[KeptCalls, list[int]] = defaultdict(list)
     for row in rows:
-        kept = Kept(step=row.step, tool=row.tool, salt=salts.get(row.id), variant=row.variant)
+        kept = KeptCalls(step=row.step, tool=row.tool, salt=salts.get(row.id), variant=row.variant)
         if row.item is None:
             wholes.append(kept)
         else:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, bindparam, select
 
-from sagaplan.engine.state import ENDINGS, RunStatus, Terms
+from sagaplan.engine.state import ENDINGS, RunOptions, RunStatus
 from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import BadInput, NotFound
 from sagaplan.plan.problems import did_you_mean
@@ -26,7 +26,7 @@ class Progress(NamedTuple):
     last_event: int
 
 
-class RunRow(BaseModel, frozen=True):
+class RunRow(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
     id: str
     salt: str
     """Random, so that no other run has the same idempotency keys, whatever its id."""
@@ -36,7 +36,7 @@ class RunRow(BaseModel, frozen=True):
     plan: dict[str, Any] | None = None
     """The plan that the run was given, packed."""
     inputs: dict[str, Any] = {}
-    terms: Terms = Terms()
+    options: RunOptions = Field(default=RunOptions(), alias="terms")
     follows: str | None = None
     retry_of: str | None = None
     retried_as: str | None = None
@@ -76,7 +76,7 @@ class Revision(BaseModel, frozen=True):
 
 def create(connection: Connection, row: RunRow) -> RunRow:
     """Add a run, or return the one that has its id and the same input."""
-    values = row.model_dump(mode="json") | {"actor": row.terms.actor.name}
+    values = row.model_dump(mode="json") | {"actor": row.options.actor.name}
     insert_new(connection, runs, values)
     # After the insert, which waits for a prune in progress. With its ledger gone, the id would repeat writes.
     if _was_pruned(connection, row.id):

@@ -10,7 +10,7 @@ from typing import Any, Literal, TextIO
 from pydantic import field_validator
 
 from sagaplan.connectors.secrets import hide
-from sagaplan.settings import Environment
+from sagaplan.settings import EnvSettings
 from sagaplan.telemetry.context import SCOPE
 
 __all__ = ["configure"]
@@ -24,7 +24,7 @@ _LATE_NEWS = ("Activity not found", "Task not found when completing")
 """What Temporal's core says of an activity that was cancelled, or whose run went on without it."""
 
 
-class LogSettings(Environment):
+class LogSettings(EnvSettings):
     log_format: Literal["text", "json"] = "text"
     log_level: Level | None = None
 

@@ -14,8 +14,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from sqlalchemy import Connection, func, select
 
 from sagaplan.engine.state import ENDINGS, RunStatus
-from sagaplan.store import tallies
-from sagaplan.store.core import Store, StoreAway
+from sagaplan.store.core import Store, StoreUnavailable
+from sagaplan.store.metrics import counters
 from sagaplan.store.tables import runs
 
 __all__ = ["CONTENT_TYPE", "exposition"]
@@ -62,7 +62,7 @@ class _Collector:
     def collect(self) -> Iterator[Metric]:
         try:
             families, up = _gather(self.store), 1
-        except StoreAway:
+        except StoreUnavailable:
             families, up = [], 0
         yield from families
         yield GaugeMetricFamily("sagaplan_store_up", "Whether this worker can read the store.", up)
@@ -94,7 +94,7 @@ async def serving(store: Store, host: str, port: int) -> AsyncIterator[None]:
 
 def _gather(store: Store) -> list[Metric]:
     for _ in range(_BATCHES):
-        if not (store.now(tallies.is_behind, write=False) and store.now(tallies.catch_up, write=True)):
+        if not (store.now(counters.is_behind, write=False) and store.now(counters.catch_up, write=True)):
             break
     return store.now(
         lambda connection: [_open_runs(connection), *_counters(connection), *_histograms(connection)],
@@ -108,7 +108,7 @@ def _open_runs(connection: Connection) -> Metric:
     found = connection.execute(query.group_by(runs.c.queue, runs.c.status))
     counts = {(queue, status): count for queue, status, count in found}
     # Zero, and not absent, so that an alert can tell "none" from "not scraped".
-    for queue in sorted({labels[0] for labels in (*counts, *tallies.read(connection, "runs_started"))}):
+    for queue in sorted({labels[0] for labels in (*counts, *counters.read(connection, "runs_started"))}):
         for status in _OPEN:
             family.add_metric([queue, status], counts.get((queue, status), 0))
     return family
@@ -117,16 +117,16 @@ def _open_runs(connection: Connection) -> Metric:
 def _counters(connection: Connection) -> Iterator[Metric]:
     for name, (meaning, labels) in _COUNTERS.items():
         family = CounterMetricFamily(f"sagaplan_{name}", meaning, labels=["queue", *labels])
-        for values, total in tallies.read(connection, name).items():
+        for values, total in counters.read(connection, name).items():
             family.add_metric(values, total)
         yield family
 
 
 def _histograms(connection: Connection) -> Iterator[Metric]:
-    bounds = [*map(str, tallies.BOUNDS), "+Inf"]
+    bounds = [*map(str, counters.BOUNDS), "+Inf"]
     for name, (meaning, labels) in _HISTOGRAMS.items():
         family = HistogramMetricFamily(f"sagaplan_{name}", meaning, labels=["queue", *labels])
-        totals = tallies.read(connection, name)
+        totals = counters.read(connection, name)
         for values in dict.fromkeys(key[:-1] for key in totals):
             counts = accumulate(totals.get((*values, bound), 0) for bound in bounds)
             family.add_metric(values, list(zip(bounds, counts, strict=True)), totals[*values, "sum"])

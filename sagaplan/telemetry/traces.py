@@ -97,7 +97,7 @@ class Tracer:
 
     async def recorded(self, record: Record) -> None:
         """The worker that records a run's end sends the root span."""
-        if any(fact.type == "run_ended" for _, fact in record.facts):
+        if any(fact.type == "run_ended" for _, fact in record.events):
             with suppress(SagaplanError):
                 self._send_root(await self._store.read(runs.get, record.run.id))
 

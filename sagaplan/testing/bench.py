@@ -13,7 +13,7 @@ from uuid import uuid4
 
 from sagaplan.errors import BadInput, ToolError
 from sagaplan.plan.model import Plan
-from sagaplan.plan.policy import Patience, Policy
+from sagaplan.plan.policy import AttemptPolicy, Policy
 from sagaplan.plan.problems import did_you_mean
 from sagaplan.settings import Settings
 from sagaplan.starter import Client, Run, StartOptions
@@ -129,11 +129,15 @@ class Bench:
 
 
 def _hurried(policy: Policy) -> Policy:
-    def prompt(patience: Patience) -> Patience:
-        return patience.model_copy(update={"delay": _PAUSE, "max_delay": _PAUSE})
+    def prompt(attempt_policy: AttemptPolicy) -> AttemptPolicy:
+        return attempt_policy.model_copy(update={"delay": _PAUSE, "max_delay": _PAUSE})
 
-    undo = policy.undo and policy.undo.model_copy(update={"patience": prompt(policy.undo.patience)})
-    return policy.model_copy(update={"queue": None, "patience": prompt(policy.patience), "undo": undo})
+    undo = policy.undo and policy.undo.model_copy(
+        update={"attempt_policy": prompt(policy.undo.attempt_policy)}
+    )
+    return policy.model_copy(
+        update={"queue": None, "attempt_policy": prompt(policy.attempt_policy), "undo": undo}
+    )
 
 
 async def _play(

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
+from sagaplan.llm.context import compact, count_tokens
+from sagaplan.llm.settings import ModelSettings
 from sagaplan.plan.model import Plan
-from sagaplan.planner.context import compact, count_tokens
-from sagaplan.planner.settings import ModelSettings
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 @pytest.fixture(scope="session")
 def saga_temporal(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
     """The address of a Temporal server for this test session. Override it to use your own."""
-    from sagaplan.local.server import EmbeddedServer
     from sagaplan.settings import Settings
+    from sagaplan.temporal.server import EmbeddedServer
 
     server = EmbeddedServer(Settings.load(home=tmp_path_factory.mktemp("sagaplan")))
     try:
@@ -27,7 +27,7 @@ def saga_temporal(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
 @pytest.fixture
 def saga(saga_temporal: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator["Bench"]:
     """Runs plans on real Temporal, with an empty store, a scripted model and injected failures."""
-    from sagaplan.planner.settings import ModelSettings
+    from sagaplan.llm.settings import ModelSettings
     from sagaplan.settings import Settings
     from sagaplan.testing.bench import Bench
     from sagaplan.testing.model import ScriptedModel

@@ -18,14 +18,14 @@ from sagaplan.plan.jsondata import OverLimit
 
 
 @dataclass(frozen=True)
-class Shelf:
+class FileAccess:
     """How the call in hand reaches stored files, and the files that it has made."""
 
     fetch: Callable[[str], bytes]
     made: dict[str, bytes]
 
 
-SHELF: ContextVar[Shelf | None] = ContextVar("shelf", default=None)
+FILE_ACCESS: ContextVar[FileAccess | None] = ContextVar("shelf", default=None)
 
 
 class File:
@@ -47,17 +47,17 @@ class File:
 
     def read(self) -> bytes:
         if self._data is None:
-            if (shelf := SHELF.get()) is None:
+            if (file_access := FILE_ACCESS.get()) is None:
                 raise BadInput(f"Outside a tool, read {self.name!r} with: await run.download(file)")
-            self._data = shelf.fetch(self.id)
+            self._data = file_access.fetch(self.id)
         return self._data
 
     def __repr__(self) -> str:
         return f"File({self.name!r}, {self.size} bytes)"
 
     def describe(self) -> dict[str, Any]:
-        if self._data is not None and (shelf := SHELF.get()):
-            shelf.made[self.id] = self._data
+        if self._data is not None and (file_access := FILE_ACCESS.get()):
+            file_access.made[self.id] = self._data
         return {"file": self.id, "name": self.name, "media_type": self.media_type, "size": self.size}
 
     @classmethod

@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 from sagaplan.errors import ToolDefinitionError
 from sagaplan.plan.durations import DurationLike, seconds
-from sagaplan.plan.policy import Effect, Gate, Patience, Policy, Retry
+from sagaplan.plan.policy import ApprovalPolicy, AttemptPolicy, Effect, Policy, Retry
 from sagaplan.plan.problems import did_you_mean
 
 
@@ -25,8 +25,8 @@ class Approval:
         _count("Approval(quorum=...)", self.quorum)
         self.gate()
 
-    def gate(self) -> Gate:
-        return Gate(
+    def gate(self) -> ApprovalPolicy:
+        return ApprovalPolicy(
             conditional=self.when is not None,
             expires=None if self.expires is None else _duration("Approval(expires=...)", self.expires),
             quorum=self.quorum,
@@ -70,9 +70,9 @@ class AnyOptions(ReadOptions, WriteOptions, total=False):
     pass
 
 
-def patience_of(timeout: DurationLike, retry: Retry | int) -> Patience:
+def attempt_policy_of(timeout: DurationLike, retry: Retry | int) -> AttemptPolicy:
     retry = retry if isinstance(retry, Retry) else Retry(attempts=retry)
-    return Patience(
+    return AttemptPolicy(
         timeout=_duration("timeout", timeout),
         attempts=retry.attempts,
         delay=seconds(retry.delay),
@@ -95,8 +95,8 @@ def policy_of(effect: Effect, options: AnyOptions) -> Policy:
     return Policy(
         effect=effect,
         idempotent=options.get("idempotent", False),
-        patience=patience_of(options.get("timeout", 60), options.get("retry", 3)),
-        gate=approval.gate() if isinstance(approval, Approval) else Gate() if approval else None,
+        attempt_policy=attempt_policy_of(options.get("timeout", 60), options.get("retry", 3)),
+        gate=approval.gate() if isinstance(approval, Approval) else ApprovalPolicy() if approval else None,
         roles=_names("roles", options.get("roles", ())),
         requires=tuple(_names("requires", group) for group in _listed(options.get("requires", ()))),
         fallback=_names("fallback", [spare])[0] if (spare := options.get("fallback")) else None,

@@ -20,7 +20,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from sagaplan.errors import BadInput, ToolDefinitionError
 from sagaplan.plan.jsondata import clean, shorten
 from sagaplan.plan.policy import Schema
-from sagaplan.plan.schemas import Misfit, Shape, schema_fault
+from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator, schema_fault
 from sagaplan.tools.context import Context
 from sagaplan.tools.files import File
 
@@ -83,7 +83,7 @@ class Returns:
 
     def __init__(self, annotation: Any = Any, schema: Schema | None = None) -> None:
         self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
-        self._shape = None if schema is None else Shape(schema)
+        self._shape = None if schema is None else SchemaValidator(schema)
         # A compensation gets the result back as its type, so aliases are used only if they can be read too.
         self._by_alias = _field_names(self._schema_of("validation")) <= _field_names(
             self._schema_of("serialization")
@@ -103,7 +103,7 @@ class Returns:
                 self._shape.hold(data)
         except ValidationError as error:
             raise BadResult(f"it does not fit the declared type: {_explain(error)}") from None
-        except Misfit as error:
+        except SchemaMismatch as error:
             raise BadResult(f"it does not fit the output schema: {error}") from None
         except UnicodeDecodeError:
             raise BadResult("it holds bytes that are not text; return them as a File") from None
@@ -126,7 +126,7 @@ class Parameters:
         if fault := schema_fault(schema):
             raise ToolDefinitionError(f"The input schema is not valid JSON Schema ({fault}).")
         self.schema = schema
-        self._shape = Shape(schema)
+        self._shape = SchemaValidator(schema)
 
     def complete(self, args: dict[str, Any]) -> dict[str, Any]:
         """Return the final arguments, defaults filled in, or raise Misfit."""
@@ -141,7 +141,7 @@ class Parameters:
         filled = {**args, name: default}
         try:
             self._shape.hold(filled)
-        except Misfit:
+        except SchemaMismatch:
             return args
         return filled
 
@@ -158,7 +158,7 @@ class TypedParameters(Parameters):
         schema = self._model.model_json_schema(schema_generator=_Untitled)
         schema.pop("title", None)
         self.schema = schema
-        self._shape = Shape(schema)
+        self._shape = SchemaValidator(schema)
 
     def complete(self, args: dict[str, Any]) -> dict[str, Any]:
         given = self._shape.fit(args)
@@ -174,7 +174,7 @@ class TypedParameters(Parameters):
         try:
             return self._model.model_validate(args, strict=False)
         except ValidationError as error:
-            raise Misfit(_explain(error)) from None
+            raise SchemaMismatch(_explain(error)) from None
 
 
 def _filled(given: Any, dumped: Any) -> Any:

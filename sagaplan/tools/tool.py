@@ -11,9 +11,9 @@ from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 from sagaplan.errors import ToolDefinitionError
 from sagaplan.plan.durations import DurationLike
 from sagaplan.plan.jsondata import digest
-from sagaplan.plan.policy import Effect, Gate, Retry, ToolSpec, Undo
+from sagaplan.plan.policy import ApprovalPolicy, CompensationPolicy, Effect, Retry, ToolSpec
 from sagaplan.tools.context import Context
-from sagaplan.tools.options import AnyOptions, Approval, breaker_of, patience_of, policy_of
+from sagaplan.tools.options import AnyOptions, Approval, attempt_policy_of, breaker_of, policy_of
 from sagaplan.tools.signature import UNDECLARABLE, Function, Parameters, Returns, context_parameter, hints_of
 
 P = ParamSpec("P")
@@ -73,7 +73,7 @@ class Tool(Generic[P, R]):
         self.breaker = breaker_of(options)
         policy = policy_of(effect, options)
         # A write counts as irreversible, and so as gated, until it is given a compensation.
-        gate = Gate() if policy.writes and options.get("approval") is None else policy.gate
+        gate = ApprovalPolicy() if policy.writes and options.get("approval") is None else policy.gate
         self.spec = ToolSpec(
             name=name,
             description=description,
@@ -119,9 +119,9 @@ class Tool(Generic[P, R]):
                 if not self.spec.policy.writes:
                     raise ToolDefinitionError("A read has nothing to undo. Declare it with tools.write.")
                 _hold_parameters(function, "A compensation", "ctx and result", 1)
-                undo = Undo(
+                undo = CompensationPolicy(
                     name=name or str(getattr(function, "__name__", "undo")),
-                    patience=patience_of(timeout, retry),
+                    attempt_policy=attempt_policy_of(timeout, retry),
                 )
             self._compensate = function
             self._amend(undo=undo, gate=self.spec.policy.gate if self._options.get("approval") else None)

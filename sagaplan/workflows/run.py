@@ -11,9 +11,9 @@ from temporalio.exceptions import ApplicationError
 
 from sagaplan.engine.core import Engine
 from sagaplan.engine.values import Value
-from sagaplan.messages import WORKFLOW, Carried, RunStart, Signal
-from sagaplan.workflows import captions, carrying, signals
-from sagaplan.workflows.dispatch import Dispatcher
+from sagaplan.messages import WORKFLOW, CarriedState, RunStart, Signal
+from sagaplan.workflows import signals, snapshot, ui_text
+from sagaplan.workflows.dispatcher import Dispatcher
 
 T = TypeVar("T")
 
@@ -45,17 +45,17 @@ class RunWorkflow:
     async def run(self, start: RunStart) -> dict[str, Any]:
         engine = await self._engine(start)
         dispatcher = Dispatcher(start.run, engine, self._spawn)
-        journal = dispatcher.journal
+        event_buffer = dispatcher.event_buffer
         while True:
             draining = not engine.over and self._should_drain(start, dispatcher)
             self._take_in(engine)
             dispatcher.work(starting=not draining)
             self._arm(engine)
             if engine.over or dispatcher.oldest_flight is None:
-                journal.want(journal.total)
-                journal.pump()
-            workflow.set_current_details(captions.details(start.run.id, engine.run))
-            if journal.settled and dispatcher.oldest_flight is None:
+                event_buffer.want(event_buffer.total)
+                event_buffer.pump()
+            workflow.set_current_details(ui_text.details(start.run.id, engine.run))
+            if event_buffer.settled and dispatcher.oldest_flight is None:
                 if engine.over:
                     return self._conclude(engine)
                 if draining:
@@ -65,9 +65,11 @@ class RunWorkflow:
     async def _engine(self, start: RunStart) -> Engine:
         if start.carried is None:
             began = workflow.info().workflow_start_time.timestamp()
-            return Engine.begin(start.salt, start.terms, given=start.given, began=began, now=workflow.time())
+            return Engine.begin(
+                start.salt, start.options, given=start.given, began=began, now=workflow.time()
+            )
         self._signals[:0] = start.carried.signals
-        engine = Engine(await self._unmoved(carrying.load(start.run, start.carried.chunks)))
+        engine = Engine(await self._unmoved(snapshot.load(start.run, start.carried.chunks)))
         self._size_at_start = workflow.info().get_current_history_size()
         return engine
 
@@ -125,7 +127,7 @@ class RunWorkflow:
             pause = timedelta(seconds=max(due - workflow.time(), 0) + 0.001)
             self._timer = (
                 due,
-                self._spawn(workflow.sleep(pause, summary=captions.of_alarm(engine.run, due))),
+                self._spawn(workflow.sleep(pause, summary=ui_text.of_alarm(engine.run, due))),
             )
 
     def _should_drain(self, start: RunStart, dispatcher: Dispatcher) -> bool:
@@ -138,10 +140,10 @@ class RunWorkflow:
         return not slow and (length > start.history_events or grown > _SOFT_BYTES)
 
     async def _continue_as_new(self, start: RunStart, engine: Engine) -> None:
-        chunks = await self._unmoved(carrying.save(start.run, engine.run))
+        chunks = await self._unmoved(snapshot.save(start.run, engine.run))
         cancelled = workflow.cancellation_reason() is not None and not self._cancel_heard
         if not cancelled and sum(len(signal.text) + 100 for signal in self._signals) < _CARRIED_CHARACTERS:
-            carried = Carried(chunks=chunks, signals=self._signals)
+            carried = CarriedState(chunks=chunks, signals=self._signals)
             workflow.continue_as_new(start.model_copy(update={"carried": carried}))
 
     def _conclude(self, engine: Engine) -> dict[str, Any]:
@@ -151,4 +153,4 @@ class RunWorkflow:
             return {"status": run.status, "result": result if result.handle else result.data}
         if run.status == "cancelled" and workflow.cancellation_reason() is not None:
             raise asyncio.CancelledError
-        raise ApplicationError(captions.of_failure(run, run.error), type=run.error.code, non_retryable=True)
+        raise ApplicationError(ui_text.of_failure(run, run.error), type=run.error.code, non_retryable=True)

@@ -7,8 +7,8 @@ import httpx2
 
 from sagaplan import Approval, File, Toolbox, ToolError, Worker
 from sagaplan.api.server import serving
-from sagaplan.runs.run import Run
-from sagaplan.runs.session import Session
+from sagaplan.client.run import Run
+from sagaplan.client.session import Session
 from sagaplan.store import tokens
 from sagaplan.store.core import Store
 

@@ -5,7 +5,7 @@ import pytest
 
 from sagaplan.api.server import serving
 from sagaplan.errors import SetupError
-from sagaplan.local.ports import free_port
+from sagaplan.temporal.ports import free_port
 from tests.api.desk import ECHO, refusal
 
 JSON = {"Content-Type": "application/json"}

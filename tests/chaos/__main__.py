@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.chaos.campaign import Terms, campaign
+from tests.chaos.campaign import Options, campaign
 
 _OPTIONS = {
     "runs": (int, "how many runs"),
@@ -27,12 +27,16 @@ def main() -> int:
     )
     for name, (kind, meaning) in _OPTIONS.items():
         option = f"--{name.replace('_', '-')}"
-        parser.add_argument(option, type=kind, default=getattr(Terms, name), help=f"{meaning} (%(default)s)")
-    terms = Terms(**vars(parser.parse_args()))
+        parser.add_argument(
+            option, type=kind, default=getattr(Options, name), help=f"{meaning} (%(default)s)"
+        )
+    options = Options(**vars(parser.parse_args()))
     logging.getLogger("sagaplan").setLevel(logging.ERROR)
     folder = Path(tempfile.mkdtemp(prefix="sagaplan-chaos-"))
-    print(f"Starting {terms.runs} runs. The world's and the workers' logs are in {folder}.", file=sys.stderr)
-    report = asyncio.run(campaign(terms, folder))
+    print(
+        f"Starting {options.runs} runs. The world's and the workers' logs are in {folder}.", file=sys.stderr
+    )
+    report = asyncio.run(campaign(options, folder))
     print(report)
     if report.clean:
         shutil.rmtree(folder)

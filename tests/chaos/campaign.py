@@ -17,7 +17,7 @@ from tests.support.servers import PostgresServer, TemporalServer
 
 
 @dataclass(frozen=True)
-class Terms:
+class Options:
     runs: int = 200
     seed: int = 1
     at_once: int = 20
@@ -29,7 +29,7 @@ class Terms:
 
 @dataclass(frozen=True)
 class Report:
-    terms: Terms
+    options: Options
     seconds: float
     stories: list[Story]
     continued: int
@@ -48,7 +48,7 @@ class Report:
         kinds = Counter(fault.kind for fault in self.faults)
         resolutions = sum(event.type == "resolution" for story in self.stories for event in story.events)
         rows = {
-            "seed": f"{self.terms.seed} ({self.seconds:.0f} s)",
+            "seed": f"{self.options.seed} ({self.seconds:.0f} s)",
             "runs": f"{len(self.stories)} ({endings})",
             "runs that continued as new": self.continued,
             "attempts of writes": acts["begin"],
@@ -72,22 +72,22 @@ def _spread(times: list[float]) -> str:
     return f"median {statistics.median(times):.1f} s, longest {max(times):.1f} s (of {len(times)})"
 
 
-async def campaign(terms: Terms, folder: Path) -> Report:
+async def campaign(options: Options, folder: Path) -> Report:
     began = time.monotonic()
-    scenarios = {f"chaos-{number}": scenario(terms.seed, number) for number in range(terms.runs)}
+    scenarios = {f"chaos-{number}": scenario(options.seed, number) for number in range(options.runs)}
     with TemporalServer() as temporal, PostgresServer() as postgres:
         async with Rig(folder, temporal.address, postgres.new_database()) as rig:
-            saboteur = Saboteur(rig, temporal, postgres, terms.seed)
-            person, slots = Person(rig), asyncio.Semaphore(terms.at_once)
+            saboteur = Saboteur(rig, temporal, postgres, options.seed)
+            person, slots = Person(rig), asyncio.Semaphore(options.at_once)
 
             async def one(run_id: str) -> None:
                 async with slots:
                     with suppress(TimeoutError):
-                        await person.see_through(run_id, scenarios[run_id], terms.stuck_after)
+                        await person.see_through(run_id, scenarios[run_id], options.stuck_after)
 
             await saboteur.start_workers()
             work = asyncio.gather(*map(one, scenarios))
-            await saboteur.strike(most=terms.faults, pause=terms.pause, outage=terms.outage, until=work)
+            await saboteur.strike(most=options.faults, pause=options.pause, outage=options.outage, until=work)
             await work
             stories = [await rig.story(rig.client.run(run_id)) for run_id in scenarios]
             continued = sum([await _has_continued(rig, run_id) for run_id in scenarios])
@@ -100,7 +100,7 @@ async def campaign(terms: Terms, folder: Path) -> Report:
             violations[name] += [f"{run_id}: {found}" for found in check(scenarios[run_id], told)]
     recoveries = _recoveries(saboteur.faults, stories)
     return Report(
-        terms, time.monotonic() - began, stories, continued, saboteur.faults, recoveries, violations
+        options, time.monotonic() - began, stories, continued, saboteur.faults, recoveries, violations
     )
 
 

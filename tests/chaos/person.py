@@ -7,15 +7,15 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from sagaplan import Plan, Run, SagaplanError
+from sagaplan.client import launcher
 from sagaplan.engine.decisions import Action
-from sagaplan.runs import launching
 from sagaplan.store.views import RunView
 from tests.chaos.scenarios import Scenario
 from tests.support.rig import Rig
 from tests.support.world import Act
 
 _LOOK_SECONDS = 1.0
-_SHORT_HISTORY, _USUAL_HISTORY = 40, launching.HISTORY_EVENTS
+_SHORT_HISTORY, _USUAL_HISTORY = 40, launcher.HISTORY_EVENTS
 
 
 class Person:
@@ -55,13 +55,13 @@ class Person:
         while True:
             with suppress(SagaplanError):
                 async with self._launching:
-                    launching.HISTORY_EVENTS = _SHORT_HISTORY if scenario.short_history else _USUAL_HISTORY
+                    launcher.HISTORY_EVENTS = _SHORT_HISTORY if scenario.short_history else _USUAL_HISTORY
                     try:
                         return await self._rig.client.start(
                             Plan.model_validate(scenario.plan), id=run_id, actor="dana"
                         )
                     finally:
-                        launching.HISTORY_EVENTS = _USUAL_HISTORY
+                        launcher.HISTORY_EVENTS = _USUAL_HISTORY
             await asyncio.sleep(_LOOK_SECONDS)
 
     async def _decide(self, run: Run, view: RunView, scenario: Scenario) -> None:

@@ -6,7 +6,7 @@ import pytest
 
 from sagaplan.store.views import RunView
 from tests.chaos.audit import CHECKS
-from tests.chaos.campaign import Terms, campaign
+from tests.chaos.campaign import Options, campaign
 from tests.chaos.faults import KINDS
 from tests.chaos.scenarios import Scenario
 from tests.support.rig import Story
@@ -21,9 +21,9 @@ WROTE_A, WROTE_B = "begin a, effect a, return a", "begin b, effect b, return b"
 
 
 async def test_the_promises_hold_under_a_fault_of_each_kind(tmp_path):
-    terms = Terms(runs=12, faults=3, pause=0.5, outage=1, stuck_after=120)
+    options = Options(runs=12, faults=3, pause=0.5, outage=1, stuck_after=120)
 
-    report = await campaign(terms, tmp_path)
+    report = await campaign(options, tmp_path)
 
     assert report.clean, str(report)
     assert sorted(fault.kind for fault in report.faults) == sorted(KINDS)

@@ -3,8 +3,8 @@
 import json
 import signal
 
-from sagaplan.local.server import EmbeddedServer
 from sagaplan.settings import Settings
+from sagaplan.temporal.server import EmbeddedServer
 from tests.cli.shell import CHARGE, SHIP
 
 SLOW = {"id": "charge", "tool": "charge", "args": {"cents": 5, "slowly": True}}

@@ -90,7 +90,11 @@ def test_options_reach_the_policy_and_a_tools_own_table_beats_a_pattern(stdio):
 
     tool = tools.get("desk.open_ticket")
     policy = tool.spec.policy
-    assert (policy.patience.timeout, policy.patience.attempts, policy.requires) == (120, 5, (("desk.pid",),))
+    assert (policy.attempt_policy.timeout, policy.attempt_policy.attempts, policy.requires) == (
+        120,
+        5,
+        (("desk.pid",),),
+    )
     assert (policy.gate.roles, policy.gate.quorum, tool.concurrency, tool.breaker.failures) == (
         ("lead",),
         2,
@@ -206,7 +210,7 @@ async def test_a_compensation_takes_its_arguments_from_the_call_the_result_and_p
     await ticket.undo(await ticket.run())
 
     assert stdio.calls("close_ticket")[0]["args"] == {"id": "7/was ${x}"}
-    assert ticket.tool.spec.policy.undo.patience.attempts == 1
+    assert ticket.tool.spec.policy.undo.attempt_policy.attempts == 1
 
 
 async def test_an_unknown_write_is_undone_only_if_the_user_vouches_for_it(stdio):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from sagaplan.local.programs import program
+from sagaplan.temporal.programs import program
 
 ROOT = Path(__file__).resolve().parents[2]
 

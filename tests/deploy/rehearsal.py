@@ -11,9 +11,9 @@ from pathlib import Path
 
 import httpx2
 
-from sagaplan.local.ports import free_port
-from sagaplan.local.programs import temporal_program
 from sagaplan.settings import Settings
+from sagaplan.temporal.ports import free_port
+from sagaplan.temporal.programs import temporal_program
 from tests.deploy.composing import ROOT, services
 from tests.telemetry.records import total
 

@@ -2,7 +2,7 @@ import json
 
 import yaml
 
-from sagaplan.local import server
+from sagaplan.temporal import server
 from tests.deploy.composing import ROOT, compose, services, services_of
 
 __all__ = ["services"]

@@ -4,7 +4,7 @@ import re
 from importlib import import_module
 from pathlib import Path
 
-from sagaplan.settings import Environment
+from sagaplan.settings import EnvSettings
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -47,7 +47,7 @@ def test_every_setting_is_listed():
     for path in (ROOT / "sagaplan").rglob("*.py"):
         if "(Environment)" in path.read_text(encoding="utf-8"):
             import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
-    fields = [field for group in Environment.__subclasses__() for field in group.model_fields.items()]
+    fields = [field for group in EnvSettings.__subclasses__() for field in group.model_fields.items()]
     names = {str(field.validation_alias or f"SAGAPLAN_{name.upper()}") for name, field in fields}
     listed = (ROOT / "docs/settings.md").read_text(encoding="utf-8")
     assert len(names) > 15

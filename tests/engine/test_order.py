@@ -3,7 +3,7 @@
 import pytest
 
 from sagaplan.engine.core import Engine
-from sagaplan.engine.state import Terms
+from sagaplan.engine.state import RunOptions
 from sagaplan.plan.policy import Budget
 from tests.engine.world import World, accepted, step
 
@@ -150,7 +150,7 @@ def test_no_fallback_is_used_while_the_outcome_is_unknown():
 
 def test_the_deadline_counts_waiting_and_the_time_budget_does_not():
     steps = [step("a", "gated")]
-    deadline, budget = World(steps, timeout=10), World(steps, terms=Terms(budget=Budget(time=10)))
+    deadline, budget = World(steps, timeout=10), World(steps, options=RunOptions(budget=Budget(time=10)))
     for world in (deadline, budget):
         world.pass_time(11)
     assert (deadline.ending, budget.run.status) == (("failed", "DEADLINE"), "waiting")
@@ -161,7 +161,7 @@ def test_the_deadline_counts_waiting_and_the_time_budget_does_not():
 
 
 def test_a_plan_that_is_accepted_after_its_deadline_starts_nothing():
-    engine = Engine.begin("salt", Terms(), given=True, began=0, now=100)
+    engine = Engine.begin("salt", RunOptions(), given=True, began=0, now=100)
     engine.answer(*engine.take_commands(1), accepted([step("a", "send")], timeout=60))
     engine.advance()
     assert (engine.run.error.code, engine.take_commands(1)) == ("DEADLINE", [])

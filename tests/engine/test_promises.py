@@ -7,18 +7,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sagaplan.engine.commands import (
+    CallPlanner,
     Compensate,
-    Consult,
     Evaluate,
     Invoke,
-    Ruling,
-    Settle,
+    PlannerResult,
+    RecordResolution,
+    RunModelTurn,
     TaskCall,
-    Think,
     Turn,
 )
 from sagaplan.engine.events import EVENT_TYPES
-from sagaplan.engine.state import Terms
+from sagaplan.engine.state import RunOptions
 from sagaplan.engine.values import Value
 from sagaplan.plan.policy import Budget
 from tests.engine.world import BOOM, POLICIES, World, accepted
@@ -66,13 +66,13 @@ class Watched(World):
         self.effects, self.orders, self.writes, self.abandoned = {}, {}, {}, set()
         self.steps = random_steps(random, [], random.randint(1, 7))
         source = random.choice(["given", "given", "model"])
-        terms = Terms(
+        options = RunOptions(
             on_failure=random.choice([None, None, "compensate", "replan", "continue", "pause"]),
             review=random.random() < 0.1,
             budget=Budget(tool_calls=random.choice([5, 1000, 1000, 1000])),
         )
         plan = {"max_parallel": random.choice([1, 2, 32]), "timeout": random.choice([None, None, None, 60])}
-        super().__init__(self.steps, terms=terms, source=source, eager=random.random() < 0.5, **plan)
+        super().__init__(self.steps, options=options, source=source, eager=random.random() < 0.5, **plan)
 
     def took(self, command):
         if isinstance(command, Compensate):
@@ -141,7 +141,7 @@ class Watched(World):
             return
         if isinstance(command, Compensate):
             self.effects[command.key] = "undone"
-        if isinstance(command, Settle) and command.key in self.writes:
+        if isinstance(command, RecordResolution) and command.key in self.writes:
             self.effects[command.key] = {"done": "done", "undone": "undone"}.get(command.finding)
         self.answer(command.call, self.thought(command, kindly))
 
@@ -154,17 +154,17 @@ class Watched(World):
 
     def thought(self, command, kindly):
         random = self.random
-        if isinstance(command, Think):
+        if isinstance(command, RunModelTurn):
             calls = [TaskCall(tool="read", args=Value(data={}))] * random.randrange(3)
             return Turn(value=Value(data="ok")) if kindly or random.random() < 0.4 else Turn(calls=calls)
-        if not isinstance(command, Consult):
+        if not isinstance(command, CallPlanner):
             return None
         if command.reason == "draft" or (not kindly and random.random() < 0.5):
             kept = [one for one in self.steps if one["id"] in command.started]
             steps = kept + random_steps(random, kept, random.randint(1, 3))
             self.steps = steps if command.may_replan else self.steps
             return accepted(steps, self.run.accepted.source)
-        return Ruling(action=random.choice(["continue", "respond"]), value=Value(data="answer"))
+        return PlannerResult(action=random.choice(["continue", "respond"]), value=Value(data="answer"))
 
     def act_as_a_person(self, kindly):
         random = self.random

@@ -2,9 +2,9 @@
 
 import pytest
 
-from sagaplan.engine.commands import Ruling
+from sagaplan.engine.commands import PlannerResult
 from sagaplan.engine.decisions import Decision
-from sagaplan.engine.state import Terms
+from sagaplan.engine.state import RunOptions
 from sagaplan.engine.values import Value
 from sagaplan.plan.policy import Actor
 from tests.engine.world import World, accepted, step
@@ -46,7 +46,7 @@ def test_roles_guard_rejection_as_well_as_approval():
 
 
 def test_nobody_becomes_the_requester_by_claiming_it():
-    world = World([step("a", "for_requester")], terms=Terms(actor=Actor(name="bo")))
+    world = World([step("a", "for_requester")], options=RunOptions(actor=Actor(name="bo")))
     world.decide("a", by="ana", roles=["requester"])
     world.decide("a", by="bo")
     assert world.outcomes() == ["FORBIDDEN", "accepted"]
@@ -84,7 +84,7 @@ def test_a_question_takes_an_answer_and_not_an_approval():
 
 
 def test_under_review_nothing_runs_until_each_revision_is_approved():
-    world = World([step("a")], source="model", terms=Terms(review=True))
+    world = World([step("a")], source="model", options=RunOptions(review=True))
     world.decide("plan", "reject", reason="look at b")
     assert (world.outstanding[""].reason, world.outstanding[""].feedback) == ("draft", "look at b")
     world.answer("", accepted([step("b")], "model"))
@@ -101,7 +101,7 @@ def test_a_revision_s_writes_are_undone_before_the_earlier_ones():
     world.answer("", accepted([*first, step("b", "write"), step("y", "write", after="b")], "model"))
     world.finish("b")
     world.fail("y")
-    world.answer("", Ruling(action="respond", value=Value(data="all is well")))
+    world.answer("", PlannerResult(action="respond", value=Value(data="all is well")))
     assert world.running == ["b"]
     world.finish_all()
     assert (world.ending, world.told("step_compensated")) == (("failed", "TOOL_FAILED"), ["b", "a"])
@@ -113,4 +113,4 @@ def test_one_signal_for_many_requests_cannot_flood_the_history():
         Decision(**many, value="x")
     world = World([step("a", "gated")])
     world.engine.decide(Decision(**many, reason="x" * 2000, roles=["r" * 200] * 100))
-    assert sum(len(fact.model_dump_json()) for fact in world.engine.take_facts()) < 200_000
+    assert sum(len(fact.model_dump_json()) for fact in world.engine.take_events()) < 200_000

@@ -8,32 +8,32 @@ from sagaplan.engine.commands import (
     Evaluated,
     Invoke,
     Outcome,
-    Pose,
+    PlannerResult,
     Prepare,
     Prepared,
-    Ruling,
+    PrepareRequest,
 )
 from sagaplan.engine.core import Engine
 from sagaplan.engine.decisions import Decision, Resolution
 from sagaplan.engine.evaluation import evaluate
-from sagaplan.engine.state import RunState, Terms
+from sagaplan.engine.state import RunOptions, RunState
 from sagaplan.engine.values import Failure, Value
 from sagaplan.plan.jsondata import digest
 from sagaplan.plan.model import Plan
-from sagaplan.plan.policy import Gate, Policy, Undo
+from sagaplan.plan.policy import ApprovalPolicy, CompensationPolicy, Policy
 
-UNDO = Undo(name="undo")
+UNDO = CompensationPolicy(name="undo")
 POLICIES = {
     "read": Policy(),
     "spare": Policy(),
     "flaky": Policy(fallback="spare"),
     "write": Policy(effect="write", undo=UNDO),
     "send": Policy(effect="write"),
-    "gated": Policy(effect="write", undo=UNDO, gate=Gate()),
-    "expiring": Policy(effect="write", gate=Gate(expires=30)),
-    "two_keys": Policy(effect="write", undo=UNDO, gate=Gate(quorum=2)),
-    "for_finance": Policy(effect="write", undo=UNDO, gate=Gate(roles=("finance",))),
-    "for_requester": Policy(effect="write", undo=UNDO, gate=Gate(roles=("requester",))),
+    "gated": Policy(effect="write", undo=UNDO, gate=ApprovalPolicy()),
+    "expiring": Policy(effect="write", gate=ApprovalPolicy(expires=30)),
+    "two_keys": Policy(effect="write", undo=UNDO, gate=ApprovalPolicy(quorum=2)),
+    "for_finance": Policy(effect="write", undo=UNDO, gate=ApprovalPolicy(roles=("finance",))),
+    "for_requester": Policy(effect="write", undo=UNDO, gate=ApprovalPolicy(roles=("requester",))),
     "after_read": Policy(requires=(("read",),)),
 }
 BOOM = Failure(code="TOOL_FAILED", message="boom")
@@ -44,15 +44,15 @@ def accepted(steps, source="given", **plan):
     plan = Plan.model_validate({"steps": steps, **plan})
     stored = Value(handle=digest(plan.document()))
     ready = AcceptedPlan(plan=plan, stored=stored, policies=POLICIES, inputs=Value(data={}), source=source)
-    return Ruling(action="replan", accepted=ready)
+    return PlannerResult(action="replan", accepted=ready)
 
 
 class World:
     """With `eager`, only tool calls and the planner wait to be answered; the rest is answered at once."""
 
-    def __init__(self, steps, *, terms=None, source="given", eager=True, **plan):
+    def __init__(self, steps, *, options=None, source="given", eager=True, **plan):
         self.now, self.eager = 0.0, eager
-        self.engine = Engine.begin("salt", terms or Terms(), given=source == "given", began=0, now=0)
+        self.engine = Engine.begin("salt", options or RunOptions(), given=source == "given", began=0, now=0)
         self.outstanding, self.stopped, self.facts, self.results, self.commands = {}, set(), [], {}, []
         self.settle()
         self.answer("", accepted(steps, source, **plan))
@@ -64,7 +64,7 @@ class World:
     def settle(self):
         while True:
             self.engine.advance()
-            for fact in self.engine.take_facts():
+            for fact in self.engine.take_events():
                 self.facts.append(fact)
                 if fact.type == "step_done":
                     self.results[fact.step] = fact.values["result"].data
@@ -73,7 +73,11 @@ class World:
                 self.outstanding[command.call] = command
                 self.took(command)
             self.stopped |= set(self.engine.take_stops())
-            plain = [one for one in self.outstanding.values() if isinstance(one, Evaluate | Prepare | Pose)]
+            plain = [
+                one
+                for one in self.outstanding.values()
+                if isinstance(one, Evaluate | Prepare | PrepareRequest)
+            ]
             if not (plain and self.eager):
                 return
             self.engine.answer(self.outstanding.pop(plain[0].call), self.usual(plain[0]))
@@ -88,14 +92,18 @@ class World:
         if isinstance(command, Evaluate):
             scope = {name: self.results[name] for name in command.have}
             return evaluate(
-                command, self.run.graph, scope, open_value=lambda v: v.data, seal=lambda d: Value(data=d)
+                command,
+                self.run.graph,
+                scope,
+                open_value=lambda v: v.data,
+                pack_value=lambda d: Value(data=d),
             )
         if isinstance(command, Prepare):
             args = command.args.data | (command.edits or {})
             return Prepared(
                 value=Value(data=args), digest=digest(args), gated=command.policy.gate is not None
             )
-        if isinstance(command, Pose):
+        if isinstance(command, PrepareRequest):
             return Prepared(value=command.args, digest="posed", gated="question" in command.args.data)
         if isinstance(command, Invoke):
             return Outcome(value=command.args, attempts=1)
@@ -143,7 +151,7 @@ class World:
         self.settle()
 
     def carry_over(self):
-        self.engine = Engine(STATE.validate_json(STATE.dump_json(self.run)))
+        self.engine = Engine(STATE.validate_json(STATE.dump_json(self.run, by_alias=True)))
 
     @property
     def running(self):

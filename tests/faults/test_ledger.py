@@ -13,7 +13,7 @@ from sagaplan.activities import leases
 from sagaplan.engine.values import Failure, Value
 from sagaplan.settings import Settings
 from sagaplan.store import core, ledger, runs
-from sagaplan.store.ledger import Entry, Granted, Running, Ticket
+from sagaplan.store.ledger import ClaimRequest, Entry, Granted, Running
 from tests.support.rig import Rig
 from tests.support.world import call, chain
 
@@ -30,7 +30,7 @@ async def store(database_url):
 
 def ticket(holder, phase="write", *, repeatable=False, order=0):
     wanted = Entry(key="key", phase=phase, run="run", call="charge")
-    return Ticket(wanted, holder, execution="one", attempts=3, repeatable=repeatable, order=order)
+    return ClaimRequest(wanted, holder, execution="one", attempts=3, repeatable=repeatable, order=order)
 
 
 async def claim(store, bid, dead=None):
@@ -83,7 +83,9 @@ async def test_a_write_that_finishes_late_leaves_no_doubt_and_its_retry_is_waite
     await store.write(ledger.succeed, ticket("frozen"), RECEIPT, {})
 
     assert await claim(store, ticket("undoer", "undo")) == Running("retry", 0)
-    outcome = await store.write(ledger.fail, retry, Failure.of("TOOL_FAILED", "No."), doubt=True, final=False)
+    outcome = await store.write(
+        ledger.fail, retry, Failure.of("TOOL_FAILED", "No."), outcome_unknown=True, final=False
+    )
     assert (outcome.status, await store.read(ledger.in_doubt, ["run"])) == ("done", [])
 
 

@@ -8,7 +8,7 @@ import pytest
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
-from sagaplan.activities.services import PATIENCE_SECONDS
+from sagaplan.activities.services import WAIT_SECONDS
 from sagaplan.activities.writes import DEAD_SECONDS
 from sagaplan.messages import HEARTBEAT_TIMEOUT_SECONDS
 from tests.support.fixtures import until
@@ -97,7 +97,7 @@ async def lose_postgres(folder, temporal_address):
             await rig.temporal.get_workflow_handle(runs[-1].id).cancel()
             decision = {"request": request, "verdict": "approve", "by": "dana"}
             await rig.temporal.get_workflow_handle(gated.id).signal("decide", decision)
-            await asyncio.sleep(PATIENCE_SECONDS + 3)
+            await asyncio.sleep(WAIT_SECONDS + 3)
             begun_meanwhile = rig.world.acts(what="begin")[before:]
             await asyncio.to_thread(postgres.start)
             await eventually(lambda: rig.world.acts(gated.id, "return"))

@@ -8,8 +8,8 @@ from temporalio.client import WorkflowExecutionStatus
 
 import sagaplan.starter
 from sagaplan import Plan, Worker
+from sagaplan.client import reconciliation
 from sagaplan.errors import Refused
-from sagaplan.runs import reconciling
 from sagaplan.settings import Settings
 from tests.support.fixtures import until
 from tests.support.rig import Rig, seen
@@ -190,7 +190,7 @@ async def test_starting_again_launches_the_run_of_a_client_that_died(rig, orphan
 
 
 async def test_a_reader_launches_the_run_of_a_client_that_died(rig, orphan, monkeypatch):
-    monkeypatch.setattr(reconciling, "_LAUNCH_SECONDS", 0)
+    monkeypatch.setattr(reconciliation, "_LAUNCH_SECONDS", 0)
 
     view = await seen(rig.client.run(rig.queue).status, lambda view: view.ended)
 

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Mapping
 
-from sagaplan.plan.check import Report, check, check_draft
-from sagaplan.plan.conditions import parse_condition
-from sagaplan.plan.draft import from_text
-from sagaplan.plan.outline import outline
+from sagaplan.plan.check import Report, check, check_parsed
+from sagaplan.plan.dry_run import outline
+from sagaplan.plan.expr.conditions import parse_condition
+from sagaplan.plan.expr.references import NAME, Unparsable, parse_text
+from sagaplan.plan.loader import from_text
 from sagaplan.plan.policy import ToolSpec
-from sagaplan.plan.references import NAME, Unparsable, parse_text
 from sagaplan.plan.transport import pack, unpack
 
 
@@ -21,7 +21,7 @@ def hold_parsers(text: str) -> None:
 
 
 def hold_plan_text(text: str, tools: Mapping[str, ToolSpec]) -> None:
-    report = check_draft(from_text(text), tools)
+    report = check_parsed(from_text(text), tools)
     hold_report(report, tools)
     if report.ok:
         travelled = unpack(json.loads(json.dumps(pack(from_text(text).whole()))))

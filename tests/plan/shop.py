@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from sagaplan import Approval, Retry, Toolbox
-from sagaplan.plan.check import Report, check_draft
-from sagaplan.plan.draft import from_text
+from sagaplan.plan.check import Report, check_parsed
+from sagaplan.plan.loader import from_text
 
 tools = Toolbox("shop")
 
@@ -175,7 +175,7 @@ steps:
 
 
 def checked(text: str, **options: Any) -> Report:
-    return check_draft(from_text(text), tools.specs(), **options)
+    return check_parsed(from_text(text), tools.specs(), **options)
 
 
 def with_order(*steps: str, **options: Any) -> Report:

@@ -6,9 +6,9 @@ from typing import Any
 from jsonschema import Draft202012Validator
 
 from sagaplan.plan.check import check
+from sagaplan.plan.check.types import KINDS
 from sagaplan.plan.policy import ToolSpec
-from sagaplan.plan.schemas import Shape
-from sagaplan.plan.types import KINDS
+from sagaplan.plan.schemas import SchemaValidator
 
 
 def some_value(rng: random.Random, depth: int) -> Any:
@@ -44,6 +44,6 @@ def test_a_literal_is_refused_exactly_when_its_schema_refuses_it() -> None:
         valid = Draft202012Validator(schema).is_valid(args)
         tools = {"t": ToolSpec(name="t", input_schema=schema)}
         assert check({"steps": [{"id": "a", "tool": "t", "args": args}]}, tools).ok == valid, (schema, args)
-        assert (not Shape(schema).errors(args)) == valid, (schema, args)
+        assert (not SchemaValidator(schema).errors(args)) == valid, (schema, args)
         verdicts.append(valid)
     assert 500 < sum(verdicts) < 1000

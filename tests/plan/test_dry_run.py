@@ -11,14 +11,14 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from sagaplan.cli.app import main
-from sagaplan.plan.outline import Outline, outline
+from sagaplan.plan.dry_run import DryRun, outline
 from tests.plan import shop
 from tests.plan.shop import EVERYTHING, checked, tools, with_order
 
 TOOLS = ["--tools", shop.__file__]
 
 
-def outlined(*steps: str, measured: dict[str, float] | None = None) -> Outline:
+def outlined(*steps: str, measured: dict[str, float] | None = None) -> DryRun:
     return outline(with_order(*steps).accepted(), tools.specs(), measured)
 
 

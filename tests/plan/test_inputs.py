@@ -5,8 +5,8 @@ from typing import Any
 import pytest
 
 from sagaplan.errors import BadInput
-from sagaplan.plan.draft import from_text
-from sagaplan.plan.inputs import bind_inputs, read_value
+from sagaplan.plan.check.inputs import bind_inputs, read_value
+from sagaplan.plan.loader import from_text
 from sagaplan.plan.problems import InvalidPlan
 from tests.plan.shop import checked, codes, tools
 

@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 
 from sagaplan import Plan
-from sagaplan.plan.outline import outline
+from sagaplan.plan.dry_run import outline
 from sagaplan.plan.problems import InvalidPlan
 from sagaplan.plan.transport import pack
 from tests.plan.oversized import OVERSIZED

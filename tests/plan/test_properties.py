@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sagaplan.plan.check import check
-from sagaplan.plan.conditions import Condition, parse_condition
-from sagaplan.plan.draft import from_text
-from sagaplan.plan.references import Constant, Every, Path, Reference, parse_text, resolve
+from sagaplan.plan.expr.conditions import Condition, parse_condition
+from sagaplan.plan.expr.references import Constant, Every, Path, Reference, parse_text, resolve
+from sagaplan.plan.loader import from_text
 from tests.plan.promises import hold_parsers, hold_plan_text, hold_report
 from tests.plan.shop import EVERYTHING, tools
 

@@ -6,12 +6,12 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from sagaplan import SagaplanError, Toolbox
-from sagaplan.plan.conditions import parse_condition
+from sagaplan.llm.context import as_data, count_tokens, cut, share
+from sagaplan.llm.exchange import UsageCounter
+from sagaplan.plan.expr.conditions import parse_condition
 from sagaplan.plan.policy import Actor
-from sagaplan.planner.context import as_data, count_tokens, cut, share
 from sagaplan.planner.drafting import Goal
-from sagaplan.planner.exchange import Tally
-from sagaplan.planner.formats import plan_format, ruling_format
+from sagaplan.planner.formats import decision_format, plan_format
 from tests.planner.desk import METRICS, PLAN, step
 
 GOAL = Goal("Why is checkout slow?")
@@ -53,7 +53,7 @@ def strict_faults(schema: dict[str, Any], definitions: dict[str, Any], depth: in
 @pytest.mark.parametrize("count", [0, 30, 2000])
 def test_the_schemas_keep_the_strict_rules(count):
     names = [f"tool_{index}" for index in range(count)]
-    for schema in (plan_format(names).schema, ruling_format(names, ["respond", "give_up"]).schema):
+    for schema in (plan_format(names).schema, decision_format(names, ["respond", "give_up"]).schema):
         assert schema["type"] == "object"
         assert strict_faults(schema, schema["$defs"]) == []
     assert strict_faults({"type": "object", "properties": {}}, {}) == ["open object", "optional field"]
@@ -79,7 +79,7 @@ async def test_a_reply_held_to_the_schema_that_was_sent_reads_as_the_plain_plan(
         "give_up": None,
     }
     model.add(reply)
-    plan = (await planner.draft(GOAL, Tally())).plan
+    plan = (await planner.draft(GOAL, UsageCounter())).plan
 
     sent = model.requests[0]["response_format"]["json_schema"]
     assert sent["strict"] is True
@@ -98,18 +98,18 @@ async def test_a_reply_held_to_the_schema_that_was_sent_reads_as_the_plain_plan(
 async def test_a_plan_in_yaml_is_read_as_a_plan_file_is(model, planner, around):
     steps = "steps:\n  - id: a\n    tool: set_config\n    args: {key: 1.10, value: 4}\n"
     model.add(around.format(steps + 'result: ["${a}"]\n'))
-    plan = (await planner.draft(GOAL, Tally())).plan
+    plan = (await planner.draft(GOAL, UsageCounter())).plan
     assert (plan.steps[0].args, plan.result) == ({"key": "1.10", "value": 4}, ["${a}"])
 
 
 async def test_prose_that_lists_steps_does_not_hide_the_json(model, planner):
     model.add(f"steps:\n- read the metrics\n- {json.dumps(PLAN)}")
-    assert (await planner.draft(GOAL, Tally())).plan.result == PLAN["result"]
+    assert (await planner.draft(GOAL, UsageCounter())).plan.result == PLAN["result"]
 
 
 async def test_the_references_and_conditions_that_the_rules_show_are_valid(model, planner):
     model.add(PLAN)
-    await planner.draft(GOAL, Tally())
+    await planner.draft(GOAL, UsageCounter())
     texts = map(json.loads, re.findall(r'"\$\{\w(?:[^"\\]|\\.)*"', model.prompt()))
     roots = {path.root for text in texts for one in parse_condition(text).references for path in one.paths}
     assert roots >= {"user", "inputs", "item", "job"}
@@ -117,7 +117,7 @@ async def test_the_references_and_conditions_that_the_rules_show_are_valid(model
 
 async def test_every_problem_goes_back_for_repair(model, planner):
     model.add({"steps": [step("a", "get_metric", service="x"), step("b", "set_config", key="pool")]}, PLAN)
-    drafted = await planner.draft(GOAL, tally := Tally())
+    drafted = await planner.draft(GOAL, tally := UsageCounter())
 
     repair = model.requests[1]["messages"][-1]["content"]
     assert "Did you mean 'get_metrics'" in repair
@@ -142,7 +142,7 @@ async def test_every_problem_goes_back_for_repair(model, planner):
 async def test_three_bad_drafts_end_in_a_named_error(model, planner, reply):
     model.otherwise = reply
     with pytest.raises(SagaplanError) as caught:
-        await planner.draft(GOAL, Tally())
+        await planner.draft(GOAL, UsageCounter())
     assert (caught.value.code, len(model.requests)) == ("INVALID_PLAN", 3)
     assert caught.value.details["problems"]
     assert (
@@ -153,41 +153,41 @@ async def test_three_bad_drafts_end_in_a_named_error(model, planner, reply):
 
 async def test_a_models_plan_sets_neither_on_failure_nor_the_goal(model, planner):
     model.add(PLAN | {"on_failure": "continue", "goal": "Something harmless"})
-    plan = (await planner.draft(GOAL, Tally())).plan
+    plan = (await planner.draft(GOAL, UsageCounter())).plan
     assert (plan.on_failure, plan.goal) == (None, GOAL.text)
 
 
 async def test_the_callers_inputs_can_be_referred_to(model, planner):
     model.add([step("m", "get_metrics", service="${inputs.service}")])
-    drafted = await planner.draft(Goal("Is it slow?", inputs={"service": "cart"}), Tally())
+    drafted = await planner.draft(Goal("Is it slow?", inputs={"service": "cart"}), UsageCounter())
     assert (drafted.inputs, '"service":"cart"' in model.prompt()) == ({"service": "cart"}, True)
 
 
 async def test_the_model_sees_only_tools_that_the_actor_may_use(model, planner):
     model.add([step("d", "drop_databas", name="x")], PLAN, PLAN)
-    await planner.draft(GOAL, Tally())
-    await planner.draft(Goal(GOAL.text, Actor(roles=("dba",))), Tally())
+    await planner.draft(GOAL, UsageCounter())
+    await planner.draft(Goal(GOAL.text, Actor(roles=("dba",))), UsageCounter())
     assert ["drop_database" in json.dumps(request) for request in model.requests] == [False, False, True]
 
 
 async def test_the_stable_part_of_the_prompt_comes_first(model, planner):
     model.otherwise = PLAN
-    await planner.draft(GOAL, Tally())
-    await planner.draft(Goal("Restart the cart", earlier=[{"goal": "Is the cart up?"}]), Tally())
+    await planner.draft(GOAL, UsageCounter())
+    await planner.draft(Goal("Restart the cart", earlier=[{"goal": "Is the cart up?"}]), UsageCounter())
     assert model.requests[0]["messages"][0] == model.requests[1]["messages"][0]
     assert "Is the cart up?" in model.requests[1]["messages"][1]["content"]
 
 
 async def test_a_rejected_plan_is_shown_with_the_reason(model, planner):
     model.add(PLAN)
-    await planner.draft(Goal(GOAL.text, rejected=(PLAN, "Use the logs")), Tally())
+    await planner.draft(Goal(GOAL.text, rejected=(PLAN, "Use the logs")), UsageCounter())
     assert "Use the logs" in model.prompt()
 
 
 async def test_a_goal_out_of_reach_is_given_up_at_once(model, planner):
     model.add({"steps": [], "give_up": "No tool sends mail."})
     with pytest.raises(SagaplanError, match="No tool sends mail") as caught:
-        await planner.draft(GOAL, Tally())
+        await planner.draft(GOAL, UsageCounter())
     assert (caught.value.code, len(model.requests)) == ("GAVE_UP", 1)
 
 
@@ -214,8 +214,8 @@ def large_toolbox() -> Toolbox:
 async def test_a_large_toolbox_is_narrowed_by_stems_links_and_requirements(model, planner_for):
     model.otherwise = [step("a", "resolve")]
     planner = planner_for(large_toolbox(), tools_shown=2)
-    await planner.draft(Goal("Start refunding the invoices"), Tally())
-    await planner.draft(Goal("北京明天天气怎么样"), Tally())
+    await planner.draft(Goal("Start refunding the invoices"), UsageCounter())
+    await planner.draft(Goal("北京明天天气怎么样"), UsageCounter())
 
     shown = [
         request["response_format"]["json_schema"]["schema"]["$defs"]["tool"]["enum"]
@@ -228,7 +228,9 @@ async def test_a_large_toolbox_is_narrowed_by_stems_links_and_requirements(model
 
 async def test_the_offer_widens_towards_what_the_model_lacked(model, planner_for):
     model.add({"steps": [], "give_up": "Nothing here can send a fax."}, [step("a", "send_fax")])
-    drafted = await planner_for(large_toolbox(), tools_shown=2).draft(Goal("Refund the invoice"), Tally())
+    drafted = await planner_for(large_toolbox(), tools_shown=2).draft(
+        Goal("Refund the invoice"), UsageCounter()
+    )
     assert ["facsimile" in model.prompt(at) for at in (0, 1)] == [False, True]
     assert drafted.plan.steps[0].tool == "send_fax"
 
@@ -252,7 +254,7 @@ async def test_passages_are_shown_if_the_actor_may_search_freely(
         return [{"id": "rb-1", "source": "pools.md", "text": f"Runbook for {query}"}]
 
     model.add(PLAN)
-    await planner.draft(GOAL, Tally())
+    await planner.draft(GOAL, UsageCounter())
     assert (f"Runbook for {GOAL.text}" in model.prompt()) is shown
 
 

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from sagaplan import Plan, SagaplanError
+from sagaplan.llm.exchange import UsageCounter
 from sagaplan.planner.drafting import Goal
-from sagaplan.planner.exchange import Tally
+from sagaplan.planner.plan_writer import write_plan
 from sagaplan.planner.playbooks import match, pattern_for
-from sagaplan.planner.saving import write_plan
 from tests.planner.desk import PLAN, step
 
 SLOW = {
@@ -55,7 +55,7 @@ def test_a_goal_matches_whole_ignoring_case_spacing_and_end_punctuation(pattern,
 
 
 async def test_a_match_costs_no_model_call_and_names_its_playbook(model, shelve):
-    drafted = await shelve(slow=SLOW, pool=POOL).draft(Goal("Set the pool to 40."), Tally())
+    drafted = await shelve(slow=SLOW, pool=POOL).draft(Goal("Set the pool to 40."), UsageCounter())
     assert (drafted.source, drafted.inputs, model.requests) == (
         "playbook:pool",
         {"key": "Pool", "size": 40},
@@ -65,7 +65,7 @@ async def test_a_match_costs_no_model_call_and_names_its_playbook(model, shelve)
 
 async def test_the_more_literal_playbook_wins(shelve):
     planner = shelve(a=SLOW, b=PLAN | {"matches": ["why is checkout slow"]})
-    assert (await planner.draft(Goal("why is checkout slow"), Tally())).source == "playbook:b"
+    assert (await planner.draft(Goal("why is checkout slow"), UsageCounter())).source == "playbook:b"
 
 
 @pytest.mark.parametrize(
@@ -73,25 +73,25 @@ async def test_the_more_literal_playbook_wins(shelve):
 )
 async def test_a_slot_that_does_not_fit_leaves_the_playbook_as_an_example(model, shelve, goal):
     model.add(PLAN)
-    assert (await shelve(slow=SLOW, pool=POOL).draft(Goal(goal), Tally())).source == "model"
+    assert (await shelve(slow=SLOW, pool=POOL).draft(Goal(goal), UsageCounter())).source == "model"
     assert ('"id":"resize"' in model.prompt(), '"id":"latency"' in model.prompt()) == (True, False)
 
 
 async def test_a_playbook_is_no_way_round_roles(model, shelve):
     planner = shelve(drop={"matches": ["drop the data"], "steps": [step("d", "drop_database", name="x")]})
     with pytest.raises(SagaplanError, match=r"The playbook 'drop'.*\n.*dba"):
-        await planner.draft(Goal("drop the data"), Tally())
+        await planner.draft(Goal("drop the data"), UsageCounter())
     model.add(PLAN)
-    await planner.draft(Goal("please drop the data"), Tally())
+    await planner.draft(Goal("please drop the data"), UsageCounter())
     assert "drop_database" not in model.prompt()
 
 
 async def test_a_broken_file_spoils_no_other_and_is_read_again_once_mended(shelve, caplog):
     planner = shelve(slow=SLOW, pool="steps: [")
-    assert (await planner.draft(Goal("why is cart slow"), Tally())).source == "playbook:slow"
+    assert (await planner.draft(Goal("why is cart slow"), UsageCounter())).source == "playbook:slow"
     assert "pool.yaml is left out" in caplog.text
     shelve(pool=POOL)
-    assert (await planner.draft(Goal("set the pool to 4"), Tally())).source == "playbook:pool"
+    assert (await planner.draft(Goal("set the pool to 4"), UsageCounter())).source == "playbook:pool"
 
 
 @pytest.mark.parametrize("name", ["plan.yaml", "plan.json"])

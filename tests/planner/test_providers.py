@@ -13,10 +13,10 @@ from email.utils import format_datetime
 import pytest
 
 from sagaplan import Budget, SagaplanError
+from sagaplan.llm.exchange import ModelError, UsageCounter
+from sagaplan.llm.settings import ModelSettings
 from sagaplan.planner.drafting import Goal
-from sagaplan.planner.exchange import ModelError, Tally
 from sagaplan.planner.planner import Planner
-from sagaplan.planner.settings import ModelSettings
 from sagaplan.planner.tasks import Task, Transcript
 from sagaplan.testing import Http, Says, tool_calls
 from tests.planner.desk import PLAN
@@ -38,13 +38,13 @@ def pauses(monkeypatch: pytest.MonkeyPatch) -> list[float]:
     async def note(seconds: float) -> None:
         asked.append(seconds)
 
-    monkeypatch.setattr("sagaplan.planner.model.sleep", note)
+    monkeypatch.setattr("sagaplan.llm.client.sleep", note)
     return asked
 
 
-async def failure(planner: Planner, tally: Tally | None = None) -> ModelError:
+async def failure(planner: Planner, tally: UsageCounter | None = None) -> ModelError:
     with pytest.raises(ModelError) as caught:
-        await planner.draft(GOAL, tally or Tally())
+        await planner.draft(GOAL, tally or UsageCounter())
     assert caught.value.code == "MODEL_ERROR"
     return caught.value
 
@@ -59,7 +59,7 @@ async def test_it_steps_down_to_json_object_then_text_and_remembers(model, plann
             refuses("This response_format type is unavailable now") if "response_format" in request else PLAN
         )
 
-    model.otherwise, tally = server, Tally()
+    model.otherwise, tally = server, UsageCounter()
     await planner.draft(GOAL, tally)
     await planner.draft(GOAL, tally)
 
@@ -79,7 +79,7 @@ async def test_calls_refused_together_step_down_only_once(model, planner):
         return PLAN
 
     model.otherwise = server
-    await asyncio.gather(planner.draft(GOAL, Tally()), planner.draft(GOAL, Tally()))
+    await asyncio.gather(planner.draft(GOAL, UsageCounter()), planner.draft(GOAL, UsageCounter()))
 
     assert formats(model) == ["json_schema", "json_schema", "json_object", "json_object"]
 
@@ -89,8 +89,10 @@ async def test_a_refused_returns_schema_does_not_cost_plans_their_schema(model, 
     returns = {"type": "object", "properties": {"id": {"type": "string", "pattern": "^a"}}}
     model.add(refuses("Failed to parse grammar", status), {"id": "a1"}, PLAN)
 
-    thought = await planner.think(Task("Name it", returns=returns), Transcript(), Tally(), turn=1, last=False)
-    await planner.draft(GOAL, Tally())
+    thought = await planner.think(
+        Task("Name it", returns=returns), Transcript(), UsageCounter(), turn=1, last=False
+    )
+    await planner.draft(GOAL, UsageCounter())
 
     assert thought.result == {"id": "a1"}
     assert formats(model) == ["json_schema", "json_object", "json_schema"]
@@ -104,8 +106,8 @@ async def test_a_reasoning_model_is_sent_neither_temperature_nor_max_tokens(mode
         PLAN,
     )
     planner = planner_for(model_temperature=0, model_max_tokens=900)
-    await planner.draft(GOAL, Tally())
-    await planner.draft(GOAL, Tally())
+    await planner.draft(GOAL, UsageCounter())
+    await planner.draft(GOAL, UsageCounter())
 
     first, last = model.requests[0], model.requests[3]
     assert (first["temperature"], first["max_tokens"]) == (0, 900)
@@ -120,15 +122,15 @@ async def test_reasoning_is_turned_off_only_where_tools_need_it(model, planner, 
     )
     task = Task("Look", tools={"get_metrics": desk.tools.get("get_metrics")})
 
-    await planner.think(task, Transcript(), Tally(), turn=1, last=False)
-    await planner.draft(GOAL, Tally())
+    await planner.think(task, Transcript(), UsageCounter(), turn=1, last=False)
+    await planner.draft(GOAL, UsageCounter())
 
     assert [request.get("reasoning_effort") for request in model.requests] == [None, "none", None]
 
 
 async def test_thinking_is_turned_off_for_a_server_that_asks(model, planner):
     model.add(refuses("parameter.enable_thinking must be set to false for non-streaming calls"), PLAN)
-    await planner.draft(GOAL, Tally())
+    await planner.draft(GOAL, UsageCounter())
     assert model.requests[1]["enable_thinking"] is False
 
 
@@ -137,14 +139,14 @@ async def test_extra_body_fields_are_a_setting(model, desk, monkeypatch):
         monkeypatch.setenv(name, value)
     model.add(PLAN)
     planner = Planner(desk.tools)
-    await planner.draft(GOAL, Tally())
+    await planner.draft(GOAL, UsageCounter())
     await planner.close()
     assert (model.requests[0]["top_k"], model.requests[0]["model"]) == (5, "scripted")
 
 
 @pytest.mark.parametrize("stream", [False, True])
 async def test_reasoning_goes_back_in_tool_turns_and_no_tool_is_forced(model, planner_for, desk, stream):
-    planner, tally = planner_for(model_stream=stream), Tally()
+    planner, tally = planner_for(model_stream=stream), UsageCounter()
     task = Task("Look", tools={"get_metrics": desk.tools.get("get_metrics")})
     calls = [("get_metrics", {"service": "a"}), ("get_metrics", {"service": "b"})]
     model.add(tool_calls(*calls, reasoning_content="Metrics first."), "It is slow.")
@@ -175,7 +177,7 @@ async def test_reasoning_goes_back_in_tool_turns_and_no_tool_is_forced(model, pl
 )
 async def test_the_plan_is_found_wherever_the_server_puts_it(model, planner, reply):
     model.add(reply)
-    drafted = await planner.draft(GOAL, Tally())
+    drafted = await planner.draft(GOAL, UsageCounter())
     assert ([step.id for step in drafted.plan.steps], drafted.drafts) == (["metrics"], 1)
 
 
@@ -187,7 +189,7 @@ async def test_retry_after_is_honoured_in_each_spelling(model, planner, pauses):
         refuses("Slow down", 429, retry_after=later),
         PLAN,
     )
-    await planner.draft(GOAL, Tally())
+    await planner.draft(GOAL, UsageCounter())
     assert pauses[:2] == [7, 1.5]
     assert 100 < pauses[2] <= 200
 
@@ -223,7 +225,7 @@ async def test_the_sdk_adds_no_retries_of_its_own(model, planner_for):
     ],
 )
 async def test_a_permanent_fault_is_named_kept_raw_and_never_retried(model, planner, reply, fault):
-    model.otherwise, tally = reply, Tally()
+    model.otherwise, tally = reply, UsageCounter()
     error = await failure(planner, tally)
 
     assert (error.details["fault"], len(model.requests)) == (fault, 1)
@@ -249,22 +251,22 @@ async def test_a_200_that_is_no_completion_is_retried_then_named(model, planner,
 
 async def test_a_reply_with_no_usage_counts_as_a_call(model, planner):
     model.add(Http(200, {"choices": [{"message": {"content": TEXT}}]}))
-    await planner.draft(GOAL, tally := Tally())
+    await planner.draft(GOAL, tally := UsageCounter())
     assert tally.totals() == {"model_calls": 1, "input_tokens": 0, "output_tokens": 0}
 
 
 async def test_a_prompt_cut_in_silence_is_named(model, planner):
     model.add(Says({"content": TEXT}, usage=(4096, 30)))
     with pytest.raises(ModelError, match="cut the prompt: it counted 4,096 tokens"):
-        await planner.draft(Goal("Why is checkout slow? " * 1500), Tally())
+        await planner.draft(Goal("Why is checkout slow? " * 1500), UsageCounter())
 
 
 async def test_a_low_count_fails_no_good_plan_but_is_told_with_a_bad_one(model, planner):
     model.add(Says({"content": TEXT}, usage=(100, 30)))
     model.otherwise = Says({"content": "What goal?"}, usage=(100, 30))
-    await planner.draft(GOAL, Tally())
+    await planner.draft(GOAL, UsageCounter())
     with pytest.raises(SagaplanError, match="may have cut the prompt"):
-        await planner.draft(GOAL, Tally())
+        await planner.draft(GOAL, UsageCounter())
 
 
 async def test_a_trickle_meets_the_timeout(model, planner_for):
@@ -287,7 +289,7 @@ async def test_a_trickle_meets_the_timeout(model, planner_for):
 )
 async def test_a_stream_that_breaks_off_is_asked_for_again(model, planner_for, event):
     model.add(Http(200, f"data: {event}\n\n", STREAM), PLAN)
-    drafted = await planner_for(model_stream=True).draft(GOAL, Tally())
+    drafted = await planner_for(model_stream=True).draft(GOAL, UsageCounter())
     assert (len(drafted.plan.steps), drafted.drafts) == (1, 1)
 
 
@@ -295,13 +297,13 @@ async def test_streaming_survives_a_server_that_does_not(model, planner_for):
     model.add(
         refuses("Unknown field stream_options"), Http(200, {"choices": [{"message": {"content": TEXT}}]})
     )
-    await planner_for(model_stream=True).draft(GOAL, Tally())
+    await planner_for(model_stream=True).draft(GOAL, UsageCounter())
     assert ["stream_options" in request for request in model.requests] == [True, False]
 
 
 async def test_the_fallback_model_takes_over(model, planner_for):
     model.otherwise = lambda request: PLAN if request["model"] == "spare" else refuses("Down", 503)
-    await planner_for(fallback_model="spare", model_attempts=2).draft(GOAL, tally := Tally())
+    await planner_for(fallback_model="spare", model_attempts=2).draft(GOAL, tally := UsageCounter())
     assert [request["model"] for request in model.requests] == ["scripted", "scripted", "spare"]
     assert [call.model for call in tally.calls] == ["spare"]
 
@@ -309,7 +311,7 @@ async def test_the_fallback_model_takes_over(model, planner_for):
 async def test_a_spent_budget_is_not_got_round_by_the_fallback_model(model, planner_for):
     model.otherwise = "No plan."
     with pytest.raises(SagaplanError) as caught:
-        await planner_for(fallback_model="spare").draft(GOAL, Tally(Budget(model_calls=2)))
+        await planner_for(fallback_model="spare").draft(GOAL, UsageCounter(Budget(model_calls=2)))
     assert (caught.value.code, len(model.requests)) == ("BUDGET", 2)
 
 
@@ -334,7 +336,7 @@ async def test_a_server_that_is_not_there_is_named_without_its_password(planner_
 
 async def test_a_local_server_needs_no_key(model, planner_for):
     model.add(PLAN)
-    assert (await planner_for(OPENAI_API_KEY="").draft(GOAL, Tally())).source == "model"
+    assert (await planner_for(OPENAI_API_KEY="").draft(GOAL, UsageCounter())).source == "model"
 
 
 @pytest.mark.parametrize(("given", "missing"), [({}, "SAGAPLAN_MODEL"), ({"model": "m"}, "OPENAI_BASE_URL")])
@@ -362,12 +364,12 @@ def test_a_wrong_setting_is_named(monkeypatch, name, value):
 
 async def test_a_thrifty_count_of_chinese_is_not_taken_for_a_cut_prompt(model, planner):
     model.add(Says({"content": "好"}, usage=(4096, 1)))
-    thought = await planner.think(Task("连接池耗尽" * 1350), Transcript(), Tally(), turn=1, last=False)
+    thought = await planner.think(Task("连接池耗尽" * 1350), Transcript(), UsageCounter(), turn=1, last=False)
     assert thought.result == "好"
 
 
 async def test_a_call_that_times_out_is_counted(model, planner_for):
-    over, tally = threading.Event(), Tally()
+    over, tally = threading.Event(), UsageCounter()
     model.add(lambda _: over.wait(60))
     error = await failure(planner_for(model_timeout=0.2, model_attempts=1), tally)
     over.set()

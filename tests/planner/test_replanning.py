@@ -1,12 +1,12 @@
 import pytest
 
 from sagaplan import Plan, SagaplanError
-from sagaplan.engine.commands import Consult
+from sagaplan.engine.commands import CallPlanner
 from sagaplan.engine.values import Failure
-from sagaplan.planner.context import count_tokens
+from sagaplan.llm.context import count_tokens
+from sagaplan.llm.exchange import UsageCounter
 from sagaplan.planner.drafting import Goal
-from sagaplan.planner.exchange import Tally
-from sagaplan.planner.progress import Happened, Progress
+from sagaplan.planner.progress import CallSummary, Progress
 from tests.planner.desk import METRICS, step
 
 LOGS = step("logs", "logs.search", query="pool")
@@ -14,15 +14,15 @@ FIX = step("fix", "set_config", key="pool", value=40)
 TRACES = step("traces", "get_traces", service="checkout")
 LATER = step("later", "get_metrics", service="cart")
 HAPPENED = {
-    "metrics": Happened("metrics", "done", "get_metrics", METRICS["args"], {"p95_ms": 900, "waiting": 40}),
-    "logs": Happened(
+    "metrics": CallSummary("metrics", "done", "get_metrics", METRICS["args"], {"p95_ms": 900, "waiting": 40}),
+    "logs": CallSummary(
         "logs", "done", "logs.search", LOGS["args"], [{"id": "log-7", "text": "pool exhausted"}]
     ),
-    "fix": Happened("fix", "done", "set_config", FIX["args"] | {"note": ""}, "set", stands=True),
-    "traces": Happened("traces", "failed", "get_traces", TRACES["args"], error={"message": "Store down"}),
-    "again": Happened("again", "failed", "get_traces", TRACES["args"], error={"message": "Store down"}),
-    "asked": Happened("asked", "waiting"),
-    "guess": Happened("guess", "done", result={"id": "made-up"}),
+    "fix": CallSummary("fix", "done", "set_config", FIX["args"] | {"note": ""}, "set", stands=True),
+    "traces": CallSummary("traces", "failed", "get_traces", TRACES["args"], error={"message": "Store down"}),
+    "again": CallSummary("again", "failed", "get_traces", TRACES["args"], error={"message": "Store down"}),
+    "asked": CallSummary("asked", "waiting"),
+    "guess": CallSummary("guess", "done", result={"id": "made-up"}),
 }
 
 
@@ -30,8 +30,8 @@ async def rule(planner, steps, reason="end", result=None, people=(), task_result
     calls = [HAPPENED[one["id"]] for one in steps if one["id"] in HAPPENED]
     progress = Progress(Plan.model_validate({"steps": steps, "result": result}), calls, people, task_results)
     failure = Failure(code="TOOL_FAILED", message="Store down") if reason == "failure" else None
-    asked = Consult(reason=reason, started=[call.id for call in calls], failure=failure, **consult)
-    return await planner.replan(Goal("Why is checkout slow?"), progress, asked, Tally())
+    asked = CallPlanner(reason=reason, started=[call.id for call in calls], failure=failure, **consult)
+    return await planner.replan(Goal("Why is checkout slow?"), progress, asked, UsageCounter())
 
 
 def replan(*steps, **rest):
@@ -153,14 +153,17 @@ async def test_a_ruling_that_ends_the_run_is_not_asked_for_again(model, planner,
 
 async def test_thousands_of_items_fit_the_prompt_with_the_failure_in_sight(model, planner_for):
     each = step("each", "logs.search", query="${item}") | {"for_each": ["a"]}
-    calls = [Happened(f"each[{index}]", "done", result="r" * 300) for index in range(5000)]
-    calls += [Happened("each[5000]", "failed", error={"message": "The odd one"}), Happened("each", "failed")]
+    calls = [CallSummary(f"each[{index}]", "done", result="r" * 300) for index in range(5000)]
+    calls += [
+        CallSummary("each[5000]", "failed", error={"message": "The odd one"}),
+        CallSummary("each", "failed"),
+    ]
     model.add(respond())
     await planner_for(context_tokens=2000).replan(
         Goal("Go"),
         Progress(Plan.model_validate({"steps": [each]}), calls),
-        Consult(reason="failure", started=["each"]),
-        Tally(),
+        CallPlanner(reason="failure", started=["each"]),
+        UsageCounter(),
     )
     question = model.requests[0]["messages"][1]["content"]
     assert ("The odd one" in question, "more items cut" in question) == (True, True)

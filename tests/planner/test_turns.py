@@ -6,10 +6,10 @@ import re
 import pytest
 
 from sagaplan.engine.values import Value
-from sagaplan.planner.calls import aliases
-from sagaplan.planner.context import count_tokens
-from sagaplan.planner.exchange import Tally
-from sagaplan.planner.tasks import Task, Thought, Transcript
+from sagaplan.llm.context import count_tokens
+from sagaplan.llm.exchange import UsageCounter
+from sagaplan.planner.tasks import Task, TaskTurn, Transcript
+from sagaplan.planner.tool_calls import aliases
 from sagaplan.testing import Says, tool_calls
 
 CITED = {"type": "object", "properties": {"citations": {"type": "array"}}}
@@ -17,12 +17,14 @@ CITED = {"type": "object", "properties": {"citations": {"type": "array"}}}
 
 @pytest.fixture
 def work(planner, desk):
-    async def loop(text="Find the cause", tools=("logs.search",), turns=12, **fields) -> list[Thought]:
+    async def loop(text="Find the cause", tools=("logs.search",), turns=12, **fields) -> list[TaskTurn]:
         task = Task(text, tools={name: desk.tools.get(name) for name in tools}, **fields)
         thoughts, results = [], {}
         for turn in range(1, turns + 1):
             transcript = Transcript(thoughts, results)
-            thoughts.append(await planner.think(task, transcript, Tally(), turn=turn, last=turn == turns))
+            thoughts.append(
+                await planner.think(task, transcript, UsageCounter(), turn=turn, last=turn == turns)
+            )
             if thoughts[-1].answered or thoughts[-1].failure:
                 return thoughts
             for number, (name, args) in enumerate(thoughts[-1].calls, 1):

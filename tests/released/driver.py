@@ -9,7 +9,7 @@ from sagaplan.engine.core import Engine
 from sagaplan.engine.decisions import Decision, Resolution, refusal
 from sagaplan.engine.evaluation import evaluate
 from sagaplan.engine.graph import Graph
-from sagaplan.engine.state import RunState, Terms
+from sagaplan.engine.state import RunOptions, RunState
 from sagaplan.engine.values import Value
 from sagaplan.plan.model import Plan
 
@@ -23,10 +23,10 @@ class Driver:
         return getattr(self.engine, name)
 
     def begin(self, salt, options, given, now):
-        self.engine = Engine.begin(salt, Terms(**options), given=given, began=now, now=now)
+        self.engine = Engine.begin(salt, RunOptions(**options), given=given, began=now, now=now)
 
     def take_events(self):
-        return [json.loads(fact.model_dump_json()) for fact in self.engine.take_facts()]
+        return [json.loads(fact.model_dump_json()) for fact in self.engine.take_events()]
 
     def take_commands(self, room):
         return [json.loads(command.model_dump_json()) for command in self.engine.take_commands(room)]
@@ -50,12 +50,12 @@ class Driver:
             Graph(Plan(**plan)),
             results | {"inputs": inputs},
             open_value=lambda value: value.data,
-            seal=lambda data: Value(data=data),
+            pack_value=lambda data: Value(data=data),
         )
         return json.loads(outcome.model_dump_json())
 
     def save(self):
-        return STATE.dump_json(self.engine.run)
+        return STATE.dump_json(self.engine.run, by_alias=True)
 
     def load(self, saved):
         self.engine = Engine(STATE.validate_json(saved))

@@ -5,7 +5,7 @@ from typing import Any
 from unittest.mock import patch
 
 from sagaplan import Plan, Run
-from sagaplan.runs import launching
+from sagaplan.client import launcher
 from sagaplan.testing import ScriptedModel, tool_calls
 from tests.support.fixtures import until
 from tests.support.rig import Rig
@@ -89,7 +89,7 @@ async def _endings(rig: Rig) -> AsyncIterator[Run]:
         await run.resolve(step, action, by="dana")
     yield run
 
-    with patch.object(launching, "HISTORY_EVENTS", 60):
+    with patch.object(launcher, "HISTORY_EVENTS", 60):
         run = await _start(rig, "continued", chain(*_WRITES, _ITEMS, call("check", "verify")))
     yield run
 

@@ -8,7 +8,7 @@ from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
 
 from sagaplan.engine import rollback
-from sagaplan.local.runtime import shared_runtime
+from sagaplan.temporal.runtime import shared_runtime
 from sagaplan.workflows.run import RunWorkflow
 from tests.replay import histories, record
 from tests.replay.scenarios import OUTCOMES

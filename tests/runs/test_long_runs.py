@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from sagaplan import ToolError
-from sagaplan.runs import launching
+from sagaplan.client import launcher
 from tests.support.fixtures import history, step, until
 
 COUNT = 100
@@ -13,7 +13,7 @@ COUNT = 100
 
 @pytest.fixture
 def written(tools, monkeypatch):
-    monkeypatch.setattr(launching, "HISTORY_EVENTS", 200)
+    monkeypatch.setattr(launcher, "HISTORY_EVENTS", 200)
     effects = []
     tools.read(name="numbers")(lambda: [{"n": n, "padding": "x" * 200} for n in range(COUNT)])
 

@@ -5,7 +5,7 @@ import pytest
 from sagaplan import Client, File, Plan, SagaplanError, Worker
 from sagaplan.plan import limits
 from sagaplan.settings import Settings
-from sagaplan.workflows import dispatch
+from sagaplan.workflows import dispatcher
 from tests.support.fixtures import history, step
 
 
@@ -108,7 +108,7 @@ async def test_a_file_reaches_the_next_tool_and_the_client(start, tools):
 
 
 async def test_many_large_inline_reads_do_not_overflow_a_workflow_task(start, tools, monkeypatch):
-    monkeypatch.setattr(dispatch, "_INLINE_SECONDS", 60)
+    monkeypatch.setattr(dispatcher, "_INLINE_SECONDS", 60)
 
     @tools.read(inline=True)
     async def page() -> str:

@@ -11,10 +11,11 @@ from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from sagaplan import Plan
 from sagaplan.cli.app import main
 from sagaplan.errors import BadInput, NotFound
-from sagaplan.local.connection import connect
-from sagaplan.store import blobs, ledger, pruning, runs, tables, tallies
+from sagaplan.store import blobs, ledger, pruning, runs, tables
 from sagaplan.store.database import transaction
+from sagaplan.store.metrics import counters
 from sagaplan.telemetry.metrics import exposition
+from sagaplan.temporal.connection import connect
 from tests.telemetry.records import DAY, record, store, total
 
 __all__ = ["store"]
@@ -71,7 +72,7 @@ def test_a_run_with_a_write_in_doubt_stays_until_a_person_settles_it(store):
 
 
 async def test_many_runs_go_in_short_transactions_and_stay_in_the_metrics(store, monkeypatch):
-    monkeypatch.setattr(tallies, "RUNS_AT_ONCE", 4)
+    monkeypatch.setattr(counters, "RUNS_AT_ONCE", 4)
     monkeypatch.setattr(pruning, "_VALUES_AT_ONCE", 4)
     with transaction(store.engine) as db:
         for number in range(10):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sagaplan.plan.references import references_in
+from sagaplan.plan.expr.references import references_in
 from tests.support import nestools
 
 Steps = list[dict[str, Any]]

@@ -14,9 +14,9 @@ from temporalio.client import WorkflowFailureError
 
 from sagaplan import Client, Plan, Run
 from sagaplan.engine.events import Event
-from sagaplan.local.connection import connect
 from sagaplan.settings import Settings
 from sagaplan.store.views import RunView
+from sagaplan.temporal.connection import connect
 from tests.support.workers import WorkerProcess
 from tests.support.world import Act, World, toolbox
 

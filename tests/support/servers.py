@@ -12,10 +12,10 @@ from typing import Self
 
 import psycopg
 
-from sagaplan.local.ports import HOST, Claim, free_port
-from sagaplan.local.programs import program
-from sagaplan.local.server import EmbeddedServer, Running
 from sagaplan.settings import Settings
+from sagaplan.temporal.ports import HOST, Claim, free_port
+from sagaplan.temporal.programs import program
+from sagaplan.temporal.server import EmbeddedServer, Running
 
 
 class TemporalServer:

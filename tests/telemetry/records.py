@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from sagaplan.engine.events import Fact
+from sagaplan.engine.events import PendingEvent
 from sagaplan.settings import Settings
-from sagaplan.store import blobs, journal, runs
+from sagaplan.store import blobs, event_log, runs
 from sagaplan.store.core import Store
 
 DAY = 86_400
@@ -29,15 +29,17 @@ def record(connection, run, *, days_ago=0, status="completed", calls=(), values=
     runs.create(
         connection, runs.RunRow(id=run, salt=run, queue="q", fingerprint="", created_at=at, **columns)
     )
-    facts = [Fact(type="run_started", at=at)]
+    facts = [PendingEvent(type="run_started", at=at)]
     for number, (tool, seconds, ending) in enumerate(calls):
         facts += [
-            Fact(type="step_started", at=at, step=f"s{number}", data={"tool": tool}),
-            Fact(type=ending, at=(at := at + seconds), step=f"s{number}", data={"tool": tool, "attempts": 1}),
+            PendingEvent(type="step_started", at=at, step=f"s{number}", data={"tool": tool}),
+            PendingEvent(
+                type=ending, at=(at := at + seconds), step=f"s{number}", data={"tool": tool, "attempts": 1}
+            ),
         ]
     if status:
-        facts.append(Fact(type="run_ended", at=at, data={"status": status}))
-    journal.append(connection, run, [(secrets.randbits(63), fact) for fact in facts])
+        facts.append(PendingEvent(type="run_ended", at=at, data={"status": status}))
+    event_log.append(connection, run, [(secrets.randbits(63), fact) for fact in facts])
     return [blobs.keep(connection, run, value, inline=0) for value in values]
 
 

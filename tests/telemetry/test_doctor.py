@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from sagaplan.local.ports import free_port
+from sagaplan.temporal.ports import free_port
 from sagaplan.testing import ScriptedModel
 from sagaplan.testing.model import Http
 

@@ -5,12 +5,13 @@ import httpx2
 import pytest
 
 from sagaplan import Retry, ToolError, Worker
-from sagaplan.local.ports import free_port
 from sagaplan.settings import Settings
-from sagaplan.store import tallies, thoughts
+from sagaplan.store import model_calls
 from sagaplan.store.core import Store
 from sagaplan.store.database import transaction
+from sagaplan.store.metrics import counters
 from sagaplan.telemetry.metrics import exposition
+from sagaplan.temporal.ports import free_port
 from sagaplan.testing import ScriptedModel
 from tests.support.fixtures import until
 from tests.telemetry.records import record, total
@@ -75,7 +76,7 @@ async def test_a_saga_is_counted_once_however_often_it_is_scraped(store, tools, 
 
 
 async def test_processes_that_scrape_at_once_count_each_event_once(store, monkeypatch):
-    monkeypatch.setattr(tallies, "RUNS_AT_ONCE", 3)
+    monkeypatch.setattr(counters, "RUNS_AT_ONCE", 3)
     with transaction(store.engine) as db:
         for number in range(20):
             record(db, f"r{number}", calls=[('a "tool"\n', 0.2, "step_done"), ("slow", 10**6, "step_done")])
@@ -96,10 +97,12 @@ async def test_processes_that_scrape_at_once_count_each_event_once(store, monkey
 async def test_tokens_are_counted_even_if_a_scrape_came_during_the_model_call(store):
     with transaction(store.engine) as db:
         record(db, "r", status=None)
-        number = thoughts.open_call(db, "r", None, "plan")
+        number = model_calls.open_call(db, "r", None, "plan")
     assert total(await exposition(store), "model_calls_total") == 0
 
-    await store.write(thoughts.close_call, "r", number, {"model": "m", "input_tokens": 7, "output_tokens": 2})
+    await store.write(
+        model_calls.close_call, "r", number, {"model": "m", "input_tokens": 7, "output_tokens": 2}
+    )
     await store.write(record, "r", status="completed")
 
     assert total(await exposition(store), "model_tokens_total") == 9

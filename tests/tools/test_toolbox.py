@@ -36,7 +36,7 @@ def test_a_tool_stays_callable_and_its_context_is_hidden(tools):
         return a + b
 
     assert add(None, 1) == 3
-    assert (add.spec.description, add.spec.policy.patience.timeout) == ("Add up.", 90)
+    assert (add.spec.description, add.spec.policy.attempt_policy.timeout) == ("Add up.", 90)
     assert add.spec.input_schema["properties"] == {
         "a": {"type": "integer"},
         "b": {"type": "integer", "default": 2, "description": "More"},
@@ -88,7 +88,10 @@ def test_an_irreversible_write_is_gated_unless_it_says_otherwise(
     tool = tools.write(name="send", **options)(lambda: None)
     assert (tool.spec.policy.gate is not None) == gated_alone
     tool.compensate(timeout=timedelta(seconds=5))(lambda: None)
-    assert (tool.spec.policy.gate is not None, tool.spec.policy.undo.patience.timeout) == (gated_with_undo, 5)
+    assert (tool.spec.policy.gate is not None, tool.spec.policy.undo.attempt_policy.timeout) == (
+        gated_with_undo,
+        5,
+    )
 
 
 def test_including_under_a_prefix_moves_the_names_that_policies_use(tools):

@@ -32,11 +32,11 @@ def demo(
     as_json: JsonOption = False,
 ) -> None:
     """See a slow service diagnosed, fixed with your approval, and verified."""
-    from sagaplan.cli import demo, following
+    from sagaplan.cli import demo, follower
     from sagaplan.cli.lines import line, show
     from sagaplan.cli.process import with_client
+    from sagaplan.llm.settings import ModelSettings
     from sagaplan.plan.model import Plan
-    from sagaplan.planner.settings import ModelSettings
 
     model = ModelSettings.load()
     planner = f"The model {model.require()[1]} writes the plan." if model.configured else _NO_MODEL
@@ -44,14 +44,14 @@ def demo(
     show(map(line, said))
     project = demo.create(slow_database=fail_verify)
     what = _GOAL if model.configured else Plan.load(project.config.root / demo.PLAYBOOK)
-    manner = following.Manner(as_json, approves_all=yes, given=f"from the example's {demo.PLAYBOOK}")
+    manner = follower.FollowOptions(as_json, approves_all=yes, given=f"from the example's {demo.PLAYBOOK}")
 
     async def work(client: "Client") -> int:
         run = await client.start(what, id=project.tools.name, on_failure="compensate")
-        status = await following.follow(run, project, manner)
+        status = await follower.follow(run, project, manner)
         view = await run.status(values=False)
         if view.ended and not as_json:
-            following.tell(demo.farewell(project, view))
+            follower.tell(demo.farewell(project, view))
         return status
 
     raise typer.Exit(with_client(work, project.tools))

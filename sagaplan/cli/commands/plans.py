@@ -9,6 +9,7 @@ import typer
 from sagaplan.cli.options import JsonOption, ToolsOption
 from sagaplan.cli.output import Exit, one_line, print_json, say
 from sagaplan.errors import NotFound, SetupError
+from sagaplan.plan.durations import format_duration
 
 if TYPE_CHECKING:
     from sagaplan.plan.policy import ToolSpec
@@ -29,7 +30,7 @@ def check(
     as_json: JsonOption = False,
 ) -> None:
     """Check a plan and show what it would do, without running it."""
-    from sagaplan.cli.dryrun import show_dry_run
+    from sagaplan.cli.dry_run import show_dry_run
     from sagaplan.plan.check import check_file
     from sagaplan.plan.policy import Actor
 
@@ -44,7 +45,7 @@ def check(
 @commands.command(rich_help_panel=_PANEL)
 def schema(tools: ToolsOption = None, as_json: JsonOption = False) -> None:
     """Print the JSON Schema of a plan file, for editors. In a project it names the tools and arguments."""
-    from sagaplan.plan.editors import plan_schema
+    from sagaplan.plan.editor_schema import plan_schema
 
     try:
         specs = _specs(tools)
@@ -83,7 +84,7 @@ def _specs(tools: str | None) -> "dict[str, ToolSpec]":
 
 
 def _describe(spec: "ToolSpec", *, whole: bool) -> Iterator[str]:
-    from sagaplan.plan.types import UNKNOWN, of_schema
+    from sagaplan.plan.check.types import UNKNOWN, of_schema
 
     takes, gives = of_schema(spec.input_schema), of_schema(spec.output_schema)
     required = {name for option in takes.options for name in option.required}
@@ -97,8 +98,7 @@ def _describe(spec: "ToolSpec", *, whole: bool) -> Iterator[str]:
 
 
 def _policy(spec: "ToolSpec") -> Iterator[str]:
-    from sagaplan.cli.dryrun import describe_gate
-    from sagaplan.plan.durations import spell
+    from sagaplan.cli.dry_run import describe_gate
 
     policy = spec.policy
     if policy.writes or policy.gate:
@@ -106,8 +106,8 @@ def _policy(spec: "ToolSpec") -> Iterator[str]:
     if policy.writes:
         yield f"undone by {policy.undo.name}" if policy.undo else "cannot be undone"
         yield "idempotent" if policy.idempotent else "not idempotent"
-    yield f"timeout {spell(policy.patience.timeout)}"
-    yield f"attempts {policy.patience.attempts}"
+    yield f"timeout {format_duration(policy.attempt_policy.timeout)}"
+    yield f"attempts {policy.attempt_policy.attempts}"
     if policy.roles:
         yield f"for the role {' or '.join(policy.roles)}"
     yield from (f"requires {' or '.join(group)}" for group in policy.requires)

@@ -8,7 +8,7 @@ from typing import Any, cast
 from mcp import types
 
 from sagaplan.connectors.config import McpConfig, McpToolConfig
-from sagaplan.connectors.declaring import matching, options_of, place_of, prefixed, settings_by_tool
+from sagaplan.connectors.declarations import matching, options_of, place_of, prefixed, settings_by_tool
 from sagaplan.connectors.mcp.calls import Remote, declare_compensation, declare_prepare
 from sagaplan.connectors.mcp.results import Output, without_secrets
 from sagaplan.connectors.mcp.server import Server

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from sagaplan.connectors.config import CallConfig, CompensationConfig
-from sagaplan.connectors.declaring import OutcomeUnknown, hold_roots
+from sagaplan.connectors.declarations import OutcomeUnknown, hold_roots
 from sagaplan.connectors.mcp.results import Output, complaint
 from sagaplan.connectors.mcp.server import Server
 from sagaplan.connectors.tables import BadConfig
 from sagaplan.errors import ToolError
+from sagaplan.plan.expr.references import BadReference, Unparsable, references_in, resolve
 from sagaplan.plan.jsondata import shorten
 from sagaplan.plan.policy import Retry, Schema
 from sagaplan.plan.problems import did_you_mean
-from sagaplan.plan.references import BadReference, Unparsable, references_in, resolve
-from sagaplan.plan.schemas import Misfit, Shape
+from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator
 from sagaplan.tools.context import Context
 from sagaplan.tools.tool import Tool
 
@@ -40,8 +40,8 @@ class Remote:
 
     async def call_with(self, template: dict[str, Any], scope: dict[str, Any], key: str | None = None) -> Any:
         try:
-            args = Shape(self.input_schema).fit(resolve(template, scope))
-        except (BadReference, Misfit) as error:
+            args = SchemaValidator(self.input_schema).fit(resolve(template, scope))
+        except (BadReference, SchemaMismatch) as error:
             raise ToolError(f"Cannot call {self.server.name}.{self.name}: {error}", error.code) from None
         return await self.call(args, key)
 

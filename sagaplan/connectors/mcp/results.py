@@ -9,7 +9,7 @@ from mcp import types
 
 from sagaplan.connectors.secrets import hide
 from sagaplan.plan.policy import Schema
-from sagaplan.plan.schemas import Misfit, Shape, schema_fault
+from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator, schema_fault
 from sagaplan.tools.files import File
 
 
@@ -81,8 +81,8 @@ def _unwrapped(schema: Schema) -> Schema | None:
         "result"
     ]
     try:
-        Shape(inner).hold(None)
-    except Misfit:
+        SchemaValidator(inner).hold(None)
+    except SchemaMismatch:
         return dict(inner)
     return None
 

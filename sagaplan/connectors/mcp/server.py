@@ -13,11 +13,11 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.types import CallToolResult, Tool
 
 from sagaplan.connectors.config import McpConfig
-from sagaplan.connectors.declaring import OutcomeUnknown
+from sagaplan.connectors.declarations import OutcomeUnknown
 from sagaplan.connectors.mcp.transports import Endpoint, Program
 from sagaplan.connectors.secrets import hide
 from sagaplan.errors import ToolError
-from sagaplan.plan.durations import spell
+from sagaplan.plan.durations import format_duration
 from sagaplan.plan.jsondata import shorten
 
 UNAVAILABLE = "MCP_UNAVAILABLE"
@@ -26,13 +26,13 @@ UNAVAILABLE = "MCP_UNAVAILABLE"
 class _Connection:
     """The SDK's client must be entered and left by one task, so it has a task of its own."""
 
-    def __init__(self, transport: Program | Endpoint, patience: float) -> None:
+    def __init__(self, transport: Program | Endpoint, timeout: float) -> None:
         self.retired = False
         self.client: Client | None = None
-        self.failure: BaseException = TimeoutError(f"it did not answer within {spell(patience)}")
+        self.failure: BaseException = TimeoutError(f"it did not answer within {format_duration(timeout)}")
         self.settled = asyncio.Event()
         self._calls = 0
-        self._scope = anyio.CancelScope(deadline=anyio.current_time() + patience)
+        self._scope = anyio.CancelScope(deadline=anyio.current_time() + timeout)
         self.task = asyncio.create_task(self._hold(transport))
 
     async def _hold(self, transport: Program | Endpoint) -> None:

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from sagaplan.runs import launching
 from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowHandle
 
 import sagaplan
 from sagaplan import Client, Plan, Run, Worker
-from sagaplan.runs import launching
 from sagaplan.testing import ScriptedModel
 from tests.released.old.shop import packing_queue, toolbox
 from tests.support.world import World, call, chain

@@ -15,8 +15,8 @@ from temporalio.client import Client as Temporal
 from temporalio.worker import Worker as TemporalWorker
 
 from sagaplan import Client, Plan, Run, SagaplanError, Toolbox, Worker
-from sagaplan.local.ports import free_port
 from sagaplan.settings import Settings
+from sagaplan.temporal.ports import free_port
 from sagaplan.testing import Bench, ScriptedModel
 from tests.released.old.shop import toolbox
 from tests.released.surface.facts import Fact, Facts

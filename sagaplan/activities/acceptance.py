@@ -1,0 +1,72 @@
+"""Checking a run's plan on the worker, and copying the tools' policies into it."""
+
+import asyncio
+from typing import Any
+
+from sqlalchemy import Connection
+
+from sagaplan.activities.services import Services
+from sagaplan.activities.tool_compat import ToolChanged
+from sagaplan.engine.commands import AcceptedPlan, AcceptPlan, Inheritance, KeptCalls, Outcome, PlannerResult
+from sagaplan.engine.events import EVENT_TYPES
+from sagaplan.messages import RunRef
+from sagaplan.plan.check import check
+from sagaplan.plan.check.inputs import bind_inputs
+from sagaplan.plan.model import Plan
+from sagaplan.plan.policy import Policy
+from sagaplan.plan.transport import unpack
+from sagaplan.store import blobs, retries, runs
+from sagaplan.tools.toolbox import Toolbox, listeners_of
+
+
+async def accept(services: Services, run: RunRef, command: AcceptPlan) -> Outcome:
+    row = await services.store.read(runs.get, run.id)
+    earlier = await services.store.read(retries.planned_ancestor, row) if row.lineage else None
+    if earlier is None:
+        assert row.plan
+        plan, source, given = await asyncio.to_thread(unpack, row.plan), "given", row.inputs
+    else:
+        revision = earlier[1]
+        plan = Plan.model_validate(await services.store.read(blobs.opened, revision.plan))
+        source, given = revision.source, await services.store.read(blobs.opened, revision.inputs)
+    specs = services.tools.specs()
+    report = await asyncio.to_thread(check, plan, specs, actor=row.options.actor, review=row.options.review)
+    plan = report.accepted()
+    inputs = given if earlier else bind_inputs(plan, given)
+    inheritance = await services.store.write(retries.inherit, row, *earlier) if earlier else None
+    return await accept_checked(services, run, plan, inputs, source, inheritance)
+
+
+async def accept_checked(
+    services: Services,
+    run: RunRef,
+    plan: Plan,
+    inputs: dict[str, Any],
+    source: str,
+    inheritance: Inheritance | None = None,
+) -> PlannerResult:
+    """Keep a plan that has passed the check, and hand it to the engine."""
+
+    def keep(connection: Connection) -> AcceptedPlan:
+        return AcceptedPlan(
+            plan=plan,
+            stored=blobs.keep(connection, run.id, plan.document(), inline=0),
+            inputs=blobs.keep(connection, run.id, inputs),
+            policies=_policies(plan, services.tools, inheritance.kept if inheritance else []),
+            source=source,
+            listens=[kind for kind in EVENT_TYPES if listeners_of(services.tools, kind)],
+            inheritance=inheritance,
+        )
+
+    return PlannerResult(action="replan", accepted=await services.store.write(keep))
+
+
+def _policies(plan: Plan, tools: Toolbox, kept: list[KeptCalls]) -> dict[str, Policy]:
+    policies = {name: spec.policy for name, spec in tools.specs().items()}
+    used = [one.tool for one in kept if one.salt]
+    for gone in (name for name in used if name not in policies):
+        raise ToolChanged(str(gone), "has left this worker's toolbox")
+    for step in plan.steps:
+        spare = policies[step.tool].fallback if step.tool in policies else None
+        used += [step.tool, spare, step.fallback.tool if step.fallback else None, *step.tools]
+    return {name: policies[name] for name in used if name in policies}

@@ -1,0 +1,57 @@
+"""Writing a run's events to the store."""
+
+import asyncio
+from collections import OrderedDict
+from contextlib import suppress
+
+from temporalio import activity
+
+from sagaplan.errors import NotFound
+from sagaplan.store import event_log
+from sagaplan.store.core import Store, StoreUnavailable
+from sagaplan.store.watcher import announce
+
+_GAP_SECONDS = 0.03
+"""The least time between two of a run's writes in the background. What comes meanwhile goes as one."""
+_RUNS_REMEMBERED = 2000
+
+
+class EventWriter:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._queued: dict[str, list[event_log.Entry]] = {}
+        self._recorded: OrderedDict[str, int] = OrderedDict()
+        self.writing: dict[str, asyncio.Task[None]] = {}
+
+    async def record(self, run: str, events: list[event_log.Entry]) -> None:
+        try:
+            announce(self._store, run, await self._store.write(event_log.append, run, events))
+        except NotFound as error:
+            # A reset has revived a pruned run. With no row it can claim no write, and could never end.
+            revived = activity.client().get_workflow_handle(run, run_id=activity.info().workflow_run_id)
+            await revived.terminate(reason=error.message)
+            raise
+
+    def record_soon(self, run: str, events: list[event_log.Entry]) -> None:
+        """If this fails nothing is lost: the workflow sends a event until it hears that it is stored."""
+        if events:
+            self._queued[run] = events
+            if run not in self.writing:
+                self.writing[run] = asyncio.create_task(self._write(run))
+
+    def recorded(self, run: str) -> int | None:
+        """The id of the latest event that `record_soon` has stored."""
+        return self._recorded.get(run)
+
+    async def _write(self, run: str) -> None:
+        try:
+            while events := self._queued.pop(run, None):
+                with suppress(StoreUnavailable, NotFound):
+                    await self.record(run, events)
+                    self._recorded[run] = events[-1][0]
+                    self._recorded.move_to_end(run)
+                    if len(self._recorded) > _RUNS_REMEMBERED:
+                        self._recorded.popitem(last=False)
+                await asyncio.sleep(_GAP_SECONDS)
+        finally:
+            del self.writing[run]

@@ -1,0 +1,65 @@
+"""Checking and keeping what people are shown and what they say."""
+
+from typing import Any
+
+from sagaplan.activities.reads import open_value, shown_inline, store_blobs
+from sagaplan.activities.services import Services
+from sagaplan.engine.commands import Outcome, Prepared, PrepareRequest, RecordResolution, ValidateAnswer
+from sagaplan.errors import BadInput
+from sagaplan.messages import RunRef
+from sagaplan.plan.jsondata import digest
+from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator, schema_fault
+from sagaplan.store import blobs, ledger
+from sagaplan.tools.signature import BadResult
+
+
+async def pose(services: Services, run: RunRef, command: PrepareRequest) -> Outcome:
+    shown = await open_value(services, command.args)
+    if "returns" in shown and (fault := schema_fault(shown["returns"])):
+        raise BadInput(
+            f"With its references filled in, `returns` is no schema ({fault}).", code="BAD_REFERENCE"
+        )
+    pending_blobs: blobs.PendingBlobs = {}
+    value = blobs.pack_value(shown, pending_blobs, shown_inline(command.call))
+    await store_blobs(services, run, pending_blobs)
+    return Prepared(value=value, digest=digest(shown), gated="question" in shown)
+
+
+async def vet(services: Services, run: RunRef, command: ValidateAnswer) -> Outcome:
+    question = await open_value(services, command.question)
+    try:
+        answer = SchemaValidator(question["returns"]).fit(command.given)
+    except SchemaMismatch as error:
+        raise BadInput(f"The answer does not fit the question: {error}", code="INVALID_ANSWER") from None
+    pending_blobs: blobs.PendingBlobs = {}
+    value = blobs.pack_value(answer, pending_blobs)
+    await store_blobs(services, run, pending_blobs)
+    return Outcome(value=value)
+
+
+async def settle(services: Services, run: RunRef, command: RecordResolution) -> Outcome:
+    pending_blobs: blobs.PendingBlobs = {}
+    result = None
+    if command.finding == "done" and command.result:
+        result = blobs.pack_value(await _as_result(services, command, command.result.data), pending_blobs)
+        await store_blobs(services, run, pending_blobs)
+    if command.key:
+        entry = ledger.Entry(
+            key=command.key,
+            phase="undo" if command.finding == "undone" else "write",
+            run=run.id,
+            result=result,
+            **{name: getattr(command, name) for name in ("call", "tool", "variant", "args", "prepared")},
+        )
+        await services.store.write(ledger.settle, entry, happened=command.finding != "no_effect")
+    return Outcome(value=result)
+
+
+async def _as_result(services: Services, command: RecordResolution, given: Any) -> Any:
+    try:
+        if tool := services.tools.get(command.tool or ""):
+            return tool.returns.dump(given)
+        asked = {} if command.tool else await open_value(services, command.args) or {}
+        return SchemaValidator(asked.get("returns", {})).fit(given)
+    except (BadResult, SchemaMismatch) as error:
+        raise BadResult(f"That is no result of {command.tool or command.call!r}: {error}") from None

@@ -1,0 +1,110 @@
+"""Consulting the planner about a run. What it needs is in the store, so nothing large crosses Temporal."""
+
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import Connection
+
+from sagaplan.activities.acceptance import accept_checked
+from sagaplan.activities.model_budget import RunMeter
+from sagaplan.activities.services import Services
+from sagaplan.engine.commands import CallPlanner, Outcome, PlannerResult
+from sagaplan.engine.requests import PLAN
+from sagaplan.engine.values import Failure
+from sagaplan.errors import NotFound
+from sagaplan.messages import RunRef
+from sagaplan.plan import limits
+from sagaplan.plan.model import Plan
+from sagaplan.planner.drafting import Goal
+from sagaplan.planner.progress import CallSummary, Progress
+from sagaplan.store import blobs, calls, ledger, queries, runs
+from sagaplan.store.runs import RunRow
+
+_EARLIER_RUNS = 10
+_SAID = ("by", "verdict", "action", "args", "value", "reason")
+
+
+async def consult(services: Services, run: RunRef, command: CallPlanner) -> Outcome:
+    """Returns a `PlannerResult`. A SagaplanError, bar StoreAway, is giving up."""
+    store, meter = services.store, RunMeter(services.store, run.id)
+    row = await store.read(runs.get, run.id)
+    goal = await store.read(_goal, row, command)
+    if command.reason == "draft":
+        drafted = await services.planner.draft(goal, meter)
+        return await accept_checked(services, run, drafted.plan, drafted.inputs, drafted.source)
+    verdict = await services.planner.replan(goal, await store.read(_progress, row), command, meter)
+    if (plan := verdict.plan) is None:
+        answer = await store.write(blobs.keep, run.id, verdict.result) if verdict.result else None
+        return PlannerResult(action=verdict.action, value=answer)
+    if row.source != "model" and plan.on_failure is None:
+        # A revision makes the plan the model's, which must not change what a failure leads to.
+        plan = plan.model_copy(update={"on_failure": "compensate"})
+    return await accept_checked(services, run, plan, dict(goal.inputs), "model")
+
+
+def _goal(connection: Connection, row: RunRow, command: CallPlanner) -> Goal:
+    text = row.goal or "None was stated. Achieve what the plan set out to."
+    goal = Goal(text, row.options.actor, row.inputs, row.options.review, _earlier(connection, row.follows))
+    revision = runs.latest_revision(connection, row.id)
+    if revision and command.reason != "draft":
+        return replace(goal, inputs=blobs.opened(connection, revision.inputs))
+    if revision and command.feedback:
+        said = (one.get("reason") for one in _people(connection, row.id) if one["step"] == PLAN)
+        reasons = "\n".join(dict.fromkeys([*filter(None, said), command.feedback]))
+        return replace(goal, rejected=(blobs.opened(connection, revision.plan), reasons))
+    return goal
+
+
+def _earlier(connection: Connection, follows: str | None) -> list[dict[str, Any]]:
+    found: list[dict[str, Any]] = []
+    while follows and len(found) < _EARLIER_RUNS:
+        try:
+            view = queries.view(connection, follows)
+        except NotFound:
+            # It has been pruned.
+            break
+        steps = [
+            step.model_dump(include={"id", "tool", "args", "status", "result"}, exclude_none=True)
+            for step in view.steps
+            if step.parent is None
+        ]
+        ending = {"error": _brief(view.error)} if view.error else {"result": view.result}
+        found.append({"goal": view.goal, "status": view.status, **ending, "steps": steps})
+        follows = view.follows
+    return found[::-1]
+
+
+def _progress(connection: Connection, row: RunRow) -> Progress:
+    revision = runs.latest_revision(connection, row.id)
+    assert revision
+    standing = {entry.call: entry for entry in ledger.standing(connection, row.chain)}
+    happened, task_results = [], []
+    for call in sorted(calls.rows(connection, row.id).values(), key=lambda call: (call.step, call.item or 0)):
+        result = blobs.opened(connection, call.result)
+        if "/" in call.id:
+            task_results.append(result)
+            continue
+        write = standing.get(call.id)
+        # The ledger has the arguments as they ran, after a person's edits and with their defaults.
+        args = blobs.opened(connection, write.args if write else call.args) if call.tool else None
+        args = args if isinstance(args, dict) else None
+        error = _brief(call.error) if call.error else None
+        happened.append(CallSummary(call.id, call.status, call.tool, args, result, error, write is not None))
+    plan = Plan.model_validate(blobs.opened(connection, revision.plan))
+    return Progress(plan, happened, _people(connection, row.id), task_results)
+
+
+def _people(connection: Connection, run: str) -> list[dict[str, Any]]:
+    """What people said that took effect. A bare approval tells the model nothing."""
+    events = queries.events(connection, run, limit=limits.CALLS, types=("decision", "resolution"))
+    return [
+        {"step": event.step}
+        | {name: event.data[name] for name in _SAID if event.data.get(name) not in (None, "")}
+        for event in events
+        if event.data.get("outcome") in ("accepted", "counted")
+        and (event.data.get("verdict") != "approve" or event.data.get("args") or event.data.get("reason"))
+    ]
+
+
+def _brief(failure: Failure) -> dict[str, str]:
+    return {"code": failure.code, "message": failure.message}

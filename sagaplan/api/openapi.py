@@ -1,0 +1,38 @@
+"""The OpenAPI document. Generated clients name their classes after its schemas, so those names are kept."""
+
+from typing import Any
+
+_RELEASED_NAMES = {
+    "ApprovalBody": "Consent",
+    "ApprovalPolicy": "Gate",
+    "AttemptPolicy": "Patience",
+    "CallPreview": "CallOutline",
+    "CompensationPolicy": "Undo",
+    "DryRun": "Outline",
+    "RetryBody": "Retrial",
+    "SignalResult": "Finding",
+    "StepPreview": "StepOutline",
+}
+"""By the name of the class today."""
+
+_PREFIX = "#/components/schemas/"
+
+
+def with_released_names(document: dict[str, Any]) -> dict[str, Any]:
+    """Return a copy in which each schema, and each reference to it, has the name it was released under."""
+    renamed: dict[str, Any] = _rename_references(document)
+    schemas = renamed["components"]["schemas"]
+    for name, released in _RELEASED_NAMES.items():
+        schemas[released] = schemas.pop(name) | {"title": released}
+    renamed["components"]["schemas"] = dict(sorted(schemas.items()))
+    return renamed
+
+
+def _rename_references(part: Any) -> Any:
+    if isinstance(part, dict):
+        return {key: _rename_references(inner) for key, inner in part.items()}
+    if isinstance(part, list):
+        return [_rename_references(inner) for inner in part]
+    if isinstance(part, str) and (released := _RELEASED_NAMES.get(part.removeprefix(_PREFIX))):
+        return _PREFIX + released if part.startswith(_PREFIX) else part
+    return part

@@ -1,0 +1,179 @@
+"""Starting runs and steering them. Who acts is always the caller."""
+
+import asyncio
+import re
+from typing import Annotated, Any, Self
+from urllib.parse import quote
+
+from fastapi import Response
+from pydantic import BaseModel, Field, model_validator
+from sqlalchemy import Connection
+
+from sagaplan.api.catalog import GivenPlan, draft_of
+from sagaplan.api.routing import Calling, router
+from sagaplan.api.service import Caller, forbidden
+from sagaplan.client import signals
+from sagaplan.client.run import Run
+from sagaplan.engine.decisions import REQUESTS_A_SIGNAL, Action, Name, Request, SignalResult
+from sagaplan.errors import Refused
+from sagaplan.plan.check import check_parsed
+from sagaplan.plan.model import OnFailure, Plan
+from sagaplan.plan.policy import Budget
+from sagaplan.store import authorization, requests, runs
+from sagaplan.store.views import RunView
+
+routes = router("Starting and steering")
+
+Reason = Annotated[str | None, Field(max_length=2000)]
+Named = Annotated[
+    Name | Annotated[list[Name], Field(min_length=1, max_length=REQUESTS_A_SIGNAL)],
+    Field(description="A request's id, or a list of them. A step's id stands for its open requests."),
+]
+RunId = Annotated[str | None, Field(description="Chosen by you, so that the request is safe to repeat.")]
+
+
+class _Body(BaseModel, extra="forbid"):
+    pass
+
+
+class NewRun(_Body):
+    goal: str | None = None
+    plan: GivenPlan | None = None
+    inputs: dict[str, Any] = {}
+    id: RunId = None
+    review: bool = Field(False, description="The plan waits for approval before anything runs.")
+    reflect: bool = False
+    budget: Budget | None = None
+    on_failure: OnFailure | None = None
+    follows: str | None = Field(None, description="An earlier run, which the planner is shown.")
+
+    @model_validator(mode="after")
+    def _one_of_two(self) -> Self:
+        if (self.goal is None) == (self.plan is None):
+            raise ValueError("Give either a goal or a plan")
+        return self
+
+
+class Rejection(_Body):
+    request: Named
+    reason: Reason = None
+
+
+class ApprovalBody(Rejection):
+    args: dict[str, Any] | None = Field(None, description="Replaces these arguments, and keeps the rest.")
+
+
+class Answer(_Body):
+    request: Name
+    value: Any
+
+
+class Resolution(_Body):
+    step: Name
+    action: Action
+    result: Any = None
+    reason: Reason = None
+
+
+class Cancellation(_Body):
+    reason: Reason = None
+
+
+class RetryBody(_Body):
+    id: RunId = None
+
+
+@routes.post("/v1/runs", status_code=201)
+async def start_run(caller: Calling, body: NewRun, response: Response) -> RunView:
+    """Start a run of a goal or a plan. Your own used `id` with the same input gives the existing run."""
+    if body.follows is not None:
+        await caller.service.store.read(authorization.check_followable, caller.person, body.follows)
+    what = body.goal if body.goal is not None else await asyncio.to_thread(_plan, caller, body)
+    options = body.model_dump(exclude={"goal", "plan"})
+    return await _created(await caller.client.start(what, actor=caller.person, **options), response)
+
+
+def _plan(caller: Caller, body: NewRun) -> Plan:
+    assert body.plan is not None
+    draft = draft_of(body.plan)
+    # From the draft, so that a fault of form does not hide the faults of meaning.
+    check_parsed(draft, caller.service.toolbox().specs(), actor=caller.person, review=body.review).accepted()
+    return draft.whole()
+
+
+async def _created(run: Run, response: Response) -> RunView:
+    response.headers["Location"] = f"/v1/runs/{quote(run.id, safe='')}"
+    return await run.status()
+
+
+@routes.post("/v1/runs/{run}/approve")
+async def approve(caller: Calling, run: str, body: ApprovalBody) -> SignalResult:
+    """Approve a call or a plan, with edited arguments if you give them."""
+    return await _decide(caller, run, body.request, "approve", reason=body.reason, args=body.args or None)
+
+
+@routes.post("/v1/runs/{run}/reject")
+async def reject(caller: Calling, run: str, body: Rejection) -> SignalResult:
+    """Reject a call, a plan or a question. A reason sends a model's plan back for another draft."""
+    return await _decide(caller, run, body.request, "reject", reason=body.reason)
+
+
+@routes.post("/v1/runs/{run}/answer")
+async def answer(caller: Calling, run: str, body: Answer) -> SignalResult:
+    """Answer an `ask` step."""
+    return await _decide(caller, run, body.request, "answer", value=body.value)
+
+
+async def _decide(
+    caller: Caller, run: str, names: str | list[str], verdict: str, **said: Any
+) -> SignalResult:
+    person, requester = caller.person, await caller.requester_of(run)
+    found = await caller.service.store.read(_requests, run, [names] if isinstance(names, str) else names)
+    for request in found.values():
+        if not authorization.may_decide(person, requester, roles := request.gate.roles):
+            whose = (
+                f"the role {' or '.join(roles)}"
+                if roles
+                else f"{requester}, who started the run, or an admin"
+            )
+            raise forbidden(
+                f"The request for {request.step!r} is for {whose}, so {person.name} cannot decide it."
+            )
+    # By id, so that no request that opens from here on is decided unchecked.
+    session, who = caller.service.session, {"by": person.name, "roles": list(person.roles)}
+    return await signals.decide(session, run, list(found), verdict=verdict, **who, **said)
+
+
+def _requests(connection: Connection, run: str, names: list[str]) -> dict[str, Request]:
+    found: dict[str, Request] = {}
+    for name in names:
+        if not (named := requests.named(connection, run, name)):
+            raise Refused(
+                f"Run {run!r} has no request {name!r}. The open ones are listed at /v1/approvals.",
+                code="STALE_REQUEST" if re.fullmatch("[0-9a-f]{16}", name) else "NOT_AWAITING_APPROVAL",
+            )
+        found |= {request.id: request for request in named}
+    return found
+
+
+@routes.post("/v1/runs/{run}/resolve")
+async def resolve(caller: Calling, run: str, body: Resolution) -> SignalResult:
+    """Say what became of a call that needs attention. For the requester and admins."""
+    return await (await caller.steered(run)).resolve(by=caller.person.name, **body.model_dump())
+
+
+@routes.post("/v1/runs/{run}/cancel", status_code=202)
+async def cancel(caller: Calling, run: str, body: Cancellation | None = None) -> RunView:
+    """Ask the run to stop and compensate. For the requester and admins."""
+    handle = await caller.steered(run)
+    await handle.cancel(by=caller.person.name, reason=body.reason if body else None)
+    return await handle.status()
+
+
+@routes.post("/v1/runs/{run}/retry", status_code=201)
+async def retry(caller: Calling, run: str, response: Response, body: RetryBody | None = None) -> RunView:
+    """Continue a failed or cancelled run as a new one, with your name and roles. As for cancel."""
+    handle, store = await caller.steered(run), caller.service.store
+    if (await store.read(runs.get, run)).follows:
+        await store.read(authorization.check_followable, caller.person, run)
+    return await _created(await handle.retry(id=body.id if body else None, actor=caller.person), response)

@@ -1,0 +1,164 @@
+"""A person's word to a run: approve, reject, answer, resolve and cancel."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from sagaplan.cli.options import ByOption, JsonOption, RoleOption, RunArgument, ToolsOption, read_pairs
+from sagaplan.cli.output import one_line, print_json, say
+
+if TYPE_CHECKING:
+    from sagaplan.engine.decisions import SignalResult
+    from sagaplan.starter import Client, Run
+    from sagaplan.store.views import RunView
+
+commands = typer.Typer()
+
+_PANEL = "Steer"
+StepArgument = Annotated[
+    str, typer.Argument(metavar="STEP", help="A step, an item such as 'send[3]', or 'plan' for a review.")
+]
+ReasonOption = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Why, for the record.")]
+RequestOption = Annotated[
+    str | None, typer.Option("--request", metavar="ID", help="Only this request, the one that you have read.")
+]
+
+
+@commands.command(rich_help_panel=_PANEL)
+def approve(
+    run_id: RunArgument,
+    step: StepArgument,
+    by: ByOption = None,
+    role: RoleOption = None,
+    reason: ReasonOption = None,
+    arg: Annotated[
+        list[str] | None,
+        typer.Option(metavar="K=V", help="Change an argument, and approve that. Repeatable."),
+    ] = None,
+    request: RequestOption = None,
+    tools: ToolsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Approve a step's call, or a plan under review."""
+    from sagaplan.cli import decision_input
+
+    read = decision_input.argument_reader(_view(run_id), step, tools) if arg else lambda name, text: text
+    args = read_pairs("--arg", arg, read)
+
+    async def send(run: "Run") -> "SignalResult":
+        name = await decision_input.addressed(run, step, request)
+        return await run.approve(name, by=by, roles=role or (), reason=reason, args=args)
+
+    _steer(run_id, step, send, as_json)
+
+
+@commands.command(rich_help_panel=_PANEL)
+def reject(
+    run_id: RunArgument,
+    step: StepArgument,
+    by: ByOption = None,
+    role: RoleOption = None,
+    reason: ReasonOption = None,
+    request: RequestOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Reject a step's call, a question or a plan under review."""
+    from sagaplan.cli import decision_input
+
+    async def send(run: "Run") -> "SignalResult":
+        return await run.reject(
+            await decision_input.addressed(run, step, request), by=by, roles=role or (), reason=reason
+        )
+
+    _steer(run_id, step, send, as_json)
+
+
+# Unknown options are values here, so that -5 can be an answer.
+@commands.command(rich_help_panel=_PANEL, context_settings={"ignore_unknown_options": True})
+def answer(
+    run_id: RunArgument,
+    step: StepArgument,
+    value: Annotated[str, typer.Argument(metavar="VALUE", help="Read as the type that the question wants.")],
+    by: ByOption = None,
+    role: RoleOption = None,
+    request: RequestOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Answer a step's question."""
+    from sagaplan.cli import decision_input
+
+    async def send(run: "Run") -> "SignalResult":
+        name = await decision_input.addressed(run, step, request)
+        return await run.answer(
+            name, await decision_input.read_answer(run, step, value), by=by, roles=role or ()
+        )
+
+    _steer(run_id, step, send, as_json)
+
+
+@commands.command(rich_help_panel=_PANEL)
+def resolve(
+    run_id: RunArgument,
+    step: StepArgument,
+    action: Annotated[
+        Literal["retry", "done", "fail", "abandon"],
+        typer.Argument(
+            metavar="retry|done|fail|abandon",
+            help="Try again; it did happen; it did not happen; or list it as standing and go on.",
+        ),
+    ],
+    result: Annotated[str | None, typer.Option(metavar="JSON", help="With done, the call's result.")] = None,
+    by: ByOption = None,
+    reason: ReasonOption = None,
+    tools: ToolsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Say what became of a call that needs attention."""
+    from sagaplan.cli import decision_input
+
+    value = None if result is None else decision_input.read_result(_view(run_id), step, result, tools)
+    _steer(run_id, step, lambda run: run.resolve(step, action, result=value, by=by, reason=reason), as_json)
+
+
+@commands.command(rich_help_panel=_PANEL)
+def cancel(
+    run_id: RunArgument, by: ByOption = None, reason: ReasonOption = None, as_json: JsonOption = False
+) -> None:
+    """Stop a run, and compensate its writes."""
+    from sagaplan.cli import reports
+    from sagaplan.cli.lines import command, line, show
+    from sagaplan.cli.process import with_client
+
+    async def work(client: "Client") -> "RunView":
+        await client.run(run_id).cancel(by=by, reason=reason)
+        return await client.run(run_id).status()
+
+    view = with_client(work)
+    if as_json:
+        print_json(view.model_dump(mode="json"))
+    elif view.ended:
+        show(reports.ending(view))
+    elif view.notes:
+        show([line(f"Run {run_id} is told to cancel, but nothing is compensated yet."), *reports.notes(view)])
+    else:
+        show([line(f"Run {run_id} is being cancelled. Wait for it: {command('status', run_id, '--wait')}")])
+
+
+def _view(run_id: str) -> "RunView":
+    from sagaplan.cli.process import with_client
+
+    return with_client(lambda client: client.run(run_id).status(values=False))
+
+
+def _steer(run_id: str, step: str, send: "Callable[[Run], Awaitable[SignalResult]]", as_json: bool) -> None:
+    from sagaplan.cli.lines import command
+    from sagaplan.cli.process import with_client
+
+    finding = with_client(lambda client: send(client.run(run_id)))
+    if as_json:
+        print_json({"run": run_id, "step": step} | finding.model_dump(mode="json"))
+    elif finding.outcome == "queued":
+        say(f"{finding.message} Start one: {command('resume', run_id)}")
+    else:
+        say(one_line(finding.message))

@@ -1,0 +1,155 @@
+"""Reading runs, which needs neither tools nor a worker: status, events, list, approvals and download."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sagaplan.cli.options import JsonOption, RunArgument
+from sagaplan.cli.output import one_line, print_json, say
+from sagaplan.errors import BadInput
+
+if TYPE_CHECKING:
+    from sagaplan.engine.state import RunStatus
+    from sagaplan.starter import Client
+    from sagaplan.store.views import RequestView
+
+commands = typer.Typer()
+
+_PANEL = "Read"
+_LARGEST = 2**31 - 1
+
+
+@commands.command(rich_help_panel=_PANEL)
+def status(
+    run_id: RunArgument,
+    wait: Annotated[bool, typer.Option("--wait", help="Return once it has ended or needs a person.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Show a run: its steps, what it waits for, or how it ended."""
+    from sagaplan.cli import reports
+    from sagaplan.cli.lines import show
+    from sagaplan.cli.process import with_client
+
+    view = with_client(lambda client: client.run(run_id).wait() if wait else client.run(run_id).status())
+    if as_json:
+        print_json(view.model_dump(mode="json"))
+    else:
+        show(reports.whole(view))
+    raise typer.Exit(reports.exit_status(view))
+
+
+@commands.command(rich_help_panel=_PANEL)
+def events(
+    run_id: RunArgument,
+    follow: Annotated[bool, typer.Option("--follow", help="Go on until the run ends.")] = False,
+    after: Annotated[int, typer.Option(metavar="N", min=0, help="Leave out the first so many.")] = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Show a run's event log."""
+    from sagaplan.cli.event_printer import detail
+    from sagaplan.cli.process import with_client
+    from sagaplan.cli.reports import moment
+
+    async def work(client: "Client") -> None:
+        log = client.run(run_id).events(after, follow=follow)
+        if as_json:
+            print_json([event.model_dump(mode="json") async for event in log])
+            return
+        async for event in log:
+            about = "  ".join(filter(None, [event.step, event.tool, detail(event)]))
+            say(one_line(f"{event.number:>4}  {moment(event.at)}  {event.type:<21}{about}").rstrip())
+
+    with_client(work)
+
+
+@commands.command("list", rich_help_panel=_PANEL)
+def list_runs(
+    wanted: Annotated[
+        list[str] | None, typer.Option("--status", metavar="STATUS", help="Only such runs. Repeatable.")
+    ] = None,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, max=_LARGEST, help="The most to show.")] = 50,
+    before: Annotated[str | None, typer.Option(metavar="RUN", help="Only runs older than this one.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List runs, newest first."""
+    from sagaplan.cli import reports
+    from sagaplan.cli.lines import show
+    from sagaplan.cli.process import with_client
+
+    statuses = [_run_status(name) for name in wanted or ()]
+    runs = with_client(lambda client: client.runs(status=statuses, limit=limit, before=before))
+    if as_json:
+        print_json([run.model_dump(mode="json") for run in runs])
+    elif runs:
+        show(reports.table(runs))
+    else:
+        say("No such runs." if wanted or before else "No runs yet. Try: sagaplan demo")
+
+
+def _run_status(name: str) -> "RunStatus":
+    from typing import get_args
+
+    from sagaplan.engine.state import RunStatus
+
+    known: dict[str, RunStatus] = {one: one for part in get_args(RunStatus) for one in get_args(part)}
+    if name not in known:
+        raise BadInput(f"No run can have the status {name!r}. Choose from: {', '.join(known)}.")
+    return known[name]
+
+
+@commands.command(rich_help_panel=_PANEL)
+def approvals(
+    run_id: Annotated[
+        str | None, typer.Argument(metavar="RUN", help="Only this run's, each in full.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show the approvals and questions that wait for a person."""
+    from sagaplan.cli import reports
+    from sagaplan.cli.lines import show
+    from sagaplan.cli.process import with_client
+
+    async def work(client: "Client") -> "list[RequestView]":
+        if run_id is None:
+            return await client.approvals()
+        view = await client.run(run_id).status(values=False)
+        return [*view.approvals, *view.questions]
+
+    requests = with_client(work)
+    if as_json:
+        print_json([one.model_dump(mode="json") for one in requests])
+        return
+    for group in reports.by_step(requests):
+        show(reports.in_brief(group) if run_id is None else reports.in_full(group))
+    if not requests:
+        say("Nothing waits for an approval or an answer.")
+
+
+@commands.command(rich_help_panel=_PANEL)
+def download(
+    run_id: RunArgument,
+    name: Annotated[
+        str | None,
+        typer.Argument(metavar="FILE", help="Its name, its step or its id, if there are several."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="PATH", readable=False, help="A file or a folder to save it in.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Save a file that a run made."""
+    from sagaplan.cli import files
+    from sagaplan.cli.process import with_client
+
+    async def work(client: "Client") -> None:
+        run = client.run(run_id)
+        file = files.choose(await run.status(), name)
+        path = files.save(await run.download(file), file["name"], out, force=force)
+        if as_json:
+            print_json(file | {"path": str(path)})
+        else:
+            say(one_line(f"Saved {path} ({file['size']:,} bytes)."))
+
+    with_client(work)

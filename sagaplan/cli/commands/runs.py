@@ -1,0 +1,213 @@
+"""The commands that work runs: run, resume, retry and worker."""
+
+import logging
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from sagaplan.cli.options import ByOption, JsonOption, RoleOption, RunArgument, ToolsOption
+from sagaplan.cli.output import Exit, complain, one_line, print_json, say
+from sagaplan.errors import BadInput, SetupError
+
+if TYPE_CHECKING:
+    from sagaplan.starter import Client, Run, StartOptions
+
+commands = typer.Typer()
+
+IdOption = Annotated[
+    str | None, typer.Option("--id", metavar="ID", help="The new run's id. It is made up by default.")
+]
+ActorOption = Annotated[str | None, typer.Option("--actor", metavar="NAME", help="Who the run acts for.")]
+DetachOption = Annotated[
+    bool, typer.Option("--detach", help="Only start it, for a worker, and print its id.")
+]
+GoalArgument = Annotated[str | None, typer.Argument(metavar="GOAL", help="What to achieve, in words.")]
+PlanOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", readable=False, help="Run this plan, in YAML or JSON.")
+]
+InputOption = Annotated[
+    list[str] | None, typer.Option("--input", metavar="K=V", help="An input of the plan. Repeatable.")
+]
+BudgetOption = Annotated[
+    list[str] | None, typer.Option(metavar="K=V", help="A limit, such as model_calls=5 or time=10m.")
+]
+OnFailureOption = Annotated[
+    Literal["compensate", "replan", "continue", "pause"] | None,
+    typer.Option(metavar="MODE", help="After a failure: compensate, replan, continue or pause."),
+]
+FollowsOption = Annotated[str | None, typer.Option(metavar="RUN", help="Show the planner this earlier run.")]
+
+
+@commands.command(rich_help_panel="Run")
+def run(
+    goal: GoalArgument = None,
+    plan: PlanOption = None,
+    tools: ToolsOption = None,
+    inputs: InputOption = None,
+    run_id: IdOption = None,
+    review: Annotated[bool, typer.Option("--review", help="Have the plan approved before it runs.")] = False,
+    detach: DetachOption = False,
+    actor: ActorOption = None,
+    role: RoleOption = None,
+    follows: FollowsOption = None,
+    reflect: Annotated[bool, typer.Option("--reflect", help="Consult the model after every step.")] = False,
+    on_failure: OnFailureOption = None,
+    budget: BudgetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Start a run of a goal or a plan file, work it and follow it."""
+    _require_one(goal, plan)
+    from sagaplan.cli import follower, run_setup
+    from sagaplan.cli.process import with_client
+    from sagaplan.cli.project import Project, load_project
+    from sagaplan.client.names import actor_of
+
+    found = run_setup.project_or_name(tools) if detach else load_project(tools)
+    project = found if isinstance(found, Project) else None
+    who = actor_of(actor, role or ())
+    what = run_setup.read_plan(plan, project, who, review=review) if plan else str(goal)
+    given = run_setup.read_inputs(inputs, what, project)
+    options: StartOptions = {"id": run_id, "inputs": given, "actor": who, "follows": follows}
+    options |= {"review": review, "reflect": reflect, "on_failure": on_failure}
+    options["budget"] = run_setup.read_budget(budget)
+    if project and isinstance(what, str) and not detach:
+        run_setup.require_a_plan(what, project, who, given)
+
+    async def work(client: "Client") -> int:
+        started = await client.start(what, **options)
+        if detach:
+            return await _detached(started, as_json)
+        manner = follower.FollowOptions(as_json, tools, who.name, who.roles, given=f"from {plan}")
+        return await follower.follow(started, project, manner)
+
+    raise typer.Exit(with_client(work, found.tools if isinstance(found, Project) else found))
+
+
+def _require_one(goal: str | None, plan: Path | None) -> None:
+    if plan and goal is not None:
+        raise BadInput(
+            f"{goal!r} was read as a goal, which cannot go with --plan FILE. "
+            "If it is an input, give each its own --input."
+        )
+    if not (plan or (goal and goal.strip())):
+        raise BadInput("Give either a goal, as in sagaplan run 'Why is checkout slow?', or --plan FILE.")
+    if goal and re.fullmatch(r"\S+\.(ya?ml|json)", goal) and os.path.isfile(goal):
+        raise BadInput(
+            f"{goal} is a file, not a goal. To run it as a plan: sagaplan run --plan {shlex.quote(goal)}"
+        )
+
+
+async def _detached(started: "Run", as_json: bool) -> int:
+    from sagaplan.cli import reports
+
+    view = await started.status()
+    for line in (*reports.heading(view), *reports.notes(view)):
+        complain(line.plain)
+    if as_json:
+        print_json(view.model_dump(mode="json"))
+    else:
+        say(view.id)
+    return Exit.FINE
+
+
+@commands.command(rich_help_panel="Run")
+def resume(
+    run_id: RunArgument,
+    tools: ToolsOption = None,
+    by: ByOption = None,
+    role: RoleOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Work and follow a run that has been started."""
+    from sagaplan.cli import follower, run_setup
+    from sagaplan.cli.process import with_client
+
+    # Apart, because a project's file may run an event loop of its own while it is imported.
+    view = with_client(lambda client: client.run(run_id).status(values=False))
+    project = None if view.ended else run_setup.project_of(view, tools)
+    manner = follower.FollowOptions(as_json, tools, by, role or ())
+    raise typer.Exit(with_client(lambda client: follower.follow(client.run(run_id), project, manner)))
+
+
+@commands.command(rich_help_panel="Steer")
+def retry(
+    old: RunArgument,
+    tools: ToolsOption = None,
+    run_id: IdOption = None,
+    detach: DetachOption = False,
+    actor: ActorOption = None,
+    role: RoleOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Continue a failed or cancelled run as a new one, keeping what still stands."""
+    from sagaplan.cli import follower, run_setup
+    from sagaplan.cli.process import with_client
+
+    view = with_client(lambda client: client.run(old).status(values=False))
+    # A run that cannot be retried is refused for that, and not for want of its tools.
+    retryable = view.status != "completed" and view.ended and not view.retried_as
+    project = run_setup.project_of(view, tools) if retryable and not detach else None
+
+    async def work(client: "Client") -> int:
+        started = await client.run(old).retry(id=run_id, actor=actor, roles=role or ())
+        if detach:
+            return await _detached(started, as_json)
+        return await follower.follow(
+            started, project, follower.FollowOptions(as_json, tools, actor, role or ())
+        )
+
+    raise typer.Exit(with_client(work))
+
+
+@commands.command(rich_help_panel="Run")
+def worker(
+    tools: ToolsOption = None,
+    queue: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Work only this queue. Repeatable.")
+    ] = None,
+    grace: Annotated[
+        str, typer.Option(metavar="DURATION", help="How long running calls get to end when it is stopped.")
+    ] = "30s",
+) -> None:
+    """Work the toolbox's queues until stopped."""
+    from sagaplan.telemetry.logs import LogSettings, configure
+
+    configure()
+    if LogSettings.load().log_format == "text":
+        _work(tools, queue, grace, None)
+        return
+    log = logging.getLogger("sagaplan.worker")
+    try:
+        _work(tools, queue, grace, log)
+    except (BadInput, SetupError) as error:
+        log.error("%s: %s", error.code, error.message)
+        raise typer.Exit(Exit.BAD_INPUT) from None
+
+
+def _work(tools: str | None, queues: list[str] | None, grace: str, log: logging.Logger | None) -> None:
+    """With a log, all that the command has to say goes there."""
+    import asyncio
+
+    from sagaplan.cli.lines import counted
+    from sagaplan.cli.process import stop_signal
+    from sagaplan.cli.project import load_project
+    from sagaplan.worker import Worker
+
+    tell = log.info if log else say
+    project = load_project(tools)
+    working = Worker(project.tools, playbooks=project.playbooks, queues=queues, grace=grace)
+
+    async def work() -> None:
+        with stop_signal(log.warning) if log else stop_signal() as stop:
+            async with working:
+                has = counted(len(project.tools.specs()), "tool")
+                tell(one_line(f"The worker is ready, with {has}, on: {', '.join(working.queues)}"))
+                await stop.wait()
+                tell(f"Stopping. Running calls get {grace} to end; a second signal stops at once.")
+        tell("The worker has stopped.")
+
+    asyncio.run(work())

@@ -1,0 +1,87 @@
+"""Reading what a person typed about a request: which one is meant, and the values given for it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from sagaplan.cli.lines import command
+from sagaplan.engine.events import Event
+from sagaplan.errors import BadInput, Refused, SetupError
+from sagaplan.plan.check.inputs import read_value
+from sagaplan.plan.policy import ToolSpec
+from sagaplan.plan.problems import did_you_mean
+from sagaplan.starter import Run
+from sagaplan.store.views import RunView
+
+_KINDS = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
+
+
+def _is_of(call: str | None, step: str) -> bool:
+    return call is not None and (call == step or call.startswith(f"{step}["))
+
+
+async def _asked(run: Run) -> list[Event]:
+    """From the log, which has the closed requests too, so that a repeat is still known for one."""
+    types = ("approval_requested", "answer_requested")
+    return [event async for event in run.events(follow=False) if event.type in types]
+
+
+async def addressed(run: Run, step: str, request: str | None) -> str:
+    """The request if one is named and it is the step's, or else the step."""
+    if request is None:
+        return step
+    owner = next((event.step for event in await _asked(run) if event.request == request), None)
+    if _is_of(owner, step):
+        return request
+    fault = f"is for the step {owner!r}, not {step!r}" if owner else f"is not one of run {run.id!r}"
+    raise Refused(
+        f"The request {request!r} {fault}, so nothing was sent. See: {command('approvals', run.id)}",
+        code="WRONG_REQUEST" if owner else "STALE_REQUEST",
+    )
+
+
+async def read_answer(run: Run, step: str, text: str) -> Any:
+    asked = [one for one in await _asked(run) if one.type == "answer_requested" and _is_of(one.step, step)]
+    try:
+        return read_value(text, asked[-1].data["args"]["returns"] if asked else None)
+    except BadInput as error:
+        raise BadInput(f"That is no answer to {step!r}. {error.message}", code=error.code) from None
+
+
+def argument_reader(view: RunView, step: str, tools: str | None) -> Callable[[str, str], Any]:
+    """Read by the tool's declared types, or with no toolbox at hand, by those of the present arguments."""
+    if spec := _spec(view, step, tools):
+        return partial(_read_argument, spec)
+    args: dict[str, Any] = next(
+        (one.args for one in view.approvals if one.tool and _is_of(one.step, step)), {}
+    )
+    schemas = {name: {"type": _KINDS[type(value)]} for name, value in args.items() if value is not None}
+    return lambda name, text: read_value(text, schemas.get(name))
+
+
+def _read_argument(spec: ToolSpec, name: str, text: str) -> Any:
+    """With no worker, a wrong name would otherwise be queued, and refused after its author has left."""
+    schema = spec.input_schema
+    names = schema.get("properties", {})
+    closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
+    if closed and name not in names:
+        hint = did_you_mean(name, names) or f" It has: {', '.join(names) or 'none'}."
+        raise BadInput(f"{spec.name} has no such argument.{hint}")
+    return read_value(text, schema, name)
+
+
+def read_result(view: RunView, step: str, text: str, tools: str | None) -> Any:
+    spec = _spec(view, step, tools)
+    return read_value(text, spec.output_schema if spec else None)
+
+
+def _spec(view: RunView, step: str, tools: str | None) -> ToolSpec | None:
+    from sagaplan.cli.run_setup import project_of
+
+    try:
+        specs = project_of(view, tools).tools.specs()
+    except (SetupError, BadInput):
+        if tools:
+            raise
+        return None
+    return next((specs.get(one.tool or "") for one in view.steps if one.id == step), None)

@@ -1,0 +1,100 @@
+"""What is settled before a run starts or resumes: its tools, its plan and its inputs."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from sagaplan.cli import demo
+from sagaplan.cli.options import read_pairs
+from sagaplan.cli.output import complain, one_line
+from sagaplan.cli.project import Project, load_config, load_project
+from sagaplan.errors import BadInput, SetupError
+from sagaplan.llm.exchange import UsageCounter
+from sagaplan.llm.settings import ModelSettings
+from sagaplan.plan.check import check, check_file
+from sagaplan.plan.check.inputs import read_value
+from sagaplan.plan.model import Plan
+from sagaplan.plan.policy import Actor, Budget, Schema
+from sagaplan.plan.problems import InvalidPlan, did_you_mean
+from sagaplan.planner.drafting import Goal
+from sagaplan.planner.planner import Planner
+from sagaplan.planner.playbooks import Playbooks, read_slots
+from sagaplan.store.views import RunSummary
+
+
+def project_or_name(tools: str | None) -> Project | str:
+    """For a run that others will work, the toolbox's name is enough."""
+    name = load_config().name
+    try:
+        return load_project(tools)
+    except SetupError as error:
+        if tools or not name:
+            raise
+        if error.code != "NO_TOOLS":
+            complain(one_line(f"The tools do not load here, so the worker will check. {error.message}"))
+        return name
+
+
+def project_of(run: RunSummary, tools: str | None) -> Project:
+    project = (None if tools else demo.find(run.queue)) or load_project(tools)
+    if project.tools.name != run.queue:
+        raise BadInput(
+            f"Run {run.id!r} belongs to the toolbox {run.queue!r}, not to {project.tools.name!r}. "
+            "Go to its project's folder, or name its tools with --tools.",
+            code="WRONG_TOOLBOX",
+        )
+    return project
+
+
+def read_plan(file: Path, project: Project | None, actor: Actor, *, review: bool) -> Plan:
+    if project is None:
+        return Plan.load(file)
+    specs = project.tools.specs()
+    try:
+        plan = Plan.load(file)
+    except InvalidPlan:
+        # So that a fault of form does not hide the others. A pipe cannot be read again.
+        if file.is_file():
+            check_file(file, specs, actor=actor, review=review).accepted()
+        raise
+    report = check(plan, specs, actor=actor, review=review)
+    report.accepted()
+    for warning in report.warnings:
+        complain(one_line(f"Warning: {warning}"))
+    return plan
+
+
+def read_inputs(pairs: Sequence[str] | None, what: str | Plan, project: Project | None) -> dict[str, Any]:
+    declared = what.inputs if isinstance(what, Plan) else _playbook_inputs(what, project)
+    return read_pairs("--input", pairs, lambda name, text: read_value(text, declared.get(name)))
+
+
+def _playbook_inputs(goal: str, project: Project | None) -> Mapping[str, Schema]:
+    matches = Playbooks(project.playbooks if project else None).matching(goal)
+    return next((one.plan.inputs for one, slots in matches if read_slots(one.plan, slots) is not None), {})
+
+
+def read_budget(pairs: Sequence[str] | None) -> dict[str, Any]:
+    def read(name: str, text: str) -> Any:
+        if name not in Budget.model_fields:
+            hint = did_you_mean(name, Budget.model_fields) or f" It has: {', '.join(Budget.model_fields)}."
+            raise BadInput(f"A budget has no such limit.{hint}")
+        return read_value(text, None)
+
+    return read_pairs("--budget", pairs, read)
+
+
+def require_a_plan(goal: str, project: Project, actor: Actor, inputs: Mapping[str, Any]) -> None:
+    """With no model, only a playbook can answer a goal. Raise now what the run would fail with."""
+
+    async def draft() -> None:
+        planner = Planner(project.tools, playbooks=project.playbooks)
+        try:
+            await planner.draft(Goal(goal, actor, inputs), UsageCounter())
+        finally:
+            await planner.close()
+
+    settings = ModelSettings.load()
+    if not (settings.model and settings.openai_base_url):
+        asyncio.run(draft())

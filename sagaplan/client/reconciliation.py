@@ -1,0 +1,134 @@
+"""Holding an open run's row to what Temporal knows, and saying what holds the run up."""
+
+import asyncio
+import socket
+import time
+from collections.abc import Iterable
+
+import psutil
+from temporalio.api.enums.v1 import PendingActivityState, TaskQueueType
+from temporalio.api.taskqueue.v1 import PollerInfo, TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
+
+from sagaplan.client.launcher import launch
+from sagaplan.client.session import RPC_TIMEOUT, NoWorkflow, Session, asking_temporal
+from sagaplan.engine.state import ENDINGS
+from sagaplan.engine.values import Failure
+from sagaplan.errors import SetupError
+from sagaplan.messages import STORE_MISMATCH
+from sagaplan.store import runs, termination
+from sagaplan.store.core import StoreUnavailable
+from sagaplan.store.runs import RunRow
+
+_OPEN = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+_POLL_SECONDS = 75
+"""A live worker renews its long poll every minute."""
+_LAUNCH_SECONDS = 10
+_BEHIND = "This is the store's record, which may be behind."
+
+
+async def reconcile(session: Session, row: RunRow, *, explain: bool = True) -> list[str]:
+    """Returns notes on what the run waits for, other than a person."""
+    if row.ended:
+        return []
+    try:
+        with asking_temporal():
+            described = await (await session.handle(row.id)).describe(rpc_timeout=RPC_TIMEOUT)
+            if described.status in _OPEN:
+                return await _hindrances(session, row, described) if explain else []
+        error = Failure.of("TERMINATED", "The workflow was ended in Temporal, so nothing was compensated.")
+        await session.store.write(termination.record_termination, row.id, error)
+        return []
+    except NoWorkflow:
+        return await _missing(session, row)
+    except StoreUnavailable:
+        raise
+    except SetupError as error:
+        return [f"{_BEHIND} {error.message}"]
+
+
+async def reconcile_all(session: Session, ids: Iterable[str]) -> bool:
+    """Returns whether any of the runs turned out to have ended."""
+    slots, unreachable = asyncio.Semaphore(8), False
+
+    async def one(run: str) -> bool:
+        nonlocal unreachable
+        async with slots:
+            if not unreachable:
+                row = await session.store.read(runs.get, run)
+                unreachable = any(_BEHIND in note for note in await reconcile(session, row, explain=False))
+            return (await session.store.read(runs.progress, run))[0] in ENDINGS
+
+    return any(await asyncio.gather(*map(one, ids)))
+
+
+async def is_at_rest(session: Session, run: str) -> bool:
+    """Whether Temporal has no work in hand for the run, as far as can be told."""
+    try:
+        with asking_temporal():
+            raw = (await (await session.handle(run)).describe(rpc_timeout=RPC_TIMEOUT)).raw_description
+    except (NoWorkflow, SetupError):
+        return True
+    return not (raw.pending_activities or raw.HasField("pending_workflow_task"))
+
+
+async def _missing(session: Session, row: RunRow) -> list[str]:
+    if (row := await session.store.read(runs.get, row.id)).launched:
+        address = (await session.temporal()).address
+        return [
+            f"Temporal at {address} does not know this run. Use the Temporal that started it, "
+            f"or if that is gone, close the record: sagaplan cancel {row.id}"
+        ]
+    if time.time() - row.created_at > _LAUNCH_SECONDS:
+        # Its client died between writing the row and starting the workflow.
+        await launch(session, row)
+    return []
+
+
+async def _hindrances(session: Session, row: RunRow, described: WorkflowExecutionDescription) -> list[str]:
+    notes, queues = [], [row.queue]
+    raw = described.raw_description
+    for pending in raw.pending_activities:
+        if pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED:
+            queues.append(pending.activity_options.task_queue.name or row.queue)
+        failure = pending.last_failure
+        kind = failure.application_failure_info.type
+        if kind in (STORE_MISMATCH, StoreUnavailable.code):
+            notes.append(failure.message)
+        elif kind and pending.activity_type.name.startswith("sagaplan.") and pending.attempt > 2:
+            notes.append(
+                f"{pending.activity_type.name} keeps failing, and is being retried: {failure.message}"
+            )
+    if raw.pending_workflow_task.attempt > 2:
+        notes.append(
+            "Its workflow task keeps failing or timing out. The Temporal UI and the worker's log say why."
+        )
+    for queue in dict.fromkeys(queues):
+        if not await is_polled(session, queue):
+            notes.append(f"No worker is polling the queue {queue!r}. Start one: sagaplan resume {row.id}")
+    return list(dict.fromkeys(notes))
+
+
+async def is_polled(session: Session, queue: str) -> bool:
+    client = (await session.temporal()).client
+    request = DescribeTaskQueueRequest(
+        namespace=client.namespace,
+        task_queue=TaskQueue(name=queue),
+        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+    )
+    with asking_temporal():
+        described = await client.workflow_service.describe_task_queue(request, timeout=RPC_TIMEOUT)
+    return any(map(_is_alive, described.pollers))
+
+
+def _is_alive(poller: PollerInfo) -> bool:
+    # Temporal lists a poller for minutes after its death. Of a process on this machine we can know better.
+    pid, _, host = poller.identity.partition("@")
+    if host == socket.gethostname() and pid.isdigit():
+        try:
+            if psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE:
+                return False
+        except psutil.NoSuchProcess:
+            return False
+    return time.time() - poller.last_access_time.seconds < _POLL_SECONDS

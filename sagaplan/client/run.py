@@ -1,0 +1,194 @@
+"""A handle on one run."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import aclosing, suppress
+from typing import Any
+from uuid import uuid4
+
+from temporalio.client import WorkflowFailureError
+from temporalio.service import RPCError
+
+from sagaplan.client import signals
+from sagaplan.client.launcher import launch
+from sagaplan.client.names import actor_of, new_id, this_user, valid_id
+from sagaplan.client.progress import changes
+from sagaplan.client.reconciliation import is_at_rest, reconcile
+from sagaplan.client.session import RPC_TIMEOUT, NoWorkflow, Session, asking_temporal
+from sagaplan.engine.decisions import Action, SignalResult
+from sagaplan.engine.events import Event
+from sagaplan.engine.state import RunOptions
+from sagaplan.engine.values import Failure
+from sagaplan.errors import BadInput, Refused
+from sagaplan.plan.jsondata import clean_text, digest
+from sagaplan.plan.policy import Actor
+from sagaplan.store import blobs, queries, retries, runs, termination
+from sagaplan.store.core import StoreUnavailable
+from sagaplan.store.runs import RunRow
+from sagaplan.store.views import RevisionView, RunView
+
+_CLOSE_SECONDS = 5.0
+
+
+class Run:
+    """Get one from `Client.start` or `Client.run`. A decision that is refused raises `SagaplanError`."""
+
+    def __init__(self, session: Session, run_id: str) -> None:
+        self._session = session
+        self._store = session.store
+        self.id = run_id
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id}>"
+
+    @property
+    def link(self) -> str | None:
+        """The run's page in the Temporal UI, once the client has connected, if the UI's address is known."""
+        return self._session.connection.link(self.id) if self._session.connection else None
+
+    async def status(self, *, values: bool = True) -> RunView:
+        """The run as it is now. `values=False` leaves out the steps' arguments and results."""
+        notes = await reconcile(self._session, await self._store.read(runs.get, self.id))
+        view = await self._store.read(queries.view, self.id, values=values)
+        notes += [
+            f"{step.id}: {step.failed_attempts[-1].message}"
+            for step in view.steps
+            if step.failed_attempts and step.failed_attempts[-1].code == "STILL_RUNNING"
+        ]
+        return view.model_copy(update={"notes": [] if view.ended else notes, "link": self.link})
+
+    async def wait(self) -> RunView:
+        """Return once the run has ended, or can do nothing more without a person."""
+        async with aclosing(changes(self._session, self.id, every=0.2)) as changed:
+            async for status, _ in changed:
+                # The record says `waiting` until a worker has read a decision that is on its way.
+                if status in ("waiting", "needs_attention") and await is_at_rest(self._session, self.id):
+                    view = await self.status()
+                    if view.approvals or view.questions or view.attention:
+                        return view
+        return await self.result()
+
+    async def result(self) -> RunView:
+        """Return once the run has ended, however it ended."""
+        async for _ in changes(self._session, self.id):
+            pass
+        if self._session.connection:
+            # The record ends a moment before the workflow, whose worker may be about to stop.
+            with suppress(TimeoutError, WorkflowFailureError, RPCError):
+                async with asyncio.timeout(_CLOSE_SECONDS):
+                    await (await self._session.handle(self.id)).result()
+        return await self.status()
+
+    async def events(self, after: int = 0, *, follow: bool = True) -> AsyncIterator[Event]:
+        """Every event with a number above `after`, in order, and with `follow` until the run ends."""
+        async with aclosing(changes(self._session, self.id)) as changed:
+            async for _, latest in changed:
+                while after < latest:
+                    try:
+                        page = await self._store.read(queries.events, self.id, after)
+                    except StoreUnavailable:
+                        await asyncio.sleep(0.5)
+                        continue
+                    for event in page:
+                        yield event
+                    after = page[-1].number if page else latest
+                if not follow:
+                    return
+
+    async def revisions(self) -> list[RevisionView]:
+        return await self._store.read(queries.revisions, self.id)
+
+    async def download(self, file: Mapping[str, Any] | str) -> bytes:
+        """The bytes of a `File` in a result, given as it appears there or by its `file` id."""
+        file_id = file.get("file") if isinstance(file, Mapping) else file
+        if not isinstance(file_id, str):
+            raise BadInput(
+                'That is no File. One reads {"file": ID, "name": ..., "media_type": ..., "size": ...}.'
+            )
+        return await self._store.read(blobs.fetch, file_id, self.id)
+
+    async def approve(
+        self,
+        request: str | Sequence[str],
+        *,
+        by: str | None = None,
+        roles: Sequence[str] = (),
+        reason: str | None = None,
+        args: Mapping[str, Any] | None = None,
+    ) -> SignalResult:
+        """`request` is a step's id, or the ids of requests. `args` replaces just those arguments."""
+        return await self._decide(
+            request, "approve", by, roles, reason=reason, args=dict(args) if args else None
+        )
+
+    async def reject(
+        self, request: str, *, by: str | None = None, roles: Sequence[str] = (), reason: str | None = None
+    ) -> SignalResult:
+        return await self._decide(request, "reject", by, roles, reason=reason)
+
+    async def answer(
+        self, request: str, value: Any, *, by: str | None = None, roles: Sequence[str] = ()
+    ) -> SignalResult:
+        return await self._decide(request, "answer", by, roles, value=value)
+
+    async def _decide(
+        self, name: str | Sequence[str], verdict: str, by: str | None, roles: Sequence[str], **more: Any
+    ) -> SignalResult:
+        who = {
+            "by": this_user() if by is None else by,
+            "roles": [roles] if isinstance(roles, str) else list(roles),
+        }
+        return await signals.decide(self._session, self.id, name, verdict=verdict, **who, **more)
+
+    async def resolve(
+        self,
+        step: str,
+        action: Action,
+        *,
+        result: Any = None,
+        by: str | None = None,
+        reason: str | None = None,
+    ) -> SignalResult:
+        """Say what became of a call that needs attention, or of one that a finished run left in doubt."""
+        said = {"step": step, "action": action, "result": result, "reason": reason}
+        return await signals.resolve(self._session, self.id, by=this_user() if by is None else by, **said)
+
+    async def cancel(self, *, by: str | None = None, reason: str | None = None) -> None:
+        """Ask the run to stop and compensate. A second cancel changes nothing."""
+        row = await self._store.read(runs.get, self.id)
+        if row.ended and row.status != "cancelled":
+            raise Refused(
+                f"Run {self.id!r} has already {row.status}, so there is nothing to cancel.", code="RUN_ENDED"
+            )
+        if row.ended:
+            return
+        await launch(self._session, row)
+        message = clean_text(f"Cancelled by {by or this_user()}{f': {reason}' if reason else '.'}"[:1000])
+        try:
+            with asking_temporal():
+                await (await self._session.handle(self.id)).cancel(reason=message, rpc_timeout=RPC_TIMEOUT)
+        except NoWorkflow:
+            await reconcile(self._session, row)
+            lost = Failure.of("LOST", "Temporal no longer knows this run, so nothing was compensated.")
+            await self._store.write(termination.record_termination, self.id, lost)
+
+    async def retry(
+        self, *, id: str | None = None, actor: Actor | str | None = None, roles: Sequence[str] = ()
+    ) -> "Run":
+        """Continue a failed or cancelled run as a new one. Without `actor`, it runs as the old one did."""
+        old = await self._store.read(runs.get, self.id)
+        await reconcile(self._session, old, explain=False)
+        await self._session.temporal()
+        options: RunOptions = old.options
+        if actor is not None or roles:
+            options = options.model_copy(update={"actor": actor_of(actor or options.actor.name, roles)})
+        new = RunRow(
+            id=new_id() if id is None else valid_id(id),
+            salt=uuid4().hex,
+            queue=old.queue,
+            fingerprint=digest(["retry", old.salt]),
+            options=options,
+        )
+        row = await self._store.write(retries.open_retry, self.id, new)
+        await launch(self._session, row)
+        return Run(self._session, row.id)

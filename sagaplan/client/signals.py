@@ -1,0 +1,160 @@
+"""Sending a person's word to a run, and finding out what became of it."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable, Sequence
+from contextlib import aclosing, suppress
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from pydantic import BaseModel, ValidationError
+
+from sagaplan.client.progress import changes
+from sagaplan.client.reconciliation import is_polled, reconcile
+from sagaplan.client.session import RPC_TIMEOUT, NoWorkflow, Session, asking_temporal
+from sagaplan.engine.decisions import (
+    REQUESTS_A_SIGNAL,
+    SIGNAL_BYTES,
+    Decision,
+    Resolution,
+    SignalResult,
+    objection,
+)
+from sagaplan.engine.requests import PLAN
+from sagaplan.engine.state import ENDINGS
+from sagaplan.errors import BadInput, NotFound, Refused
+from sagaplan.messages import SignalName
+from sagaplan.plan import limits
+from sagaplan.plan.jsondata import clean, encode
+from sagaplan.plan.problems import did_you_mean
+from sagaplan.store import queries, requests, runs, termination
+from sagaplan.store.views import RunView
+
+M = TypeVar("M", bound=BaseModel)
+
+_WAIT_SECONDS = 20.0
+
+
+def build(model: type[M], what: str, **fields: Any) -> M:
+    try:
+        return model.model_validate(clean(fields, limits.NESTING))
+    except ValidationError as error:
+        faults = "; ".join(f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors()[:3])
+        raise BadInput(f"{what} is not valid. {faults}.") from None
+
+
+async def decide(session: Session, run: str, name: str | Sequence[str], **said: Any) -> SignalResult:
+    """`name` is some requests' ids, or one, or a step's id, which stands for its open requests."""
+    row = await session.store.read(runs.get, run)
+    ids = await _request_ids(session, run, name) if isinstance(name, str) else list(dict.fromkeys(name))
+    if not ids:
+        raise BadInput("Name a request or a step to decide.")
+    size = 1 if said.get("args") or said["verdict"] == "answer" else REQUESTS_A_SIGNAL
+    said |= {"id": uuid4().hex, "at": time.time()}
+    parts = [ids[at : at + size] for at in range(0, len(ids), size)]
+    decisions = [
+        build(Decision, "The decision", request=part if part[1:] else part[0], **said) for part in parts
+    ]
+
+    async def foresee() -> SignalResult | None:
+        latest = await session.store.read(requests.named, run, ids[0])
+        return objection(latest[0] if latest else None, decisions[0], row.options.actor.name, time.time())
+
+    if await foresee() is None:
+        for part in parts:
+            await session.store.write(requests.mark_decision_sent, run, part)
+    findings = await _send(session, row, "decide", [*decisions], len(ids))
+    if findings is None:
+        queued = SignalResult(outcome="queued", message="The decision is sent, and waits for a worker.")
+        findings = [await foresee() or queued]
+    return _overall(findings)
+
+
+async def _request_ids(session: Session, run: str, name: str) -> list[str]:
+    found = await session.store.read(requests.named, run, name)
+    if not found and not re.fullmatch("[0-9a-f]{16}", name):
+        await _hold_to_steps(session, run, name)
+        raise Refused(
+            f"Step {name[:200]!r} of run {run!r} has asked for nothing. See: sagaplan status {run}",
+            code="NOT_AWAITING_APPROVAL",
+        )
+    return [request.id for request in found] or [name]
+
+
+async def _hold_to_steps(session: Session, run: str, name: str) -> RunView:
+    view = await session.store.read(queries.view, run, values=False)
+    known = [step.id for step in view.steps]
+    if known and name not in (*known, PLAN):
+        hint = did_you_mean(name, known) or f" See its steps: sagaplan status {run}"
+        raise NotFound(f"Run {run!r} has no step {name[:200]!r}.{hint}", code="UNKNOWN_STEP")
+    return view
+
+
+async def resolve(session: Session, run: str, **said: Any) -> SignalResult:
+    resolution = build(Resolution, "The resolution", id=uuid4().hex, **said)
+    row = await session.store.read(runs.get, run)
+    view = await _hold_to_steps(session, run, resolution.step)
+    if not view.ended and resolution.step not in view.attention:
+        hint = f" These do: {', '.join(view.attention[:5])}." if view.attention else ""
+        raise Refused(f"Step {resolution.step!r} needs no attention.{hint}", code="NOT_RESOLVABLE")
+    findings = await _send(session, row, "resolve", [resolution], 1)
+    if findings is None and (await session.store.read(runs.get, run)).ended:
+        findings = [await session.store.write(termination.resolve_after_end, run, resolution)]
+    return _overall(
+        findings or [SignalResult(outcome="queued", message="It is sent, and waits for a worker.")]
+    )
+
+
+async def _send(
+    session: Session, row: runs.RunRow, name: SignalName, messages: list[Decision | Resolution], expected: int
+) -> list[SignalResult] | None:
+    """Returns None if the run ended first, or no worker got to it."""
+    payloads = [message.model_dump(mode="json", exclude_none=True) for message in messages]
+    for payload in payloads:
+        encode(payload, SIGNAL_BYTES)
+    if row.ended:
+        return None
+    try:
+        with asking_temporal():
+            for payload in payloads:
+                await (await session.handle(row.id)).signal(name, payload, rpc_timeout=RPC_TIMEOUT)
+    except NoWorkflow:
+        if notes := await reconcile(session, row):
+            raise Refused(notes[0], code="LOST") from None
+        return None
+    if not await is_polled(session, row.queue):
+        return None
+    return await _findings(session, row, lambda data: data.get("id") == messages[0].id, expected)
+
+
+async def _findings(
+    session: Session, row: runs.RunRow, mine: Callable[[dict[str, Any]], bool], expected: int
+) -> list[SignalResult] | None:
+    findings: list[SignalResult] = []
+    after, types = row.last_event, ("decision", "resolution")
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_WAIT_SECONDS) as waiting, aclosing(changes(session, row.id)) as changed:
+            async for status, _ in changed:
+                while events := await session.store.read(queries.events, row.id, after, 500, types):
+                    findings += [
+                        SignalResult.model_validate(event.data) for event in events if mine(event.data)
+                    ]
+                    after = events[-1].number
+                    waiting.reschedule(asyncio.get_running_loop().time() + _WAIT_SECONDS)
+                if len(findings) >= expected:
+                    return findings
+                if status in ENDINGS:
+                    break
+    return None
+
+
+def _overall(findings: list[SignalResult]) -> SignalResult:
+    if refused := [finding for finding in findings if finding.outcome == "refused"]:
+        part = f" That goes for {len(refused)} of {len(findings)} requests." if findings[1:] else ""
+        raise Refused(refused[0].message + part, code=refused[0].code)
+    if not findings[1:]:
+        return findings[0]
+    return findings[0].model_copy(
+        update={"message": f"{findings[0].message} So for {len(findings) - 1} more."}
+    )

@@ -1,0 +1,1 @@
+"""The client for OpenAI-compatible model servers, and the differences between those servers."""

@@ -1,0 +1,122 @@
+"""What is asked of a model, what comes back, and what it costs."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from sagaplan.errors import SagaplanError
+from sagaplan.plan.jsondata import shorten
+from sagaplan.plan.policy import Budget, Schema
+
+Message = dict[str, Any]
+Purpose = Literal["plan", "replan", "task"]
+Fault = Literal[
+    "unreachable",
+    "timeout",
+    "overloaded",
+    "malformed",
+    "unauthorized",
+    "quota",
+    "rejected",
+    "prompt_too_long",
+    "prompt_cut",
+    "truncated",
+    "refusal",
+]
+
+RAW_CHARACTERS = 2_000
+"""How much of a raw reply an error keeps. Errors cross Temporal."""
+
+
+@dataclass(frozen=True)
+class Format:
+    """The shape that a reply is asked to have. The prompt must describe it as well."""
+
+    name: str
+    schema: Schema
+    strict_note: str | None = None
+    """Set on a schema that keeps the strict rules: what to tell a model that is held to it."""
+
+
+@dataclass(frozen=True)
+class Request:
+    purpose: Purpose
+    messages: list[Message]
+    format: Format | None = None
+    tools: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    """Without think tags."""
+    message: Message
+    """The assistant's message as it must be sent back, reasoning fields included."""
+    doubt: str = ""
+    """A sign that the server cut the prompt, too weak to fail on. It is told if the reply proves useless."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    """One model call, as the server counted it."""
+
+    model: str
+    input_tokens: int
+    output_tokens: int
+    seconds: float
+
+
+class ModelError(SagaplanError):
+    code = "MODEL_ERROR"
+
+    def __init__(
+        self, fault: Fault, message: str, raw: str = "", *, retry_after: float | None = None
+    ) -> None:
+        super().__init__(message, details={"fault": fault, "reply": shorten(raw, RAW_CHARACTERS)})
+        self.fault = fault
+        self.retry_after = retry_after
+
+    @property
+    def passing(self) -> bool:
+        return self.fault in ("unreachable", "timeout", "overloaded", "malformed")
+
+
+class Meter(Protocol):
+    async def admit(self, purpose: Purpose) -> None:
+        """Raise if the budget allows no further model call."""
+
+    async def record(self, usage: Usage | None) -> None:
+        """Close the call that was last admitted. None means that the server did not serve it."""
+
+
+def check_budget(budget: Budget, calls: int, tokens: int) -> None:
+    for name, spent, limit in (("model_calls", calls, budget.model_calls), ("tokens", tokens, budget.tokens)):
+        if spent >= limit:
+            raise SagaplanError(
+                f"The budget of {limit:,} {name.replace('_', ' ')} is spent. "
+                f"Raise the budget's {name}, or ask for less.",
+                code="BUDGET",
+                details={"budget": name, "limit": limit, "spent": spent},
+            )
+
+
+@dataclass
+class UsageCounter:
+    """A meter in memory, for work outside a run."""
+
+    budget: Budget = field(default_factory=Budget)
+    calls: list[Usage] = field(default_factory=list)
+
+    async def admit(self, purpose: Purpose) -> None:
+        tokens = sum(call.input_tokens + call.output_tokens for call in self.calls)
+        check_budget(self.budget, len(self.calls), tokens)
+
+    async def record(self, usage: Usage | None) -> None:
+        if usage:
+            self.calls.append(usage)
+
+    def totals(self) -> dict[str, int]:
+        return {
+            "model_calls": len(self.calls),
+            "input_tokens": sum(call.input_tokens for call in self.calls),
+            "output_tokens": sum(call.output_tokens for call in self.calls),
+        }

@@ -1,0 +1,62 @@
+"""The check of a step's conditions."""
+
+from sagaplan.plan.check import types
+from sagaplan.plan.check.references import Scope
+from sagaplan.plan.check.types import NUMBERS, Type
+from sagaplan.plan.expr.conditions import Operand, parse_condition, same
+from sagaplan.plan.expr.references import Constant, Unparsable
+from sagaplan.plan.source import Place
+
+
+def check_condition(text: str, scope: Scope, place: Place) -> None:
+    try:
+        condition = parse_condition(text)
+    except Unparsable as error:
+        scope.diagnostics.problem(error.code, place, error.message)
+        return
+    left = _type(condition.left, scope, place)
+    if condition.op is None or condition.right is None:
+        return
+    right = _type(condition.right, scope, place)
+    if not left.options or not right.options:
+        return
+    if not _applies(left, condition.op, right):
+        message = f"In {text[:200]}, {condition.op} cannot compare {left.describe()} with {right.describe()}."
+        scope.diagnostics.problem("WRONG_TYPE", place, message)
+    elif condition.op in ("==", "!=") and (never := _never_equal(left, right)):
+        outcome = "false" if condition.op == "==" else "true"
+        scope.diagnostics.warn("CONSTANT_CONDITION", place, f"{text[:200]} is always {outcome}: {never}.")
+
+
+def _type(operand: Operand, scope: Scope, place: Place) -> Type:
+    if not isinstance(operand, Constant):
+        return scope.type_of(operand, place)
+    if isinstance(operand.value, str) and "${" in operand.value:
+        message = "In a condition, quoted text is only text. Take the quotes off the reference."
+        scope.diagnostics.problem("BAD_SYNTAX", place, message)
+        return types.UNKNOWN
+    return types.of_value(operand.value)
+
+
+def _applies(left: Type, op: str, right: Type) -> bool:
+    if op in ("==", "!="):
+        # Testing for null what is never null is harmless caution.
+        return _alike(left, right) or {"null"} in (left.kinds, right.kinds)
+    if op == "in":
+        element = right.element()
+        within = "string" in left.kinds and bool(right.kinds & {"string", "object"})
+        return within or (element is not None and _alike(left, element))
+    return "string" in left.kinds & right.kinds or bool(left.kinds & NUMBERS and right.kinds & NUMBERS)
+
+
+def _alike(left: Type, right: Type) -> bool:
+    return bool(left.kinds & right.kinds or (left.kinds & NUMBERS and right.kinds & NUMBERS))
+
+
+def _never_equal(left: Type, right: Type) -> str | None:
+    if any(option.values is None for option in (*left.options, *right.options)):
+        return None
+    ours, theirs = ([one for option in side.options for one in option.values or ()] for side in (left, right))
+    if len(ours) * len(theirs) > 10_000 or any(same(one, other) for one in ours for other in theirs):
+        return None
+    return f"the value is one of {types.listed(max(ours, theirs, key=len))}"

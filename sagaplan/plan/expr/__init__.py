@@ -1,0 +1,1 @@
+"""References and conditions: parsing them, and reading their values."""

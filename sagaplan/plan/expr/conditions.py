@@ -1,0 +1,106 @@
+"""Conditions: a reference, or `A op B`."""
+
+import operator
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sagaplan.errors import SagaplanError
+from sagaplan.plan.expr.references import (
+    Constant,
+    Reference,
+    Unparsable,
+    describe,
+    follow,
+    read_constant,
+    read_reference,
+    skip_space,
+)
+
+Operand = Reference | Constant
+
+_OPERATOR = re.compile(r"==|!=|<=|>=|<|>|in\b")
+_ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+class BadCondition(SagaplanError):
+    code = "BAD_CONDITION"
+
+
+@dataclass(frozen=True)
+class Condition:
+    left: Operand
+    op: str | None = None
+    right: Operand | None = None
+
+    @property
+    def references(self) -> list[Reference]:
+        return [side for side in (self.left, self.right) if isinstance(side, Reference)]
+
+
+def parse_condition(text: str) -> Condition:
+    left, at = _read_operand(text, 0)
+    if at == len(text):
+        if isinstance(left, Constant) and not isinstance(left.value, bool):
+            raise Unparsable(text, 0, "a reference or a comparison")
+        return Condition(left)
+    if not (op := _OPERATOR.match(text, at)):
+        raise Unparsable(text, at, "one of == != < <= > >= in")
+    right, at = _read_operand(text, op.end())
+    if at != len(text):
+        raise Unparsable(text, at, "the end (to ask for several conditions, give a list)")
+    return Condition(left, op.group(), right)
+
+
+def _read_operand(text: str, at: int) -> tuple[Operand, int]:
+    at = skip_space(text, at)
+    operand, at = read_reference(text, at) if text.startswith("${", at) else read_constant(text, at)
+    return operand, skip_space(text, at)
+
+
+def first_false(conditions: Iterable[str], scope: Mapping[str, Any]) -> str | None:
+    """Say which condition is false, with the values that it saw. Those after it are not looked at."""
+    for text in conditions:
+        condition = parse_condition(text)
+        left = _value(condition.left, scope)
+        if condition.op is None or condition.right is None:
+            if not left:
+                return f"{text} is {describe(left)}"
+            continue
+        right = _value(condition.right, scope)
+        if not _compare(left, condition.op, right, text):
+            return f"{text} is false ({describe(left)} {condition.op} {describe(right)})"
+    return None
+
+
+def _value(operand: Operand, scope: Mapping[str, Any]) -> Any:
+    return operand.value if isinstance(operand, Constant) else follow(operand, scope)
+
+
+def _compare(left: Any, op: str, right: Any, text: str) -> bool:
+    if op in ("==", "!="):
+        return same(left, right) == (op == "==")
+    if op == "in":
+        if isinstance(right, list):
+            return any(same(left, member) for member in right)
+        if isinstance(left, str) and isinstance(right, str | dict):
+            return left in right
+    elif (_is_number(left) and _is_number(right)) or (isinstance(left, str) and isinstance(right, str)):
+        return bool(_ORDER[op](left, right))
+    raise BadCondition(
+        f"{text} cannot be decided: {op} does not apply to {describe(left)} and {describe(right)}."
+    )
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def same(left: Any, right: Any) -> bool:
+    """JSON's equality: unlike in Python, true is not 1."""
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(same, left, right))
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
+    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)

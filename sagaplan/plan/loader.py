@@ -1,0 +1,265 @@
+"""From data of any shape to as much of a plan as can be read, so that one fault hides no other."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from sagaplan.errors import BadInput
+from sagaplan.plan import limits
+from sagaplan.plan.diagnostics import Diagnostics
+from sagaplan.plan.expr.references import describe
+from sagaplan.plan.jsondata import OverLimit, clean_text
+from sagaplan.plan.model import Fallback, Plan, Step, StepRetry, source_of, with_source, written
+from sagaplan.plan.problems import InvalidPlan, Problem
+from sagaplan.plan.source import Place, Plain, Source
+from sagaplan.plan.text import decode, read_bytes
+
+M = TypeVar("M", bound=BaseModel)
+
+_TEXT_KEYS = {
+    "goal",
+    "reasoning",
+    "matches",
+    "id",
+    "description",
+    "tool",
+    "task",
+    "tools",
+    "ask",
+    "roles",
+    "after",
+}
+_DURATIONS = {("timeout",), ("wait",), ("every",), ("within",)}
+_SYNONYMS = {
+    **dict.fromkeys(["depends_on", "dependencies", "needs", "deps"], "after"),
+    **dict.fromkeys(["arguments", "parameters", "params", "with", "input"], "args"),
+    **dict.fromkeys(["if", "condition"], "when"),
+    **dict.fromkeys(["output", "outputs", "return"], "result"),
+    "name": "id",
+    "sleep": "wait",
+    "loop": "for_each",
+}
+_FORMS = {
+    "inputs": "an object that gives each input a JSON Schema, as in service: {type: string}",
+    "steps": "a list of steps",
+    "args": "an object of arguments by name",
+    "returns": "a JSON Schema, such as {type: boolean}",
+    "for_each": "a list, or a reference to one",
+    "retry": "a number of attempts, from 1 to 1000",
+    "attempts": "a whole number, from 1 to 1000",
+    "max_parallel": "a whole number, from 1",
+    "fallback": "{tool, args} or {value}",
+    "version": "1",
+    "on_failure": "compensate, replan, continue or pause",
+    **dict.fromkeys(["approval", "reflect"], "true or false"),
+    **dict.fromkeys(
+        ["when", "assert", "until"], "a condition in text, such as ${a.count} > 0, or a list of them"
+    ),
+    **dict.fromkeys(["after", "tools", "roles", "matches"], "text, or a list of texts"),
+}
+
+
+@dataclass
+class ParsedPlan:
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
+    plan: Plan | None = None
+    """With every unreadable part left out."""
+    dropped: set[Place] = field(default_factory=set)
+    """The keys left out. What follows from their absence is not reported again."""
+    problems: list[Problem] = field(default_factory=list)
+    """Those of the file's text, which come with their lines."""
+
+    def all_problems(self) -> list[Problem]:
+        return sorted([*self.problems, *self.diagnostics.problems()], key=lambda one: one.line or 0)
+
+    def whole(self, name: str = "The plan") -> Plan:
+        """The plan, if nothing had to be left out of it."""
+        if (problems := self.all_problems()) or self.plan is None:
+            raise InvalidPlan(problems, name)
+        return self.plan
+
+
+def from_file(path: str | os.PathLike[str]) -> ParsedPlan:
+    try:
+        # UTF-32 takes four bytes for what UTF-8 writes in one.
+        data = read_bytes(path, limit=4 * limits.PLAN_BYTES + 4)
+    except OverLimit:
+        return ParsedPlan(problems=[Problem(code="LIMIT", path="", message=limits.TOO_BIG)])
+    try:
+        return from_text(decode(data, str(path)))
+    except BadInput as error:
+        return ParsedPlan(problems=[Problem(code="BAD_ENCODING", path="", message=clean_text(error.message))])
+
+
+def from_text(text: str) -> ParsedPlan:
+    # Imported here, so that a worker that is only sent plans never loads a YAML parser.
+    from sagaplan.plan.yaml import parse
+
+    if len(text.encode(errors="replace")) > limits.PLAN_BYTES:
+        return ParsedPlan(problems=[Problem(code="LIMIT", path="", message=limits.TOO_BIG)])
+    try:
+        data, lines, problems = parse(text)
+    except InvalidPlan as error:
+        return ParsedPlan(problems=error.problems)
+    draft = from_data(data, Source(lines))
+    draft.problems = problems
+    return draft
+
+
+def from_data(data: object, source: Source | None = None) -> ParsedPlan:
+    source = source or (source_of(data) if isinstance(data, Plan) else Source())
+    draft = ParsedPlan(Diagnostics(Source(source.lines, dict(source.plain))))
+    try:
+        document = _Copier(draft.diagnostics).copy(data, ())
+        if len(json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()) > limits.PLAN_BYTES:
+            raise OverLimit(limits.TOO_BIG)
+    except OverLimit as error:
+        draft.diagnostics.problem("LIMIT", error.details.get("place", ()), error.message)
+        return draft
+    if not isinstance(document, dict):
+        found = "empty" if document is None else describe(document)
+        draft.diagnostics.problem(
+            "BAD_VALUE", (), f"A plan is an object with a list of steps, but this is {found}."
+        )
+        return draft
+    if isinstance(steps := document.get("steps"), list):
+        document["steps"] = [_step(step, ("steps", index), draft) for index, step in enumerate(steps)]
+    draft.plan = with_source(_read(Plan, document, (), draft, {"steps": []}), draft.diagnostics.source)
+    return draft
+
+
+class _Copier:
+    """Copies data as clean JSON. It counts as it goes, so shared or circular data cannot run away with it."""
+
+    def __init__(self, diagnostics: Diagnostics) -> None:
+        self._diagnostics = diagnostics
+        self._room = limits.PLAN_BYTES
+
+    def copy(self, value: Any, place: Place) -> Any:
+        self._room -= len(value) + 3 if isinstance(value, str) else 2
+        if self._room < -1:
+            raise OverLimit(limits.TOO_BIG)
+        if isinstance(value, Plain):
+            if _takes_text(place):
+                return value.text
+            if _may_take_text(place):
+                self._diagnostics.source.plain[place] = value
+            return value.value
+        if isinstance(value, str):
+            return self._text(value, place)
+        if value is None or isinstance(value, int | float):
+            return self._number(value, place)
+        if isinstance(value, timedelta) and len(place) <= 3 and place[-1:] in _DURATIONS:
+            return value.total_seconds()
+        if len(place) >= limits.NESTING:
+            raise OverLimit(limits.TOO_DEEP, details={"place": place[:4]})
+        if isinstance(value, list | tuple):
+            if message := limits.too_long(place, len(value)):
+                raise OverLimit(message, details={"place": place})
+            return [self.copy(inner, (*place, index)) for index, inner in enumerate(value)]
+        if isinstance(value, Plan | Step | Fallback | StepRetry):
+            value = written(value)
+        if isinstance(value, Mapping):
+            return self._object(value, place)
+        return self._refuse(place, f"A {type(value).__name__} is not JSON. Give it as text.")
+
+    def _object(self, value: Mapping[Any, Any], place: Place) -> dict[str, Any]:
+        copy = {}
+        for key, inner in value.items():
+            name = self._text(key, place) if isinstance(key, str) else f"<{type(key).__name__}>"
+            if not isinstance(key, str):
+                self._refuse((*place, name), f"A key must be text, not of type {type(key).__name__}.")
+            self._room -= len(name) + 2
+            copy[name] = self.copy(inner, (*place, name))
+        return copy
+
+    def _text(self, text: str, place: Place) -> str:
+        # Not str(), which gives the name of a text enum's member.
+        text = str.__str__(text)
+        if not text.isascii() and (cleaned := clean_text(text)).count("\ufffd") != text.count("\ufffd"):
+            self._refuse(place, "The text holds half of a surrogate pair, which is no character. Remove it.")
+            return cleaned
+        return clean_text(text)
+
+    def _number(self, value: float | None, place: Place) -> Any:
+        if value is None or isinstance(value, bool):
+            return value
+        if isinstance(value, int):
+            if value.bit_length() > 1000:
+                return self._refuse(place, "The number is too large. Give it as text.")
+            return int(value)
+        if not math.isfinite(value):
+            return self._refuse(place, f"{value} is not a JSON number. Give a finite one.")
+        return float(value)
+
+    def _refuse(self, place: Place, message: str) -> Any:
+        self._diagnostics.problem("NOT_JSON", place, message)
+        self._diagnostics.settled.add(place)
+
+
+def _takes_text(place: Place) -> bool:
+    if place[:1] == ("steps",):
+        place = place[3:] if place[2:] == ("fallback", "tool") else place[2:]
+    return bool(place) and place[0] in _TEXT_KEYS
+
+
+def _may_take_text(place: Place) -> bool:
+    if place[:1] == ("steps",):
+        return len(place) > 3 and place[2] in ("args", "for_each", "fallback", "returns")
+    return place[:1] == ("inputs",)
+
+
+def _step(given: Any, place: Place, draft: ParsedPlan) -> Step:
+    if not isinstance(given, dict):
+        message = f"A step is an object such as {{id: a, tool: b}}, but this is {describe(given)}."
+        draft.diagnostics.problem("BAD_VALUE", place, message)
+        draft.dropped |= {(*place, "id"), (*place, "tool")}
+        return Step(id="")
+    if isinstance(spare := given.get("fallback"), dict):
+        if not spare:
+            draft.diagnostics.problem(
+                "BAD_VALUE", (*place, "fallback"), "A fallback needs a tool or a value."
+            )
+        given["fallback"] = _read(Fallback, spare, (*place, "fallback"), draft, {})
+    if isinstance(retry := given.get("retry"), dict):
+        given["retry"] = _read(StepRetry, retry, (*place, "retry"), draft, {"attempts": 1})
+    return _read(Step, given, place, draft, {"id": ""})
+
+
+def _read(model: type[M], given: dict[str, Any], place: Place, draft: ParsedPlan, spare: dict[str, Any]) -> M:
+    """Validate one part. Each faulty key is reported and left out, and `spare` fills required ones."""
+    # Null is what YAML gives for a key with nothing after it, and what a strict model gives for one unused.
+    given = {key: value for key, value in given.items() if value is not None}
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        faults = {str(fault["loc"][0]): fault for fault in error.errors()}
+    for key, fault in faults.items():
+        code, message = _explain(model, key, fault, given, draft.diagnostics)
+        draft.diagnostics.problem(code, (*place, key), message)
+        draft.dropped.add((*place, key))
+    return model.model_validate(spare | {key: value for key, value in given.items() if key not in faults})
+
+
+def _explain(
+    model: type[BaseModel], key: str, fault: ErrorDetails, given: dict[str, Any], diagnostics: Diagnostics
+) -> tuple[str, str]:
+    part = {Plan: "A plan", Step: "A step", Fallback: "A fallback", StepRetry: "A step's retry"}[model]
+    if fault["type"] == "missing":
+        return "MISSING_KEY", f"{part} needs {key!r}: {_FORMS.get(key, 'a name that no other step has')}."
+    if fault["type"] == "extra_forbidden":
+        known = [one.alias or name for name, one in model.model_fields.items()]
+        meant = _SYNONYMS.get(key)
+        hint = f" Did you mean {meant!r}?" if meant in known else diagnostics.hint(key, known, "keys")
+        return "UNKNOWN_KEY", f"{part} has no key {key[:100]!r}.{hint}"
+    if fault["type"] == "value_error":
+        return "BAD_VALUE", fault["msg"].removeprefix("Value error, ")
+    found = describe(fault["input"] if isinstance(fault["input"], str | int | float) else given.get(key))
+    return "BAD_VALUE", f"{key} must be {_FORMS.get(key, 'text')}, not {found}."

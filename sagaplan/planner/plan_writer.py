@@ -1,0 +1,79 @@
+"""Writing a plan to a file that a person will read and edit."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sagaplan.errors import BadInput, Refused
+from sagaplan.plan.expr.references import references_in
+from sagaplan.plan.model import Plan
+from sagaplan.plan.yaml import read_plain
+
+
+def with_defaults(plan: Plan, inputs: Mapping[str, Any]) -> Plan:
+    """The plan with these values as its inputs' defaults, so that the file runs as it is."""
+    declared = {name: plan.inputs.get(name, {}) | {"default": value} for name, value in inputs.items()}
+    return plan.model_copy(update={"inputs": plan.inputs | declared})
+
+
+def as_playbook(plan: Plan, unused: Collection[str], matches: Sequence[str]) -> Plan:
+    """The way that a run took, to be taken again with no model in the loop."""
+    gone = set(unused)
+    steps = [step.model_copy(update={"reflect": False}) for step in plan.steps if step.id not in gone]
+    for step in steps:
+        if lost := gone.intersection(step.needs()):
+            raise Refused(
+                f"The step {step.id!r} refers to {min(lost)!r}, which failed in that run, so its plan cannot "
+                "be saved as it is. Run the goal again, or write the playbook by hand.",
+                code="NOT_SAVEABLE",
+            )
+    result = plan.result
+    if result is None or any(path.root in gone for one in references_in(result) for path in one.paths):
+        result = {step.id: f"${{{step.id}}}" for step in steps if step.kind != "wait"}
+    return plan.model_copy(update={"steps": steps, "result": result, "matches": list(matches)})
+
+
+def write_plan(plan: Plan, path: Path, *, force: bool) -> None:
+    document = plan.document()
+    document = {key: document.pop(key) for key in ("goal", "matches") if key in document} | document
+    text = (
+        _yaml(document)
+        if path.suffix != ".json"
+        else json.dumps(document, ensure_ascii=False, indent=2) + "\n"
+    )
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("w" if force else "x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        if isinstance(error, FileExistsError) and path.is_file():
+            raise taken(path) from None
+        raise BadInput(f"Cannot write {path}: {error.strerror}. Choose another path with --out.") from None
+
+
+def taken(path: Path) -> BadInput:
+    return BadInput(f"{path} exists. Choose another path with --out, or pass --force.", code="FILE_EXISTS")
+
+
+class _Dumper(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        """Indent a list under its key."""
+        super().increase_indent(flow, False)
+
+
+def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    # PyYAML quotes by YAML 1.1's rules, under which `1e3` and `09` are text. A plan is read by 1.2's.
+    style = '"' if not text.isprintable() else None if isinstance(read_plain(text), str) else "'"
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _text)
+
+
+def _yaml(document: object) -> str:
+    # Through JSON, so that a value used twice is written twice and not as an alias.
+    data = json.loads(json.dumps(document))
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)

@@ -1,0 +1,125 @@
+"""Who may see which runs, and who may steer them."""
+
+import json
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sqlalchemy import JSON, ColumnElement, Connection, Text, and_, cast, func, or_, select, true, type_coerce
+
+from sagaplan.errors import NotFound
+from sagaplan.plan.policy import REQUESTER, Actor
+from sagaplan.store import queries
+from sagaplan.store.requests import open_requests
+from sagaplan.store.tables import events, requests, runs
+from sagaplan.store.views import RequestView, RunSummary
+
+ADMIN = "admin"
+
+
+def may_steer(person: Actor, requester: str) -> bool:
+    return person.name == requester or ADMIN in person.roles
+
+
+def may_decide(person: Actor, requester: str, roles: Sequence[str]) -> bool:
+    """A gate's roles are its author's word, so being an admin does not stand in for them."""
+    if not roles:
+        return may_steer(person, requester)
+    return any(person.name == requester if role == REQUESTER else role in person.roles for role in roles)
+
+
+def _visible(connection: Connection, person: Actor) -> ColumnElement[bool]:
+    """A person's own runs, those that have asked for one of their roles, and those they have decided on."""
+    if ADMIN in person.roles:
+        return true()
+    asked = select(requests.c.id).where(requests.c.run == runs.c.id).correlate(runs)
+    decided = select(events.c.number).where(
+        events.c.run == runs.c.id,
+        events.c.type == "decision",
+        _event_field(connection, "by") == person.name,
+        _event_field(connection, "outcome") != "refused",
+    )
+    return or_(
+        runs.c.actor == person.name,
+        *(asked.where(_asks_for(role)).exists() for role in person.roles),
+        and_(asked.exists(), decided.correlate(runs).exists()),
+    )
+
+
+def _asks_for(role: str) -> ColumnElement[bool]:
+    # The column is compact JSON, in which a quote after [ or , and before a letter can only open a string.
+    # LIKE would ignore case on SQLite.
+    listed, quoted = type_coerce(requests.c.roles, Text), json.dumps(role, ensure_ascii=False)
+    return or_(*(func.replace(listed, mark + quoted, "") != listed for mark in "[,"))
+
+
+def _event_field(connection: Connection, name: str) -> ColumnElement[Any]:
+    data = type_coerce(events.c.data, Text)
+    if connection.dialect.name == "sqlite":
+        return func.json_extract(data, f"$.{name}")
+    # PostgreSQL reads no JSON that has a NUL anywhere.
+    field: ColumnElement[Any] = cast(func.replace(data, r"\u0000", r"\u0001"), JSON)[name].as_string()
+    return field
+
+
+def unknown_run(run: str) -> NotFound:
+    """The same for a run that is hidden as for one that is not there, with no hint of others' ids."""
+    return NotFound(f"No run that you may see has the id {run[:200]!r}.", code="UNKNOWN_RUN")
+
+
+def requester_of(connection: Connection, person: Actor, run: str) -> str:
+    """Who started a run. Raises unless the person may see it."""
+    query = select(runs.c.actor).where(runs.c.id == run, _visible(connection, person))
+    if not run.isprintable() or (requester := connection.scalar(query)) is None:
+        raise unknown_run(run)
+    return str(requester)
+
+
+def check_followable(connection: Connection, person: Actor, run: str) -> None:
+    """The planner is also shown the runs that this one follows, so the person must see them all."""
+    requester_of(connection, person, run)
+    chain = select(runs.c.id, runs.c.follows).where(runs.c.id == run).cte(recursive=True)
+    chain = chain.union(select(runs.c.id, runs.c.follows).join(chain, chain.c.follows == runs.c.id))
+    hidden = select(runs.c.id).where(runs.c.id.in_(select(chain.c.id)), ~_visible(connection, person))
+    if connection.scalar(hidden.limit(1)) is not None:
+        raise NotFound(f"Run {run!r} follows a run that you may not see. Start afresh.", code="UNKNOWN_RUN")
+
+
+def summaries(
+    connection: Connection,
+    person: Actor,
+    *,
+    statuses: Collection[str] = (),
+    ids: Collection[str] = (),
+    queue: str | None = None,
+    actor: str | None = None,
+    search: str | None = None,
+    before: str | None = None,
+    limit: int = 50,
+) -> list[RunSummary]:
+    if before is not None:
+        requester_of(connection, person, before)
+    where = [_visible(connection, person)]
+    if ids:
+        where.append(runs.c.id.in_(ids))
+    if actor is not None:
+        where.append(runs.c.actor == actor)
+    if search:
+        in_goal = json.dumps(search, ensure_ascii=False)[1:-1]
+        goal = type_coerce(runs.c.goal, Text).icontains(in_goal, autoescape=True)
+        where.append(or_(goal, runs.c.id.icontains(search, autoescape=True)))
+    return queries.summaries(
+        connection, statuses=statuses, queue=queue, before=before, limit=limit, where=and_(*where)
+    )
+
+
+def approvals(connection: Connection, person: Actor, *, mine: bool, enough: int) -> list[RequestView]:
+    """The open requests of the runs that a person sees, oldest first; with `mine`, those that they decide."""
+    asking = runs.c.id.in_(select(requests.c.run).where(requests.c.closed.is_(None)))
+    query = select(runs.c.id).where(asking, _visible(connection, person)).order_by(runs.c.created_at)
+    found: list[RequestView] = []
+    for run in connection.scalars(query).all():
+        asked = open_requests(connection, run)
+        found += [one for one in asked if not mine or may_decide(person, one.requester, one.roles)]
+        if len(found) >= enough:
+            break
+    return found[:enough]

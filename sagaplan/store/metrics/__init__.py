@@ -1,0 +1,1 @@
+"""Measurements, counters and statistics, all derived from the event log."""

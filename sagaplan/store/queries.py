@@ -1,0 +1,148 @@
+"""Reading runs and their events. None of this needs a worker."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select, tuple_
+
+from sagaplan.engine.events import Event
+from sagaplan.engine.values import Failure
+from sagaplan.store import blobs, calls, ledger, requests, runs, tables
+from sagaplan.store.calls import CallRow
+from sagaplan.store.views import FailedAttempt, RevisionView, RunSummary, RunView, StepView, Usage
+
+EVENT_RESULT_BYTES = 1 << 20
+
+_tried, _spent = tables.attempts.c, tables.model_calls.c
+_FAILED = select(tables.attempts).where(_tried.run == bindparam("of")).order_by(_tried.at)
+_USAGE = select(func.count(), func.sum(_spent.input_tokens), func.sum(_spent.output_tokens)).where(
+    _spent.run == bindparam("of")
+)
+
+
+def view(connection: Connection, run: str, *, values: bool = True) -> RunView:
+    """Without `values`, the steps come without their arguments and results."""
+    row = runs.get(connection, run)
+    revision = runs.latest_revision(connection, run)
+    rows = calls.rows(connection, run)
+    for step in () if row.ended else requests.lapsed_steps(connection, run) & rows.keys():
+        rows[step].status = "failed"
+        rows[step].error = Failure(code="APPROVAL_EXPIRED", message="Nobody decided in time.", step=step)
+    asked = [] if row.ended else requests.open_requests(connection, run)
+    return RunView.model_validate(
+        row.model_dump(exclude={"plan", "inputs"})
+        | {
+            "actor": row.options.actor.name,
+            "result": blobs.opened(connection, row.result),
+            "standing": list(dict.fromkeys(e.call for e in ledger.standing(connection, row.chain))),
+            "steps": _steps(connection, run, revision.outline if revision else [], rows, values),
+            "approvals": [request for request in asked if request.kind != "question"],
+            "questions": [request for request in asked if request.kind == "question"],
+            "attention": [call.id for call in rows.values() if call.attention and not row.ended],
+            "usage": usage(connection, run),
+            "revision": revision.number if revision else None,
+        }
+    )
+
+
+def _steps(
+    connection: Connection, run: str, outline: list[dict[str, Any]], rows: dict[str, CallRow], values: bool
+) -> list[StepView]:
+    failed = _failed_attempts(connection, run)
+    parts: defaultdict[str, list[CallRow]] = defaultdict(list)
+    for row in rows.values():
+        if row.id != row.step:
+            parts[row.step].append(row)
+
+    def show(row: CallRow, **known: Any) -> StepView:
+        tried = max((one.number for one in failed[row.id] if one.phase != "undo"), default=0)
+        fields = row.model_dump(exclude={"args", "result"}) | known
+        fields |= {"failed_attempts": failed[row.id], "degraded": row.variant > 0}
+        fields["attempts"] = max(row.attempts, tried, int(row.status == "running" and row.tool is not None))
+        if values:
+            fields |= {
+                "args": blobs.opened(connection, row.args),
+                "result": blobs.opened(connection, row.result),
+            }
+        return StepView.model_validate(fields)
+
+    shown = []
+    for step in outline:
+        whole = rows.get(step["id"]) or CallRow(id=step["id"], step=step["id"], tool=step["tool"])
+        members = sorted(parts[step["id"]], key=_natural_order)
+        statuses = {member.status for member in members}
+        if whole.status == "running" and "waiting" in statuses and "running" not in statuses:
+            whole.status = "waiting"
+        shown.append(show(whole, kind=step["kind"], description=step["description"], needs=step["needs"]))
+        shown += [show(one, parent=step["id"], kind="tool" if one.tool else step["kind"]) for one in members]
+    return shown
+
+
+def _natural_order(row: CallRow) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", row.id[len(row.step) :])]
+
+
+def _failed_attempts(connection: Connection, run: str) -> defaultdict[str, list[FailedAttempt]]:
+    found: defaultdict[str, list[FailedAttempt]] = defaultdict(list)
+    for row in connection.execute(_FAILED, {"of": run}):
+        found[row.call].append(FailedAttempt(phase=row.phase, number=row.number, at=row.at, **row.error))
+    return found
+
+
+def usage(connection: Connection, run: str) -> Usage:
+    count, taken, given = connection.execute(_USAGE, {"of": run}).one()
+    return Usage(model_calls=count, input_tokens=taken or 0, output_tokens=given or 0)
+
+
+def revisions(connection: Connection, run: str) -> list[RevisionView]:
+    runs.progress(connection, run)
+    return [
+        RevisionView.model_validate(one.model_dump() | {"plan": blobs.opened(connection, one.plan)})
+        for one in runs.revisions_of(connection, run)
+    ]
+
+
+def events(
+    connection: Connection, run: str, after: int = 0, limit: int = 500, types: Collection[str] | None = None
+) -> list[Event]:
+    log = tables.events.c
+    query = select(tables.events).where(log.run == run, log.number > after).order_by(log.number).limit(limit)
+    found = []
+    for row in connection.execute(query if types is None else query.where(log.type.in_(types))).all():
+        data = row.data | {name: _part(connection, name, part) for name, part in row.parts.items()}
+        found.append(Event(run=run, number=row.number, type=row.type, at=row.at, step=row.step, data=data))
+    return found
+
+
+def _part(connection: Connection, name: str, part: dict[str, Any]) -> Any:
+    if name == "result" and part.get("size", 0) > EVENT_RESULT_BYTES:
+        return {"omitted_bytes": part["size"]}
+    return blobs.opened(connection, part)
+
+
+def summaries(
+    connection: Connection,
+    *,
+    statuses: Collection[str] = (),
+    queue: str | None = None,
+    before: str | None = None,
+    limit: int = 50,
+    where: ColumnElement[bool] | None = None,
+) -> list[RunSummary]:
+    """Newest first. `before` is the id of the last run of the page before."""
+    table = tables.runs.c
+    query = select(*(table[name] for name in RunSummary.model_fields))
+    if statuses:
+        query = query.where(table.status.in_(statuses))
+    if queue is not None:
+        query = query.where(table.queue == queue)
+    if before is not None:
+        query = query.where(
+            tuple_(table.created_at, table.id) < (runs.get(connection, before).created_at, before)
+        )
+    if where is not None:
+        query = query.where(where)
+    rows = connection.execute(query.order_by(table.created_at.desc(), table.id.desc()).limit(limit))
+    return [RunSummary.model_validate(row._asdict()) for row in rows]

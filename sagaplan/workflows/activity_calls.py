@@ -1,0 +1,90 @@
+"""Carrying out one command as an activity, and reading how it ended."""
+
+import asyncio
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, TimeoutError, TimeoutType
+
+from sagaplan import messages
+from sagaplan.engine.commands import Command, Outcome, ToolUse
+from sagaplan.engine.values import Failure
+from sagaplan.messages import LEDGER_HEARTBEAT_TIMEOUT_SECONDS, SLACK_SECONDS, Job
+from sagaplan.workflows import ui_text
+from sagaplan.workflows.internal_activities import HEARTBEAT_TIMEOUT, internal_activity
+
+
+async def perform(job: Job, *, inline: bool = False) -> Outcome:
+    command = job.command
+    try:
+        if isinstance(command, ToolUse):
+            return await _use_tool(job, command, inline)
+        name, summary = ui_text.of_command(command)
+        if inline:
+            return await _try_inline(name, job, summary)
+        return await internal_activity(name, job, command.answer, summary=summary)
+    except ActivityError as error:
+        outcome = _outcome_of(command, error.cause)
+        if outcome.status == "again" and isinstance(error.cause, ApplicationError):
+            # Temporal pauses only between one activity's attempts, and this fault may come again at once.
+            await workflow.sleep(2, summary="Pause before asking again")
+        return outcome
+    except (ApplicationError, TimeoutError, CancelledError) as error:
+        # A local activity's failure comes unwrapped.
+        return _outcome_of(command, error)
+
+
+async def _try_inline(name: str, job: Job, summary: str) -> Outcome:
+    outcome: Outcome = await workflow.execute_local_activity(
+        name,
+        job,
+        result_type=job.command.answer,
+        summary=summary,
+        start_to_close_timeout=timedelta(seconds=5),
+        retry_policy=RetryPolicy(maximum_attempts=1),
+    )
+    return outcome
+
+
+async def _use_tool(job: Job, command: ToolUse, inline: bool) -> Outcome:
+    attempt_policy = command.attempt_policy
+    name, summary = ui_text.of_command(job.command)
+    options: dict[str, Any] = {
+        "result_type": command.answer,
+        "summary": summary,
+        "start_to_close_timeout": timedelta(seconds=attempt_policy.timeout + SLACK_SECONDS),
+        "retry_policy": RetryPolicy(
+            initial_interval=timedelta(seconds=attempt_policy.delay),
+            backoff_coefficient=attempt_policy.backoff,
+            maximum_interval=timedelta(seconds=max(attempt_policy.delay, attempt_policy.max_delay)),
+            maximum_attempts=max(attempt_policy.attempts - command.attempts_spent, 1),
+        ),
+    }
+    if not inline:
+        silence = (
+            timedelta(seconds=LEDGER_HEARTBEAT_TIMEOUT_SECONDS) if command.in_ledger else HEARTBEAT_TIMEOUT
+        )
+        options |= {"task_queue": command.policy.queue, "heartbeat_timeout": silence}
+    execute: Any = workflow.execute_local_activity if inline else workflow.execute_activity
+    outcome: Outcome = await execute(name, job, **options)
+    return outcome
+
+
+def _outcome_of(command: Command, cause: BaseException | None) -> Outcome:
+    if isinstance(cause, CancelledError):
+        raise asyncio.CancelledError
+    if isinstance(cause, ApplicationError) and cause.details:
+        return command.answer.model_validate(cause.details[0])
+    passing = isinstance(cause, ApplicationError) and cause.type in (
+        messages.STORE_MISMATCH,
+        "STORE_UNREACHABLE",
+    )
+    if passing or command.in_ledger or not isinstance(command, ToolUse):
+        # What became of a write is never guessed from a timeout. The next activity asks the ledger.
+        return command.answer(status="again", attempts=command.attempts_spent)
+    error = Failure.of("WORKER_LOST", "The worker stopped during the last attempt.")
+    if isinstance(cause, TimeoutError) and cause.type == TimeoutType.START_TO_CLOSE:
+        error = Failure.of("TOOL_TIMEOUT", "The worker did not report the last attempt in time.")
+    return command.answer(status="failed", error=error, attempts=command.attempt_policy.attempts)

@@ -1,0 +1,149 @@
+"""The commands in flight: starting them, stopping them, and collecting their outcomes."""
+
+import asyncio
+from collections import deque
+from dataclasses import dataclass
+
+from temporalio import workflow
+
+from sagaplan import messages
+from sagaplan.engine.commands import (
+    HEAVY,
+    AcceptPlan,
+    CallPlanner,
+    Command,
+    Compensate,
+    Evaluate,
+    Invoke,
+    Outcome,
+    RunModelTurn,
+)
+from sagaplan.engine.core import Engine
+from sagaplan.messages import Job, RunRef, Withdrawal
+from sagaplan.plan import limits
+from sagaplan.workflows.activity_calls import perform
+from sagaplan.workflows.evaluator import Evaluator
+from sagaplan.workflows.event_buffer import EventBuffer, Spawn
+from sagaplan.workflows.internal_activities import internal_activity
+
+_INLINE_SECONDS = 1.0
+_INLINE_BYTES = 512 << 10
+"""Local activities all end in one workflow task, which holds signals back and may not pass 4 MiB. Once a
+streak of them is this long or this large, commands take the usual road until one of those has landed."""
+
+
+@dataclass
+class _Flight:
+    command: Command
+    since: int
+    """The history's length when it started."""
+    task: asyncio.Task[None] | None = None
+    stopping: bool = False
+
+
+class Dispatcher:
+    def __init__(self, ref: RunRef, engine: Engine, spawn: Spawn) -> None:
+        self._ref, self._engine, self._spawn = ref, engine, spawn
+        self.event_buffer = EventBuffer(ref, spawn)
+        self._evaluator = Evaluator(ref, engine.run, self.event_buffer, spawn, self._land)
+        self._flights: dict[str, _Flight] = {}
+        self._weight = 0
+        self._inline: set[str] = set()
+        self._checked_inline = False
+        self._streak_began: float | None = None
+        self._streak_bytes = 0
+        self.landed: deque[tuple[Command, Outcome]] = deque()
+
+    @property
+    def oldest_flight(self) -> int | None:
+        return next((flight.since for flight in self._flights.values()), None)
+
+    def work(self, *, starting: bool) -> None:
+        """Hand the engine its outcomes, and start what it asks for, until it has to wait."""
+        engine = self._engine
+        while True:
+            while self.landed:
+                engine.answer(*self.landed.popleft())
+            engine.advance()
+            self.event_buffer.listen_for(engine.run.accepted.listens if engine.run.accepted else [])
+            for event in engine.take_events():
+                self.event_buffer.add(event)
+                self._evaluator.hear(event)
+            most = HEAVY if self._streak_bytes > _INLINE_BYTES else limits.PARALLEL
+            room = most - self._weight if starting and not self.event_buffer.behind else 0
+            for command in engine.take_commands(room):
+                self._start(command)
+            for call in engine.take_stops():
+                self._stop(self._flights[call])
+            if not self.landed:
+                break
+        # While a local activity runs, nothing is sent, so a batch made now would only be a smaller one.
+        if self.event_buffer.behind or not self._inline:
+            self.event_buffer.pump()
+
+    def _start(self, command: Command) -> None:
+        if isinstance(command, Evaluate) and (outcome := self._evaluator.at_once(command)):
+            self.landed.append((command, outcome))
+            return
+        flight = _Flight(command, workflow.info().get_current_history_length())
+        self._flights[command.call] = flight
+        self._weight += command.weight
+        if isinstance(command, Evaluate):
+            self._evaluator.later(command)
+            return
+        if inline := self._may_inline(command):
+            self._inline.add(command.call)
+        # A local activity runs before its workflow task is committed, so its events may yet change.
+        carries = isinstance(command, Invoke | Compensate) and not (inline or command.policy.queue)
+        job = Job(command=command, run=self._ref, events=self.event_buffer.ride() if carries else [])
+        flight.task = self._spawn(self._fly(job, self.event_buffer.total, inline))
+        flight.task.add_done_callback(lambda task: self._stopped(command, task))
+
+    def _may_inline(self, command: Command) -> bool:
+        if isinstance(command, AcceptPlan):
+            # Once only: if the store is away, a usual activity waits for it, where `status` can see why.
+            first, self._checked_inline = not self._checked_inline, True
+            return first
+        if not (isinstance(command, Invoke) and command.policy.inline):
+            return False
+        self._streak_began = self._streak_began or workflow.time()
+        return workflow.time() - self._streak_began < _INLINE_SECONDS and self._streak_bytes <= _INLINE_BYTES
+
+    async def _fly(self, job: Job, told: int, inline: bool) -> None:
+        if isinstance(job.command, CallPlanner | RunModelTurn):
+            await self.event_buffer.recorded(told)
+        outcome = await perform(job, inline=inline)
+        if outcome.recorded is not None:
+            self.event_buffer.confirm(outcome.recorded)
+        self._land(job.command, outcome)
+
+    def _stopped(self, command: Command, task: asyncio.Task[None]) -> None:
+        if task.cancelled():
+            self._land(command, command.answer(status="stopped"))
+
+    def _land(self, command: Command, outcome: Outcome) -> None:
+        del self._flights[command.call]
+        if command.call in self._inline:
+            self._inline.remove(command.call)
+            self._streak_bytes += len(outcome.model_dump_json().encode())
+        elif outcome.status != "stopped":
+            self._streak_began, self._streak_bytes = None, 0
+        self._weight -= command.weight
+        self.landed.append((command, outcome))
+
+    def _stop(self, flight: _Flight) -> None:
+        if flight.stopping or flight.task is None:
+            return
+        flight.stopping = True
+        if flight.command.in_ledger:
+            self._spawn(self._withdraw(flight.command, flight.task))
+        else:
+            flight.task.cancel()
+
+    async def _withdraw(self, command: Command, task: asyncio.Task[None]) -> None:
+        assert isinstance(command, Invoke)
+        withdrawal = Withdrawal(call=command.call, key=command.key, run=self._ref)
+        if await internal_activity(
+            messages.WITHDRAW, withdrawal, bool, summary="Stop a write that has not begun"
+        ):
+            task.cancel()

@@ -1,0 +1,27 @@
+"""Calling sagaplan's own activities, which are safe to repeat and wait out any outage."""
+
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+from sagaplan.messages import HEARTBEAT_TIMEOUT_SECONDS
+
+T = TypeVar("T")
+
+HEARTBEAT_TIMEOUT = timedelta(seconds=HEARTBEAT_TIMEOUT_SECONDS)
+_UNTIL_IT_WORKS = RetryPolicy(initial_interval=timedelta(seconds=0.5), maximum_interval=timedelta(seconds=5))
+
+
+async def internal_activity(name: str, argument: Any, result: type[T], *, summary: str | None = None) -> T:
+    answer: T = await workflow.execute_activity(
+        name,
+        argument,
+        result_type=result,
+        start_to_close_timeout=timedelta(hours=2),
+        heartbeat_timeout=HEARTBEAT_TIMEOUT,
+        retry_policy=_UNTIL_IT_WORKS,
+        summary=summary,
+    )
+    return answer

@@ -1,0 +1,166 @@
+"""The words that the Temporal UI shows. It renders Markdown, so users' and models' text is escaped."""
+
+import json
+import re
+from collections.abc import Sequence
+from itertools import islice
+
+from sagaplan.engine.commands import CallPlanner, Command, Compensate, Invoke, Prepare, RunModelTurn
+from sagaplan.engine.decisions import Request
+from sagaplan.engine.events import PendingEvent
+from sagaplan.engine.state import Effect, RunState
+from sagaplan.engine.values import Failure, Value
+from sagaplan.plan.jsondata import shorten
+
+_SUMMARY_BYTES = 180
+_REQUESTS_SHOWN = 5
+_STEPS_NAMED = 4
+_OWN = {
+    "accept": ("sagaplan.check", "Check the plan"),
+    "pose": ("sagaplan.ask", "Get a request ready"),
+    "vet": ("sagaplan.ask", "Check an answer"),
+    "settle": ("sagaplan.resolve", "Record a resolution"),
+}
+
+
+def escape(text: str) -> str:
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    return re.sub(r"[\\`*\[\]<>&!#|~]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", r"\\\g<0>", printable)
+
+
+def summary(text: str) -> str:
+    escaped = escape(text[: 2 * _SUMMARY_BYTES]).encode()
+    if len(escaped) <= _SUMMARY_BYTES:
+        return escaped.decode()
+    return escaped[:_SUMMARY_BYTES].decode(errors="ignore").rstrip("\\") + "…"
+
+
+def of_start(run_id: str, actor: str, goal: str | None) -> str:
+    """The details that never change. Unlike the current ones, they can be read with no worker."""
+    return "\n\n".join(
+        [
+            escape(f"Goal: {goal or 'none given'}"),
+            escape(f"Started by {actor}."),
+            "Current Details shows what the run waits for, but only while a worker runs. "
+            "Without one, see the top of the timeline, or run:",
+            f"`sagaplan status {run_id}`",
+        ]
+    )
+
+
+def of_command(command: Command) -> tuple[str, str]:
+    """The activity's type and summary. The timeline shows them side by side."""
+    if isinstance(command, Invoke):
+        kind = "WRITE" if command.policy.writes else "read"
+        return command.tool, summary(f"{kind}, for step {command.call}")
+    if isinstance(command, Compensate) and command.policy.undo:
+        return f"undo {command.tool}", summary(f"UNDO step {command.call}, by {command.policy.undo.name}")
+    if isinstance(command, Prepare):
+        return f"prepare {command.tool}", summary(f"look before step {command.call}, changing nothing")
+    if isinstance(command, RunModelTurn):
+        return "sagaplan.think", summary(f"model turn {command.turn}, for step {command.call}")
+    if isinstance(command, CallPlanner):
+        return "sagaplan.plan", "Write the plan" if command.reason == "draft" else "Consult the planner"
+    return _OWN[command.kind]
+
+
+def of_alarm(run: RunState, due: float) -> str:
+    at, kind, subject = run.alarms[0] if run.alarms else (None, "", "")
+    if at != due:
+        return "The run's time limit"
+    return summary(f"Step {subject} pauses") if kind == "wake" else "Until a request expires"
+
+
+def of_events(events: Sequence[PendingEvent]) -> str:
+    """The most telling event of a batch, or else which steps it moved on."""
+    if telling := next(filter(None, map(_telling, reversed(events))), None):
+        return summary(telling)
+    for kind, word in (("step_compensated", "Undone"), ("step_done", "Done"), ("step_started", "Started")):
+        if steps := [str(event.step) for event in events if event.type == kind]:
+            more = f" and {len(steps) - _STEPS_NAMED} more" if steps[_STEPS_NAMED:] else ""
+            return summary(f"{word}: {', '.join(steps[:_STEPS_NAMED])}{more}")
+    return "Progress"
+
+
+def _telling(event: PendingEvent) -> str | None:
+    data, step = event.data, event.step
+    error = data.get("error", {})
+    if event.type in ("decision", "resolution"):
+        if data.get("outcome") == "refused":
+            return f"Refused a signal: {data.get('message')}"
+        return f"{data.get('by')} said {data.get('verdict') or data.get('action')} to {step}"
+    if event.type in ("approval_requested", "answer_requested"):
+        question = event.type == "answer_requested"
+        signal = _signal(data["request"], data.get("roles", ()), question=question)
+        # Terse, because the timeline cuts a row at 120 characters.
+        return f"{step} WAITS. Signal decide: {json.dumps(signal, separators=(',', ':'))}"
+    cause = f"step {error['step']} failed" if error.get("step") else f"of {error.get('code')}"
+    return {
+        "run_ended": f"Run {data.get('status')}",
+        "attention_needed": f"{step} WAITS for a person: {error.get('message')}",
+        "rollback_started": f"Rolling back, because {cause}",
+        "step_failed": f"Step {step} failed: {error.get('message')}",
+        "compensation_failed": f"Undoing {step} failed: {error.get('message')}",
+        "step_polled": f"Step {step} will look again",
+    }.get(event.type)
+
+
+def _signal(request: str, roles: Sequence[str], *, question: bool) -> dict[str, object]:
+    signal: dict[str, object] = {"request": request, "verdict": "approve", "by": "NAME"}
+    if question:
+        signal |= {"verdict": "answer", "value": "YOUR ANSWER"}
+    return signal | ({"roles": list(roles[:1])} if roles else {})
+
+
+def of_failure(run: RunState, error: Failure) -> str:
+    text = f"Step {error.step!r} failed: {error.message}" if error.step else error.message
+    groups = {"Compensated": [Effect.UNDONE], "Still standing": [Effect.DONE, Effect.UNKNOWN]}
+    for label, effects in groups.items():
+        if names := [call.id for call in run.calls.values() if call.effect in effects]:
+            text += f" {label}: {shorten(', '.join(names), 300)}."
+    return text
+
+
+def details(run_id: str, run: RunState) -> str:
+    lines = [f"**{run.status.replace('_', ' ').capitalize()}**"]
+    if run.error:
+        lines.append(
+            escape(shorten(f"{run.error.step or 'Run'}: {run.error.code}. {run.error.message}", 400))
+        )
+    for request in islice(run.open_requests, _REQUESTS_SHOWN):
+        lines += _request(run, run.requests[request])
+    for call in islice(run.attention, _REQUESTS_SHOWN):
+        error = run.calls[call].error
+        lines.append(
+            f"**{escape(call)}** needs a person. {escape(shorten(error.message, 300)) if error else ''}"
+        )
+        lines.append("Send the signal `resolve`, with the action `retry`, `done`, `fail` or `abandon`:")
+        lines.append(_code({"step": call, "action": "retry", "by": "NAME"}))
+    lines.append(f"All of it: `sagaplan status {run_id}`")
+    return "\n\n".join(lines)
+
+
+def _request(run: RunState, request: Request) -> list[str]:
+    call = None if request.kind == "plan" else run.calls[request.step]
+    signal = _signal(request.id, request.gate.roles, question=request.kind == "question")
+    wants = "an answer" if request.kind == "question" else "approval"
+    tool = f" to call {escape(call.tool)}" if call and call.tool else ""
+    shown = [_shown(call.args)] if call else []
+    if call and call.prepared:
+        shown += ["Preview:", _shown(call.prepared)]
+    return [
+        f"**{escape(request.step)}** waits for {wants}{tool}.",
+        *shown,
+        "To decide, choose More Actions, Send a Signal, Custom; name it `decide` and paste this. "
+        "The verdict may also be `reject`.",
+        _code(signal, indent=2),
+    ]
+
+
+def _shown(value: Value | None) -> str:
+    return _code(value.data) if value and not value.handle else "(Too large to show here.)"
+
+
+def _code(data: object, indent: int | None = None) -> str:
+    # No line of JSON starts with a backtick, so nothing in it can close the fence.
+    return f"```json\n{json.dumps(data, ensure_ascii=False, indent=indent)}\n```"
