@@ -14,6 +14,7 @@ from typing import Any
 from sagaplan import Toolbox
 from sagaplan.plan.check import check_parsed
 from sagaplan.plan.loader import from_text
+from sagaplan.plan.model import Plan
 from tests.plan.oversized import OVERSIZED
 from tests.support import nestools
 from tests.support.mutations import mutants
@@ -75,7 +76,7 @@ def refusals() -> None:
     texts["half a million values, then an alias of them"] = f"result: [&a [{'1,' * 500_000}], *a]"
     for name, text in texts.items():
         start = time.process_time()
-        (problem,) = check_parsed(from_text(text), {}).problems
+        (problem,) = check_parsed(from_text(Plan, text), {}).problems
         print(f"{name}: {problem.code} after {(time.process_time() - start) * 1000:.0f} ms")
 
 

@@ -11,7 +11,8 @@ from sagaplan.client.reconciliation import reconcile_all
 from sagaplan.client.run import Run
 from sagaplan.client.session import Session
 from sagaplan.client.signals import build
-from sagaplan.engine.state import RunOptions, RunStatus
+from sagaplan.engine.events import RunStatus
+from sagaplan.engine.state import RunOptions
 from sagaplan.errors import BadInput
 from sagaplan.plan import limits
 from sagaplan.plan.check import check

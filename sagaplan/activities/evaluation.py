@@ -9,11 +9,13 @@ from sqlalchemy import Connection
 from sagaplan.activities.services import Services
 from sagaplan.engine.commands import Evaluate, Evaluated
 from sagaplan.engine.evaluation import evaluate
-from sagaplan.engine.graph import Graph
 from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import SagaplanError
 from sagaplan.messages import EvaluationBatch, EvaluationResults
-from sagaplan.plan.expr.references import INPUTS
+from sagaplan.plan.checked import (
+    CheckedPlan,
+)
+from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.model import Plan
 from sagaplan.store import blobs, calls
 
@@ -25,7 +27,9 @@ class Evaluator:
         self._store = services.store
         # The items of a `for_each` come in many batches, all of which open the same list and plan.
         self._remembered = lru_cache(maxsize=16)(self._fetch)
-        self._graph = lru_cache(maxsize=16)(lambda handle: Graph(Plan.model_validate(self._fetch(handle))))
+        self._plan = lru_cache(maxsize=16)(
+            lambda handle: CheckedPlan(Plan.model_validate(self._fetch(handle)))
+        )
 
     def _fetch(self, handle: str) -> Any:
         return self._store.now(lambda connection: blobs.opened(connection, Value(handle=handle)), write=False)
@@ -53,11 +57,11 @@ class Evaluator:
                 return self._store.now(
                     lambda connection: _gather(connection, batch, command, pending_blobs), write=False
                 )
-            scope = {name: open_value(rows[name].result) for name in command.have}
+            results = {name: open_value(rows[name].result) for name in command.have}
             return evaluate(
                 command,
-                self._graph(batch.plan.handle),
-                scope | {INPUTS: open_value(batch.inputs)},
+                self._plan(batch.plan.handle),
+                Environment(open_value(batch.inputs), results),
                 open_value=open_value,
                 pack_value=lambda data: blobs.pack_value(data, pending_blobs),
             )

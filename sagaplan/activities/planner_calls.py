@@ -9,7 +9,7 @@ from sagaplan.activities.acceptance import accept_checked
 from sagaplan.activities.model_budget import RunMeter
 from sagaplan.activities.services import Services
 from sagaplan.engine.commands import CallPlanner, Outcome, PlannerResult
-from sagaplan.engine.requests import PLAN
+from sagaplan.engine.ids import PLAN
 from sagaplan.engine.values import Failure
 from sagaplan.errors import NotFound
 from sagaplan.messages import RunRef
@@ -81,7 +81,7 @@ def _progress(connection: Connection, row: RunRow) -> Progress:
     happened, task_results = [], []
     for call in sorted(calls.rows(connection, row.id).values(), key=lambda call: (call.step, call.item or 0)):
         result = blobs.opened(connection, call.result)
-        if "/" in call.id:
+        if call.path.task:
             task_results.append(result)
             continue
         write = standing.get(call.id)

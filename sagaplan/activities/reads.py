@@ -11,6 +11,7 @@ from sagaplan.activities.attempts import Attempt, Ending
 from sagaplan.activities.services import WAIT_SECONDS, NotStarted, Services, retry_store
 from sagaplan.activities.tool_compat import context_for, final_arguments, live_tool
 from sagaplan.engine.commands import Invoke, Outcome, Prepare, Prepared, ToolUse
+from sagaplan.engine.ids import CallPath
 from sagaplan.engine.values import Failure, Value
 from sagaplan.messages import RunRef
 from sagaplan.plan.jsondata import clean, digest
@@ -28,7 +29,7 @@ class RetryAttempt(Exception):
 
 def shown_inline(call: str) -> int:
     """How large a value may be and still sit in the workflow while it waits. Items may be thousands."""
-    return 512 if call.endswith("]") else 2048
+    return 2048 if CallPath.parse(call).item is None else 512
 
 
 async def open_value(services: Services, value: Value | None, timeout: float = WAIT_SECONDS) -> Any:

@@ -11,17 +11,22 @@ from sqlalchemy import Connection
 from sagaplan.activities.model_budget import RunMeter
 from sagaplan.activities.services import Services, retry_store
 from sagaplan.activities.tool_compat import ToolChanged
-from sagaplan.engine.commands import Outcome, RunModelTurn, TaskCall, Turn, task_call_id
+from sagaplan.engine.commands import Outcome, RunModelTurn, TaskCall, Turn
+from sagaplan.engine.ids import CallPath
+from sagaplan.engine.records import CallRecord
 from sagaplan.engine.values import Value
 from sagaplan.errors import SagaplanError
 from sagaplan.messages import RunRef
+from sagaplan.plan.checked import (
+    TaskStep,
+    checked_step,
+)
 from sagaplan.plan.durations import format_duration
-from sagaplan.plan.expr.references import INPUTS, ITEM
+from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.jsondata import digest
 from sagaplan.plan.model import Step
 from sagaplan.planner.tasks import Task, TaskTurn, Transcript
 from sagaplan.store import blobs, calls, model_calls, runs
-from sagaplan.store.calls import CallRow
 from sagaplan.store.core import Store
 from sagaplan.tools.tool import Tool
 from sagaplan.tools.toolbox import Toolbox
@@ -62,7 +67,7 @@ def _past(connection: Connection, store: Store, run: str, command: RunModelTurn)
     own = kept.pop(command.turn, None)
     earlier = [TaskTurn.model_validate(data["thought"]) for data in kept.values()]
     places = {
-        task_call_id(command.call, thought.turn, number): (thought.turn, number)
+        CallPath.parse(command.call).for_task_call(thought.turn, number).id: (thought.turn, number)
         for thought in earlier
         for number in range(1, len(thought.calls) + 1)
     }
@@ -74,7 +79,7 @@ def _past(connection: Connection, store: Store, run: str, command: RunModelTurn)
     return _Past(Transcript(earlier, results, partial(_fetch, store)), basis, finished)
 
 
-def _told(row: CallRow) -> Value:
+def _told(row: CallRecord) -> Value:
     if row.status == "done":
         return row.result or Value()
     return Value(data={"error": f"{row.error.code}: {row.error.message}" if row.error else "It did not end."})
@@ -87,25 +92,22 @@ def _fetch(store: Store, value: Value) -> Any:
 def _task(
     connection: Connection, run: str, command: RunModelTurn, tools: Toolbox
 ) -> tuple[Task, float | None]:
-    revision, call = runs.latest_revision(connection, run), CallRow.blank(command.call)
+    revision, path = runs.latest_revision(connection, run), CallPath.parse(command.call)
     assert revision
-    steps = blobs.opened(connection, revision.plan)["steps"]
-    step = Step.model_validate(next(one for one in steps if one["id"] == call.step))
-    rows = calls.rows(connection, run, [step.id, *step.needs()])
+    written = blobs.opened(connection, revision.plan)["steps"]
+    step = checked_step(Step.model_validate(next(one for one in written if one["id"] == path.step)))
+    assert isinstance(step, TaskStep)
+    rows = calls.rows(connection, run, [step.id, *filter(step.reads, step.needs)])
     whole = rows.pop(step.id, None)
-    roots = {path.root for reference in step.references() for path in reference.paths}
-    scope = {
-        name: blobs.opened(connection, row.result)
-        for name, row in rows.items()
-        if name in roots and row.status == "done"
+    results = {
+        name: blobs.opened(connection, row.result) for name, row in rows.items() if row.status == "done"
     }
-    scope[INPUTS] = blobs.opened(connection, revision.inputs)
-    if whole and call.item is not None:
-        scope[ITEM] = blobs.opened(connection, whole.args)[call.item]
+    environment = Environment(blobs.opened(connection, revision.inputs), results)
+    if whole and path.item is not None:
+        environment = environment.with_item(blobs.opened(connection, whole.args)[path.item])
     returns = blobs.opened(connection, command.brief)["returns"]
-    return Task(
-        step.task or "", scope, returns, {name: _live(tools, name) for name in command.tools}
-    ), step.timeout
+    live = {name: _live(tools, name) for name in command.tools}
+    return Task(step.task, environment, returns, live), step.timeout
 
 
 def _live(tools: Toolbox, name: str) -> Tool[..., Any]:

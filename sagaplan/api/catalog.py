@@ -9,6 +9,7 @@ from sagaplan.api.routing import Calling, router
 from sagaplan.plan.check import check_parsed
 from sagaplan.plan.dry_run import DryRun, outline
 from sagaplan.plan.loader import ParsedPlan, from_data, from_text
+from sagaplan.plan.model import Plan
 from sagaplan.plan.policy import ToolSpec
 from sagaplan.plan.problems import Problem
 from sagaplan.telemetry import durations
@@ -18,8 +19,8 @@ routes = router("Tools and plans")
 GivenPlan = Annotated[dict[str, Any] | str, Field(description="A plan as JSON, or the text of a YAML file.")]
 
 
-def draft_of(plan: GivenPlan) -> ParsedPlan:
-    return from_text(plan) if isinstance(plan, str) else from_data(plan)
+def draft_of(plan: GivenPlan) -> ParsedPlan[Plan]:
+    return from_text(Plan, plan) if isinstance(plan, str) else from_data(Plan, plan)
 
 
 class Me(BaseModel):

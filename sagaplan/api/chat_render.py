@@ -4,19 +4,21 @@ import json
 import re
 from urllib.parse import quote, unquote
 
-from sagaplan.engine.events import Event
+from sagaplan.engine.events import Event, typed
+from sagaplan.engine.ids import CallPath
+from sagaplan.engine.machine import StepStatus, step_status_after
 from sagaplan.plan.jsondata import shorten
 from sagaplan.store.views import RunView
 
 _RESULT_CHARACTERS = 20_000
 _NAMED = 5
 _FOOTER = re.compile(r"\[Open the run\]\([^\s()]*/#/runs/([^\s()/]+)\)")
-_PROGRESS = {
-    "step_done": "done",
-    "step_failed": "failed",
-    "step_unknown": "outcome unknown",
-    "step_skipped": "skipped",
-    "step_compensated": "undone",
+_ENDED_AS: dict[StepStatus | None, str] = {
+    "done": "done",
+    "failed": "failed",
+    "unknown": "outcome unknown",
+    "skipped": "skipped",
+    "compensated": "undone",
     "compensation_failed": "could not be undone",
 }
 
@@ -39,8 +41,8 @@ def _inert(text: str) -> str:
 def progress(event: Event) -> str:
     if event.type == "plan_accepted":
         return "- The plan is revised\n" if event.data.get("revision") else "- The plan is checked\n"
-    if event.type in _PROGRESS and not re.search(r"[\[/]", event.step or ""):
-        return f"- `{event.step}`: {_PROGRESS[event.type]}\n"
+    if (words := _ENDED_AS.get(step_status_after(typed(event)))) and CallPath.parse(event.step or "").is_step:
+        return f"- `{event.step}`: {words}\n"
     return ""
 
 

@@ -1,7 +1,6 @@
 """Starting runs and steering them. Who acts is always the caller."""
 
 import asyncio
-import re
 from typing import Annotated, Any, Self
 from urllib.parse import quote
 
@@ -15,6 +14,7 @@ from sagaplan.api.service import Caller, forbidden
 from sagaplan.client import signals
 from sagaplan.client.run import Run
 from sagaplan.engine.decisions import REQUESTS_A_SIGNAL, Action, Name, Request, SignalResult
+from sagaplan.engine.ids import is_request_id
 from sagaplan.errors import Refused
 from sagaplan.plan.check import check_parsed
 from sagaplan.plan.model import OnFailure, Plan
@@ -130,7 +130,7 @@ async def _decide(
     person, requester = caller.person, await caller.requester_of(run)
     found = await caller.service.store.read(_requests, run, [names] if isinstance(names, str) else names)
     for request in found.values():
-        if not authorization.may_decide(person, requester, roles := request.gate.roles):
+        if not authorization.may_act(person, requester, roles := request.gate.roles):
             whose = (
                 f"the role {' or '.join(roles)}"
                 if roles
@@ -150,7 +150,7 @@ def _requests(connection: Connection, run: str, names: list[str]) -> dict[str, R
         if not (named := requests.named(connection, run, name)):
             raise Refused(
                 f"Run {run!r} has no request {name!r}. The open ones are listed at /v1/approvals.",
-                code="STALE_REQUEST" if re.fullmatch("[0-9a-f]{16}", name) else "NOT_AWAITING_APPROVAL",
+                code="STALE_REQUEST" if is_request_id(name) else "NOT_AWAITING_APPROVAL",
             )
         found |= {request.id: request for request in named}
     return found

@@ -16,7 +16,8 @@ from sagaplan.api.routing import Calling, router
 from sagaplan.api.service import Caller
 from sagaplan.api.streams import EventStream
 from sagaplan.client.reconciliation import reconcile_all
-from sagaplan.engine.state import ENDINGS, RunStatus
+from sagaplan.engine.events import RunStatus
+from sagaplan.engine.machine import ENDINGS
 from sagaplan.errors import NotFound
 from sagaplan.store import authorization, blobs, calls, queries, runs
 from sagaplan.store.views import RequestView, RevisionView, RunSummary, RunView, StepView

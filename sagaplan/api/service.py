@@ -89,7 +89,7 @@ class Caller:
 
     async def steered(self, run: str) -> Run:
         requester = await self.requester_of(run)
-        if not authorization.may_steer(self.person, requester):
+        if not authorization.may_act(self.person, requester):
             raise forbidden(f"Only {requester}, who started run {run!r}, or an admin may do that.")
         return Run(self.service.session, run)
 

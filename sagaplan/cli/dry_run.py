@@ -3,11 +3,19 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, assert_never
 
 from sagaplan.cli.output import complain, one_line, print_json, say
 from sagaplan.plan import limits
 from sagaplan.plan.check import Report
+from sagaplan.plan.checked import (
+    AskStep,
+    CheckedStep,
+    TaskStep,
+    ToolStep,
+    WaitStep,
+    checked_step,
+)
 from sagaplan.plan.dry_run import CallPreview, DryRun, StepPreview, outline
 from sagaplan.plan.durations import format_duration
 from sagaplan.plan.jsondata import shorten
@@ -85,7 +93,7 @@ def _stages(plan: Plan, shape: DryRun) -> Iterator[str]:
         yield ""
         yield f"Stage {number}" + (f" ({len(stage)} steps side by side)" if len(stage) > 1 else "")
         for step, one in map(steps.__getitem__, stage):
-            yield f"  {step.id}: {_action(step, one)}"
+            yield f"  {step.id}: {_action(checked_step(step), one)}"
             yield from (f"      {note}" for note in _notes(step, one))
 
 
@@ -98,16 +106,21 @@ def _call(call: CallPreview, args: Mapping[str, Any]) -> str:
     return f"{'WRITE' if call.effect == 'write' else 'read'} {call.tool}({given})"
 
 
-def _action(step: Step, one: StepPreview) -> str:
-    if one.call:
-        return _call(one.call, step.args)
-    if step.kind == "task":
-        return f"task for the model {_value(step.task)}" + (
-            f" with {', '.join(step.tools)}" if step.tools else ""
-        )
-    if step.kind == "ask":
-        return f"ask {' or '.join(step.roles) or 'a person'} {_value(step.ask)}"
-    return f"wait {format_duration(step.wait or 0)}"
+def _action(step: CheckedStep, one: StepPreview) -> str:
+    match step:
+        case ToolStep():
+            assert one.call
+            return _call(one.call, step.args)
+        case TaskStep():
+            return f"task for the model {_value(step.task)}" + (
+                f" with {', '.join(step.tools)}" if step.tools else ""
+            )
+        case AskStep():
+            return f"ask {' or '.join(step.roles) or 'a person'} {_value(step.question)}"
+        case WaitStep():
+            return f"wait {format_duration(step.seconds)}"
+        case _:
+            assert_never(step)
 
 
 def _notes(step: Step, one: StepPreview) -> Iterator[str]:

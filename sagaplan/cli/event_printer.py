@@ -9,34 +9,21 @@ from rich.text import Text
 
 from sagaplan.cli import lines
 from sagaplan.cli.lines import brief, counted, cut, line, step_line
-from sagaplan.engine.events import Event
+from sagaplan.engine.events import Event, typed
+from sagaplan.engine.ids import CallPath
+from sagaplan.engine.machine import step_status_after
 
-_STATUS_AFTER = {
-    "approval_requested": "waiting",
-    "answer_requested": "waiting",
-    "attention_needed": "waiting",
-    "step_started": "running",
-    "step_polled": "polling",
-    "step_degraded": "degraded",
-    "step_done": "done",
-    "step_failed": "failed",
-    "step_unknown": "unknown",
-    "step_skipped": "skipped",
-    "compensation_started": "compensating",
-    "step_compensated": "compensated",
-    "compensation_failed": "compensation_failed",
-}
 _PASSING = ("running", "polling", "compensating")
 _ALIKE = 5
 """How many events of one type a step gets lines for, before it is only counted."""
 
 
 @dataclass
-class Progress:
+class StepRow:
     """Where a step stands."""
 
     action: str
-    status: str = "pending"
+    label: str = "pending"
     detail: str = ""
     size: int = 0
     items: dict[str, str] = field(default_factory=dict)
@@ -70,9 +57,10 @@ class EventPrinter:
 
     def __init__(self, *, live: bool, given: str | None = None) -> None:
         self._live, self._given = live, given
-        self.steps: dict[str, Progress] = {}
+        self.steps: dict[str, StepRow] = {}
         self.width = 0
-        self.status = "queued"
+        self.run_label = "queued"
+        """The run's status, as of the latest event."""
         self.seen = 0
         self.open: dict[str, None] = {}
         """The requests that are open, and the calls that need attention."""
@@ -81,14 +69,14 @@ class EventPrinter:
         self.seen = event.number
         self._follow_people(event)
         if event.type in ("run_status", "run_ended"):
-            self.status = event.data["status"]
+            self.run_label = event.data["status"]
         if event.type == "plan_accepted":
             return list(self._plan(event.data))
         if event.type == "rollback_started":
             return [line(("Rolling back: compensating the writes, last first.", "magenta"))]
-        step = self.steps.get((event.step or "").partition("[")[0].partition("/")[0])
-        if status := _STATUS_AFTER.get(event.type):
-            return self._step(event, step or Progress(""), status)
+        step = self.steps.get(CallPath.parse(event.step or "").step)
+        if status := _label(event):
+            return self._step(event, step or StepRow(""), status)
         if event.type in ("decision", "resolution") and (step is None or self._has_room(step, event)):
             return [step_line(event.type, event.step or "", self.width, detail(event))]
         return []
@@ -100,26 +88,26 @@ class EventPrinter:
             self.open.pop(event.request, None)
         elif event.type == "attention_needed":
             self.open[str(event.step)] = None
-        elif event.type in _STATUS_AFTER or event.data.get("outcome") == "accepted":
+        elif _label(event) or event.data.get("outcome") == "accepted":
             self.open.pop(str(event.step), None)
 
     def _plan(self, data: dict[str, Any]) -> Iterator[Text]:
         steps = data["plan"]["steps"]
         again = "Revised" if self.steps else "Plan"
-        self.steps = {one["id"]: self.steps.get(one["id"]) or Progress(_action(one)) for one in steps}
+        self.steps = {one["id"]: self.steps.get(one["id"]) or StepRow(_action(one)) for one in steps}
         self.width = lines.column(one["id"] + ("[00]" if one.get("for_each") else "") for one in steps)
         yield lines.field(again, f"{counted(len(steps), 'step')}, {origin(data['source'], self._given)}")
         if data["source"] == "model" and data.get("reasoning"):
             yield lines.field("Why", cut(data["reasoning"], 400))
         yield line()
 
-    def _step(self, event: Event, step: Progress, status: str) -> list[Text]:
-        name, said = str(event.step), detail(event)
+    def _step(self, event: Event, step: StepRow, status: str) -> list[Text]:
+        name, path, said = str(event.step), CallPath.parse(str(event.step)), detail(event)
         if name in self.steps:
-            step.status, step.detail = status, said
+            step.label, step.detail = status, said
             step.size = event.data.get("count", step.size)
             said = step.summary() if status in ("running", "done", "compensated") else said
-        elif "/" not in name:
+        elif not path.task:
             step.count(name, status)
         quiet = self._live and status in _PASSING
         if not quiet and (self._has_room(step, event) or (name in self.steps and status != "polling")):
@@ -127,13 +115,22 @@ class EventPrinter:
         tenth = max(step.size // 10, _ALIKE)
         if not self._live and step.size and status not in _PASSING and step.told[event.type] % tenth == 0:
             whole = "compensating" if status == "compensated" else "running"
-            return [step_line(whole, name.partition("[")[0], self.width, step.action, step.summary())]
+            return [step_line(whole, path.step, self.width, step.action, step.summary())]
         return []
 
     @staticmethod
-    def _has_room(step: Progress, event: Event) -> bool:
+    def _has_room(step: StepRow, event: Event) -> bool:
         step.told[event.type] += 1
         return step.told[event.type] <= _ALIKE
+
+
+def _label(event: Event) -> str | None:
+    """The word for a call after an event: its status, or a more exact word where there is one."""
+    if event.type == "request_closed":
+        # An approved call is shown as waiting until it starts.
+        return None
+    exact = {"step_polled": "polling", "step_degraded": "degraded", "attention_needed": "waiting"}
+    return exact.get(event.type) or step_status_after(typed(event))
 
 
 def _action(step: dict[str, Any]) -> str:

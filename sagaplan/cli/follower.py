@@ -37,10 +37,10 @@ class FollowOptions:
 async def follow(run: Run, project: Project | None, manner: FollowOptions) -> int:
     """Returns the exit status. A run that has ended needs no project."""
     asks = not manner.as_json and is_terminal()
-    story = EventPrinter(live=asks and can_redraw(), given=manner.given)
-    terminal = Terminal(story) if asks else None
+    printer = EventPrinter(live=asks and can_redraw(), given=manner.given)
+    terminal = Terminal(printer) if asks else None
     asker = Asker(run, terminal, by=manner.by, roles=manner.roles, approves_all=manner.approves_all)
-    follower = _Follower(run, story, asker if asks or manner.approves_all else None)
+    follower = _Follower(run, printer, asker if asks or manner.approves_all else None)
     with stop_signal() as stop:
         tell(reports.heading(view := await run.status(values=False)))
         async with AsyncExitStack() as working:
@@ -77,15 +77,15 @@ def tell(shown: Iterable[Text]) -> None:
 
 
 class _Follower:
-    def __init__(self, run: Run, story: EventPrinter, asker: Asker | None) -> None:
-        self._run, self._story, self._asker = run, story, asker
+    def __init__(self, run: Run, printer: EventPrinter, asker: Asker | None) -> None:
+        self._run, self._printer, self._asker = run, printer, asker
         self._news = asyncio.Event()
         self._left: set[str] = set()
         """What the person has left for later, or for others."""
 
     async def read(self) -> None:
         async for event in self._run.events():
-            tell(self._story.take(event))
+            tell(self._printer.take(event))
             self._news.set()
             self._news = asyncio.Event()
         await asyncio.Future()
@@ -103,14 +103,14 @@ class _Follower:
             elif stuck and not self._has_more_to_ask():
                 return view
             else:
-                # The story is ahead of the view, or holds a request that has expired unnoticed.
+                # The printer is ahead of the view, or holds a request that has expired unnoticed.
                 await asyncio.sleep(0.1)
 
     async def _take_queued(self, found: RunView) -> None:
         """What the record has as open may have been decided while no worker ran."""
 
         def has_moved_on() -> bool:
-            return self._story.seen > found.last_event and self._story.status not in reports.STUCK
+            return self._printer.seen > found.last_event and self._printer.run_label not in reports.STUCK
 
         signs = [self._run.wait(), self._until(has_moved_on)]
         if found.status not in reports.STUCK:
@@ -119,12 +119,12 @@ class _Follower:
         await first(*signs)
 
     def _has_more_to_ask(self) -> bool:
-        going = self._story.status not in ("completed", "failed", "cancelled")
-        return bool(self._asker) and going and any(name not in self._left for name in self._story.open)
+        going = self._printer.run_label not in ("completed", "failed", "cancelled")
+        return bool(self._asker) and going and any(name not in self._left for name in self._printer.open)
 
     def _next_matter(self, view: RunView) -> Sequence[RequestView] | StepView | None:
-        self._left &= self._story.open.keys()
-        wanted = self._story.open.keys() - self._left
+        self._left &= self._printer.open.keys()
+        wanted = self._printer.open.keys() - self._left
         if groups := reports.by_step(
             one for one in (*view.approvals, *view.questions) if one.request in wanted
         ):
@@ -133,19 +133,19 @@ class _Follower:
 
     async def _put(self, asker: Asker, matter: Sequence[RequestView] | StepView) -> None:
         names = [matter.id] if isinstance(matter, StepView) else [one.request for one in matter]
-        seen = self._story.seen
+        seen = self._printer.seen
         settled = await first(
-            asker.ask(matter), self._until(lambda: names[0] not in self._story.open and not asker.answered)
+            asker.ask(matter), self._until(lambda: names[0] not in self._printer.open and not asker.answered)
         )
         if settled is None:
             tell([line(("That no longer waits for you.", "yellow"))])
         elif settled:
-            await self._until(lambda: self._story.seen > seen)
+            await self._until(lambda: self._printer.seen > seen)
         else:
             self._left.update(names)
 
     async def _caught_up(self, view: RunView) -> None:
-        await self._until(lambda: self._story.seen >= view.last_event)
+        await self._until(lambda: self._printer.seen >= view.last_event)
 
     async def _until(self, holds: Callable[[], bool]) -> None:
         while not holds():

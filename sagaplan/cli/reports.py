@@ -23,6 +23,7 @@ from sagaplan.cli.lines import (
     step_line,
 )
 from sagaplan.cli.output import Exit
+from sagaplan.engine.ids import CallPath
 from sagaplan.engine.values import Failure
 from sagaplan.plan.policy import REQUESTER
 from sagaplan.store.views import RequestView, RunSummary, RunView, StepView
@@ -71,7 +72,7 @@ def steps(view: RunView) -> Iterator[Text]:
     width = column(step.id for step in view.steps)
     for step in members[None]:
         parts = members[step.id]
-        items = [part.status for part in parts if "/" not in part.id]
+        items = [part.status for part in parts if not CallPath.parse(part.id).task]
         gist = items_summary(len(items), Counter(items)) if items else _gist(step)
         yield step_line(step.status, step.id, width, step.tool or step.kind, gist)
         shown = [part for part in parts if part.status in _TROUBLE] if parts[_SHOWN:] else parts
@@ -99,7 +100,7 @@ def by_step(requests: Iterable[RequestView]) -> list[list[RequestView]]:
 
 
 def step_of(asked: RequestView) -> str:
-    return asked.step.partition("[")[0]
+    return CallPath.parse(asked.step).step
 
 
 def request(asked: RequestView, *, most: int = _REQUEST_CHARACTERS) -> Iterator[Text]:

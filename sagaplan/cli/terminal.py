@@ -41,8 +41,8 @@ def can_redraw() -> bool:
 
 
 class Terminal:
-    def __init__(self, story: EventPrinter) -> None:
-        self._story = story
+    def __init__(self, printer: EventPrinter) -> None:
+        self._printer = printer
         self._live = Live(console=get_console(), auto_refresh=False, transient=True)
         self._decoder = codecs.getincrementaldecoder(sys.stdin.encoding)("replace")
         self._prompt = self._typed = ""
@@ -141,19 +141,21 @@ class Terminal:
         self._live.update(Group(*rows), refresh=True)
 
     def _board(self, room: int) -> list[Text]:
-        story, spinner = self._story, _SPINNER[self._frame % len(_SPINNER)]
-        if not story.steps:
-            return [line((f"{spinner} {'Planning' if story.status == 'planning' else 'Starting'}", "cyan"))]
+        printer, spinner = self._printer, _SPINNER[self._frame % len(_SPINNER)]
+        if not printer.steps:
+            return [
+                line((f"{spinner} {'Planning' if printer.run_label == 'planning' else 'Starting'}", "cyan"))
+            ]
         # Beside a prompt, only work that goes on is worth the room that the request needs.
         wanted = _ACTIVE[:-1] if self._entered else (*_ACTIVE, "pending")
-        steps = [(name, step) for name, step in story.steps.items() if step.status in wanted]
-        steps.sort(key=lambda one: one[1].status == "pending")
+        steps = [(name, step) for name, step in printer.steps.items() if step.label in wanted]
+        steps.sort(key=lambda one: one[1].label == "pending")
         rows = []
         for name, step in islice(steps, room):
-            row = step_line(step.status, name, story.width, step.action, step.summary())
-            rows.append(row if step.status in ("pending", "waiting") else line((spinner, "cyan")) + row[1:])
+            row = step_line(step.label, name, printer.width, step.action, step.summary())
+            rows.append(row if step.label in ("pending", "waiting") else line((spinner, "cyan")) + row[1:])
         if len(steps) > room:
             rows.append(line((f"  and {len(steps) - room:,} more", "dim")))
-        if story.status == "planning":
+        if printer.run_label == "planning":
             rows.append(line((f"{spinner} Consulting the model", "cyan")))
         return rows

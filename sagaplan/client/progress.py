@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 
 from sagaplan.client.reconciliation import reconcile
 from sagaplan.client.session import Session
-from sagaplan.engine.state import ENDINGS
+from sagaplan.engine.machine import ENDINGS
 from sagaplan.store import runs
 from sagaplan.store.core import StoreUnavailable
 from sagaplan.store.runs import Progress

@@ -13,7 +13,7 @@ from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionSta
 
 from sagaplan.client.launcher import launch
 from sagaplan.client.session import RPC_TIMEOUT, NoWorkflow, Session, asking_temporal
-from sagaplan.engine.state import ENDINGS
+from sagaplan.engine.machine import ENDINGS
 from sagaplan.engine.values import Failure
 from sagaplan.errors import SetupError
 from sagaplan.messages import STORE_MISMATCH

@@ -1,7 +1,6 @@
 """Sending a person's word to a run, and finding out what became of it."""
 
 import asyncio
-import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import aclosing, suppress
@@ -21,8 +20,8 @@ from sagaplan.engine.decisions import (
     SignalResult,
     objection,
 )
-from sagaplan.engine.requests import PLAN
-from sagaplan.engine.state import ENDINGS
+from sagaplan.engine.ids import PLAN, is_request_id
+from sagaplan.engine.machine import ENDINGS
 from sagaplan.errors import BadInput, NotFound, Refused
 from sagaplan.messages import SignalName
 from sagaplan.plan import limits
@@ -73,7 +72,7 @@ async def decide(session: Session, run: str, name: str | Sequence[str], **said: 
 
 async def _request_ids(session: Session, run: str, name: str) -> list[str]:
     found = await session.store.read(requests.named, run, name)
-    if not found and not re.fullmatch("[0-9a-f]{16}", name):
+    if not found and not is_request_id(name):
         await _hold_to_steps(session, run, name)
         raise Refused(
             f"Step {name[:200]!r} of run {run!r} has asked for nothing. See: sagaplan status {run}",

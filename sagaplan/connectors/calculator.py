@@ -112,4 +112,5 @@ def _value(node: ast.expr, source: bytes) -> Decimal:
                 raise ToolError(f"No function is named {name!r}.{hint}", "BAD_EXPRESSION")
             listed = (inner for one in given for inner in (one.elts if isinstance(one, ast.List) else [one]))
             return _FUNCTIONS[name](*(_value(one, source) for one in listed))
-    raise SyntaxError
+        case _:
+            raise SyntaxError

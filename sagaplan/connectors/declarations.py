@@ -9,6 +9,7 @@ from sagaplan.connectors.config import ApprovalConfig, ToolConfig
 from sagaplan.connectors.tables import BadConfig
 from sagaplan.errors import SagaplanError
 from sagaplan.plan.expr.conditions import first_false, parse_condition
+from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.expr.references import Reference, Unparsable
 from sagaplan.plan.policy import Retry
 from sagaplan.plan.problems import did_you_mean
@@ -90,7 +91,7 @@ def _approval(config: ApprovalConfig, place: str) -> Approval:
         raise BadConfig(f"{place}: {error}") from None
 
     def needed(args: dict[str, Any]) -> bool:
-        return first_false(config.when, {"args": args}) is None
+        return first_false(config.when, Environment(variables={"args": args})) is None
 
     return Approval(
         when=needed if config.when else None, expires=config.expires, quorum=config.quorum, roles=config.roles

@@ -4,15 +4,15 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field, field_serializer
 
+from sagaplan.engine.ids import RUN
 from sagaplan.engine.values import Failure, Value
 from sagaplan.plan.model import Plan
 from sagaplan.plan.policy import AttemptPolicy, Policy
 
-RUN = ""
-"""In place of a call's id, for a command about the run as a whole."""
-
 HEAVY = 16
 """The weight of a command that carries a person's input, which may be as large as sixteen inline values."""
+
+ResolvedAs = Literal["done", "no_effect", "undone"]
 
 
 class Outcome(BaseModel, frozen=True):
@@ -22,7 +22,7 @@ class Outcome(BaseModel, frozen=True):
     error: Failure | None = None
     attempts: int = 0
     recorded: int | None = None
-    """For the workflow: the id of the latest fact that the worker knows to be stored."""
+    """For the workflow: the id of the latest event that the worker knows to be stored."""
 
     @property
     def failure(self) -> Failure:
@@ -64,7 +64,7 @@ class Inheritance(BaseModel, frozen=True):
     lists: dict[str, tuple[Value, int]] = {}
     """A half-finished `for_each` goes on over the same list."""
     passed: list[str] = []
-    """Failed steps that a revision has already gone round."""
+    """Failed steps that a revision has replaced."""
 
 
 class AcceptedPlan(BaseModel, frozen=True):
@@ -84,7 +84,7 @@ class AcceptedPlan(BaseModel, frozen=True):
         return plan.document()
 
     @field_serializer("policies")
-    def _briefly(self, policies: dict[str, Policy]) -> dict[str, Any]:
+    def _without_defaults(self, policies: dict[str, Policy]) -> dict[str, Any]:
         return {
             name: policy.model_dump(mode="json", exclude_defaults=True) for name, policy in policies.items()
         }
@@ -110,15 +110,11 @@ class TaskCall(BaseModel, frozen=True):
 class Turn(Outcome, frozen=True):
     """The answer to `RunModelTurn`: the task's result in `value`, or up to sixteen `calls` to make first.
 
-    The n-th call (from 1) of turn t is recorded under `task_call_id(call, t, n)`, with its result or error,
+    The n-th call (from 1) of turn t is recorded under the id `call/t.n`, with its result or error,
     before the next `RunModelTurn`. With neither `value` nor `calls`, the next turn follows at once.
     """
 
     calls: list[TaskCall] = []
-
-
-def task_call_id(call: str, turn: int, number: int) -> str:
-    return f"{call}/{turn}.{number}"
 
 
 class _Command(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
@@ -186,7 +182,7 @@ class ToolUse(_Command, frozen=True):
     attempt_policy: AttemptPolicy = Field(alias="patience")
 
     @field_serializer("policy")
-    def _briefly(self, policy: Policy) -> dict[str, Any]:
+    def _without_defaults(self, policy: Policy) -> dict[str, Any]:
         return policy.model_dump(mode="json", exclude_defaults=True)
 
 
@@ -235,7 +231,7 @@ class Compensate(ToolUse, frozen=True):
 
 
 class PrepareRequest(_Command, frozen=True):
-    """Put away what a person will be shown about a step that calls no tool."""
+    """Store what a person will be shown about a step that calls no tool."""
 
     answer = Prepared
     kind: Literal["pose"] = "pose"
@@ -243,7 +239,7 @@ class PrepareRequest(_Command, frozen=True):
 
 
 class ValidateAnswer(_Command, frozen=True):
-    """Hold a person's answer to the question's `returns`."""
+    """Validate a person's answer against the question's `returns`."""
 
     kind: Literal["vet"] = "vet"
     question: Value
@@ -255,10 +251,10 @@ class ValidateAnswer(_Command, frozen=True):
 
 
 class RecordResolution(_Command, frozen=True):
-    """Record a person's word on what happened. The outcome's `value` is the result that they gave."""
+    """Record what a person says happened. The outcome's `value` is the result that they gave."""
 
     kind: Literal["settle"] = "settle"
-    finding: Literal["done", "no_effect", "undone"]
+    finding: ResolvedAs
     tool: str | None = None
     key: str | None = None
     """None unless the call is a write."""

@@ -1,5 +1,6 @@
 """What people send to a run, and whether it counts. Once a run is over, the client applies these rules."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
 
@@ -15,6 +16,8 @@ Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max
 RequestKind = Literal["approval", "question", "plan"]
 Closure = Literal["approved", "rejected", "answered", "edited", "expired", "withdrawn"]
 Action = Literal["retry", "done", "fail", "abandon"]
+Verdict = Literal["approve", "reject", "answer"]
+SignalOutcome = Literal["accepted", "counted", "repeat", "refused", "queued"]
 
 
 class _Signal(BaseModel, frozen=True, extra="forbid"):
@@ -26,7 +29,7 @@ class _Signal(BaseModel, frozen=True, extra="forbid"):
 
 class Decision(_Signal, frozen=True):
     request: Name | Annotated[list[Name], Field(min_length=1, max_length=REQUESTS_A_SIGNAL)]
-    verdict: Literal["approve", "reject", "answer"]
+    verdict: Verdict
     roles: list[Name] | None = Field(None, max_length=100)
     args: dict[str, Any] | None = None
     value: Any = None
@@ -70,10 +73,14 @@ class Request:
 
 
 class SignalResult(BaseModel, frozen=True):
-    outcome: Literal["accepted", "counted", "repeat", "refused", "queued"]
+    outcome: SignalOutcome
     """`counted` is a vote short of the quorum. `queued` waits for a worker."""
     code: str | None = None
     message: str = ""
+
+
+Finding = SignalResult
+"""The name under which it was released."""
 
 
 def refusal(code: str, message: str) -> SignalResult:
@@ -88,10 +95,11 @@ def same_person(one: str, other: str) -> bool:
     return one.strip().casefold() == other.strip().casefold()
 
 
-def may_decide(gate: ApprovalPolicy, by: str, roles: list[str] | tuple[str, ...], requester: str) -> bool:
+def may_decide(needed: Collection[str], by: str, roles: Collection[str], requester: str) -> bool:
+    """Whether the person `by`, who has `roles`, has one of the `needed` roles, or none is needed."""
     # Nobody becomes the requester by claiming the role.
     held = {*roles} - {REQUESTER} | ({REQUESTER} if same_person(by, requester) else set())
-    return not gate.roles or any(role in held for role in gate.roles)
+    return not needed or any(role in held for role in needed)
 
 
 def objection(request: Request | None, decision: Decision, requester: str, now: float) -> SignalResult | None:
@@ -99,7 +107,7 @@ def objection(request: Request | None, decision: Decision, requester: str, now: 
     if request is None:
         return refusal("STALE_REQUEST", "The run has no such request. List the open ones: sagaplan approvals")
     about = f"The request for {request.step!r}"
-    if not may_decide(request.gate, decision.by, decision.roles or [], requester):
+    if not may_decide(request.gate.roles, decision.by, decision.roles or [], requester):
         needed = " or ".join(request.gate.roles)
         return refusal("FORBIDDEN", f"{about} needs the role {needed}, which {decision.by} does not have.")
     late = request.expires_at is not None and min(decision.at or now, now) > request.expires_at

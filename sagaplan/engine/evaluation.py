@@ -1,17 +1,17 @@
 """Carrying out an `Evaluate`. The workflow does it for small values, and an activity for the rest."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
+from typing import Any, assert_never
 
 from sagaplan.engine.commands import Evaluate, Evaluated
-from sagaplan.engine.graph import Graph
 from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import SagaplanError
 from sagaplan.plan import limits
+from sagaplan.plan.checked import AskStep, CheckedPlan, CheckedStep, TaskStep, ToolStep, WaitStep
 from sagaplan.plan.expr.conditions import first_false
-from sagaplan.plan.expr.references import ITEM, BadReference, describe, follow, references_in, resolve
+from sagaplan.plan.expr.environment import Environment
+from sagaplan.plan.expr.references import BadReference, describe, follow, references_in, resolve
 from sagaplan.plan.jsondata import OverLimit, clean, encode, shorten
-from sagaplan.plan.model import Step
 
 
 class TooLarge(Exception):
@@ -20,41 +20,43 @@ class TooLarge(Exception):
 
 def evaluate(
     command: Evaluate,
-    graph: Graph,
-    scope: Mapping[str, Any],
+    plan: CheckedPlan,
+    environment: Environment,
     *,
     open_value: Callable[[Value], Any],
     pack_value: Callable[[Any], Value],
     limit: int = limits.RESULT_BYTES,
 ) -> Evaluated:
-    """`scope` holds the inputs and the results of `command.have`."""
-    scope = dict(scope)
+    """`environment` holds the inputs and the results of `command.have`."""
     if command.items is not None and command.index is not None:
-        scope[ITEM] = open_value(command.items)[command.index]
+        environment = environment.with_item(open_value(command.items)[command.index])
     cleared = command.part == "fallback"
     try:
         if command.part == "result":
-            return Evaluated(value=pack_value(_fill(graph.plan.result, scope, limit)))
-        step = graph.steps[command.step]
+            return Evaluated(value=pack_value(_fill(plan.written.result, environment, limit)))
+        step = plan.steps[command.step]
         if command.own is not None:
-            unmet = first_false(step.until, scope | {step.id: open_value(command.own)})
+            assert isinstance(step, ToolStep) and step.polling
+            unmet = first_false(
+                step.polling.until, environment.with_variable(step.id, open_value(command.own))
+            )
             return Evaluated(status="skipped", reason=shorten(unmet, 500)) if unmet else Evaluated()
         if command.part == "list":
-            return _list(_fill(step.for_each, scope, limit), pack_value)
-        if not cleared and (verdict := _conditions(step, scope)):
+            return _list(_fill(step.for_each, environment, limit), pack_value)
+        if not cleared and (verdict := _conditions(step, environment)):
             return verdict
         cleared = True
-        return Evaluated(value=pack_value(_fill(_template(step, command), scope, limit)), cleared=True)
+        return Evaluated(value=pack_value(_fill(_template(step, command), environment, limit)), cleared=True)
     except SagaplanError as error:
         if isinstance(error, OverLimit) and limit < limits.RESULT_BYTES:
             raise TooLarge from None
         return Evaluated(status="failed", error=Failure.from_error(error), cleared=cleared)
 
 
-def _conditions(step: Step, scope: Mapping[str, Any]) -> Evaluated | None:
-    if unmet := first_false(step.when, scope):
+def _conditions(step: CheckedStep, environment: Environment) -> Evaluated | None:
+    if unmet := first_false(step.when, environment):
         return Evaluated(status="skipped", reason=shorten(unmet, 500))
-    if unmet := first_false(step.assert_, scope):
+    if unmet := first_false(step.assertions, environment):
         return Evaluated(status="failed", error=Failure.of("PRECONDITION", f"The assertion {unmet}."))
     return None
 
@@ -68,22 +70,30 @@ def _list(items: Any, pack_value: Callable[[Any], Value]) -> Evaluated:
     return Evaluated(value=pack_value(items), count=len(items))
 
 
-def _template(step: Step, command: Evaluate) -> Any:
+def _template(step: CheckedStep, command: Evaluate) -> Any:
+    """The part of the plan that becomes the call's arguments."""
     if command.part == "fallback" and not command.same_args and step.fallback:
         return step.fallback.args if step.fallback.tool else step.fallback.value
-    if step.kind in ("ask", "task"):
-        text = {"question": step.ask} if step.kind == "ask" else {"task": step.task}
-        return text | {"returns": step.returns or {"type": "string"}}
-    return step.args
+    match step:
+        case ToolStep():
+            return step.args
+        case TaskStep():
+            return {"task": step.task, "returns": step.returns}
+        case AskStep():
+            return {"question": step.question, "returns": step.returns}
+        case WaitStep():
+            return {}
+        case _:
+            assert_never(step)
 
 
-def _fill(template: Any, scope: Mapping[str, Any], limit: int) -> Any:
+def _fill(template: Any, environment: Environment, limit: int) -> Any:
     # Measured reference by reference, because a short plan can repeat a large value many times.
     room = limit
     for reference in references_in(template):
-        room -= len(encode(follow(reference, scope), limit))
+        room -= len(encode(follow(reference, environment), limit))
         if room < 0:
             raise OverLimit(f"The references add up to more than the limit of {limit:,} bytes.")
-    filled = clean(resolve(template, scope))
+    filled = clean(resolve(template, environment))
     encode(filled, limit)
     return filled

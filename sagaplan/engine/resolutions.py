@@ -1,107 +1,106 @@
-"""A person's word on a call that needs attention."""
+"""What a person says about a call that needs attention, and what follows from it."""
 
-from typing import Literal
-
-from sagaplan.engine import calls, endings, rollback
-from sagaplan.engine.commands import Outcome, RecordResolution
+from sagaplan.engine import compensation, events, machine
+from sagaplan.engine.commands import Outcome, RecordResolution, ResolvedAs
 from sagaplan.engine.decisions import Resolution, SignalResult, refusal, result_needed
-from sagaplan.engine.state import Call, Effect, RunState, Stage
+from sagaplan.engine.machine import CompensationStatus, NodeStatus, Trigger
+from sagaplan.engine.nodes import lifecycle, outcomes
+from sagaplan.engine.nodes.state import Node, ToolCall
+from sagaplan.engine.state import RunState
 from sagaplan.engine.values import Value
 
 
 def resolve(run: RunState, resolution: Resolution) -> None:
-    call = run.calls.get(resolution.step)
-    if call is None or call.id not in run.attention or call.resolution:
+    node = run.nodes.get(resolution.step)
+    if node is None or node.id not in run.attention or node.resolution:
         others = ", ".join([name for name in run.attention if name != resolution.step][:5])
         hint = f" These do: {others}." if others else ""
         _record(
             run, resolution, refusal("NOT_RESOLVABLE", f"Step {resolution.step!r} needs no attention.{hint}")
         )
-    elif resolution.action == "done" and _lacks_result(run, call, resolution):
-        _record(run, resolution, result_needed(call.id))
-    elif finding := _finding(call, resolution):
-        call.resolution = resolution
-        writes = run.writes(call) and not endings.is_spread(run, call)
+    elif resolution.action == "done" and _lacks_result(run, node, resolution):
+        _record(run, resolution, result_needed(node.id))
+    elif finding := _finding(node, resolution):
+        node.resolution = resolution
+        call = node.detail if isinstance(node.detail, ToolCall) else None
         run.send(
             RecordResolution(
-                call=call.id,
+                call=node.id,
                 finding=finding,
-                tool=None if endings.is_spread(run, call) else call.tool,
-                key=run.key_of(call) if writes else None,
-                variant=call.variant,
-                args=call.args,
-                prepared=call.prepared,
+                tool=call.tool if call else None,
+                key=run.key_of(node) if run.is_write(node) else None,
+                variant=node.variant,
+                args=node.args,
+                prepared=call.prepared if call else None,
                 result=None if resolution.result is None else Value(data=resolution.result),
             )
         )
     else:
-        _apply(run, call, resolution, None)
+        _apply(run, node, resolution, None)
 
 
-def _lacks_result(run: RunState, call: Call, resolution: Resolution) -> bool:
-    return not run.ending and resolution.result is None and run.graph.is_read(call.step)
+def _lacks_result(run: RunState, node: Node, resolution: Resolution) -> bool:
+    return not run.scope_of(node).ending and resolution.result is None and run.plan.is_read(node.path.step)
 
 
-def _finding(call: Call, resolution: Resolution) -> Literal["done", "no_effect", "undone"] | None:
-    """What the store must hear before the run goes on."""
+def _finding(node: Node, resolution: Resolution) -> ResolvedAs | None:
+    """What the store must record before the run goes on."""
     if resolution.action == "done":
-        return "undone" if call.failed_in is Stage.UNDO else "done"
-    return "no_effect" if resolution.action == "fail" and call.effect is Effect.UNKNOWN else None
+        return "undone" if node.compensation is CompensationStatus.PAUSED else "done"
+    return "no_effect" if resolution.action == "fail" and node.status in machine.OUTCOME_UNKNOWN else None
 
 
-def settled(run: RunState, call: Call, outcome: Outcome) -> None:
-    assert call.resolution
-    resolution, call.resolution = call.resolution, None
+def on_recorded(run: RunState, node: Node, outcome: Outcome) -> None:
+    assert node.resolution
+    resolution, node.resolution = node.resolution, None
     if outcome.status == "again":
         resolve(run, resolution)
     elif outcome.status == "done":
-        _apply(run, call, resolution, outcome.value)
+        _apply(run, node, resolution, outcome.value)
     else:
         _record(run, resolution, refusal(outcome.failure.code, outcome.failure.message))
 
 
-def _apply(run: RunState, call: Call, resolution: Resolution, result: Value | None) -> None:
-    _record(
-        run,
-        resolution,
-        SignalResult(outcome="accepted", message=f"Resolved {call.id!r}: {resolution.action}."),
-    )
-    del run.attention[call.id]
-    undoing = call.failed_in is Stage.UNDO
-    if resolution.action == "retry":
-        _retry(run, call)
-    elif resolution.action == "done" and undoing:
-        rollback.undone(run, call)
+def _apply(run: RunState, node: Node, resolution: Resolution, result: Value | None) -> None:
+    message = f"Resolved {node.id!r}: {resolution.action}."
+    _record(run, resolution, SignalResult(outcome="accepted", message=message))
+    del run.attention[node.id]
+    if resolution.action == "fail" and node.status in machine.OUTCOME_UNKNOWN:
+        _had_no_effect(run, node)
+    elif node.compensation is CompensationStatus.PAUSED:
+        _apply_to_compensation(run, node, resolution)
+    elif resolution.action == "retry":
+        lifecycle.retry(run, node)
     elif resolution.action == "done":
-        # What was done by hand, with no attempt of ours, is not ours to undo.
-        call.abandoned = call.failed_in is not Stage.RUN or not call.attempts
-        endings.succeed(run, call, result)
-    elif resolution.action == "fail" and call.effect is Effect.UNKNOWN:
-        call.effect = Effect.NONE
-        if not endings.fall_back(run, call):
-            run.tell("step_failed", call, error=call.error, attempts=call.attempts)
-            endings.finish(run, call)
+        # What was done by hand, with no attempt of ours, is not ours to compensate.
+        if node.failed_in is not NodeStatus.RUNNING or not node.attempts:
+            machine.move_compensation(node, Trigger.ABANDON)
+        outcomes.succeed(run, node, result)
     else:
-        call.abandoned = undoing or resolution.action == "abandon"
-        endings.finish(run, call)
+        if resolution.action == "abandon":
+            machine.move_compensation(node, Trigger.ABANDON)
+        outcomes.finish(run, node, Trigger.GIVE_UP)
 
 
-def _retry(run: RunState, call: Call) -> None:
-    if call.failed_in is Stage.UNDO:
-        call.undo_order += 1
-        rollback.compensate(run, call)
-        return
-    call.order += 1
-    call.started, call.spent = None, call.turn
-    if call.effect is Effect.UNKNOWN:
-        call.stage = Stage.RUN
-        calls.invoke(run, call)
-    elif call.failed_in in (Stage.LIST, Stage.GATHER, Stage.RUN):
-        run.queue(call, call.failed_in)
+def _had_no_effect(run: RunState, node: Node) -> None:
+    if node.compensation is CompensationStatus.PAUSED:
+        machine.move_compensation(node, Trigger.DISMISS)
+    if not outcomes.fall_back(run, node):
+        run.emit(events.StepFailed(step=node.id, tool=node.tool, error=node.error, attempts=node.attempts))
+        outcomes.finish(run, node, Trigger.FAIL)
+
+
+def _apply_to_compensation(run: RunState, node: Node, resolution: Resolution) -> None:
+    if resolution.action == "retry":
+        node.call.compensation_retries_ordered += 1
+        compensation.start(run, node)
+    elif resolution.action == "done":
+        compensation.succeed(run, node)
     else:
-        run.queue(call, Stage.RUN if call.failed_in in (Stage.UNTIL, Stage.TOOLS) else Stage.BIND)
+        machine.move_compensation(node, Trigger.ABANDON)
+        outcomes.report_end(run, node)
 
 
-def _record(run: RunState, resolution: Resolution, finding: SignalResult) -> None:
-    said = resolution.model_dump(include={"id", "action", "by", "reason"})
-    run.tell("resolution", resolution.step, **said, **finding.model_dump())
+def _record(run: RunState, resolution: Resolution, result: SignalResult) -> None:
+    said = resolution.model_dump(include={"step", "id", "action", "by", "reason"})
+    run.emit(events.ResolutionReceived(**said, **result.model_dump()))

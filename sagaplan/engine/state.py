@@ -1,38 +1,29 @@
-"""All that the engine remembers about a run. It holds no results, and survives as JSON."""
+"""All that the engine remembers about a run. It holds no results, and it survives as JSON."""
 
 from collections import deque
 from dataclasses import dataclass, field
-from enum import StrEnum
 from functools import cached_property
 from heapq import heappush
-from typing import Annotated, Any, Literal
+from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
+from sagaplan.engine import ids, machine
 from sagaplan.engine.commands import AcceptedPlan, CallPlanner, Command
-from sagaplan.engine.decisions import Decision, Request, Resolution
-from sagaplan.engine.events import EventType, PendingEvent
-from sagaplan.engine.graph import Graph
+from sagaplan.engine.decisions import Request
+from sagaplan.engine.events import Ending, PendingEvent, RunEvent
+from sagaplan.engine.events import RunStatus as RunStatus
+from sagaplan.engine.machine import NodeStatus, RollbackPhase, ScopeStatus, StepPhase, Trigger
+from sagaplan.engine.machine import StepStatus as StepStatus
+from sagaplan.engine.nodes.state import ForEach, Node, ToolCall
 from sagaplan.engine.values import Failure, Value
-from sagaplan.plan.jsondata import digest
-from sagaplan.plan.model import OnFailure, Step
+from sagaplan.plan import limits
+from sagaplan.plan.checked import CheckedPlan, CheckedStep
+from sagaplan.plan.model import OnFailure
 from sagaplan.plan.policy import Actor, Budget, Policy
 
-Ending = Literal["completed", "failed", "cancelled"]
-RunStatus = Literal["queued", "planning", "running", "waiting", "compensating", "needs_attention"] | Ending
-StepStatus = Literal[
-    "pending",
-    "waiting",
-    "running",
-    "done",
-    "failed",
-    "unknown",
-    "skipped",
-    "compensating",
-    "compensated",
-    "compensation_failed",
-]
-ENDINGS: tuple[Ending, ...] = ("completed", "failed", "cancelled")
+VERSION = 2
+"""Of the saved state. A change that an older state cannot take by defaults needs a step in legacy.py."""
 
 
 class RunOptions(BaseModel, frozen=True):
@@ -45,129 +36,91 @@ class RunOptions(BaseModel, frozen=True):
     on_failure: OnFailure | None = None
 
 
-class Stage(StrEnum):
-    """What a call does next, or waits for."""
-
-    LIST = "list"
-    ITEMS = "items"
-    GATHER = "gather"
-    BIND = "bind"
-    PREPARE = "prepare"
-    STAGED = "staged"
-    PERSON = "person"
-    RUN = "run"
-    TOOLS = "tools"
-    UNTIL = "until"
-    SLEEP = "sleep"
-    ATTENTION = "attention"
-    ENDED = "ended"
-    UNDO = "undo"
-
-
-class Effect(StrEnum):
-    """What a write has done to the world, as far as the run knows."""
-
-    NONE = "none"
-    DONE = "done"
-    UNKNOWN = "unknown"
-    UNDONE = "undone"
-
-
-def call_id(step: str, index: int | None) -> str:
-    return step if index is None else f"{step}[{index}]"
-
-
-def idempotency_key(salt: str, call: str, variant: int) -> str:
-    # The attempt and Temporal's own run id are left out: a retry or a reset must look like the same request.
-    return digest([salt, call, variant])[:32]
-
-
 @dataclass
-class Call:
-    id: str
-    step: str
-    stage: Stage
-    index: int | None = None
-    tool: str | None = None
-    variant: int = 0
-    """0 for the step's own call; from 1, which fallback this is."""
-    salt: str | None = None
-    """Set on a write that is kept from an earlier run."""
-    args: Value | None = None
-    prepared: Value | None = None
-    digest: str | None = None
-    edits: dict[str, Any] | None = None
-    result: Value | None = None
-    started: float | None = None
-    attempts: int = 0
-    spent: int = 0
-    """Of a read, the attempts before an `again`; of a task, the turns before a retry."""
-    withdrawn: str | None = None
-    request: str | None = None
-    asked: int = 0
-    decisions: list[Decision] = field(default_factory=list)
-    """The first is being checked, and the rest wait their turn."""
-    resolution: Resolution | None = None
-    error: Failure | None = None
-    failed_in: Stage | None = None
-    order: int = 0
-    undo_order: int = 0
-    effect: Effect = Effect.NONE
-    abandoned: bool = False
-    ended: int = 0
-    """Its place among the run's finished writes."""
-    task: str | None = None
-    turn: int = 0
-    awaited: int = 0
+class StepState:
+    """What a scope knows of one of its steps. It outlives the step's nodes."""
 
-
-@dataclass
-class StepRun:
     revision: int
+    phase: StepPhase = StepPhase.PENDING
     waiting_for: int = 0
-    started: bool = False
-    ended: bool = False
-    has_result: bool = False
-    failed: bool = False
-    """It failed, or was skipped because of a failure."""
+    """How many of the steps that it needs have not ended."""
     tools_done: list[str] = field(default_factory=list)
-    items: Value | None = None
-    count: int = 0
-    next: int = 0
-    live: int = 0
-    halted: bool = False
-    staged: list[str] = field(default_factory=list)
-    kept: dict[int, bool] = field(default_factory=dict)
-    error: Failure | None = None
+    """The tools that have succeeded in it, for the `requires` of later ones."""
+    resumed: ForEach | None = None
+    """How far an earlier run got with its `for_each`."""
     writes: list[str] = field(default_factory=list)
+    """Its calls that have had an effect, or may have."""
+    rollback: RollbackPhase = RollbackPhase.BLOCKED
     blockers: int = 0
+    """How many of the steps that needed it have not been cleared by the rollback."""
     unsettled: int = 0
-    undo: Literal["held", "open", "cleared"] = "held"
-    inherited: bool = False
-    """An earlier run finished it."""
+    """How many of its writes the rollback still has in hand."""
+
+    @property
+    def started(self) -> bool:
+        return self.phase is not StepPhase.PENDING
+
+    @property
+    def ended(self) -> bool:
+        return not machine.STEP[self.phase]
+
+    @property
+    def has_result(self) -> bool:
+        return self.phase is StepPhase.SUCCEEDED
+
+    @property
+    def failed(self) -> bool:
+        return self.phase is StepPhase.FAILED
 
     @property
     def due(self) -> bool:
-        return not (self.waiting_for or self.ended) and (self.inherited or not self.started)
+        return not self.waiting_for and self.phase in (StepPhase.PENDING, StepPhase.INHERITED)
+
+
+@dataclass
+class Scope:
+    """A graph of steps with its own failure handling and compensation. The root plan is one."""
+
+    status: ScopeStatus = ScopeStatus.ACTIVE
+    steps: dict[str, StepState] = field(default_factory=dict)
+    unended: int = 0
+    startable: deque[str] = field(default_factory=deque)
+    iterating: deque[str] = field(default_factory=deque)
+    """The `for_each` steps that have items left to open. They take turns."""
+    staged: dict[str, list[str]] = field(default_factory=dict)
+    """By step, the calls that wait for their siblings before their requests open."""
+
+    ending: Ending | None = None
+    """How it will end. That is settled when it stops going forward."""
+    error: Failure | None = None
+    write_failed: bool = False
+    result: Value | None = None
+
+    rollback_revision: int = 0
+    """The revision whose writes are being compensated. Later revisions go first."""
+    compensation_queue: list[tuple[int, str]] = field(default_factory=list)
+    """A heap, with the write that ended last on top."""
+
+    @property
+    def rolling_back(self) -> bool:
+        return self.status is ScopeStatus.ROLLING_BACK
 
 
 @dataclass
 class RunState:
     salt: str
-    options: Annotated[RunOptions, Field(alias="terms")]
+    options: RunOptions
     began: float
     now: float
+    version: int = VERSION
     status: RunStatus = "queued"
 
     accepted: AcceptedPlan | None = None
     revision: int = -1
-    steps: dict[str, StepRun] = field(default_factory=dict)
-    unended: int = 0
-    startable: deque[str] = field(default_factory=deque)
-    spreading: deque[str] = field(default_factory=deque)
-    """`for_each` steps that have items left to open. They take turns."""
+    root: Scope = field(default_factory=Scope)
+    nodes: dict[str, Node] = field(default_factory=dict)
+    """Those that have not ended, and the writes that have, in the order in which they were created."""
 
-    calls: dict[str, Call] = field(default_factory=dict)
     ready: deque[str] = field(default_factory=deque)
     busy: dict[str, str] = field(default_factory=dict)
     """For each call with an outstanding command, that command's kind."""
@@ -177,34 +130,30 @@ class RunState:
     alarms: list[tuple[float, str, str]] = field(default_factory=list)
     sleepers: int = 0
     finished: deque[str] = field(default_factory=deque)
-    """Calls that have ended, and whose step has not heard yet."""
+    """Nodes that have ended, and whose scope has not been told yet."""
 
     requests: dict[str, Request] = field(default_factory=dict)
     open_requests: dict[str, bool] = field(default_factory=dict)
-    staging: dict[str, bool] = field(default_factory=dict)
-    """Steps with calls that wait for their siblings, so that all their requests open together."""
     review: str | None = None
+    """The id of the open request to review the plan."""
     attention: dict[str, bool] = field(default_factory=dict)
-    consult: CallPlanner | None = None
+    planner_call: CallPlanner | None = None
+    """The question for the planner, which is put once no call is running."""
 
     tool_calls: int = 0
     writes_ended: int = 0
     worked: float = 0.0
-
-    error: Failure | None = None
-    write_failed: bool = False
-    result: Value | None = None
-    ending: Ending | None = None
-    must_undo: bool = False
-    undoing: int | None = None
-    """The revision whose writes are being compensated. Later revisions go first."""
-    undo_queue: list[tuple[int, str]] = field(default_factory=list)
-    facts: list[PendingEvent] = field(default_factory=list)
+    events: list[PendingEvent] = field(default_factory=list)
 
     @cached_property
-    def graph(self) -> Graph:
+    def plan(self) -> CheckedPlan:
         assert self.accepted
-        return Graph(self.accepted.plan)
+        return CheckedPlan(self.accepted.plan)
+
+    def set_plan(self, accepted: AcceptedPlan) -> None:
+        self.accepted = accepted
+        self.revision += 1
+        vars(self).pop("plan", None)
 
     @property
     def by_model(self) -> bool:
@@ -216,50 +165,51 @@ class RunState:
         return chosen or ("replan" if self.by_model else "compensate")
 
     @property
-    def held(self) -> bool:
-        """Nothing new may start."""
-        return bool(self.ending or self.attention or self.consult or self.review)
+    def max_parallel(self) -> int:
+        return min(self.accepted.plan.max_parallel, limits.PARALLEL) if self.accepted else 1
 
-    def step_of(self, call: Call) -> Step:
-        return self.graph.steps[call.step]
+    def scope_of(self, node: Node) -> Scope:
+        return self.root
 
-    def policy_of(self, call: Call) -> Policy | None:
-        return self.accepted.policies[call.tool] if self.accepted and call.tool else None
+    def step_of(self, node: Node) -> CheckedStep:
+        return self.plan.steps[node.path.step]
 
-    def writes(self, call: Call) -> bool:
-        policy = self.policy_of(call)
-        return policy is not None and policy.writes
+    def step_state_of(self, node: Node) -> StepState:
+        return self.scope_of(node).steps[node.path.step]
 
-    def key_of(self, call: Call) -> str:
-        return idempotency_key(call.salt or self.salt, call.id, call.variant)
+    def policy_of(self, node: Node) -> Policy | None:
+        return self.accepted.policies[node.tool] if self.accepted and node.tool else None
+
+    def is_write(self, node: Node) -> bool:
+        """Whether the node is a call that the write ledger answers for."""
+        policy = self.policy_of(node)
+        return isinstance(node.detail, ToolCall) and policy is not None and policy.writes
+
+    def has_effect(self, node: Node) -> bool:
+        """Whether the node is a write that was made, or may have been. It may since have been compensated."""
+        return node.status in machine.OUTCOME_UNKNOWN or (
+            node.status is NodeStatus.DONE and self.is_write(node)
+        )
+
+    def key_of(self, node: Node) -> str:
+        return ids.idempotency_key(node.call.salt or self.salt, node.path, node.variant)
+
+    def add(self, node: Node) -> Node:
+        self.nodes[node.id] = node
+        return node
+
+    def queue(self, node: Node, trigger: Trigger | None = None) -> None:
+        """Move a node on, and put it in line for its next command. With no trigger it repeats the last."""
+        if trigger:
+            machine.move(node, trigger)
+        self.ready.append(node.id)
 
     def send(self, command: Command) -> None:
         self.busy[command.call] = command.kind
         self.outbox.append(command)
 
-    def queue(self, call: Call, stage: Stage) -> None:
-        call.stage = stage
-        self.ready.append(call.id)
-
-    def alarm(self, at: float, kind: Literal["wake", "expire"], subject: str) -> None:
+    def set_alarm(self, at: float, kind: Literal["wake", "expire"], subject: str) -> None:
         heappush(self.alarms, (at, kind, subject))
 
-    def tell(self, event: EventType, about: Call | str | None = None, /, **data: Any) -> None:
-        step = about
-        if isinstance(about, Call):
-            step = about.id
-            data |= {"tool": about.tool}
-        assert not isinstance(step, Call)
-        self.facts.append(
-            PendingEvent(
-                type=event,
-                at=self.now,
-                step=step,
-                data={
-                    name: value.model_dump() if isinstance(value, BaseModel) else value
-                    for name, value in data.items()
-                    if value is not None and not isinstance(value, Value)
-                },
-                values={name: value for name, value in data.items() if isinstance(value, Value)},
-            )
-        )
+    def emit(self, event: RunEvent) -> None:
+        self.events.append(PendingEvent.of(event, self.now))

@@ -1,5 +1,6 @@
 """Values and failures as they travel."""
 
+from hashlib import sha256
 from typing import Any
 
 from pydantic import BaseModel, model_serializer
@@ -21,6 +22,11 @@ class Value(BaseModel, frozen=True):
     @model_serializer
     def _brief(self) -> dict[str, Any]:
         return {"handle": self.handle, "size": self.size} if self.handle else {"data": self.data}
+
+
+def handle_of(encoded: bytes) -> str:
+    """The name under which the store keeps these bytes."""
+    return sha256(encoded).hexdigest()
 
 
 class Failure(BaseModel, frozen=True):

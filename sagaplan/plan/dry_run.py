@@ -66,7 +66,7 @@ class _Cost:
 def outline(plan: Plan, tools: Mapping[str, ToolSpec], measured: Mapping[str, float] | None = None) -> DryRun:
     """Describe a plan that has passed the check. `measured` gives the usual seconds of a tool's call."""
     places = {step.id: index for index, step in enumerate(plan.steps)}
-    graph = Graph([[places[need] for need in step.needs()] for step in plan.steps])
+    graph = Graph({places[step.id]: [places[need] for need in step.needs()] for step in plan.steps})
     depths = _finishes(graph, [1] * len(plan.steps))
     steps = [_step(step, int(depth), tools) for step, depth in zip(plan.steps, depths, strict=True)]
     stages: list[list[str]] = [[] for _ in range(int(max(depths, default=0)))]
@@ -117,13 +117,13 @@ def _call(tool: str, step: Step, tools: Mapping[str, ToolSpec]) -> CallPreview:
     )
 
 
-def _no_return(steps: Sequence[StepPreview], graph: Graph) -> list[str]:
+def _no_return(steps: Sequence[StepPreview], graph: Graph[int]) -> list[str]:
     final = [
         index
         for index, step in enumerate(steps)
         if any(call and call.irreversible for call in (step.call, *step.fallbacks))
     ]
-    every = sum(1 << index for index in final)
+    every = graph.mask(final)
     return [steps[index].id for index in final if not every & graph.upstream[index]]
 
 
@@ -154,14 +154,14 @@ def _longest(attempt_policy: AttemptPolicy) -> float:
     return seconds
 
 
-def _finishes(graph: Graph, lengths: Sequence[float]) -> list[float]:
+def _finishes(graph: Graph[int], lengths: Sequence[float]) -> list[float]:
     ends = [0.0] * len(lengths)
     for step in graph.order:
         ends[step] = lengths[step] + max((ends[need] for need in graph.needs[step]), default=0)
     return ends
 
 
-def _worst(graph: Graph, seconds: Sequence[float], counts: Sequence[int], width: int) -> float:
+def _worst(graph: Graph[int], seconds: Sequence[float], counts: Sequence[int], width: int) -> float:
     path = max(
         _finishes(graph, [one * bool(count) for one, count in zip(seconds, counts, strict=True)]), default=0
     )
@@ -179,7 +179,7 @@ def _worst(graph: Graph, seconds: Sequence[float], counts: Sequence[int], width:
 
 
 def _expected(
-    plan: Plan, graph: Graph, measured: Mapping[str, float], counts: Sequence[int], width: int
+    plan: Plan, graph: Graph[int], measured: Mapping[str, float], counts: Sequence[int], width: int
 ) -> float | None:
     if any(step.tool is not None and step.tool not in measured for step in plan.steps):
         return None

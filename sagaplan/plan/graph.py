@@ -1,37 +1,70 @@
 """The order of a plan's steps. Nothing here recurses, as a chain may be 1,000 steps long."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Generic, TypeVar
+
+K = TypeVar("K", bound=Hashable)
 
 
-class Graph:
-    """Steps go by their index. A set of steps is an integer with one bit for each."""
+class Graph(Generic[K]):
+    """Which steps each step needs. The key is a step's id, or its index while ids may still be duplicated.
 
-    def __init__(self, needs: Sequence[Sequence[int]]) -> None:
+    A set of steps is given as a mask: an integer with one bit for each step.
+    """
+
+    def __init__(self, needs: Mapping[K, Sequence[K]]) -> None:
         self.needs = needs
-        self.order: list[int] = [step for step, before in enumerate(needs) if not before]
-        """Each step after all that it needs. Steps in or below a cycle are left out."""
-        self.upstream = [0] * len(needs)
-        self.downstream = [0] * len(needs)
-        followers: list[list[int]] = [[] for _ in needs]
-        for step, before in enumerate(needs):
+        self.dependants: dict[K, list[K]] = {step: [] for step in needs}
+        for step, before in needs.items():
             for need in before:
-                followers[need].append(step)
-        waiting = [len(before) for before in needs]
-        for step in self.order:
-            for follower in followers[step]:
-                self.upstream[follower] |= self.upstream[step] | 1 << step
-                waiting[follower] -= 1
-                if not waiting[follower]:
-                    self.order.append(follower)
-        for step in reversed(self.order):
-            for need in needs[step]:
-                self.downstream[need] |= self.downstream[step] | 1 << step
+                self.dependants[need].append(step)
 
-    def cycles(self) -> Iterator[list[int]]:
+    @cached_property
+    def order(self) -> list[K]:
+        """Each step after all that it needs. Steps in or below a cycle are left out."""
+        order = [step for step, before in self.needs.items() if not before]
+        waiting = {step: len(before) for step, before in self.needs.items()}
+        for step in order:
+            for dependant in self.dependants[step]:
+                waiting[dependant] -= 1
+                if not waiting[dependant]:
+                    order.append(dependant)
+        return order
+
+    @cached_property
+    def upstream(self) -> dict[K, int]:
+        """For each step, the mask of those that it needs, however indirectly."""
+        return self._reach(self.order, self.dependants)
+
+    @cached_property
+    def downstream(self) -> dict[K, int]:
+        """For each step, the mask of those that need it, however indirectly."""
+        return self._reach(reversed(self.order), self.needs)
+
+    def _reach(self, order: Iterable[K], edges: Mapping[K, Sequence[K]]) -> dict[K, int]:
+        reached = dict.fromkeys(self.needs, 0)
+        for step in order:
+            for other in edges[step]:
+                reached[other] |= reached[step] | self._bits[step]
+        return reached
+
+    @cached_property
+    def _bits(self) -> dict[K, int]:
+        return {step: 1 << place for place, step in enumerate(self.needs)}
+
+    def mask(self, steps: Iterable[K]) -> int:
+        return sum(self._bits[step] for step in set(steps))
+
+    def members(self, mask: int) -> Iterator[K]:
+        """The steps of a mask, in the order in which they were given."""
+        return (step for step, bit in self._bits.items() if bit & mask)
+
+    def cycles(self) -> Iterator[list[K]]:
         """Cycles that share no step. In each, a step needs the next, and the last needs the first."""
         ordered = set(self.order)
         seen = set(ordered)
-        for step in range(len(self.needs)):
+        for step in self.needs:
             trail = []
             while step not in seen:
                 seen.add(step)
@@ -39,7 +72,3 @@ class Graph:
                 step = next(need for need in self.needs[step] if need not in ordered)
             if step in trail:
                 yield trail[trail.index(step) :]
-
-
-def first_of(steps: int) -> int:
-    return (steps & -steps).bit_length() - 1

@@ -1,4 +1,7 @@
-"""From data of any shape to as much of a plan as can be read, so that one fault hides no other."""
+"""From data of any shape to as much of a plan as can be read, so that one fault hides no other.
+
+`Plan.load` calls this module, so each function is given the class of the plan and none imports it.
+"""
 
 import json
 import math
@@ -6,9 +9,9 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from sagaplan.errors import BadInput
@@ -16,12 +19,12 @@ from sagaplan.plan import limits
 from sagaplan.plan.diagnostics import Diagnostics
 from sagaplan.plan.expr.references import describe
 from sagaplan.plan.jsondata import OverLimit, clean_text
-from sagaplan.plan.model import Fallback, Plan, Step, StepRetry, source_of, with_source, written
+from sagaplan.plan.parts import D, Fallback, Part, Step, StepRetry, source_of, with_source, written
 from sagaplan.plan.problems import InvalidPlan, Problem
 from sagaplan.plan.source import Place, Plain, Source
 from sagaplan.plan.text import decode, read_bytes
 
-M = TypeVar("M", bound=BaseModel)
+M = TypeVar("M", bound=Part)
 
 _TEXT_KEYS = {
     "goal",
@@ -67,9 +70,9 @@ _FORMS = {
 
 
 @dataclass
-class ParsedPlan:
+class ParsedPlan(Generic[D]):
     diagnostics: Diagnostics = field(default_factory=Diagnostics)
-    plan: Plan | None = None
+    plan: D | None = None
     """With every unreadable part left out."""
     dropped: set[Place] = field(default_factory=set)
     """The keys left out. What follows from their absence is not reported again."""
@@ -79,26 +82,26 @@ class ParsedPlan:
     def all_problems(self) -> list[Problem]:
         return sorted([*self.problems, *self.diagnostics.problems()], key=lambda one: one.line or 0)
 
-    def whole(self, name: str = "The plan") -> Plan:
+    def whole(self, name: str = "The plan") -> D:
         """The plan, if nothing had to be left out of it."""
         if (problems := self.all_problems()) or self.plan is None:
             raise InvalidPlan(problems, name)
         return self.plan
 
 
-def from_file(path: str | os.PathLike[str]) -> ParsedPlan:
+def from_file(model: type[D], path: str | os.PathLike[str]) -> ParsedPlan[D]:
     try:
         # UTF-32 takes four bytes for what UTF-8 writes in one.
         data = read_bytes(path, limit=4 * limits.PLAN_BYTES + 4)
     except OverLimit:
         return ParsedPlan(problems=[Problem(code="LIMIT", path="", message=limits.TOO_BIG)])
     try:
-        return from_text(decode(data, str(path)))
+        return from_text(model, decode(data, str(path)))
     except BadInput as error:
         return ParsedPlan(problems=[Problem(code="BAD_ENCODING", path="", message=clean_text(error.message))])
 
 
-def from_text(text: str) -> ParsedPlan:
+def from_text(model: type[D], text: str) -> ParsedPlan[D]:
     # Imported here, so that a worker that is only sent plans never loads a YAML parser.
     from sagaplan.plan.yaml import parse
 
@@ -108,31 +111,31 @@ def from_text(text: str) -> ParsedPlan:
         data, lines, problems = parse(text)
     except InvalidPlan as error:
         return ParsedPlan(problems=error.problems)
-    draft = from_data(data, Source(lines))
-    draft.problems = problems
-    return draft
+    parsed = from_data(model, data, Source(lines))
+    parsed.problems = problems
+    return parsed
 
 
-def from_data(data: object, source: Source | None = None) -> ParsedPlan:
-    source = source or (source_of(data) if isinstance(data, Plan) else Source())
-    draft = ParsedPlan(Diagnostics(Source(source.lines, dict(source.plain))))
+def from_data(model: type[D], data: object, source: Source | None = None) -> ParsedPlan[D]:
+    source = source or (source_of(data) if isinstance(data, model) else Source())
+    parsed: ParsedPlan[D] = ParsedPlan(Diagnostics(Source(source.lines, dict(source.plain))))
     try:
-        document = _Copier(draft.diagnostics).copy(data, ())
+        document = _Copier(parsed.diagnostics).copy(data, ())
         if len(json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()) > limits.PLAN_BYTES:
             raise OverLimit(limits.TOO_BIG)
     except OverLimit as error:
-        draft.diagnostics.problem("LIMIT", error.details.get("place", ()), error.message)
-        return draft
+        parsed.diagnostics.problem("LIMIT", error.details.get("place", ()), error.message)
+        return parsed
     if not isinstance(document, dict):
         found = "empty" if document is None else describe(document)
-        draft.diagnostics.problem(
+        parsed.diagnostics.problem(
             "BAD_VALUE", (), f"A plan is an object with a list of steps, but this is {found}."
         )
-        return draft
+        return parsed
     if isinstance(steps := document.get("steps"), list):
-        document["steps"] = [_step(step, ("steps", index), draft) for index, step in enumerate(steps)]
-    draft.plan = with_source(_read(Plan, document, (), draft, {"steps": []}), draft.diagnostics.source)
-    return draft
+        document["steps"] = [_step(step, ("steps", index), parsed) for index, step in enumerate(steps)]
+    parsed.plan = with_source(_read(model, document, (), parsed, {"steps": []}), parsed.diagnostics.source)
+    return parsed
 
 
 class _Copier:
@@ -164,7 +167,7 @@ class _Copier:
             if message := limits.too_long(place, len(value)):
                 raise OverLimit(message, details={"place": place})
             return [self.copy(inner, (*place, index)) for index, inner in enumerate(value)]
-        if isinstance(value, Plan | Step | Fallback | StepRetry):
+        if isinstance(value, Part):
             value = written(value)
         if isinstance(value, Mapping):
             return self._object(value, place)
@@ -216,24 +219,26 @@ def _may_take_text(place: Place) -> bool:
     return place[:1] == ("inputs",)
 
 
-def _step(given: Any, place: Place, draft: ParsedPlan) -> Step:
+def _step(given: Any, place: Place, parsed: ParsedPlan[Any]) -> Step:
     if not isinstance(given, dict):
         message = f"A step is an object such as {{id: a, tool: b}}, but this is {describe(given)}."
-        draft.diagnostics.problem("BAD_VALUE", place, message)
-        draft.dropped |= {(*place, "id"), (*place, "tool")}
+        parsed.diagnostics.problem("BAD_VALUE", place, message)
+        parsed.dropped |= {(*place, "id"), (*place, "tool")}
         return Step(id="")
     if isinstance(spare := given.get("fallback"), dict):
         if not spare:
-            draft.diagnostics.problem(
+            parsed.diagnostics.problem(
                 "BAD_VALUE", (*place, "fallback"), "A fallback needs a tool or a value."
             )
-        given["fallback"] = _read(Fallback, spare, (*place, "fallback"), draft, {})
+        given["fallback"] = _read(Fallback, spare, (*place, "fallback"), parsed, {})
     if isinstance(retry := given.get("retry"), dict):
-        given["retry"] = _read(StepRetry, retry, (*place, "retry"), draft, {"attempts": 1})
-    return _read(Step, given, place, draft, {"id": ""})
+        given["retry"] = _read(StepRetry, retry, (*place, "retry"), parsed, {"attempts": 1})
+    return _read(Step, given, place, parsed, {"id": ""})
 
 
-def _read(model: type[M], given: dict[str, Any], place: Place, draft: ParsedPlan, spare: dict[str, Any]) -> M:
+def _read(
+    model: type[M], given: dict[str, Any], place: Place, parsed: ParsedPlan[Any], spare: dict[str, Any]
+) -> M:
     """Validate one part. Each faulty key is reported and left out, and `spare` fills required ones."""
     # Null is what YAML gives for a key with nothing after it, and what a strict model gives for one unused.
     given = {key: value for key, value in given.items() if value is not None}
@@ -242,16 +247,16 @@ def _read(model: type[M], given: dict[str, Any], place: Place, draft: ParsedPlan
     except ValidationError as error:
         faults = {str(fault["loc"][0]): fault for fault in error.errors()}
     for key, fault in faults.items():
-        code, message = _explain(model, key, fault, given, draft.diagnostics)
-        draft.diagnostics.problem(code, (*place, key), message)
-        draft.dropped.add((*place, key))
+        code, message = _explain(model, key, fault, given, parsed.diagnostics)
+        parsed.diagnostics.problem(code, (*place, key), message)
+        parsed.dropped.add((*place, key))
     return model.model_validate(spare | {key: value for key, value in given.items() if key not in faults})
 
 
 def _explain(
-    model: type[BaseModel], key: str, fault: ErrorDetails, given: dict[str, Any], diagnostics: Diagnostics
+    model: type[Part], key: str, fault: ErrorDetails, given: dict[str, Any], diagnostics: Diagnostics
 ) -> tuple[str, str]:
-    part = {Plan: "A plan", Step: "A step", Fallback: "A fallback", StepRetry: "A step's retry"}[model]
+    part = model.noun
     if fault["type"] == "missing":
         return "MISSING_KEY", f"{part} needs {key!r}: {_FORMS.get(key, 'a name that no other step has')}."
     if fault["type"] == "extra_forbidden":

@@ -77,7 +77,7 @@ def _loop_free(keyword: Keyword) -> Keyword:
 
 
 def _exclusive(name: str, bound: str) -> Keyword:
-    """In draft 4 the keyword is a flag on its bound."""
+    """In parsed 4 the keyword is a flag on its bound."""
 
     def apply(validator: Any, value: Any, instance: Any, schema: Any) -> Any:
         if value is False or (value is True and bound not in schema):
@@ -89,8 +89,8 @@ def _exclusive(name: str, bound: str) -> Keyword:
 
 
 def _items(validator: Any, value: Any, instance: Any, schema: Any) -> Any:
-    draft = Draft7Validator if isinstance(value, list) else Draft202012Validator
-    return draft.VALIDATORS["items"](validator, value, instance, schema)
+    parsed = Draft7Validator if isinstance(value, list) else Draft202012Validator
+    return parsed.VALIDATORS["items"](validator, value, instance, schema)
 
 
 def _type(validator: Any, value: Any, instance: Any, schema: Any) -> Any:

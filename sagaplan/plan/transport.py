@@ -3,7 +3,8 @@
 from typing import Any
 
 from sagaplan.plan.loader import from_data
-from sagaplan.plan.model import Plan, source_of, with_source
+from sagaplan.plan.model import Plan
+from sagaplan.plan.parts import source_of, with_source
 from sagaplan.plan.source import Plain, Source
 
 
@@ -12,7 +13,7 @@ def pack(plan: Plan) -> dict[str, Any]:
 
     Lines are left behind, so that a new comment does not make it another plan.
     """
-    plan = from_data(plan).whole()
+    plan = from_data(Plan, plan).whole()
     plain = sorted(source_of(plan).plain.items(), key=repr)
     packed: dict[str, Any] = {"plan": plan.document()}
     if plain:
@@ -22,4 +23,4 @@ def pack(plan: Plan) -> dict[str, Any]:
 
 def unpack(packed: dict[str, Any]) -> Plan:
     plain = {tuple(place): Plain(value, text) for place, value, text in packed.get("plain", [])}
-    return with_source(from_data(packed.get("plan")).whole(), Source(plain=plain))
+    return with_source(from_data(Plan, packed.get("plan")).whole(), Source(plain=plain))

@@ -14,7 +14,8 @@ from pydantic import BaseModel, Field, ValidationError
 from sagaplan.errors import BadInput, SagaplanError, SetupError, ToolError
 from sagaplan.llm.exchange import ModelError, UsageCounter
 from sagaplan.plan import limits
-from sagaplan.plan.expr.references import INPUTS, references_in, resolve
+from sagaplan.plan.expr.environment import INPUTS, Environment
+from sagaplan.plan.expr.references import references_in, resolve
 from sagaplan.plan.jsondata import clean
 from sagaplan.plan.policy import Schema
 from sagaplan.plan.text import read_text
@@ -147,7 +148,7 @@ def _facts(calls: Sequence[Expected], inputs: Mapping[str, Any]) -> dict[str, Co
             if sources := list(_sources(value, tools)):
                 facts["references"].update(identity(call.tool, [name, source]) for source in sources)
             else:
-                facts["arguments"][identity(call.tool, [name, resolve(value, {INPUTS: inputs})])] += 1
+                facts["arguments"][identity(call.tool, [name, resolve(value, Environment(inputs))])] += 1
     return facts
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from sagaplan.engine.ids import CallPath
 from sagaplan.plan.model import Plan
 
 
@@ -22,7 +23,7 @@ class CallSummary:
 
     @property
     def step(self) -> str:
-        return self.id.partition("[")[0]
+        return CallPath.parse(self.id).step
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from graphlib import TopologicalSorter
 from typing import Any
 
 from sagaplan.errors import SagaplanError
 from sagaplan.plan.check import check
-from sagaplan.plan.expr.references import INPUTS, ITEM, Reference, parse_text, references_in, resolve
+from sagaplan.plan.expr.environment import INPUTS, ITEM, Environment
+from sagaplan.plan.expr.references import Reference, parse_text, references_in, resolve
+from sagaplan.plan.graph import Graph
 from sagaplan.plan.jsondata import digest
 from sagaplan.plan.model import Plan, Step
 from sagaplan.plan.policy import ToolSpec
@@ -40,9 +41,9 @@ def revise(
         raise UnusableReply(reused)
     old = progress.plan.document()
     kept = [step for step in old["steps"] if step["id"] in started]
-    scope = {INPUTS: dict(goal.inputs)} | {
-        one.id: one.result for one in progress.calls if one.status == "done"
-    }
+    environment = Environment(
+        dict(goal.inputs), {one.id: one.result for one in progress.calls if one.status == "done"}
+    )
     # A started step may also be waiting for a person, with its result still to come.
     failed = {call.id for call in progress.calls if call.status in ("failed", "unknown")} & started
     empty = failed | {call.id for call in progress.calls if call.status == "skipped"}
@@ -54,7 +55,7 @@ def revise(
         raise UnusableReply(report.problems)
     new, before = report.plan.steps[: len(given)], report.plan.steps[len(given) :]
     _refuse_rerun(report.plan, new, failed)
-    if repeats := list(_repeated_writes(new, scope, progress, tools)):
+    if repeats := list(_repeated_writes(new, environment, progress, tools)):
         raise UnusableReply(
             repeats, "REPEATED_ACTION", "The model keeps planning a write that the run has made."
         )
@@ -92,7 +93,7 @@ def _stranded(new: list[Step], empty: Collection[str], failed: Collection[str]) 
 
 
 def _repeated_writes(
-    new: list[Step], scope: dict[str, Any], progress: Progress, tools: Toolbox
+    new: list[Step], environment: Environment, progress: Progress, tools: Toolbox
 ) -> Iterator[Problem]:
     """Those that can be seen now, while the model can still mend them. The rest are refused as they run."""
     standing = {identity(call.tool or "", call.args or {}): call.id for call in progress.standing}
@@ -101,12 +102,12 @@ def _repeated_writes(
         roots = {
             path.root for reference in references_in([step.args, step.for_each]) for path in reference.paths
         }
-        if tool is None or not roots <= {*scope, ITEM}:
+        if tool is None or not all(root in environment for root in roots - {ITEM}):
             continue
         with suppress(SagaplanError):
-            items = [None] if step.for_each is None else resolve(step.for_each, scope)
+            items = [None] if step.for_each is None else resolve(step.for_each, environment)
             for item in items if isinstance(items, list) else ():
-                args = tool.parameters.complete(resolve(step.args, scope | {ITEM: item}))
+                args = tool.parameters.complete(resolve(step.args, environment.with_item(item)))
                 if made := standing.get(identity(tool.name, args)):
                     message = f"The call {made!r} has made this very write, and it stands. Leave it out."
                     yield Problem(code="REPEATED_ACTION", path=f"steps[{place}]", message=message)
@@ -147,7 +148,7 @@ def _forms(plan: Plan) -> dict[str, str]:
             ]
         return value
 
-    for name in TopologicalSorter({name: step.needs() for name, step in steps.items()}).static_order():
+    for name in Graph({name: step.needs() for name, step in steps.items()}).order:
         step = steps[name]
         does = anonymous([step.args, step.task, step.ask, step.for_each])
         upstream = sorted({forms[need] for need in step.needs()})

@@ -13,6 +13,7 @@ from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import BadInput
 from sagaplan.llm.context import as_data, compact, count_tokens, cut, share
 from sagaplan.llm.exchange import RAW_CHARACTERS, Format, Message, Reply, Request
+from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.expr.references import as_text, follow, parse_text, references_in
 from sagaplan.plan.jsondata import digest, shorten
 from sagaplan.plan.policy import Schema
@@ -37,7 +38,7 @@ Place = tuple[int, int]
 class Task:
     text: str
     """As the plan has it. Its references are filled in here, so that what they bring is marked as data."""
-    scope: Mapping[str, Any] = field(default_factory=dict)
+    environment: Environment = field(default_factory=Environment)
     returns: Schema | None = None
     tools: Mapping[str, Tool[..., Any]] = field(default_factory=dict)
 
@@ -99,7 +100,7 @@ def request(task: Task, transcript: Transcript, tokens: int) -> Request:
 
 
 def _brought(task: Task) -> list[Any]:
-    return [follow(reference, task.scope) for reference in references_in(task.text)]
+    return [follow(reference, task.environment) for reference in references_in(task.text)]
 
 
 def _filled(task: Task, tokens: int) -> str:

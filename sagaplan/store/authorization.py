@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import JSON, ColumnElement, Connection, Text, and_, cast, func, or_, select, true, type_coerce
 
+from sagaplan.engine.decisions import may_decide
 from sagaplan.errors import NotFound
 from sagaplan.plan.policy import REQUESTER, Actor
 from sagaplan.store import queries
@@ -16,15 +17,12 @@ from sagaplan.store.views import RequestView, RunSummary
 ADMIN = "admin"
 
 
-def may_steer(person: Actor, requester: str) -> bool:
-    return person.name == requester or ADMIN in person.roles
+def may_act(person: Actor, requester: str, roles: Sequence[str] = ()) -> bool:
+    """Whether a person may decide a request with these roles or, with none, control the run.
 
-
-def may_decide(person: Actor, requester: str, roles: Sequence[str]) -> bool:
-    """A gate's roles are its author's word, so being an admin does not stand in for them."""
-    if not roles:
-        return may_steer(person, requester)
-    return any(person.name == requester if role == REQUESTER else role in person.roles for role in roles)
+    A gate's roles are chosen by the tool's author, so being an admin does not stand in for them.
+    """
+    return may_decide(roles or (REQUESTER, ADMIN), person.name, person.roles, requester)
 
 
 def _visible(connection: Connection, person: Actor) -> ColumnElement[bool]:
@@ -119,7 +117,7 @@ def approvals(connection: Connection, person: Actor, *, mine: bool, enough: int)
     found: list[RequestView] = []
     for run in connection.scalars(query).all():
         asked = open_requests(connection, run)
-        found += [one for one in asked if not mine or may_decide(person, one.requester, one.roles)]
+        found += [one for one in asked if not mine or may_act(person, one.requester, one.roles)]
         if len(found) >= enough:
             break
     return found[:enough]

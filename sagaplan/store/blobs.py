@@ -2,12 +2,11 @@
 
 import json
 from collections.abc import Mapping
-from hashlib import sha256
 from typing import Any
 
 from sqlalchemy import Connection, select
 
-from sagaplan.engine.values import Value
+from sagaplan.engine.values import Value, handle_of
 from sagaplan.errors import NotFound
 from sagaplan.plan import limits
 from sagaplan.plan.jsondata import encode
@@ -23,7 +22,7 @@ def pack_value(data: Any, pending_blobs: PendingBlobs, inline: int = limits.INLI
     encoded = encode(data)
     if len(encoded) <= inline:
         return Value(data=data)
-    handle = sha256(encoded).hexdigest()
+    handle = handle_of(encoded)
     pending_blobs[handle] = encoded
     return Value(handle=handle, size=len(encoded))
 

@@ -1,14 +1,12 @@
 """The record of each call: its arguments, its result and its failed attempts."""
 
-import re
 import time
 from collections.abc import Collection
 from typing import Any
 
-from pydantic import BaseModel
 from sqlalchemy import Connection, bindparam, select
 
-from sagaplan.engine.state import StepStatus
+from sagaplan.engine.records import CallRecord
 from sagaplan.engine.values import Failure, Value
 from sagaplan.plan import limits
 from sagaplan.plan.jsondata import OverLimit, encode
@@ -16,43 +14,16 @@ from sagaplan.store import blobs
 from sagaplan.store.database import insert_new, upsert
 from sagaplan.store.tables import attempts, calls
 
-_ID = re.compile(r"([^\[/]+)(?:\[(\d+)\]$)?")
-
-
-class CallRow(BaseModel):
-    id: str
-    step: str
-    item: int | None = None
-    tool: str | None = None
-    variant: int = 0
-    status: StepStatus = "pending"
-    attention: bool = False
-    attempts: int = 0
-    args: Value | None = None
-    """For a whole `for_each`, its list."""
-    result: Value | None = None
-    error: Failure | None = None
-    reason: str | None = None
-    started_at: float | None = None
-    ended_at: float | None = None
-
-    @classmethod
-    def blank(cls, call: str) -> "CallRow":
-        match = _ID.match(call)
-        assert match
-        return cls(id=call, step=match[1], item=None if match[2] is None else int(match[2]))
-
-
 _ALL = select(calls).where(calls.c.run == bindparam("of"))
 _SOME = _ALL.where(calls.c.id.in_(bindparam("ids", expanding=True)))
 
 
-def rows(connection: Connection, run: str, ids: Collection[str] | None = None) -> dict[str, CallRow]:
+def rows(connection: Connection, run: str, ids: Collection[str] | None = None) -> dict[str, CallRecord]:
     found = connection.execute(_ALL if ids is None else _SOME, {"of": run, "ids": list(ids or ())})
-    return {row.id: CallRow.model_validate(row._asdict()) for row in found}
+    return {row.id: CallRecord.model_validate(row._asdict()) for row in found}
 
 
-def save(connection: Connection, run: str, changed: Collection[CallRow]) -> None:
+def save(connection: Connection, run: str, changed: Collection[CallRecord]) -> None:
     upsert(connection, calls, [row.model_dump(mode="json") | {"run": run} for row in changed])
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, exists, func, literal, select, tuple_
 
-from sagaplan.engine.state import ENDINGS
+from sagaplan.engine.machine import ENDINGS
 from sagaplan.store import ledger
 from sagaplan.store.core import Store
 from sagaplan.store.metrics import counters

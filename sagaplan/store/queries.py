@@ -1,16 +1,16 @@
 """Reading runs and their events. None of this needs a worker."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, func, select, tuple_
 
-from sagaplan.engine.events import Event
+from sagaplan.engine import machine
+from sagaplan.engine.events import Event, StepFailed
+from sagaplan.engine.records import CallRecord
 from sagaplan.engine.values import Failure
 from sagaplan.store import blobs, calls, ledger, requests, runs, tables
-from sagaplan.store.calls import CallRow
 from sagaplan.store.views import FailedAttempt, RevisionView, RunSummary, RunView, StepView, Usage
 
 EVENT_RESULT_BYTES = 1 << 20
@@ -28,7 +28,7 @@ def view(connection: Connection, run: str, *, values: bool = True) -> RunView:
     revision = runs.latest_revision(connection, run)
     rows = calls.rows(connection, run)
     for step in () if row.ended else requests.lapsed_steps(connection, run) & rows.keys():
-        rows[step].status = "failed"
+        machine.follow(rows[step], StepFailed(step=step))
         rows[step].error = Failure(code="APPROVAL_EXPIRED", message="Nobody decided in time.", step=step)
     asked = [] if row.ended else requests.open_requests(connection, run)
     return RunView.model_validate(
@@ -48,15 +48,15 @@ def view(connection: Connection, run: str, *, values: bool = True) -> RunView:
 
 
 def _steps(
-    connection: Connection, run: str, outline: list[dict[str, Any]], rows: dict[str, CallRow], values: bool
+    connection: Connection, run: str, outline: list[dict[str, Any]], rows: dict[str, CallRecord], values: bool
 ) -> list[StepView]:
     failed = _failed_attempts(connection, run)
-    parts: defaultdict[str, list[CallRow]] = defaultdict(list)
+    parts: defaultdict[str, list[CallRecord]] = defaultdict(list)
     for row in rows.values():
-        if row.id != row.step:
+        if not row.path.is_step:
             parts[row.step].append(row)
 
-    def show(row: CallRow, **known: Any) -> StepView:
+    def show(row: CallRecord, **known: Any) -> StepView:
         tried = max((one.number for one in failed[row.id] if one.phase != "undo"), default=0)
         fields = row.model_dump(exclude={"args", "result"}) | known
         fields |= {"failed_attempts": failed[row.id], "degraded": row.variant > 0}
@@ -70,18 +70,12 @@ def _steps(
 
     shown = []
     for step in outline:
-        whole = rows.get(step["id"]) or CallRow(id=step["id"], step=step["id"], tool=step["tool"])
-        members = sorted(parts[step["id"]], key=_natural_order)
-        statuses = {member.status for member in members}
-        if whole.status == "running" and "waiting" in statuses and "running" not in statuses:
-            whole.status = "waiting"
+        whole = rows.get(step["id"]) or CallRecord(id=step["id"], step=step["id"], tool=step["tool"])
+        members = sorted(parts[step["id"]], key=lambda member: member.path.sort_key)
+        machine.follow_items(whole, {member.status for member in members})
         shown.append(show(whole, kind=step["kind"], description=step["description"], needs=step["needs"]))
         shown += [show(one, parent=step["id"], kind="tool" if one.tool else step["kind"]) for one in members]
     return shown
-
-
-def _natural_order(row: CallRow) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", row.id[len(row.step) :])]
 
 
 def _failed_attempts(connection: Connection, run: str) -> defaultdict[str, list[FailedAttempt]]:

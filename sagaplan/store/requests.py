@@ -6,6 +6,7 @@ from collections.abc import Collection
 from sqlalchemy import ColumnElement, Connection, and_, not_, or_, select
 
 from sagaplan.engine.decisions import Request
+from sagaplan.engine.ids import CallPath
 from sagaplan.plan.policy import ApprovalPolicy
 from sagaplan.store import blobs
 from sagaplan.store.tables import requests, runs
@@ -46,7 +47,8 @@ def named(connection: Connection, run: str, name: str) -> list[Request]:
     """A request by its id; or a step's open requests, and if it has none, its latest."""
     if not name.isprintable():
         return []
-    items = requests.c.step.startswith(f"{name}[", autoescape=True)
+    prefix = CallPath(name).items_prefix
+    items = requests.c.step.startswith(prefix, autoescape=True)
     query = select(requests).where(
         requests.c.run == run, or_(requests.c.id == name, requests.c.step == name, items)
     )
@@ -63,7 +65,7 @@ def named(connection: Connection, run: str, name: str) -> list[Request]:
         )
         for row in connection.execute(query.order_by(requests.c.event))
         # SQLite's LIKE ignores case.
-        if name in (row.id, row.step) or row.step.startswith(f"{name}[")
+        if name in (row.id, row.step) or row.step.startswith(prefix)
     ]
     return [request for request in found if not request.closed] or found[-1:]
 

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, bindparam, select
 
-from sagaplan.engine.state import ENDINGS, RunOptions, RunStatus
+from sagaplan.engine.events import RunStatus
+from sagaplan.engine.machine import ENDINGS
+from sagaplan.engine.state import RunOptions
 from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import BadInput, NotFound
 from sagaplan.plan.problems import did_you_mean

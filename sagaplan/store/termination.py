@@ -5,10 +5,15 @@ import time
 
 from sqlalchemy import Connection
 
+from sagaplan.engine import events, machine
 from sagaplan.engine.decisions import Resolution, SignalResult, refusal, result_needed
-from sagaplan.engine.events import PendingEvent
-from sagaplan.engine.graph import Graph
+from sagaplan.engine.events import PendingEvent, RunEvent
+from sagaplan.engine.ids import CallPath
+from sagaplan.engine.records import CallRecord
 from sagaplan.engine.values import Failure, Value
+from sagaplan.plan.checked import (
+    CheckedPlan,
+)
 from sagaplan.plan.model import Plan
 from sagaplan.store import blobs, calls, event_log, ledger, runs
 
@@ -23,32 +28,28 @@ def record_termination(connection: Connection, run: str, error: Failure) -> None
     revision = runs.latest_revision(connection, run)
     statuses = {step["id"]: "pending" for step in revision.outline} if revision else {}
     statuses |= {name: call.status for name, call in calls.rows(connection, run).items()}
-    facts = []
-    for name, status in statuses.items():
-        entry = writes.get(name)
-        if status not in ("pending", "waiting", "running", "compensating"):
-            continue
-        if status == "compensating":
-            kind = "compensation_failed" if entry else "step_compensated"
-            facts.append(
-                PendingEvent(
-                    type=kind, at=now, step=name, data={"error": error.model_dump()} if entry else {}
-                )
-            )
-        elif entry and entry.done:
-            facts.append(
-                PendingEvent(type="step_done", at=now, step=name, values={"result": entry.result or Value()})
-            )
-        elif entry:
-            facts.append(
-                PendingEvent(type="step_unknown", at=now, step=name, data={"error": error.model_dump()})
-            )
-        else:
-            facts.append(PendingEvent(type="step_skipped", at=now, step=name, data={"reason": error.message}))
-    facts.append(
-        PendingEvent(type="run_ended", at=now, data={"status": "failed", "error": error.model_dump()})
+    told = [_last_event(name, status, writes.get(name), error) for name, status in statuses.items()]
+    told.append(events.RunEnded(status="failed", error=error))
+    event_log.append(
+        connection, run, [(secrets.randbits(63), PendingEvent.of(one, now)) for one in told if one]
     )
-    event_log.append(connection, run, [(secrets.randbits(63), fact) for fact in facts])
+
+
+def _last_event(call: str, status: str, write: ledger.Entry | None, error: Failure) -> RunEvent | None:
+    """What the ledger says became of a call that had not ended. `write` is its standing write, if any."""
+    if status == "compensating":
+        return (
+            events.CompensationFailed(step=call, error=error) if write else events.StepCompensated(step=call)
+        )
+    if status not in ("pending", "waiting", "running"):
+        return None
+    if write and write.done:
+        return events.StepDone(step=call, result=write.result or Value())
+    return (
+        events.StepUnknown(step=call, error=error)
+        if write
+        else events.StepSkipped(step=call, reason=error.message)
+    )
 
 
 def resolve_after_end(connection: Connection, run: str, resolution: Resolution) -> SignalResult:
@@ -64,11 +65,12 @@ def resolve_after_end(connection: Connection, run: str, resolution: Resolution) 
         return result_needed(entry.call)
     result = None if resolution.result is None else blobs.keep(connection, run, resolution.result)
     ledger.settle(connection, entry.model_copy(update={"result": result}), happened=happened)
-    call = calls.rows(connection, run, [entry.call]).get(entry.call) or calls.CallRow.blank(entry.call)
+    call = calls.rows(connection, run, [entry.call]).get(entry.call) or CallRecord.blank(entry.call)
     if entry.phase == "write":
-        call.status, call.result = "done" if happened else "failed", result
+        machine.follow(call, (events.StepDone if happened else events.StepFailed)(step=call.id))
+        call.result = result
     elif happened:
-        call.status = "compensated"
+        machine.follow(call, events.StepCompensated(step=call.id))
     call.reason = f"Resolved by {resolution.by} after the run ended: {resolution.action}."
     calls.save(connection, run, [call])
     return SignalResult(outcome="accepted", message=f"Resolved {entry.call!r}: {resolution.action}.")
@@ -77,5 +79,5 @@ def resolve_after_end(connection: Connection, run: str, resolution: Resolution) 
 def _is_read(connection: Connection, entry: ledger.Entry) -> bool:
     if (revision := runs.latest_revision(connection, entry.run)) is None:
         return False
-    graph = Graph(Plan.model_validate(blobs.opened(connection, revision.plan)))
-    return graph.is_read(calls.CallRow.blank(entry.call).step)
+    plan = CheckedPlan(Plan.model_validate(blobs.opened(connection, revision.plan)))
+    return plan.is_read(CallPath.parse(entry.call).step)

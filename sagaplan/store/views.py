@@ -6,7 +6,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from sagaplan.engine.decisions import RequestKind
-from sagaplan.engine.state import ENDINGS, RunStatus, StepStatus
+from sagaplan.engine.events import RunStatus
+from sagaplan.engine.machine import ENDINGS, StepStatus
 from sagaplan.engine.values import Failure
 from sagaplan.plan.model import StepKind
 

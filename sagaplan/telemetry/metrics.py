@@ -13,7 +13,8 @@ from prometheus_client import CollectorRegistry, generate_latest, start_http_ser
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from sqlalchemy import Connection, func, select
 
-from sagaplan.engine.state import ENDINGS, RunStatus
+from sagaplan.engine.events import RunStatus
+from sagaplan.engine.machine import ENDINGS
 from sagaplan.store.core import Store, StoreUnavailable
 from sagaplan.store.metrics import counters
 from sagaplan.store.tables import runs

@@ -12,7 +12,7 @@ from sagaplan.engine.state import RunState
 from sagaplan.engine.values import Value
 from sagaplan.messages import EvaluationBatch, EvaluationResults, RunRef
 from sagaplan.plan import limits
-from sagaplan.plan.expr.references import INPUTS
+from sagaplan.plan.expr.environment import Environment
 from sagaplan.workflows.event_buffer import EventBuffer, Spawn
 from sagaplan.workflows.internal_activities import internal_activity
 
@@ -44,7 +44,7 @@ class Evaluator:
 
     def hear(self, event: PendingEvent) -> None:
         """Call this once the event_buffer has the event."""
-        if event.type == "step_done" and event.step in self._run.steps:
+        if event.type == "step_done" and event.step in self._run.root.steps:
             self._results_told = self._event_buffer.total
             if (result := event.values["result"]).handle is None:
                 self._results[str(event.step)] = result.data
@@ -60,8 +60,8 @@ class Evaluator:
         try:
             return evaluate(
                 command,
-                self._run.graph,
-                {name: self._results[name] for name in command.have} | {INPUTS: accepted.inputs.data},
+                self._run.plan,
+                Environment(accepted.inputs.data, {name: self._results[name] for name in command.have}),
                 open_value=lambda value: value.data,
                 pack_value=lambda data: Value(data=data),
                 limit=limits.INLINE_BYTES,
@@ -70,13 +70,11 @@ class Evaluator:
             return None
 
     def _is_small(self, step: str) -> bool:
-        key, graph = (self._run.revision, step), self._run.graph
+        """Whether a step, or with no step the plan's `result`, is short enough to fill in here."""
+        key, plan = (self._run.revision, step), self._run.plan
         if key not in self._small:
-            text = (
-                graph.steps[step].model_dump_json()
-                if step
-                else graph.plan.model_dump_json(include={"result"})
-            )
+            part = plan.steps[step].written if step else plan.written
+            text = part.model_dump_json(include=None if step else {"result"})
             self._small[key] = len(text) <= limits.INLINE_BYTES
         return self._small[key]
 

@@ -147,10 +147,10 @@ class RunWorkflow:
             workflow.continue_as_new(start.model_copy(update={"carried": carried}))
 
     def _conclude(self, engine: Engine) -> dict[str, Any]:
-        run = engine.run
-        if run.error is None:
-            result = run.result or Value()
+        run, error = engine.run, engine.run.root.error
+        if error is None:
+            result = run.root.result or Value()
             return {"status": run.status, "result": result if result.handle else result.data}
         if run.status == "cancelled" and workflow.cancellation_reason() is not None:
             raise asyncio.CancelledError
-        raise ApplicationError(ui_text.of_failure(run, run.error), type=run.error.code, non_retryable=True)
+        raise ApplicationError(ui_text.of_failure(run, error), type=error.code, non_retryable=True)

@@ -7,8 +7,21 @@ from itertools import islice
 
 from sagaplan.engine.commands import CallPlanner, Command, Compensate, Invoke, Prepare, RunModelTurn
 from sagaplan.engine.decisions import Request
-from sagaplan.engine.events import PendingEvent
-from sagaplan.engine.state import Effect, RunState
+from sagaplan.engine.events import (
+    AttentionNeeded,
+    CompensationFailed,
+    DecisionReceived,
+    PendingEvent,
+    RequestOpened,
+    ResolutionReceived,
+    RollbackStarted,
+    RunEnded,
+    StepFailed,
+    StepPolled,
+)
+from sagaplan.engine.machine import CompensationStatus
+from sagaplan.engine.nodes.state import ToolCall
+from sagaplan.engine.state import RunState
 from sagaplan.engine.values import Failure, Value
 from sagaplan.plan.jsondata import shorten
 
@@ -72,9 +85,9 @@ def of_alarm(run: RunState, due: float) -> str:
 
 
 def of_events(events: Sequence[PendingEvent]) -> str:
-    """The most telling event of a batch, or else which steps it moved on."""
-    if telling := next(filter(None, map(_telling, reversed(events))), None):
-        return summary(telling)
+    """The most notable event of a batch, or else which steps it moved on."""
+    if headline := next(filter(None, map(_headline, reversed(events))), None):
+        return summary(headline)
     for kind, word in (("step_compensated", "Undone"), ("step_done", "Done"), ("step_started", "Started")):
         if steps := [str(event.step) for event in events if event.type == kind]:
             more = f" and {len(steps) - _STEPS_NAMED} more" if steps[_STEPS_NAMED:] else ""
@@ -82,27 +95,29 @@ def of_events(events: Sequence[PendingEvent]) -> str:
     return "Progress"
 
 
-def _telling(event: PendingEvent) -> str | None:
-    data, step = event.data, event.step
-    error = data.get("error", {})
-    if event.type in ("decision", "resolution"):
-        if data.get("outcome") == "refused":
-            return f"Refused a signal: {data.get('message')}"
-        return f"{data.get('by')} said {data.get('verdict') or data.get('action')} to {step}"
-    if event.type in ("approval_requested", "answer_requested"):
-        question = event.type == "answer_requested"
-        signal = _signal(data["request"], data.get("roles", ()), question=question)
+def _headline(pending: PendingEvent) -> str | None:
+    """The words for an event that someone reading the timeline would look for."""
+    event, step = pending.typed(), pending.step
+    if isinstance(event, DecisionReceived | ResolutionReceived):
+        if event.outcome == "refused":
+            return f"Refused a signal: {event.message}"
+        said = event.verdict if isinstance(event, DecisionReceived) else event.action
+        return f"{event.by} said {said} to {step}"
+    if isinstance(event, RequestOpened):
+        signal = _signal(event.request, event.roles, question=event.kind == "question")
         # Terse, because the timeline cuts a row at 120 characters.
         return f"{step} WAITS. Signal decide: {json.dumps(signal, separators=(',', ':'))}"
-    cause = f"step {error['step']} failed" if error.get("step") else f"of {error.get('code')}"
-    return {
-        "run_ended": f"Run {data.get('status')}",
-        "attention_needed": f"{step} WAITS for a person: {error.get('message')}",
-        "rollback_started": f"Rolling back, because {cause}",
-        "step_failed": f"Step {step} failed: {error.get('message')}",
-        "compensation_failed": f"Undoing {step} failed: {error.get('message')}",
-        "step_polled": f"Step {step} will look again",
-    }.get(event.type)
+    if isinstance(event, RunEnded):
+        return f"Run {event.status}"
+    if isinstance(event, StepPolled):
+        return f"Step {step} will look again"
+    if isinstance(event, RollbackStarted) and (error := event.error):
+        return f"Rolling back, because {f'step {error.step} failed' if error.step else f'of {error.code}'}"
+    if isinstance(event, AttentionNeeded) and event.error:
+        return f"{step} WAITS for a person: {event.error.message}"
+    if isinstance(event, StepFailed) and event.error:
+        return f"Step {step} failed: {event.error.message}"
+    return f"Undoing {step} failed: {event.error.message}" if isinstance(event, CompensationFailed) else None
 
 
 def _signal(request: str, roles: Sequence[str], *, question: bool) -> dict[str, object]:
@@ -114,23 +129,23 @@ def _signal(request: str, roles: Sequence[str], *, question: bool) -> dict[str, 
 
 def of_failure(run: RunState, error: Failure) -> str:
     text = f"Step {error.step!r} failed: {error.message}" if error.step else error.message
-    groups = {"Compensated": [Effect.UNDONE], "Still standing": [Effect.DONE, Effect.UNKNOWN]}
-    for label, effects in groups.items():
-        if names := [call.id for call in run.calls.values() if call.effect in effects]:
+    writes = [node for node in run.nodes.values() if run.has_effect(node)]
+    undone = [node.id for node in writes if node.compensation is CompensationStatus.COMPENSATED]
+    standing = [node.id for node in writes if node.compensation is not CompensationStatus.COMPENSATED]
+    for label, names in (("Compensated", undone), ("Still standing", standing)):
+        if names:
             text += f" {label}: {shorten(', '.join(names), 300)}."
     return text
 
 
 def details(run_id: str, run: RunState) -> str:
     lines = [f"**{run.status.replace('_', ' ').capitalize()}**"]
-    if run.error:
-        lines.append(
-            escape(shorten(f"{run.error.step or 'Run'}: {run.error.code}. {run.error.message}", 400))
-        )
+    if error := run.root.error:
+        lines.append(escape(shorten(f"{error.step or 'Run'}: {error.code}. {error.message}", 400)))
     for request in islice(run.open_requests, _REQUESTS_SHOWN):
         lines += _request(run, run.requests[request])
     for call in islice(run.attention, _REQUESTS_SHOWN):
-        error = run.calls[call].error
+        error = run.nodes[call].error
         lines.append(
             f"**{escape(call)}** needs a person. {escape(shorten(error.message, 300)) if error else ''}"
         )
@@ -141,13 +156,13 @@ def details(run_id: str, run: RunState) -> str:
 
 
 def _request(run: RunState, request: Request) -> list[str]:
-    call = None if request.kind == "plan" else run.calls[request.step]
+    call = None if request.kind == "plan" else run.nodes[request.step]
     signal = _signal(request.id, request.gate.roles, question=request.kind == "question")
     wants = "an answer" if request.kind == "question" else "approval"
     tool = f" to call {escape(call.tool)}" if call and call.tool else ""
     shown = [_shown(call.args)] if call else []
-    if call and call.prepared:
-        shown += ["Preview:", _shown(call.prepared)]
+    if call and isinstance(call.detail, ToolCall) and call.detail.prepared:
+        shown += ["Preview:", _shown(call.detail.prepared)]
     return [
         f"**{escape(request.step)}** waits for {wants}{tool}.",
         *shown,

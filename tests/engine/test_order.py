@@ -17,9 +17,9 @@ def test_a_step_starts_as_soon_as_its_own_dependencies_end():
 def test_a_pending_approval_holds_up_no_other_branch():
     world = World([step("pay", "gated"), step("a"), step("b", after="a")])
     world.finish("a")
-    assert (world.running, world.run.status) == (["b"], "running")
+    assert (world.running, world.status) == (["b"], "running")
     world.finish("b")
-    assert world.run.status == "waiting"
+    assert world.status == "waiting"
 
 
 def test_a_join_over_uneven_branches_runs_once():
@@ -42,7 +42,7 @@ def test_exclusive_branches_rejoin(big, expected):
         result={"side": "${join.side}", "left": "${left.side}"},
     )
     world.finish_all()
-    assert world.run.result.data == {"side": expected, "left": "left" if big else None}
+    assert world.result == {"side": expected, "left": "left" if big else None}
 
 
 def test_a_false_when_skips_those_who_refer_to_it_but_not_those_after_it():
@@ -101,7 +101,7 @@ def test_for_each_lists_results_in_order_without_the_skipped():
         [step("a", for_each=[3, 1, 2], when="${item} > 1", args={"n": "${item}"})], result="${a[*].n}"
     )
     world.finish("a[2]", "a[0]")
-    assert world.run.result.data == [3, 2]
+    assert world.result == [3, 2]
 
 
 @pytest.mark.parametrize(("on_failure", "started"), [("compensate", 2), ("continue", 5)])
@@ -111,7 +111,7 @@ def test_after_one_item_fails_no_more_start_except_under_continue(on_failure, st
     world.fail("a[1]")
     world.finish_all()
     assert len(world.told("step_started")) == 1 + started
-    assert (world.run.status, world.run.result and world.run.result.data) == ("failed", None)
+    assert (world.status, world.result) == ("failed", None)
 
 
 def test_until_polls_and_then_gives_up():
@@ -129,20 +129,20 @@ def test_the_step_s_fallback_comes_before_the_tool_s_and_each_has_its_own_key():
     world.fail("a")
     world.fail("a")
     calls = [one for one in world.commands if one.kind == "invoke"]
-    assert [(one.tool, one.args.data["n"]) for one in calls] == [("flaky", 1), ("read", 2), ("spare", 1)]
+    assert [(one.tool, one.args.data["n"]) for one in calls] == [("flaky", 1), ("read", 2), ("backup", 1)]
     assert len({one.key for one in calls}) == 3
 
 
 def test_a_fallback_value_stands_in():
     world = World([step("a", fallback={"value": 7})], result="${a}")
     world.fail("a")
-    assert (world.run.status, world.run.result.data) == ("completed", 7)
+    assert (world.status, world.result) == ("completed", 7)
 
 
 def test_no_fallback_is_used_while_the_outcome_is_unknown():
     world = World([step("a", "send", fallback={"tool": "write"})])
     world.fail("a", "unknown")
-    assert (world.run.status, world.running) == ("needs_attention", [])
+    assert (world.status, world.running) == ("needs_attention", [])
     world.resolve("a", "fail")
     world.finish("a")
     assert world.outstanding["a"].tool == "write"
@@ -153,7 +153,7 @@ def test_the_deadline_counts_waiting_and_the_time_budget_does_not():
     deadline, budget = World(steps, timeout=10), World(steps, options=RunOptions(budget=Budget(time=10)))
     for world in (deadline, budget):
         world.pass_time(11)
-    assert (deadline.ending, budget.run.status) == (("failed", "DEADLINE"), "waiting")
+    assert (deadline.ending, budget.status) == (("failed", "DEADLINE"), "waiting")
     budget.decide("a")
     budget.pass_time(11)
     budget.finish_all()
@@ -164,4 +164,4 @@ def test_a_plan_that_is_accepted_after_its_deadline_starts_nothing():
     engine = Engine.begin("salt", RunOptions(), given=True, began=0, now=100)
     engine.answer(*engine.take_commands(1), accepted([step("a", "send")], timeout=60))
     engine.advance()
-    assert (engine.run.error.code, engine.take_commands(1)) == ("DEADLINE", [])
+    assert (engine.run.root.error.code, engine.take_commands(1)) == ("DEADLINE", [])

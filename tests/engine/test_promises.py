@@ -1,5 +1,7 @@
 """Random graphs, outcomes, decisions and cancels, with the promises as invariants."""
 
+import json
+import re
 from collections import Counter
 from random import Random
 
@@ -24,13 +26,14 @@ from sagaplan.plan.policy import Budget
 from tests.engine.world import BOOM, POLICIES, World, accepted
 
 TOOLS = ["read", "flaky", "write", "write", "write", "send", "gated", "expiring", "two_keys"]
+ENDS = ("step_done", "step_failed", "step_unknown", "step_skipped")
 
 
 def random_steps(random, earlier, count):
     steps = []
     for _ in range(count):
         names = [one["id"] for one in (*earlier, *steps)]
-        steps.append(random_step(random, f"s{len(names)}_{random.randrange(10**6)}", names))
+        steps.append(random_step(random, f"s{len(names)}_{random.randrange(10**6):06}", names))
     return steps
 
 
@@ -58,21 +61,50 @@ def random_step(random, name, names):
     }
 
 
+def step_of(call):
+    return re.match(r"\w+", call)[0]
+
+
 class Watched(World):
-    """Keeps its own account of what each write did, and holds each command to it."""
+    """Keeps its own account of the plan and of what each write did, and checks each command against it."""
 
     def __init__(self, random):
         self.random = random
         self.effects, self.orders, self.writes, self.abandoned = {}, {}, {}, set()
+        self.latest, self.attempts = {}, {}
+        self.aborted = False
         self.steps = random_steps(random, [], random.randint(1, 7))
-        source = random.choice(["given", "given", "model"])
+        self.source = random.choice(["given", "given", "model"])
         options = RunOptions(
             on_failure=random.choice([None, None, "compensate", "replan", "continue", "pause"]),
             review=random.random() < 0.1,
             budget=Budget(tool_calls=random.choice([5, 1000, 1000, 1000])),
         )
+        self.on_failure = options.on_failure or ("replan" if self.source == "model" else "compensate")
         plan = {"max_parallel": random.choice([1, 2, 32]), "timeout": random.choice([None, None, None, 60])}
-        super().__init__(self.steps, options=options, source=source, eager=random.random() < 0.5, **plan)
+        super().__init__(self.steps, options=options, source=self.source, eager=random.random() < 0.5, **plan)
+
+    def needs(self, name):
+        """No id is a part of another, so a step needs whichever others its text names."""
+        text = json.dumps(next(step for step in self.steps if step["id"] == name))
+        return {step["id"] for step in self.steps if step["id"] != name and step["id"] in text}
+
+    def upstream(self, name):
+        return self.needs(name).union(*map(self.upstream, self.needs(name)))
+
+    def hear(self, event):
+        super().hear(event)
+        self.aborted |= event.type == "rollback_started" or self.status == "compensating"
+        if event.type == "plan_accepted":
+            self.installed = self.steps
+        if event.type.startswith(("step_", "compensat")):
+            self.latest[event.step] = event.type
+        if event.type in ("step_failed", "step_unknown"):
+            self.attempts[event.step] = event.data.get("attempts")
+
+    def cancel(self):
+        self.aborted = True
+        super().cancel()
 
     def took(self, command):
         if isinstance(command, Compensate):
@@ -81,15 +113,14 @@ class Watched(World):
             self.check_call(command)
 
     def check_call(self, command):
-        name = command.call.split("[")[0].split("/")[0]
-        assert all(self.run.steps[need].ended for need in self.run.graph.needs[name])
+        assert all(self.latest[need] in ENDS for need in self.needs(step_of(command.call)))
         if not command.policy.writes:
-            assert not self.run.ending
+            assert not self.aborted
             return
         effect = self.effects.get(command.key)
         assert effect not in ("done", "undone"), "a finished write ran again"
         assert effect != "unknown" or command.order > self.orders[command.key], "repeated with no order"
-        assert not self.run.ending or command.order or command.spent, "a write began after the halt"
+        assert not self.aborted or command.order or command.spent, "a write began after the run had stopped"
         for key, other in self.writes.items():
             if other.call == command.call and key != command.key:
                 assert self.effects.get(key) is None, "a fallback ran beside a write that may stand"
@@ -100,24 +131,24 @@ class Watched(World):
     def approved(self, command):
         asked = {
             f.data["request"]: f
-            for f in self.facts
+            for f in self.events
             if f.type == "approval_requested" and f.step == command.call
         }
         votes = {request: set() for request in asked}
-        for fact in self.facts:
-            if fact.type == "decision" and fact.data.get("counted_for") in asked:
-                votes[fact.data["counted_for"]].add(fact.data["by"].lower())
+        for event in self.events:
+            if event.type == "decision" and event.data.get("counted_for") in asked:
+                votes[event.data["counted_for"]].add(event.data["by"].lower())
         enough = [asked[request] for request in asked if len(votes[request]) >= command.policy.gate.quorum]
-        return [fact.values["args"].data for fact in enough if fact.data["tool"] == command.tool]
+        return [event.values["args"].data for event in enough if event.data["tool"] == command.tool]
 
     def check_compensation(self, command):
-        assert self.run.ending in ("failed", "cancelled")
+        assert self.aborted
         assert self.effects[command.key] in ("done", "unknown")
         forward = [one for one in self.outstanding.values() if isinstance(one, Invoke) and not one.order]
         assert not forward, "a compensation began beside a running call"
-        name = command.call.split("[")[0]
+        name = step_of(command.call)
         for key, write in self.writes.items():
-            if name in self.run.graph.upstream(write.call.split("[")[0]):
+            if name in self.upstream(step_of(write.call)):
                 assert self.is_settled(key), f"{command.call} was undone before {write.call}"
 
     def is_settled(self, key):
@@ -163,29 +194,38 @@ class Watched(World):
             kept = [one for one in self.steps if one["id"] in command.started]
             steps = kept + random_steps(random, kept, random.randint(1, 3))
             self.steps = steps if command.may_replan else self.steps
-            return accepted(steps, self.run.accepted.source)
+            return accepted(steps, self.source)
         return PlannerResult(action=random.choice(["continue", "respond"]), value=Value(data="answer"))
 
     def act_as_a_person(self, kindly):
         random = self.random
-        if self.run.attention and (kindly or random.random() < 0.6):
-            name = random.choice(list(self.run.attention))
+        if self.attention and (kindly or random.random() < 0.6):
+            name = random.choice(self.attention)
             action = "abandon" if kindly else random.choice(["retry", "done", "fail", "abandon"])
-            call = self.run.calls[name]
-            by_hand = action == "done" and call.failed_in != "undo" and not call.attempts
-            given_up = action == "abandon" or (action == "fail" and call.effect == "done")
-            if not call.resolution and (by_hand or given_up):
+            undoing = self.latest[name] == "compensation_failed"
+            done = any(
+                self.effects.get(key) == "done" for key, one in self.writes.items() if one.call == name
+            )
+            by_hand = action == "done" and not undoing and not self.attempts[name]
+            if name not in self.outstanding and (
+                by_hand or action == "abandon" or (action == "fail" and done)
+            ):
                 self.abandoned.add(name)
+            busy = name in self.outstanding
             self.resolve(name, action, result={"n": 1})
-        elif self.run.requests:
-            request = self.run.requests[
-                random.choice(list(self.run.open_requests if kindly else self.run.requests))
-            ]
-            yes = "answer" if request.kind == "question" else "approve"
+            if (
+                self.outcomes("resolution")[-1:] == ["NOT_RESOLVABLE"]
+                and not busy
+                and name not in self.outstanding
+            ):
+                self.attention.remove(name)
+        elif self.requests:
+            request = random.choice(list(self.open_requests if kindly else self.requests))
+            yes = "answer" if self.requests[request].type == "answer_requested" else "approve"
             verdict = yes if kindly else random.choice([yes] * 5 + ["reject"])
             edit = {"n": random.randrange(3)} if not kindly and random.random() < 0.3 else None
             more = {"args": edit, "reason": random.choice([None, "no"])}
-            self.decide(None, verdict, random.choice(["ana", "Ana", "bo"]), request.id, **more)
+            self.decide(None, verdict, random.choice(["ana", "Ana", "bo"]), request, **more)
 
     def move(self, kindly):
         roll = 0 if kindly else self.random.random()
@@ -197,7 +237,7 @@ class Watched(World):
             self.pass_time(self.random.choice([1, 10, 40]))
         elif self.outstanding and roll < 0.7:
             self.land(self.outstanding[self.random.choice(self.running)], kindly)
-        elif self.run.attention or self.run.open_requests or not kindly:
+        elif self.attention or self.open_requests or not kindly:
             self.act_as_a_person(kindly)
         else:
             self.pass_time(max(self.engine.next_alarm() - self.now, 0))
@@ -205,24 +245,20 @@ class Watched(World):
     def check_it_says_what_it_waits_for(self):
         if self.outstanding or self.engine.over:
             return
-        reasons = {"waiting": self.run.open_requests, "needs_attention": self.run.attention}
-        assert reasons.get(self.run.status, self.run.sleepers and self.engine.next_alarm()), self.run.status
+        sleeps = self.status == "running" and self.engine.next_alarm()
+        reasons = {"waiting": self.open_requests, "needs_attention": self.attention}
+        assert reasons.get(self.status, sleeps), self.status
 
     def check_the_end(self):
-        assert not (self.outstanding or self.run.open_requests or self.run.attention)
-        assert [fact.type for fact in self.facts].count("run_ended") == 1
-        latest = {fact.step: fact.type for fact in self.facts if fact.type.startswith(("step_", "compensat"))}
-        assert not {"step_started", "step_polled", "step_degraded", "compensation_started"} & {
-            *latest.values()
-        }
-        assert set(self.run.steps) <= set(latest)
-        if self.run.status == "cancelled" or (
-            self.run.error and self.run.on_failure != "continue" and self.run.must_undo
-        ):
+        assert not (self.outstanding or self.open_requests)
+        assert [event.type for event in self.events].count("run_ended") == 1
+        assert {*self.latest.values()} <= {*ENDS, "step_compensated", "compensation_failed"}
+        assert {step["id"] for step in self.installed} <= set(self.latest)
+        # A bad path in `result` fails a run without undoing it, but these plans have no `result`.
+        rolls_back = self.status == "failed" and self.on_failure in ("compensate", "replan")
+        if rolls_back or self.status == "cancelled" or self.told("rollback_started"):
             assert all(map(self.is_settled, self.writes)), "a write was neither compensated nor given up"
-        if self.run.status == "failed" and not self.run.must_undo:
-            assert self.run.on_failure in ("continue", "pause")
-        if self.run.status == "completed":
+        if self.status == "completed":
             unknown = {self.writes[key].call for key, effect in self.effects.items() if effect == "unknown"}
             assert unknown <= self.abandoned and "undone" not in self.effects.values()
 
@@ -248,9 +284,9 @@ def test_the_promises_hold_whatever_happens(random):
 
 def test_the_random_runs_reach_every_kind_of_event_and_ending():
     worlds = [play(Random(seed)) for seed in range(300)]
-    assert {fact.type for world in worlds for fact in world.facts} == set(EVENT_TYPES)
-    assert min(Counter(world.run.status for world in worlds).values()) > 10
-    assert {world.run.status for world in worlds} == {"completed", "failed", "cancelled"}
+    assert {event.type for world in worlds for event in world.events} == set(EVENT_TYPES)
+    assert min(Counter(world.status for world in worlds).values()) > 10
+    assert {world.status for world in worlds} == {"completed", "failed", "cancelled"}
     assert {tool for tool in TOOLS if POLICIES[tool].writes} == {
         w.tool for x in worlds for w in x.writes.values()
     }

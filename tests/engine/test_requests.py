@@ -55,7 +55,7 @@ def test_nobody_becomes_the_requester_by_claiming_it():
 def test_a_rejection_takes_no_fallback_and_asks_no_replanner():
     world = World([step("a", "gated", fallback={"tool": "write"})], source="model")
     world.decide("a", "reject", reason="too much")
-    assert (world.ending, world.run.error.message) == (("failed", "REJECTED"), "Rejected by ana: too much")
+    assert (world.ending, world.error["message"]) == (("failed", "REJECTED"), "Rejected by ana: too much")
 
 
 def test_a_decision_sent_in_time_counts_however_late_a_worker_reads_it():
@@ -80,7 +80,7 @@ def test_a_question_takes_an_answer_and_not_an_approval():
     world.decide("q")
     world.decide("q", "answer", value="this")
     world.finish("q")
-    assert (world.outcomes(), world.run.result.data) == (["MALFORMED_DECISION", "accepted"], "this")
+    assert (world.outcomes(), world.result) == (["MALFORMED_DECISION", "accepted"], "this")
 
 
 def test_under_review_nothing_runs_until_each_revision_is_approved():
@@ -113,4 +113,4 @@ def test_one_signal_for_many_requests_cannot_flood_the_history():
         Decision(**many, value="x")
     world = World([step("a", "gated")])
     world.engine.decide(Decision(**many, reason="x" * 2000, roles=["r" * 200] * 100))
-    assert sum(len(fact.model_dump_json()) for fact in world.engine.take_events()) < 200_000
+    assert sum(len(event.model_dump_json()) for event in world.engine.take_events()) < 200_000

@@ -30,7 +30,7 @@ def test_a_failed_compensation_holds_back_only_those_that_must_follow_it():
     world = failed_chain()
     world.fail("b")
     world.finish("aside")
-    assert (world.run.status, world.running, list(world.run.attention)) == ("needs_attention", [], ["b"])
+    assert (world.status, world.running, world.attention) == ("needs_attention", [], ["b"])
 
 
 @pytest.mark.parametrize(
@@ -78,10 +78,10 @@ def test_an_unknown_irreversible_write_waits_for_a_person_before_anything_is_und
     world = World([step("a", "write"), step("mail", "send", after="a")])
     world.finish("a")
     world.fail("mail", "unknown")
-    assert (world.run.status, world.running) == ("needs_attention", [])
+    assert (world.status, world.running) == ("needs_attention", [])
     world.resolve("mail", action)
     world.finish_all()
-    assert (world.run.status, world.told("step_compensated")) == (status, undone)
+    assert (world.status, world.told("step_compensated")) == (status, undone)
     assert len({one.key for one in world.commands if one.kind == "invoke" and one.call == "mail"}) == 1
 
 
@@ -110,8 +110,8 @@ def test_pause_waits_for_a_person(action, status, done, undone):
     world = World(steps, on_failure="pause")
     world.fail("x")
     world.finish("a")
-    assert (world.run.status, world.running) == ("needs_attention", [])
+    assert (world.status, world.running) == ("needs_attention", [])
     world.resolve("x", action)
     world.finish_all()
-    assert (world.run.status, world.told("step_compensated")) == (status, undone)
+    assert (world.status, world.told("step_compensated")) == (status, undone)
     assert sorted(world.told("step_done")) == sorted(done)

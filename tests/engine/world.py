@@ -1,7 +1,6 @@
 """Stands in for the workflow, the store and the tools, so that the engine runs with no I/O."""
 
-from pydantic import TypeAdapter
-
+from sagaplan.engine import saved_state
 from sagaplan.engine.commands import (
     AcceptedPlan,
     Evaluate,
@@ -16,8 +15,10 @@ from sagaplan.engine.commands import (
 from sagaplan.engine.core import Engine
 from sagaplan.engine.decisions import Decision, Resolution
 from sagaplan.engine.evaluation import evaluate
-from sagaplan.engine.state import RunOptions, RunState
+from sagaplan.engine.state import RunOptions
 from sagaplan.engine.values import Failure, Value
+from sagaplan.plan.checked import CheckedPlan
+from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.jsondata import digest
 from sagaplan.plan.model import Plan
 from sagaplan.plan.policy import ApprovalPolicy, CompensationPolicy, Policy
@@ -25,8 +26,8 @@ from sagaplan.plan.policy import ApprovalPolicy, CompensationPolicy, Policy
 UNDO = CompensationPolicy(name="undo")
 POLICIES = {
     "read": Policy(),
-    "spare": Policy(),
-    "flaky": Policy(fallback="spare"),
+    "backup": Policy(),
+    "flaky": Policy(fallback="backup"),
     "write": Policy(effect="write", undo=UNDO),
     "send": Policy(effect="write"),
     "gated": Policy(effect="write", undo=UNDO, gate=ApprovalPolicy()),
@@ -37,7 +38,6 @@ POLICIES = {
     "after_read": Policy(requires=(("read",),)),
 }
 BOOM = Failure(code="TOOL_FAILED", message="boom")
-STATE = TypeAdapter(RunState)
 
 
 def accepted(steps, source="given", **plan):
@@ -48,26 +48,25 @@ def accepted(steps, source="given", **plan):
 
 
 class World:
-    """With `eager`, only tool calls and the planner wait to be answered; the rest is answered at once."""
+    """It knows the run only by its commands and events, as the workflow and the store do.
+
+    With `eager`, only tool calls and the planner wait to be answered; the rest is answered at once.
+    """
 
     def __init__(self, steps, *, options=None, source="given", eager=True, **plan):
         self.now, self.eager = 0.0, eager
         self.engine = Engine.begin("salt", options or RunOptions(), given=source == "given", began=0, now=0)
-        self.outstanding, self.stopped, self.facts, self.results, self.commands = {}, set(), [], {}, []
+        self.outstanding, self.stopped, self.events, self.results, self.commands = {}, set(), [], {}, []
+        self.status, self.error, self.result = "queued", None, None
+        self.requests, self.open_requests, self.attention = {}, {}, []
         self.settle()
         self.answer("", accepted(steps, source, **plan))
-
-    @property
-    def run(self):
-        return self.engine.run
 
     def settle(self):
         while True:
             self.engine.advance()
-            for fact in self.engine.take_events():
-                self.facts.append(fact)
-                if fact.type == "step_done":
-                    self.results[fact.step] = fact.values["result"].data
+            for event in self.engine.take_events():
+                self.hear(event)
             for command in self.engine.take_commands(1000):
                 assert command.call not in self.outstanding
                 self.outstanding[command.call] = command
@@ -82,6 +81,23 @@ class World:
                 return
             self.engine.answer(self.outstanding.pop(plain[0].call), self.usual(plain[0]))
 
+    def hear(self, event):
+        self.events.append(event)
+        data = event.data
+        if event.type == "step_done":
+            self.results[event.step] = event.values["result"].data
+        elif event.type in ("run_status", "run_ended"):
+            self.status, self.error = data["status"], data.get("error")
+            self.result = event.values.get("result", Value()).data
+        elif event.type.endswith("_requested"):
+            self.requests[data["request"]] = self.open_requests[data["request"]] = event
+        elif event.type == "request_closed":
+            del self.open_requests[data["request"]]
+        elif event.type == "attention_needed":
+            self.attention.append(event.step)
+        elif event.type == "resolution" and data["outcome"] == "accepted":
+            self.attention = [call for call in self.attention if call != event.step]
+
     def took(self, command):
         self.commands.append(command)
 
@@ -90,11 +106,11 @@ class World:
             names = [f"{command.step}[{index}]" for index in range(command.count)]
             return Evaluated(value=Value(data=[self.results[name] for name in names if name in self.results]))
         if isinstance(command, Evaluate):
-            scope = {name: self.results[name] for name in command.have}
+            environment = Environment({}, {name: self.results[name] for name in command.have})
             return evaluate(
                 command,
-                self.run.graph,
-                scope,
+                self.plan,
+                environment,
                 open_value=lambda v: v.data,
                 pack_value=lambda d: Value(data=d),
             )
@@ -113,6 +129,8 @@ class World:
     def answer(self, call, outcome=None):
         command = self.outstanding.pop(call)
         self.stopped.discard(call)
+        if getattr(outcome, "accepted", None):
+            self.plan = CheckedPlan(outcome.accepted.plan)
         self.engine.answer(command, outcome or self.usual(command))
         self.settle()
 
@@ -136,7 +154,7 @@ class World:
         self.settle()
 
     def request(self, step):
-        return [one.id for one in self.run.requests.values() if one.step == step][-1]
+        return [request for request, event in self.requests.items() if event.step == step][-1]
 
     def decide(self, step, verdict="approve", by="ana", request=None, **more):
         self.engine.decide(Decision(request=request or self.request(step), verdict=verdict, by=by, **more))
@@ -151,21 +169,23 @@ class World:
         self.settle()
 
     def carry_over(self):
-        self.engine = Engine(STATE.validate_json(STATE.dump_json(self.run, by_alias=True)))
+        self.engine = Engine(saved_state.load(saved_state.dump(self.engine.run)))
 
     @property
     def running(self):
         return list(self.outstanding)
 
     def told(self, kind):
-        return [fact.step for fact in self.facts if fact.type == kind]
+        return [event.step for event in self.events if event.type == kind]
 
     def outcomes(self, kind="decision"):
-        return [fact.data.get("code") or fact.data["outcome"] for fact in self.facts if fact.type == kind]
+        return [
+            event.data.get("code") or event.data["outcome"] for event in self.events if event.type == kind
+        ]
 
     @property
     def ending(self):
-        return self.run.status, self.run.error and self.run.error.code
+        return self.status, self.error and self.error["code"]
 
 
 def step(name, tool="read", **more):

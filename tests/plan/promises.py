@@ -8,6 +8,7 @@ from sagaplan.plan.dry_run import outline
 from sagaplan.plan.expr.conditions import parse_condition
 from sagaplan.plan.expr.references import NAME, Unparsable, parse_text
 from sagaplan.plan.loader import from_text
+from sagaplan.plan.model import Plan
 from sagaplan.plan.policy import ToolSpec
 from sagaplan.plan.transport import pack, unpack
 
@@ -21,10 +22,10 @@ def hold_parsers(text: str) -> None:
 
 
 def hold_plan_text(text: str, tools: Mapping[str, ToolSpec]) -> None:
-    report = check_parsed(from_text(text), tools)
+    report = check_parsed(from_text(Plan, text), tools)
     hold_report(report, tools)
     if report.ok:
-        travelled = unpack(json.loads(json.dumps(pack(from_text(text).whole()))))
+        travelled = unpack(json.loads(json.dumps(pack(from_text(Plan, text).whole()))))
         assert check(travelled, tools).plan == report.plan
 
 

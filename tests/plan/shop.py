@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from sagaplan import Approval, Retry, Toolbox
 from sagaplan.plan.check import Report, check_parsed
 from sagaplan.plan.loader import from_text
+from sagaplan.plan.model import Plan
 
 tools = Toolbox("shop")
 
@@ -175,7 +176,7 @@ steps:
 
 
 def checked(text: str, **options: Any) -> Report:
-    return check_parsed(from_text(text), tools.specs(), **options)
+    return check_parsed(from_text(Plan, text), tools.specs(), **options)
 
 
 def with_order(*steps: str, **options: Any) -> Report:

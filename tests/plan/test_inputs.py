@@ -7,10 +7,12 @@ import pytest
 from sagaplan.errors import BadInput
 from sagaplan.plan.check.inputs import bind_inputs, read_value
 from sagaplan.plan.loader import from_text
+from sagaplan.plan.model import Plan
 from sagaplan.plan.problems import InvalidPlan
 from tests.plan.shop import checked, codes, tools
 
 PLAN = from_text(
+    Plan,
     """\
 inputs:
   version: {type: string, default: 1.10}
@@ -18,7 +20,7 @@ inputs:
   note: {type: string, default: null}
   name: {type: string}
 steps: []
-"""
+""",
 ).whole()
 
 

@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 
 from sagaplan.plan.check import check
 from sagaplan.plan.expr.conditions import Condition, parse_condition
+from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.expr.references import Constant, Every, Path, Reference, parse_text, resolve
 from sagaplan.plan.loader import from_text
+from sagaplan.plan.model import Plan
 from tests.plan.promises import hold_parsers, hold_plan_text, hold_report
 from tests.plan.shop import EVERYTHING, tools
 
@@ -54,14 +56,14 @@ def test_references_and_conditions_read_back_as_written(reference: Reference, op
 
 @given(near_syntax)
 def test_escaped_text_and_results_are_never_read_as_references(text: str) -> None:
-    assert resolve(text.replace("${", "$${"), {}) == text
-    assert resolve("${a}", {"a": text}) == text
+    assert resolve(text.replace("${", "$${"), Environment()) == text
+    assert resolve("${a}", Environment(results={"a": text})) == text
 
 
 @settings(max_examples=200)
 @given(st.data())
 def test_the_check_never_raises_whatever_replaces_a_part_of_a_plan(data: st.DataObject) -> None:
-    holder: Any = {"plan": from_text(EVERYTHING).whole().document()}
+    holder: Any = {"plan": from_text(Plan, EVERYTHING).whole().document()}
     part, key = holder, "plan"
     while isinstance(part[key], dict | list) and part[key] and data.draw(st.sampled_from([1, 1, 1, 1, 1, 0])):
         part = part[key]

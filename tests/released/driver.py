@@ -4,16 +4,20 @@ import json
 
 from pydantic import TypeAdapter
 
+from sagaplan.engine import saved_state
 from sagaplan.engine.commands import Command
 from sagaplan.engine.core import Engine
 from sagaplan.engine.decisions import Decision, Resolution, refusal
 from sagaplan.engine.evaluation import evaluate
-from sagaplan.engine.graph import Graph
-from sagaplan.engine.state import RunOptions, RunState
+from sagaplan.engine.state import RunOptions
 from sagaplan.engine.values import Value
+from sagaplan.plan.checked import (
+    CheckedPlan,
+)
+from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.model import Plan
 
-COMMAND, STATE = TypeAdapter(Command), TypeAdapter(RunState)
+COMMAND = TypeAdapter(Command)
 
 
 class Driver:
@@ -26,7 +30,7 @@ class Driver:
         self.engine = Engine.begin(salt, RunOptions(**options), given=given, began=now, now=now)
 
     def take_events(self):
-        return [json.loads(fact.model_dump_json()) for fact in self.engine.take_events()]
+        return [json.loads(event.model_dump_json()) for event in self.engine.take_events()]
 
     def take_commands(self, room):
         return [json.loads(command.model_dump_json()) for command in self.engine.take_commands(room)]
@@ -47,15 +51,15 @@ class Driver:
     def evaluate(self, command, plan, results, inputs):
         outcome = evaluate(
             COMMAND.validate_python(command),
-            Graph(Plan(**plan)),
-            results | {"inputs": inputs},
+            CheckedPlan(Plan(**plan)),
+            Environment(inputs, results),
             open_value=lambda value: value.data,
             pack_value=lambda data: Value(data=data),
         )
         return json.loads(outcome.model_dump_json())
 
     def save(self):
-        return STATE.dump_json(self.engine.run, by_alias=True)
+        return saved_state.dump(self.engine.run)
 
     def load(self, saved):
-        self.engine = Engine(STATE.validate_json(saved))
+        self.engine = Engine(saved_state.load(saved))

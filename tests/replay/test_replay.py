@@ -7,7 +7,7 @@ from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
 
-from sagaplan.engine import rollback
+from sagaplan.engine import compensation
 from sagaplan.temporal.runtime import shared_runtime
 from sagaplan.workflows.run import RunWorkflow
 from tests.replay import histories, record
@@ -42,7 +42,7 @@ def test_the_set_of_a_release_is_not_recorded_again(tmp_path, monkeypatch, capsy
 
 
 async def test_a_replay_fails_when_the_engine_decides_otherwise(monkeypatch):
-    monkeypatch.setattr(rollback, "advance", lambda run: True)
+    monkeypatch.setattr(compensation, "advance", lambda run, scope: True)
 
     with pytest.raises(NondeterminismError):
         await replay("0.1.0/compensated")

@@ -142,7 +142,7 @@ def save(
 
 
 async def _playbook_of(run: str, matches: list[str]) -> "Plan":
-    from sagaplan.engine.recovery import ANSWERED
+    from sagaplan.engine.scope import ANSWERED
     from sagaplan.plan.model import Plan
     from sagaplan.planner.plan_writer import as_playbook, with_defaults
     from sagaplan.planner.playbooks import pattern_for

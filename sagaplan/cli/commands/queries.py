@@ -10,7 +10,7 @@ from sagaplan.cli.output import one_line, print_json, say
 from sagaplan.errors import BadInput
 
 if TYPE_CHECKING:
-    from sagaplan.engine.state import RunStatus
+    from sagaplan.engine.events import RunStatus
     from sagaplan.starter import Client
     from sagaplan.store.views import RequestView
 
@@ -90,7 +90,7 @@ def list_runs(
 def _run_status(name: str) -> "RunStatus":
     from typing import get_args
 
-    from sagaplan.engine.state import RunStatus
+    from sagaplan.engine.events import RunStatus
 
     known: dict[str, RunStatus] = {one: one for part in get_args(RunStatus) for one in get_args(part)}
     if name not in known:

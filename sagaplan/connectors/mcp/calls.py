@@ -10,6 +10,7 @@ from sagaplan.connectors.mcp.results import Output, complaint
 from sagaplan.connectors.mcp.server import Server
 from sagaplan.connectors.tables import BadConfig
 from sagaplan.errors import ToolError
+from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.expr.references import BadReference, Unparsable, references_in, resolve
 from sagaplan.plan.jsondata import shorten
 from sagaplan.plan.policy import Retry, Schema
@@ -38,9 +39,11 @@ class Remote:
         # MCP does not say whether a tool that failed had already changed something.
         raise ToolError(message, retry=True) if self.reads else OutcomeUnknown(message)
 
-    async def call_with(self, template: dict[str, Any], scope: dict[str, Any], key: str | None = None) -> Any:
+    async def call_with(
+        self, template: dict[str, Any], variables: dict[str, Any], key: str | None = None
+    ) -> Any:
         try:
-            args = SchemaValidator(self.input_schema).fit(resolve(template, scope))
+            args = SchemaValidator(self.input_schema).fit(resolve(template, Environment(variables=variables)))
         except (BadReference, SchemaMismatch) as error:
             raise ToolError(f"Cannot call {self.server.name}.{self.name}: {error}", error.code) from None
         return await self.call(args, key)
@@ -73,16 +76,16 @@ def declare_compensation(
 
     @tool.compensate(name=name, timeout=config.timeout, retry=retry)
     async def compensate(ctx: Context, result: Any) -> None:
-        scope = {"args": ctx.args, "prepared": ctx.prepared}
+        variables = {"args": ctx.args, "prepared": ctx.prepared}
         if result is not None:
-            scope["result"] = result
+            variables["result"] = result
         elif not config.when_unknown:
             raise ToolError(
                 f"It is not known whether {remote.server.name}.{tool.name} took effect, so {name} was not "
                 "called. Look at the system, undo the write by hand if it happened, and resolve the step.",
                 "OUTCOME_UNKNOWN",
             )
-        await remote.call_with(config.args, scope, f"{ctx.idempotency_key}-undo")
+        await remote.call_with(config.args, variables, f"{ctx.idempotency_key}-undo")
 
 
 def _needs_result(args: dict[str, Any]) -> bool:

@@ -57,7 +57,8 @@ class Output:
                 return _file("resource", resource.blob, resource.mime_type)
             case types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
                 return text
-        return block.model_dump(mode="json", exclude_none=True)
+            case _:
+                return block.model_dump(mode="json", exclude_none=True)
 
 
 def complaint(result: types.CallToolResult) -> str:

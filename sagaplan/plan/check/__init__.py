@@ -9,11 +9,12 @@ from sagaplan.plan import limits
 from sagaplan.plan.check.dataflow import Dataflow
 from sagaplan.plan.check.inputs import declared_inputs
 from sagaplan.plan.check.ordering import Links, Ordering
-from sagaplan.plan.check.references import Scope
+from sagaplan.plan.check.references import TypeScope
 from sagaplan.plan.check.rules import Rules
 from sagaplan.plan.diagnostics import Diagnostics
 from sagaplan.plan.loader import ParsedPlan, from_data, from_file
-from sagaplan.plan.model import Plan, Step, with_source
+from sagaplan.plan.model import Plan, Step
+from sagaplan.plan.parts import with_source
 from sagaplan.plan.policy import Actor, ToolSpec
 from sagaplan.plan.problems import InvalidPlan, Problem
 from sagaplan.plan.source import Place, Source
@@ -44,7 +45,7 @@ def check(
     review: bool = False,
 ) -> Report:
     """Never raises, whatever it is given. Roles are checked only when there is an actor."""
-    return check_parsed(from_data(plan), tools, actor=actor, review=review)
+    return check_parsed(from_data(Plan, plan), tools, actor=actor, review=review)
 
 
 def check_file(
@@ -55,19 +56,23 @@ def check_file(
     review: bool = False,
 ) -> Report:
     """Like checking `Plan.load(path)`, but a fault of form does not hide the faults of meaning."""
-    return check_parsed(from_file(path), tools, actor=actor, review=review)
+    return check_parsed(from_file(Plan, path), tools, actor=actor, review=review)
 
 
 def check_parsed(
-    draft: ParsedPlan, tools: Mapping[str, ToolSpec], *, actor: Actor | None = None, review: bool = False
+    parsed: ParsedPlan[Plan],
+    tools: Mapping[str, ToolSpec],
+    *,
+    actor: Actor | None = None,
+    review: bool = False,
 ) -> Report:
-    diagnostics = draft.diagnostics
-    if draft.plan is None:
-        return Report(draft.all_problems(), [], None)
-    whole = not diagnostics.count and not draft.problems
-    plan = draft.plan.model_copy(update={"inputs": declared_inputs(draft.plan, diagnostics)})
+    diagnostics = parsed.diagnostics
+    if parsed.plan is None:
+        return Report(parsed.all_problems(), [], None)
+    whole = not diagnostics.count and not parsed.problems
+    plan = parsed.plan.model_copy(update={"inputs": declared_inputs(parsed.plan, diagnostics)})
     places = _places(plan.steps, diagnostics)
-    rules, dataflow = Rules(draft, tools, actor, review), Dataflow(plan, draft, tools)
+    rules, dataflow = Rules(parsed, tools, actor, review), Dataflow(plan, parsed, tools)
     steps, links = [], []
     for index, step in enumerate(dataflow.steps):
         rules.check(step, ("steps", index))
@@ -78,7 +83,7 @@ def check_parsed(
     Ordering(steps, links, tools, diagnostics).check()
     _count_calls(steps, diagnostics)
     final = with_source(plan.model_copy(update={"steps": steps}), Source(diagnostics.source.lines))
-    return Report(draft.all_problems(), diagnostics.warnings(), final if whole else None)
+    return Report(parsed.all_problems(), diagnostics.warnings(), final if whole else None)
 
 
 def _places(steps: Sequence[Step], diagnostics: Diagnostics) -> dict[str, int]:
@@ -90,7 +95,7 @@ def _places(steps: Sequence[Step], diagnostics: Diagnostics) -> dict[str, int]:
     return places
 
 
-def _links(step: Step, scope: Scope, places: Mapping[str, int], place: Place) -> Links:
+def _links(step: Step, scope: TypeScope, places: Mapping[str, int], place: Place) -> Links:
     needs = {places[name]: where for name, where in scope.used.items() if name in places}
     for index, name in enumerate(step.after):
         where = (*place, "after", index)

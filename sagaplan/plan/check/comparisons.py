@@ -1,14 +1,14 @@
 """The check of a step's conditions."""
 
 from sagaplan.plan.check import types
-from sagaplan.plan.check.references import Scope
+from sagaplan.plan.check.references import TypeScope
 from sagaplan.plan.check.types import NUMBERS, Type
 from sagaplan.plan.expr.conditions import Operand, parse_condition, same
 from sagaplan.plan.expr.references import Constant, Unparsable
 from sagaplan.plan.source import Place
 
 
-def check_condition(text: str, scope: Scope, place: Place) -> None:
+def check_condition(text: str, scope: TypeScope, place: Place) -> None:
     try:
         condition = parse_condition(text)
     except Unparsable as error:
@@ -28,7 +28,7 @@ def check_condition(text: str, scope: Scope, place: Place) -> None:
         scope.diagnostics.warn("CONSTANT_CONDITION", place, f"{text[:200]} is always {outcome}: {never}.")
 
 
-def _type(operand: Operand, scope: Scope, place: Place) -> Type:
+def _type(operand: Operand, scope: TypeScope, place: Place) -> Type:
     if not isinstance(operand, Constant):
         return scope.type_of(operand, place)
     if isinstance(operand.value, str) and "${" in operand.value:

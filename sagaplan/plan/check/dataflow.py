@@ -9,11 +9,12 @@ from sagaplan.plan.check.comparisons import check_condition
 from sagaplan.plan.check.inputs import declared_schema, input_type
 from sagaplan.plan.check.items import LiteralItems
 from sagaplan.plan.check.overlap import Overlap
-from sagaplan.plan.check.references import Scope, is_literal, whole_reference
+from sagaplan.plan.check.references import TypeScope, is_literal, whole_reference
 from sagaplan.plan.check.rules import fallback_tools, tool_fallback
 from sagaplan.plan.check.types import NULL, TEXT, UNKNOWN, Type
 from sagaplan.plan.check.values import Values, type_before_running
-from sagaplan.plan.expr.references import INPUTS, Path
+from sagaplan.plan.expr.environment import INPUTS
+from sagaplan.plan.expr.references import Path
 from sagaplan.plan.loader import ParsedPlan
 from sagaplan.plan.model import Fallback, Plan, Step
 from sagaplan.plan.policy import Schema, ToolSpec
@@ -24,8 +25,8 @@ _NESTING = {"properties", "$defs", "items", "prefixItems", "additionalProperties
 
 
 class Dataflow:
-    def __init__(self, plan: Plan, draft: ParsedPlan, tools: Mapping[str, ToolSpec]) -> None:
-        self._draft, self._diagnostics, self._tools = draft, draft.diagnostics, tools
+    def __init__(self, plan: Plan, parsed: ParsedPlan[Plan], tools: Mapping[str, ToolSpec]) -> None:
+        self._parsed, self._diagnostics, self._tools = parsed, parsed.diagnostics, tools
         self._overlap = Overlap()
         self._types: dict[tuple[str, bool], Type] = {}
         self._items = LiteralItems(self._diagnostics, self._overlap)
@@ -34,14 +35,14 @@ class Dataflow:
         for step in (step for step in self.steps if step.id):
             self._roots[step.id] = UNKNOWN if step.id in self._roots else self._result(step)
         inputs = types.object_of({name: input_type(schema) for name, schema in plan.inputs.items()})
-        self._roots[INPUTS] = UNKNOWN if ("inputs",) in draft.dropped else inputs
+        self._roots[INPUTS] = UNKNOWN if ("inputs",) in parsed.dropped else inputs
 
     def result(self, value: Any) -> None:
-        Scope(self._diagnostics, self._roots).visit(value, ("result",))
+        TypeScope(self._diagnostics, self._roots).visit(value, ("result",))
 
-    def step(self, step: Step, place: Place) -> tuple[Step, Scope]:
+    def step(self, step: Step, place: Place) -> tuple[Step, TypeScope]:
         """Check a step's values. Return it as it will run, with the scope that saw its references."""
-        scope = Scope(self._diagnostics, self._roots, step.id)
+        scope = TypeScope(self._diagnostics, self._roots, step.id)
         scope.item = self._item(step, scope, (*place, "for_each"))
         values = Values(self._diagnostics, self._overlap, scope)
         before = self._diagnostics.count
@@ -86,9 +87,9 @@ class Dataflow:
             result = types.union([result, type_before_running(step.fallback.value)])
         return result if step.for_each is None else types.list_of(result)
 
-    def _item(self, step: Step, scope: Scope, place: Place) -> Type | None:
+    def _item(self, step: Step, scope: TypeScope, place: Place) -> Type | None:
         if step.for_each is None:
-            return UNKNOWN if place in self._draft.dropped else None
+            return UNKNOWN if place in self._parsed.dropped else None
         if isinstance(step.for_each, list):
             scope.visit(step.for_each, place)
             return UNKNOWN
@@ -109,7 +110,7 @@ class Dataflow:
     def _arguments(
         self, tool: str | None, args: dict[str, Any], values: Values, place: Place
     ) -> dict[str, Any]:
-        unreadable = place in self._draft.dropped
+        unreadable = place in self._parsed.dropped
         wanted = UNKNOWN if unreadable else self._tool_type(tool, takes=True)
         return values.arguments(args, wanted, place, tool or "")
 
@@ -130,14 +131,14 @@ class Dataflow:
         if spare.args is not None:
             args = self._arguments(spare.tool, spare.args, values, (*place, "fallback", "args"))
             return spare.model_copy(update={"args": args})
-        if spare.tool is None or sound_args is None or (*place, "fallback", "args") in self._draft.dropped:
+        if spare.tool is None or sound_args is None or (*place, "fallback", "args") in self._parsed.dropped:
             return spare
         with self._diagnostics.about_fallback(spare.tool):
             args = self._arguments(spare.tool, step.args, values, (*place, "args"))
         # One tool may take an unquoted 1.10 as a number, and the other as text.
         return spare if args == sound_args else spare.model_copy(update={"args": args})
 
-    def _returns(self, returns: Schema | None, scope: Scope, place: Place) -> None:
+    def _returns(self, returns: Schema | None, scope: TypeScope, place: Place) -> None:
         if returns is None:
             return
         scope.visit(returns, place)

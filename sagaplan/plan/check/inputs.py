@@ -12,9 +12,11 @@ from sagaplan.plan.check.overlap import Overlap
 from sagaplan.plan.check.types import Type
 from sagaplan.plan.check.values import Values
 from sagaplan.plan.diagnostics import Diagnostics
-from sagaplan.plan.expr.references import INPUTS, describe
+from sagaplan.plan.expr.environment import INPUTS
+from sagaplan.plan.expr.references import describe
 from sagaplan.plan.jsondata import clean, clean_text
-from sagaplan.plan.model import Plan, source_of
+from sagaplan.plan.model import Plan
+from sagaplan.plan.parts import source_of
 from sagaplan.plan.policy import Schema
 from sagaplan.plan.problems import InvalidPlan
 from sagaplan.plan.schemas import schema_fault

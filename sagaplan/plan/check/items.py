@@ -9,7 +9,8 @@ from sagaplan.plan.check.overlap import Overlap
 from sagaplan.plan.check.references import is_literal
 from sagaplan.plan.check.types import Type
 from sagaplan.plan.diagnostics import Diagnostics
-from sagaplan.plan.expr.references import ITEM, BadReference, Every, Path, Reference, Segment, follow, resolve
+from sagaplan.plan.expr.environment import Environment
+from sagaplan.plan.expr.references import BadReference, Every, Path, Reference, Segment, follow, resolve
 from sagaplan.plan.jsondata import clean
 from sagaplan.plan.model import Step
 from sagaplan.plan.source import Place
@@ -34,9 +35,9 @@ class LiteralItems:
         # A condition may keep the very item that does not fit from running.
         for index, item in enumerate([] if step.when or not affordable else items):
             if is_literal(item):
-                scope = {ITEM: resolve(item, {})}
+                environment = Environment().with_item(resolve(item, Environment()))
                 for path, wanted in affordable:
-                    self._fit(scope, path, None if uses[path, wanted] else wanted, (*place, index))
+                    self._fit(environment, path, None if uses[path, wanted] else wanted, (*place, index))
         return items
 
     def _retype(self, holder: Any, segments: tuple[Segment, ...], place: Place) -> None:
@@ -50,9 +51,9 @@ class LiteralItems:
             elif isinstance(holder[key], dict | list):
                 self._retype(holder[key], segments[1:], (*place, key))
 
-    def _fit(self, scope: dict[str, Any], path: Path, wanted: Type | None, place: Place) -> None:
+    def _fit(self, environment: Environment, path: Path, wanted: Type | None, place: Place) -> None:
         try:
-            value = follow(Reference((path,)), scope)
+            value = follow(Reference((path,)), environment)
         except BadReference as error:
             self._diagnostics.problem("UNKNOWN_FIELD", place, error.message)
             return

@@ -8,7 +8,7 @@ from operator import or_
 
 from sagaplan.plan.check.rules import fallback_tools, named_tools, tool_fallback
 from sagaplan.plan.diagnostics import Diagnostics
-from sagaplan.plan.graph import Graph, first_of
+from sagaplan.plan.graph import Graph
 from sagaplan.plan.model import Step
 from sagaplan.plan.policy import ToolSpec
 from sagaplan.plan.source import Place
@@ -30,7 +30,7 @@ class Ordering:
         diagnostics: Diagnostics,
     ) -> None:
         self._steps, self._links, self._tools, self._diagnostics = steps, links, tools, diagnostics
-        self._graph = Graph([list(one.needs) for one in links])
+        self._graph = Graph({index: list(one.needs) for index, one in enumerate(links)})
 
     def check(self) -> None:
         self._cycles()
@@ -71,7 +71,7 @@ class Ordering:
 
     def _unmet(self, index: int, key: Place, name: str, group: Sequence[str], anywhere: int) -> None:
         if usable := anywhere & ~(self._graph.downstream[index] | 1 << index):
-            move = f"Add after: [{self._steps[first_of(usable)].id}]."
+            move = f"Add after: [{self._steps[next(self._graph.members(usable))].id}]."
         else:
             move = "Add a step that calls it, and put this one after that."
         message = f"Tool {name!r} requires an earlier call of {' or '.join(map(repr, group))}. {move}"
@@ -85,7 +85,7 @@ class Ordering:
             earlier &= ~(self._graph.downstream[index] | 1 << index)
         for index in final:
             if loose := earlier & ~self._graph.upstream[index]:
-                step, other = self._steps[index], self._steps[first_of(loose)].id
+                step, other = self._steps[index], self._steps[next(self._graph.members(loose))].id
                 message = (
                     f"Step {step.id!r} cannot be undone, and may run before {other!r}, which can still fail. "
                     f"To make it wait, add after: [{other}]."

@@ -7,21 +7,13 @@ from typing import Any
 from sagaplan.plan.check import types
 from sagaplan.plan.check.types import UNKNOWN, Type
 from sagaplan.plan.diagnostics import Diagnostics
-from sagaplan.plan.expr.references import (
-    INPUTS,
-    ITEM,
-    Every,
-    Path,
-    Reference,
-    Segment,
-    Unparsable,
-    parse_text,
-)
+from sagaplan.plan.expr.environment import INPUTS, ITEM
+from sagaplan.plan.expr.references import Every, Path, Reference, Segment, Unparsable, parse_text
 from sagaplan.plan.source import Place
 
 
 @dataclass
-class Scope:
+class TypeScope:
     diagnostics: Diagnostics
     roots: Mapping[str, Type]
     """The result of each step, and the inputs."""

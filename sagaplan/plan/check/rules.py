@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from sagaplan.plan import limits
 from sagaplan.plan.durations import format_duration
-from sagaplan.plan.expr.references import INPUTS, ITEM, NAME
+from sagaplan.plan.expr.environment import INPUTS, ITEM
+from sagaplan.plan.expr.references import NAME
 from sagaplan.plan.loader import ParsedPlan
-from sagaplan.plan.model import Step, written
+from sagaplan.plan.model import Plan, Step
+from sagaplan.plan.parts import written
 from sagaplan.plan.policy import Actor, ToolSpec
 from sagaplan.plan.source import Place
 
@@ -47,7 +49,7 @@ def named_tools(step: Step) -> Iterator[tuple[Place, str]]:
 
 @dataclass
 class Rules:
-    draft: ParsedPlan
+    parsed: ParsedPlan[Plan]
     tools: Mapping[str, ToolSpec]
     actor: Actor | None
     review: bool
@@ -58,17 +60,17 @@ class Rules:
         for key, name in named_tools(step):
             self._use(name, (*place, *key))
         if spare := tool_fallback(step, self.tools):
-            with self.draft.diagnostics.about_fallback(spare, of=step.tool):
+            with self.parsed.diagnostics.about_fallback(spare, of=step.tool):
                 self._use(spare, (*place, "tool"))
         if spec := self.tools.get(step.tool or ""):
             self._policy(step, spec, place)
         self._fallback(step, spec, (*place, "fallback"))
 
     def _problem(self, code: str, place: Place, message: str) -> None:
-        self.draft.diagnostics.problem(code, place, message)
+        self.parsed.diagnostics.problem(code, place, message)
 
     def _id(self, step: Step, place: Place) -> None:
-        if place in self.draft.dropped:
+        if place in self.parsed.dropped:
             return
         if step.id in (INPUTS, ITEM) or (self.review and step.id == "plan"):
             self._problem("BAD_ID", place, f"The id {step.id!r} is reserved. Choose another.")
@@ -78,7 +80,7 @@ class Rules:
 
     def _keys(self, step: Step, place: Place) -> None:
         given = written(step)
-        kinds = [kind for kind in _KINDS if kind in given or (*place, kind) in self.draft.dropped]
+        kinds = [kind for kind in _KINDS if kind in given or (*place, kind) in self.parsed.dropped]
         if len(kinds) != 1:
             has = f"has {' and '.join(kinds)}" if kinds else "has none"
             self._problem(
@@ -93,7 +95,7 @@ class Rules:
                 )
                 self._problem("BAD_STEP", (*place, key), f"{message} Remove it.")
             elif (
-                key in ("every", "within") and not step.until and (*place, "until") not in self.draft.dropped
+                key in ("every", "within") and not step.until and (*place, "until") not in self.parsed.dropped
             ):
                 self._problem(
                     "BAD_STEP", (*place, key), f"{key} only paces until. Add until, or remove {key}."
@@ -106,7 +108,7 @@ class Rules:
 
     def _use(self, name: str, place: Place) -> None:
         if (spec := self.tools.get(name)) is None:
-            hint = self.draft.diagnostics.hint(name, self.tools, "tools")
+            hint = self.parsed.diagnostics.hint(name, self.tools, "tools")
             self._problem("UNKNOWN_TOOL", place, f"No tool is named {name[:130]!r}.{hint}")
             return
         if self.actor and not self.actor.may_use(spec.policy):
@@ -137,7 +139,7 @@ class Rules:
             self._problem("BAD_STEP", (*place, "until"), f"{message} Poll a read in a later step.")
 
     def _fallback(self, step: Step, spec: ToolSpec | None, place: Place) -> None:
-        if (spare := step.fallback) is None or (*place, "tool") in self.draft.dropped:
+        if (spare := step.fallback) is None or (*place, "tool") in self.parsed.dropped:
             return
         if spare.tool is not None and spare.value is not None:
             self._problem("BAD_STEP", place, "A fallback is a tool or a value, not both. Keep one.")

@@ -4,10 +4,11 @@ from typing import Any
 
 from sagaplan.plan.check import types
 from sagaplan.plan.check.overlap import Overlap
-from sagaplan.plan.check.references import Scope, is_literal
+from sagaplan.plan.check.references import TypeScope, is_literal
 from sagaplan.plan.check.types import TEXT, UNKNOWN, Option, Type, kind_of
 from sagaplan.plan.diagnostics import Diagnostics
-from sagaplan.plan.expr.references import ITEM, Path, Reference, as_text, describe, resolve
+from sagaplan.plan.expr.environment import ITEM, Environment
+from sagaplan.plan.expr.references import Path, Reference, as_text, describe, resolve
 from sagaplan.plan.schemas import explain
 from sagaplan.plan.source import Place
 
@@ -18,7 +19,7 @@ _COUNTS = {"minItems", "maxItems", "minProperties", "maxProperties"}
 class Values:
     """With no scope, the values are data, in which `${` means nothing."""
 
-    def __init__(self, diagnostics: Diagnostics, overlap: Overlap, scope: Scope | None = None) -> None:
+    def __init__(self, diagnostics: Diagnostics, overlap: Overlap, scope: TypeScope | None = None) -> None:
         self._diagnostics = diagnostics
         self._overlap = overlap
         self._scope = scope
@@ -67,7 +68,7 @@ class Values:
             self._diagnostics.warn("AMBIGUOUS_NUMBER", place, message)
         return value
 
-    def _references(self, text: str, wanted: Type, place: Place, scope: Scope) -> None:
+    def _references(self, text: str, wanted: Type, place: Place, scope: TypeScope) -> None:
         if (parts := scope.parts(text, place)) is None:
             return
         given, whole = TEXT, len(parts) == 1
@@ -139,7 +140,7 @@ class Values:
         if any(option.modelled for option in options) and not (nested and len(options) > 1):
             return
         literal = self._scope is None or is_literal(value)
-        data = resolve(value, {}) if literal and self._scope else value
+        data = resolve(value, Environment()) if literal and self._scope else value
         faults = []
         for option in options:
             errors = [
@@ -165,4 +166,4 @@ def _takes_nothing(option: Option) -> bool:
 
 def type_before_running(value: Any) -> Type:
     """The type of a plan's value, going by its literal parts alone."""
-    return types.of_value(resolve(value, {})) if is_literal(value) else UNKNOWN
+    return types.of_value(resolve(value, Environment())) if is_literal(value) else UNKNOWN

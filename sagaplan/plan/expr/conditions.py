@@ -2,11 +2,12 @@
 
 import operator
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from sagaplan.errors import SagaplanError
+from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.expr.references import (
     Constant,
     Reference,
@@ -59,23 +60,23 @@ def _read_operand(text: str, at: int) -> tuple[Operand, int]:
     return operand, skip_space(text, at)
 
 
-def first_false(conditions: Iterable[str], scope: Mapping[str, Any]) -> str | None:
+def first_false(conditions: Iterable[str], environment: Environment) -> str | None:
     """Say which condition is false, with the values that it saw. Those after it are not looked at."""
     for text in conditions:
         condition = parse_condition(text)
-        left = _value(condition.left, scope)
+        left = _value(condition.left, environment)
         if condition.op is None or condition.right is None:
             if not left:
                 return f"{text} is {describe(left)}"
             continue
-        right = _value(condition.right, scope)
+        right = _value(condition.right, environment)
         if not _compare(left, condition.op, right, text):
             return f"{text} is false ({describe(left)} {condition.op} {describe(right)})"
     return None
 
 
-def _value(operand: Operand, scope: Mapping[str, Any]) -> Any:
-    return operand.value if isinstance(operand, Constant) else follow(operand, scope)
+def _value(operand: Operand, environment: Environment) -> Any:
+    return operand.value if isinstance(operand, Constant) else follow(operand, environment)
 
 
 def _compare(left: Any, op: str, right: Any, text: str) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
@@ -10,10 +10,9 @@ from typing import Any
 
 from sagaplan.errors import BadInput, SagaplanError
 from sagaplan.plan import limits
+from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.jsondata import OverLimit, clean
 
-INPUTS = "inputs"
-ITEM = "item"
 NAME = re.compile(r"\w[\w-]*")
 
 _INDEX = re.compile(r"-?[0-9]{1,9}")
@@ -173,11 +172,11 @@ def references_in(value: Any) -> Iterator[Reference]:
             yield from references_in(inner)
 
 
-def follow(reference: Reference, scope: Mapping[str, Any]) -> Any:
-    """Return the value. A root that is not in `scope` has no result, and reads as null."""
+def follow(reference: Reference, environment: Environment) -> Any:
+    """Return the value. A root that is not in `environment` has no result, and reads as null."""
     for path in reference.paths:
-        if path.root in scope:
-            return _walk(scope[path.root], path, 0)
+        if path.root in environment:
+            return _walk(environment[path.root], path, 0)
     return reference.default.value if reference.default else None
 
 
@@ -212,15 +211,15 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def resolve(value: Any, scope: Mapping[str, Any]) -> Any:
+def resolve(value: Any, environment: Environment) -> Any:
     """Fill in a plan's value. What the references bring is data, and is not scanned again."""
     if isinstance(value, dict):
-        return {key: resolve(inner, scope) for key, inner in value.items()}
+        return {key: resolve(inner, environment) for key, inner in value.items()}
     if isinstance(value, list):
-        return [resolve(inner, scope) for inner in value]
+        return [resolve(inner, environment) for inner in value]
     if not isinstance(value, str):
         return value
     parts = parse_text(value)
     if len(parts) == 1 and isinstance(parts[0], Reference):
-        return follow(parts[0], scope)
-    return "".join(part if isinstance(part, str) else as_text(follow(part, scope)) for part in parts)
+        return follow(parts[0], environment)
+    return "".join(part if isinstance(part, str) else as_text(follow(part, environment)) for part in parts)

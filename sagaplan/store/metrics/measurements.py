@@ -3,21 +3,39 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any, Literal, assert_never
 
 from sqlalchemy import Connection, Row, select
 
+from sagaplan.engine.events import (
+    AttentionNeeded,
+    CompensationFailed,
+    CompensationStarted,
+    DecisionReceived,
+    PlanAccepted,
+    RequestClosed,
+    RequestOpened,
+    ResolutionReceived,
+    RollbackStarted,
+    RunEnded,
+    RunEvent,
+    RunStarted,
+    RunStatusChanged,
+    StepCompensated,
+    StepDegraded,
+    StepDone,
+    StepFailed,
+    StepPolled,
+    StepSkipped,
+    StepStarted,
+    StepUnknown,
+    parse,
+)
+from sagaplan.engine.machine import step_status_after
 from sagaplan.store.tables import events
 
 AnyRow = Row[*tuple[Any, ...]]
 
-_CALL_OUTCOMES = {
-    "step_done": "done",
-    "step_failed": "failed",
-    "step_degraded": "failed",
-    "step_unknown": "unknown",
-}
-_COMPENSATION_OUTCOMES = {"step_compensated": "done", "compensation_failed": "failed"}
 _WITH_A_PERSON = ("waiting", "needs_attention")
 
 
@@ -37,9 +55,11 @@ class Measure:
 def of_runs(connection: Connection, runs: Collection[str]) -> Iterator[tuple[str, Measure]]:
     columns = (events.c.run, events.c.number, events.c.type, events.c.step, events.c.at, events.c.data)
     query = select(*columns).where(events.c.run.in_(runs)).order_by(events.c.run, events.c.number)
-    for run, log in groupby(connection.execute(query).all(), lambda event: event.run):
+    for run, log in groupby(connection.execute(query).all(), lambda row: row.run):
         reader = _Reader()
-        yield from ((run, measure) for event in log if (measure := reader.read(event)))
+        for row in log:
+            if measure := reader.read(parse(row.type, row.step, row.data), row.number, row.at):
+                yield run, measure
 
 
 @dataclass
@@ -64,70 +84,86 @@ class _Reader:
         self._retries = 0
         self._working_since: float | None = None
 
-    def read(self, event: AnyRow) -> Measure | None:
-        if event.type.startswith(("run_", "plan_")):
-            return self._of_run(event)
-        if "request" in event.data:
-            return self._of_request(event)
-        if event.type in ("compensation_started", *_COMPENSATION_OUTCOMES):
-            return self._of_compensation(event)
-        return self._of_call(event)
+    def read(self, event: RunEvent, number: int, at: float) -> Measure | None:
+        """Take the run's next event, and return the measurement that it completes, if any."""
+        match event:
+            case PlanAccepted():
+                self._source = self._source or event.source
+                return None
+            case RunStarted() | RunStatusChanged() | RunEnded():
+                return self._of_run(event, number, at)
+            case RequestOpened() | RequestClosed():
+                return self._of_request(event, number, at)
+            case CompensationStarted() | StepCompensated() | CompensationFailed():
+                return self._of_compensation(event, number, at)
+            case StepStarted():
+                if event.tool:
+                    self._running[event.step] = self._calls.setdefault(
+                        (event.step, event.tool), _Call(event.tool, at)
+                    )
+                return None
+            case StepPolled() | StepDegraded() | StepDone() | StepFailed() | StepUnknown():
+                return self._of_call(event, number, at)
+            case (
+                StepSkipped()
+                | AttentionNeeded()
+                | RollbackStarted()
+                | DecisionReceived()
+                | ResolutionReceived()
+            ):
+                return None
+            case _:
+                assert_never(event)
 
-    def _of_run(self, event: AnyRow) -> Measure | None:
-        if event.type == "plan_accepted":
-            self._source = self._source or event.data["source"]
-            return None
+    def _of_run(
+        self, event: RunStarted | RunStatusChanged | RunEnded, number: int, at: float
+    ) -> Measure | None:
         if self._working_since is not None:
-            self._worked += max(event.at - self._working_since, 0)
-        self._working_since = None if event.data.get("status") in _WITH_A_PERSON else event.at
-        if event.type == "run_ended":
-            self._working_since = None
-            status = event.data["status"]
-            return Measure("run", event.number, event.at, self._source, status, self._worked, self._retries)
-        if event.type == "run_started" and not self._started:
+            self._worked += max(at - self._working_since, 0)
+        idle = isinstance(event, RunStatusChanged) and event.status in _WITH_A_PERSON
+        self._working_since = None if idle or isinstance(event, RunEnded) else at
+        if isinstance(event, RunEnded):
+            return Measure("run", number, at, self._source, event.status, self._worked, self._retries)
+        if isinstance(event, RunStarted) and not self._started:
             self._started = True
-            return Measure("start", event.number, event.at)
+            return Measure("start", number, at)
         return None
 
-    def _of_request(self, event: AnyRow) -> Measure | None:
-        data = event.data
-        if event.type.endswith("_requested"):
-            self._asked[data["request"]] = event.at
-        elif event.type == "request_closed" and (began := self._asked.pop(data["request"], None)) is not None:
-            waited = max(event.at - began, 0)
-            return Measure("request", event.number, event.at, data["kind"], data["closure"], waited)
+    def _of_request(self, event: RequestOpened | RequestClosed, number: int, at: float) -> Measure | None:
+        if isinstance(event, RequestOpened):
+            self._asked[event.request] = at
+        elif (began := self._asked.pop(event.request, None)) is not None:
+            return Measure("request", number, at, event.kind, event.closure, max(at - began, 0))
         return None
 
-    def _of_compensation(self, event: AnyRow) -> Measure | None:
-        if event.type == "compensation_started":
+    def _of_compensation(
+        self, event: CompensationStarted | StepCompensated | CompensationFailed, number: int, at: float
+    ) -> Measure | None:
+        if isinstance(event, CompensationStarted):
             self._undoing.add(event.step)
-        elif event.step in self._undoing and event.step not in self._undone and "tool" in event.data:
+        elif event.step in self._undoing and event.step not in self._undone and event.tool:
             self._undoing.remove(event.step)
-            if (outcome := _COMPENSATION_OUTCOMES[event.type]) == "done":
+            if done := isinstance(event, StepCompensated):
                 self._undone.add(event.step)
-            return Measure("compensation", event.number, event.at, event.data["tool"], outcome)
+            return Measure("compensation", number, at, event.tool, "done" if done else "failed")
         return None
 
-    def _of_call(self, event: AnyRow) -> Measure | None:
-        data = event.data
-        if event.type == "step_started" and "tool" in data:
-            call = self._calls.setdefault((event.step, data["tool"]), _Call(data["tool"], event.at))
-            self._running[event.step] = call
-        if event.step not in self._running or event.type not in ("step_polled", *_CALL_OUTCOMES):
+    def _of_call(
+        self, event: StepPolled | StepDegraded | StepDone | StepFailed | StepUnknown, number: int, at: float
+    ) -> Measure | None:
+        if (call := self._running.get(event.step)) is None:
             return None
         # The event of a fallback names the next tool, and its error has the attempts of the one that failed.
-        call = self._running[event.step]
-        attempts = data.get("attempts", data.get("error", {}).get("attempts", 0))
-        # No new attempt means a whole `for_each`, a person's word, or a write told again after a reset.
+        attempts = event.error.attempts if isinstance(event, StepDegraded) else event.attempts or 0
+        # No new attempt means a whole `for_each`, a resolution, or a write reported again after a reset.
         if (made := attempts - call.attempts) <= 0:
             return None
-        seconds = None if call.began is None else max(event.at - call.began, 0)
+        seconds = None if call.began is None else max(at - call.began, 0)
         retries = call.retries + made - 1
         self._retries += made - 1
         call.attempts, call.began = attempts, None
-        call.retries = retries if event.type == "step_polled" else 0
-        if event.type == "step_polled":
+        call.retries = retries if isinstance(event, StepPolled) else 0
+        if isinstance(event, StepPolled):
             return None
-        return Measure(
-            "call", event.number, event.at, call.tool, _CALL_OUTCOMES[event.type], seconds, retries
-        )
+        outcome = "failed" if isinstance(event, StepDegraded) else str(step_status_after(event))
+        return Measure("call", number, at, call.tool, outcome, seconds, retries)

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 from sqlalchemy import Connection, select
 
-from sagaplan.engine.endings import BY_A_PERSON
+from sagaplan.engine.nodes.outcomes import BY_A_PERSON
 from sagaplan.store import blobs, runs, tables
 from sagaplan.store.metrics import counters, measurements
 from sagaplan.store.metrics.measurements import Measure

@@ -1,0 +1,247 @@
+"""Requests to people, and their decisions: approvals of calls and of plans, and questions."""
+
+from sagaplan.engine import events, ids, machine
+from sagaplan.engine.commands import Outcome, Prepared
+from sagaplan.engine.decisions import (
+    Closure,
+    Decision,
+    Request,
+    SignalResult,
+    objection,
+    refusal,
+    same_person,
+)
+from sagaplan.engine.machine import NodeStatus, Trigger
+from sagaplan.engine.nodes import ask, outcomes, tool
+from sagaplan.engine.nodes.state import Node, Question, ToolCall
+from sagaplan.engine.state import RunState, Scope
+from sagaplan.engine.values import Failure, Value
+from sagaplan.plan.durations import format_duration
+from sagaplan.plan.policy import ApprovalPolicy
+
+
+def take_final_arguments(node: Node, outcome: Prepared) -> None:
+    node.args, node.args_digest = outcome.value, outcome.digest
+    if isinstance(node.detail, ToolCall):
+        node.detail.prepared = outcome.prepared
+
+
+def stage(run: RunState, node: Node) -> None:
+    """Keep a node's request back until the other items of its step are prepared too."""
+    machine.move(node, Trigger.STAGE)
+    run.scope_of(node).staged.setdefault(node.path.step, []).append(node.id)
+
+
+def open_staged(run: RunState, scope: Scope) -> None:
+    for step in [step for step in scope.staged if _all_prepared(run, scope, step)]:
+        nodes = map(run.nodes.get, scope.staged.pop(step))
+        staged = [node for node in nodes if node and node.status is NodeStatus.STAGED]
+        for node in sorted(staged, key=lambda node: node.path.item or 0):
+            _ask_about(run, node)
+
+
+def _all_prepared(run: RunState, scope: Scope, step: str) -> bool:
+    moving = map(run.nodes.get, (*run.busy, *run.ready))
+    return step not in scope.iterating and not any(
+        node and node.path.step == step and node.status in (NodeStatus.BINDING, NodeStatus.PREPARING)
+        for node in moving
+    )
+
+
+def _ask_about(run: RunState, node: Node, expires_at: float | None = None) -> Request:
+    policy, is_question = run.policy_of(node), isinstance(node.detail, Question)
+    gate = ask.who_may_answer(run, node) if is_question else (policy and policy.gate) or ApprovalPolicy()
+    node.requests_made += 1
+    request = Request(
+        id=ids.request_id(run.salt, node.path, node.args_digest, node.requests_made),
+        step=node.id,
+        kind="question" if is_question else "approval",
+        gate=gate,
+        expires_at=expires_at or (run.now + gate.expires if gate.expires else None),
+    )
+    machine.move(node, Trigger.ASK)
+    node.request = request.id
+    _open(
+        run,
+        request,
+        node.args,
+        tool=node.tool,
+        prepared=node.call.prepared if policy else None,
+        reversible=policy.undo is not None if policy and policy.writes else None,
+    )
+    return request
+
+
+def ask_about_plan(run: RunState) -> None:
+    assert run.accepted
+    stored = run.accepted.stored
+    run.review = ids.review_id(run.salt, stored.handle, run.revision)
+    _open(run, Request(run.review, ids.PLAN, "plan", ApprovalPolicy()), stored)
+
+
+def _open(
+    run: RunState,
+    request: Request,
+    args: Value | None,
+    *,
+    tool: str | None = None,
+    prepared: Value | None = None,
+    reversible: bool | None = None,
+) -> None:
+    run.requests[request.id] = request
+    run.open_requests[request.id] = True
+    if request.expires_at is not None:
+        run.set_alarm(request.expires_at, "expire", request.id)
+    run.emit(
+        events.RequestOpened(
+            type="answer_requested" if request.kind == "question" else "approval_requested",
+            step=request.step,
+            tool=tool,
+            request=request.id,
+            kind=request.kind,
+            quorum=request.gate.quorum,
+            roles=list(request.gate.roles),
+            expires_at=request.expires_at,
+            args=args,
+            prepared=prepared,
+            reversible=reversible,
+        )
+    )
+
+
+def close(run: RunState, request: Request, closure: Closure, decision: Decision | None = None) -> None:
+    request.closed, request.closed_by = closure, decision.content if decision else None
+    del run.open_requests[request.id]
+    if request.kind == "plan":
+        run.review = None
+    else:
+        run.nodes[request.step].request = None
+    run.emit(
+        events.RequestClosed(
+            step=request.step,
+            request=request.id,
+            kind=request.kind,
+            closure=closure,
+            content=request.closed_by,
+        )
+    )
+
+
+def expire(run: RunState, request: Request) -> None:
+    # A decision that came in time and is still being checked is heard first.
+    if request.closed or (node := run.nodes[request.step]).decisions:
+        return
+    close(run, request, "expired")
+    waited = format_duration(request.gate.expires or 0)
+    outcomes.fail(run, node, Failure.of("APPROVAL_EXPIRED", f"Nobody decided within {waited}."))
+
+
+def decide(run: RunState, request_id: str, decision: Decision) -> Request | None:
+    """Apply a decision. Returns the request if the decision closed it at once."""
+    request = run.requests.get(request_id)
+    node = run.nodes.get(request.step) if request and request.kind != "plan" and not request.closed else None
+    if node and node.decisions:
+        node.decisions.append(_for_later(run, decision, request_id))
+        return None
+    ignored = objection(request, decision, run.options.actor.name, run.now)
+    if not ignored and decision.verdict == "approve" and decision.args and not (node and node.tool):
+        ignored = refusal(
+            "MALFORMED_DECISION", "Only a tool's arguments can be edited. Reject it with a reason."
+        )
+    if ignored:
+        _record(run, request_id, decision, ignored)
+        return None
+    assert request
+    if decision.verdict == "reject":
+        _reject(run, request, node, decision)
+    elif node and (decision.args or decision.verdict == "answer"):
+        node.decisions.append(_for_later(run, decision, request_id))
+        is_answer = decision.verdict == "answer"
+        run.send(ask.validation(node, decision) if is_answer else tool.preparation(run, node, decision.args))
+    else:
+        _vote(run, request, decision)
+    return request if request.closed else None
+
+
+def _for_later(run: RunState, decision: Decision, request_id: str) -> Decision:
+    """A copy that names one request, and that is judged by the time at which it came."""
+    return decision.model_copy(update={"request": request_id, "at": min(decision.at or run.now, run.now)})
+
+
+def _reject(run: RunState, request: Request, node: Node | None, decision: Decision) -> None:
+    _record(
+        run, request.id, decision, SignalResult(outcome="accepted", message=f"Rejected {request.step!r}.")
+    )
+    close(run, request, "rejected", decision)
+    if node:
+        outcomes.fail(run, node, rejection(decision))
+
+
+def rejection(decision: Decision) -> Failure:
+    said = f": {decision.reason}" if decision.reason else "."
+    return Failure.of("REJECTED", f"Rejected by {decision.by}{said}", {"by": decision.by})
+
+
+def _vote(run: RunState, request: Request, decision: Decision, *, sent_for: str | None = None) -> None:
+    if not any(same_person(decision.by, voter) for voter in request.votes):
+        request.votes.append(decision.by)
+    short = request.gate.quorum - len(request.votes)
+    result = SignalResult(outcome="accepted", message=f"Approved {request.step!r}.")
+    if short > 0:
+        result = SignalResult(
+            outcome="counted", message=f"Vote counted; {request.step!r} needs {short} more."
+        )
+    _record(run, sent_for or request.id, decision, result, counted_for=request)
+    if short <= 0:
+        close(run, request, "approved", decision)
+        if request.kind != "plan":
+            run.queue(run.nodes[request.step], Trigger.RUN)
+
+
+def on_decision_checked(run: RunState, node: Node, outcome: Outcome) -> None:
+    """Go on with an edit or an answer that an activity has validated."""
+    (decision, *waiting), node.decisions = node.decisions, []
+    request = run.requests[decision.requests[0]]
+    if outcome.status == "again":
+        waiting.insert(0, decision)
+    elif request.closed:
+        waiting.insert(0, decision)
+        outcomes.skip(run, node, node.withdrawn or "Withdrawn.")
+    elif outcome.status != "done":
+        _record(run, request.id, decision, refusal(outcome.failure.code, outcome.failure.message))
+    elif not isinstance(outcome, Prepared):
+        _record(run, request.id, decision, SignalResult(outcome="accepted", message=f"Answered {node.id!r}."))
+        close(run, request, "answered", decision)
+        outcomes.succeed(run, node, outcome.value)
+    elif outcome.digest == node.args_digest:
+        _vote(run, request, decision)
+    else:
+        close(run, request, "edited", decision)
+        take_final_arguments(node, outcome)
+        node.call.edits = (node.call.edits or {}) | (decision.args or {})
+        _vote(run, _ask_about(run, node, request.expires_at), decision, sent_for=request.id)
+    for later in waiting:
+        decide(run, later.requests[0], later)
+    if request.expires_at is not None and request.expires_at <= run.now:
+        expire(run, request)
+
+
+def _record(
+    run: RunState,
+    request_id: str,
+    decision: Decision,
+    result: SignalResult,
+    counted_for: Request | None = None,
+) -> None:
+    request = run.requests.get(request_id)
+    run.emit(
+        events.DecisionReceived(
+            step=request.step if request else None,
+            request=request_id,
+            **decision.model_dump(include={"id", "verdict", "by", "reason", "args", "value"}),
+            roles=[role for role in request.gate.roles if role in (decision.roles or ())] if request else [],
+            **result.model_dump(),
+            counted_for=counted_for.id if counted_for else None,
+            votes=counted_for.votes if counted_for else None,
+        )
+    )

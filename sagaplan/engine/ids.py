@@ -1,0 +1,105 @@
+"""How calls, requests and idempotency keys are named. No other module builds or parses these ids.
+
+Their text is stored and replayed, and keys and request ids are derived from it, so it never changes.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pydantic import GetCoreSchemaHandler
+from pydantic_core import core_schema
+
+from sagaplan.plan.jsondata import digest
+
+RUN = ""
+"""In place of a call's id, for a command about the run as a whole."""
+
+PLAN = "plan"
+"""In place of a call's id, for the request to review a whole plan."""
+
+_CALL = re.compile(r"([^\[/]+)(?:\[([0-9]{1,9})\])?(?:/([0-9]{1,9})\.([0-9]{1,9}))?")
+_REQUEST = re.compile("[0-9a-f]{16}")
+
+
+@dataclass(frozen=True)
+class CallPath:
+    """A step (`ship`), an item of a `for_each` (`ship[3]`), or a tool call of a task (`study[3]/2.1`)."""
+
+    step: str
+    index: int | None = None
+    task_call: tuple[int, int] | None = None
+    """The turn of the task, and the call's number within that turn. Both count from 1."""
+
+    @classmethod
+    def parse(cls, text: str) -> "CallPath":
+        """Text that is no call's id, such as a person's typing mistake, is taken as the name of a step."""
+        if not (match := _CALL.fullmatch(text)):
+            return cls(text)
+        step, index, turn, number = match.groups()
+        return cls(step, None if index is None else int(index), (int(turn), int(number)) if turn else None)
+
+    @cached_property
+    def id(self) -> str:
+        item = "" if self.index is None else f"[{self.index}]"
+        return self.step + item + ("/{}.{}".format(*self.task_call) if self.task_call else "")
+
+    def __str__(self) -> str:
+        return self.id
+
+    def for_item(self, index: int) -> "CallPath":
+        return CallPath(self.step, index)
+
+    def for_task_call(self, turn: int, number: int) -> "CallPath":
+        return CallPath(self.step, self.index, (turn, number))
+
+    @property
+    def is_step(self) -> bool:
+        return self.index is None and self.task_call is None
+
+    @property
+    def item(self) -> int | None:
+        """The index, if this is an item itself and not a tool call that an item's task made."""
+        return None if self.task_call else self.index
+
+    @property
+    def task(self) -> "CallPath | None":
+        """The task that made this call, if one did."""
+        return CallPath(self.step, self.index) if self.task_call else None
+
+    @property
+    def sort_key(self) -> tuple[int, ...]:
+        """Orders the calls of one step: by item, and then by turn."""
+        return (*(() if self.index is None else (self.index,)), *(self.task_call or ()))
+
+    @property
+    def items_prefix(self) -> str:
+        """The text with which the id of each of this step's items starts, for a search in SQL."""
+        return f"{self.id}["
+
+    @classmethod
+    def __get_pydantic_core_schema__(
+        cls, source: Any, handler: GetCoreSchemaHandler
+    ) -> core_schema.CoreSchema:
+        return core_schema.no_info_after_validator_function(
+            cls.parse, core_schema.str_schema(), serialization=core_schema.to_string_ser_schema()
+        )
+
+
+def idempotency_key(salt: str, call: CallPath, variant: int) -> str:
+    # The attempt and Temporal's own run id are left out: a retry or a reset must look like the same request.
+    return digest([salt, call.id, variant])[:32]
+
+
+def request_id(salt: str, call: CallPath, args_digest: str | None, number: int) -> str:
+    """`number` counts the call's requests, so that an edit and its reversal do not give the same id."""
+    return digest([salt, call.id, args_digest, number])[:16]
+
+
+def review_id(salt: str, plan_handle: str | None, revision: int) -> str:
+    return digest([salt, plan_handle, revision])[:16]
+
+
+def is_request_id(text: str) -> bool:
+    return _REQUEST.fullmatch(text) is not None

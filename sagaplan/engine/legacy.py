@@ -1,0 +1,141 @@
+"""All that the engine has only for the sake of runs that an earlier release began."""
+
+from typing import Any
+
+Json = dict[str, Any]
+
+_STATUS_BY_STAGE = {
+    "list": "listing",
+    "items": "iterating",
+    "gather": "gathering",
+    "bind": "binding",
+    "prepare": "preparing",
+    "staged": "staged",
+    "person": "asking",
+    "run": "running",
+    "tools": "calling_tools",
+    "until": "checking",
+    "sleep": "sleeping",
+}
+_UNCHANGED = (
+    *("salt", "began", "now", "status", "accepted", "revision"),
+    *("ready", "busy", "outbox", "stops", "alarms", "sleepers", "finished"),
+    *("requests", "open_requests", "review", "attention", "tool_calls", "writes_ended", "worked"),
+)
+
+
+def upgrade_state(state: Json) -> Json:
+    """Bring a saved state up to today's version. That of release 0.1.0 has no `version`."""
+    return state if "version" in state else _from_version_1(state)
+
+
+def _from_version_1(old: Json) -> Json:
+    """Version 1 had no scope, and one record with every field for each kind of call."""
+    written = {step["id"]: step for step in old["accepted"]["plan"]["steps"]} if old["accepted"] else {}
+    return {name: old[name] for name in _UNCHANGED} | {
+        "options": old["terms"],
+        "planner_call": old["consult"],
+        "events": old["facts"],
+        "root": _scope(old, written),
+        "nodes": {
+            name: _node(old, call, written.get(call["step"], {})) for name, call in old["calls"].items()
+        },
+    }
+
+
+def _scope(old: Json, written: Json) -> Json:
+    status = "active"
+    if old["status"] == old["ending"]:
+        status = "ended"
+    elif old["undoing"] is not None:
+        status = "rolling_back"
+    elif old["ending"]:
+        status = "aborting" if old["must_undo"] else "stopping"
+    return {
+        name: old[name] for name in ("unended", "startable", "ending", "error", "write_failed", "result")
+    } | {
+        "status": status,
+        "steps": {name: _step(step, written[name]) for name, step in old["steps"].items()},
+        "iterating": old["spreading"],
+        "staged": {name: old["steps"][name]["staged"] for name in old["staging"]},
+        "rollback_revision": old["undoing"] or 0,
+        "compensation_queue": old["undo_queue"],
+    }
+
+
+def _step(step: Json, written: Json) -> Json:
+    if step["ended"]:
+        phase = "succeeded" if step["has_result"] else "failed" if step["failed"] else "skipped"
+    else:
+        phase = "inherited" if step["inherited"] else "started" if step["started"] else "pending"
+    resumed = phase == "pending" and (step["items"] or step["kept"])
+    return {
+        name: step[name]
+        for name in ("revision", "waiting_for", "tools_done", "writes", "blockers", "unsettled")
+    } | {
+        "phase": phase,
+        "resumed": _for_each(step, written) if resumed else None,
+        "rollback": "blocked" if step["undo"] == "held" else step["undo"],
+    }
+
+
+def _for_each(step: Json, written: Json) -> Json:
+    fields = {name: step[name] for name in ("items", "count", "next", "live", "kept", "halted", "error")}
+    return fields | {"kind": "for_each", "tool": written.get("tool")}
+
+
+def _node(old: Json, call: Json, written: Json) -> Json:
+    same = ("variant", "args", "result", "error", "started", "attempts", "withdrawn", "request", "decisions")
+    return {name: call[name] for name in (*same, "resolution")} | {
+        "path": call["id"],
+        "detail": _detail(old, call, written),
+        "status": _status(call),
+        "compensation": _compensation(old, call),
+        "args_digest": call["digest"],
+        "failed_in": _STATUS_BY_STAGE.get(call["failed_in"]),
+        "requests_made": call["asked"],
+    }
+
+
+def _detail(old: Json, call: Json, written: Json) -> Json:
+    if call["id"] == call["step"] and "for_each" in written:
+        return _for_each(old["steps"][call["step"]], written)
+    if call["tool"]:
+        return {name: call[name] for name in ("tool", "prepared", "edits", "spent", "salt")} | {
+            "kind": "tool",
+            "retries_ordered": call["order"],
+            "compensation_retries_ordered": call["undo_order"],
+            "write_number": call["ended"],
+            "task_turns": call["turn"],
+        }
+    if call["variant"]:
+        return {"kind": "value"}
+    if "task" in written:
+        return {
+            "kind": "task",
+            "turns": call["turn"],
+            "turns_before_retry": call["spent"],
+            "awaited": call["awaited"],
+        }
+    return {"kind": "ask"} if "ask" in written else {"kind": "wait", "seconds": written["wait"]}
+
+
+def _status(call: Json) -> str:
+    if call["stage"] in _STATUS_BY_STAGE:
+        return _STATUS_BY_STAGE[call["stage"]]
+    if call["stage"] == "attention" and call["failed_in"] != "undo":
+        return "paused_unknown" if call["effect"] == "unknown" else "paused"
+    if call["effect"] != "none":
+        # Of a compensated write, version 1 did not keep whether it was done or unknown. It no longer matters.
+        return "unknown" if call["effect"] == "unknown" else "done"
+    return "done" if call["result"] else "failed" if call["error"] else "skipped"
+
+
+def _compensation(old: Json, call: Json) -> str:
+    if call["effect"] == "undone":
+        return "compensated"
+    if call["abandoned"]:
+        return "abandoned"
+    if call["stage"] == "undo":
+        return "running" if call["id"] in old["busy"] else "queued"
+    return "paused" if call["stage"] == "attention" and call["failed_in"] == "undo" else "idle"

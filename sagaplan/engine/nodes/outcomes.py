@@ -1,0 +1,129 @@
+"""The ways in which a node ends, pauses or falls back. Its scope hears of an end through `run.finished`."""
+
+from sagaplan.engine import events, machine
+from sagaplan.engine.machine import Trigger
+from sagaplan.engine.nodes.state import Constant, ForEach, Node, TaskLoop, ToolCall
+from sagaplan.engine.state import RunState
+from sagaplan.engine.values import Failure, Value
+from sagaplan.plan.checked import CheckedStep, tool_of
+from sagaplan.plan.model import Fallback
+
+BY_A_PERSON = ("REJECTED", "APPROVAL_EXPIRED", "FORBIDDEN")
+FINAL_CODES = (*BY_A_PERSON, "BUDGET")
+"""These failures are someone's decision, so neither a fallback nor the replanner may go round them."""
+
+
+def start(run: RunState, node: Node, seconds: float | None = None) -> None:
+    """Report that the node's work has begun, unless that has been reported."""
+    if node.started is None:
+        node.started = run.now
+        run.emit(events.StepStarted(step=node.id, tool=node.tool, args=node.args, seconds=seconds))
+
+
+def succeed(run: RunState, node: Node, result: Value | None) -> None:
+    node.error, node.result = None, result or Value()
+    run.emit(
+        events.StepDone(
+            step=node.id,
+            tool=node.tool,
+            result=node.result,
+            attempts=node.attempts,
+            duration=_duration(run, node),
+        )
+    )
+    finish(run, node, Trigger.SUCCEED)
+
+
+def skip(run: RunState, node: Node, reason: str) -> None:
+    node.error = node.result = None
+    run.emit(events.StepSkipped(step=node.id, tool=node.tool, reason=reason))
+    finish(run, node, Trigger.SKIP)
+
+
+def fail(
+    run: RunState, node: Node, error: Failure, *, unknown: bool = False, may_fall_back: bool = True
+) -> None:
+    """`unknown` is for a write that may have had an effect, in whose place no fallback may run."""
+    node.failed_in, node.result = node.status, None
+    node.error = error.model_copy(
+        update={"step": node.id, "attempts": node.attempts, "duration": _duration(run, node)}
+    )
+    if may_fall_back and not unknown and fall_back(run, node):
+        return
+    event = events.StepUnknown if unknown else events.StepFailed
+    run.emit(event(step=node.id, tool=node.tool, error=node.error, attempts=node.attempts))
+    if _needs_a_person(run, node, unknown):
+        machine.move(node, Trigger.PAUSE_UNKNOWN if unknown else Trigger.PAUSE)
+        ask_for_attention(run, node)
+    else:
+        finish(run, node, Trigger.LOSE_OUTCOME if unknown else Trigger.FAIL)
+
+
+def _needs_a_person(run: RunState, node: Node, unknown: bool) -> bool:
+    if run.scope_of(node).ending or node.path.task or run.on_failure == "continue":
+        return False
+    if run.on_failure == "pause":
+        return True
+    policy = run.policy_of(node)
+    compensable = run.on_failure == "compensate" and policy is not None and policy.undo is not None
+    return unknown and not compensable
+
+
+def ask_for_attention(run: RunState, node: Node) -> None:
+    """Call this once the node, or its compensation, has been paused."""
+    node.withdrawn = None
+    run.attention[node.id] = True
+    run.emit(events.AttentionNeeded(step=node.id, tool=node.tool, error=node.error))
+
+
+def fallbacks(run: RunState, step: CheckedStep) -> list[Fallback]:
+    """The step's own fallback, then its tool's. Variant n of a call is the n-th of these."""
+    assert run.accepted
+    policies = run.accepted.policies
+    found = [step.fallback] if step.fallback else []
+    if (tool := tool_of(step)) and policies[tool].fallback in policies:
+        found.append(Fallback(tool=policies[tool].fallback))
+    return found
+
+
+def fall_back(run: RunState, node: Node) -> bool:
+    """Let the next fallback take over a node that has failed with no effect. Returns whether one did."""
+    assert node.error
+    options, failed = fallbacks(run, run.step_of(node)), node.detail
+    if (
+        run.scope_of(node).ending
+        or node.withdrawn
+        or node.path.task
+        or node.error.code in (*FINAL_CODES, "ALREADY_COMPENSATED")
+        or node.variant >= len(options)
+        or isinstance(failed, ForEach)
+    ):
+        return False
+    option = options[node.variant]
+    node.detail = Constant()
+    if option.tool:
+        # What a person changed in the arguments holds for a fallback that takes the same ones.
+        edits = failed.edits if isinstance(failed, ToolCall) and option.args is None else None
+        turns = failed.turns if isinstance(failed, TaskLoop) else 0
+        node.detail = ToolCall(option.tool, edits=edits, task_turns=turns)
+    node.variant += 1
+    node.args = node.args_digest = node.started = None
+    node.attempts = 0
+    run.emit(events.StepDegraded(step=node.id, tool=node.tool, error=node.error, variant=node.variant))
+    run.queue(node, Trigger.FALL_BACK)
+    return True
+
+
+def finish(run: RunState, node: Node, trigger: Trigger) -> None:
+    machine.move(node, trigger)
+    report_end(run, node)
+
+
+def report_end(run: RunState, node: Node) -> None:
+    """Tell the scope that the node, or its compensation, has ended."""
+    run.attention.pop(node.id, None)
+    run.finished.append(node.id)
+
+
+def _duration(run: RunState, node: Node) -> float:
+    return 0.0 if node.started is None else round(run.now - node.started, 3)

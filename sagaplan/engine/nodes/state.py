@@ -1,0 +1,141 @@
+"""A node, and what each kind of node remembers. All of it is part of the saved state."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, assert_never
+
+from pydantic import Field
+
+from sagaplan.engine.decisions import Decision, Resolution
+from sagaplan.engine.ids import CallPath
+from sagaplan.engine.machine import CompensationStatus, NodeStatus
+from sagaplan.engine.values import Failure, Value
+from sagaplan.plan.checked import AskStep, CheckedStep, TaskStep, ToolStep, WaitStep
+
+
+@dataclass
+class ToolCall:
+    tool: str
+    prepared: Value | None = None
+    edits: dict[str, Any] | None = None
+    """What approvers have changed in the arguments."""
+    spent: int = 0
+    """Of a read, the attempts made under earlier commands. Of a write, 1 once the ledger may know of it."""
+    retries_ordered: int = 0
+    compensation_retries_ordered: int = 0
+    write_number: int = 0
+    """Its place among the run's ended writes, from 1."""
+    salt: str | None = None
+    """Set on a write that is kept from an earlier run, whose idempotency key it keeps."""
+    task_turns: int = 0
+    """If this is the fallback of a task, the turns that the task took."""
+    kind: Literal["tool"] = "tool"
+
+
+@dataclass
+class TaskLoop:
+    turns: int = 0
+    turns_before_retry: int = 0
+    """A person's retry starts a new transcript, with a new budget of turns."""
+    awaited: int = 0
+    """The tool calls of the latest turn that have not ended."""
+    kind: Literal["task"] = "task"
+
+
+@dataclass
+class Question:
+    kind: Literal["ask"] = "ask"
+
+
+@dataclass
+class Timer:
+    seconds: float
+    kind: Literal["wait"] = "wait"
+
+
+@dataclass
+class Constant:
+    """A result that the plan gives outright, as `fallback: {value: ...}` does."""
+
+    kind: Literal["value"] = "value"
+
+
+@dataclass
+class ForEach:
+    """A `for_each` as a whole. Each of its items is a node of its own."""
+
+    tool: str | None = None
+    """The tool of its items, which its events name."""
+    items: Value | None = None
+    count: int = 0
+    next: int = 0
+    live: int = 0
+    """The items that have been opened and have not ended."""
+    kept: dict[int, bool] = field(default_factory=dict)
+    """The items that an earlier run finished."""
+    halted: bool = False
+    """An item has failed, so no more are opened."""
+    error: Failure | None = None
+    """That of the first item that failed."""
+    kind: Literal["for_each"] = "for_each"
+
+
+CallDetail = ToolCall | TaskLoop | Question | Timer | Constant
+Detail = CallDetail | ForEach
+
+
+@dataclass
+class Node:
+    """One instance of a step. A fallback keeps the node and its id, and replaces its `detail`."""
+
+    path: CallPath
+    detail: Annotated[Detail, Field(discriminator="kind")]
+    status: NodeStatus = NodeStatus.CREATED
+    compensation: CompensationStatus = CompensationStatus.IDLE
+    variant: int = 0
+    """0 for the step's own call; from 1, which fallback this is."""
+    args: Value | None = None
+    args_digest: str | None = None
+    """Set once the arguments are final."""
+    result: Value | None = None
+    error: Failure | None = None
+    failed_in: NodeStatus | None = None
+    started: float | None = None
+    attempts: int = 0
+    withdrawn: str | None = None
+    """Why it was told to stop."""
+    request: str | None = None
+    """The id of its open request."""
+    requests_made: int = 0
+    decisions: list[Decision] = field(default_factory=list)
+    """The first is being checked by an activity, and the rest wait their turn."""
+    resolution: Resolution | None = None
+    """The one that is being recorded."""
+
+    @property
+    def id(self) -> str:
+        return self.path.id
+
+    @property
+    def tool(self) -> str | None:
+        return self.detail.tool if isinstance(self.detail, ToolCall | ForEach) else None
+
+    @property
+    def call(self) -> ToolCall:
+        """The detail of a node that is known to be a tool call."""
+        assert isinstance(self.detail, ToolCall)
+        return self.detail
+
+
+def detail_for(step: CheckedStep) -> CallDetail:
+    """The state with which a step starts, or each item of it."""
+    match step:
+        case ToolStep():
+            return ToolCall(step.tool)
+        case TaskStep():
+            return TaskLoop()
+        case AskStep():
+            return Question()
+        case WaitStep():
+            return Timer(step.seconds)
+        case _:
+            assert_never(step)

@@ -1,0 +1,74 @@
+"""What the event log says of each call. The store keeps these records, and a retry starts from them."""
+
+from pydantic import BaseModel
+
+from sagaplan.engine import events, machine
+from sagaplan.engine.events import RunEvent
+from sagaplan.engine.ids import CallPath
+from sagaplan.engine.machine import StepStatus
+from sagaplan.engine.values import Failure, Value
+
+
+class CallRecord(BaseModel):
+    id: str
+    step: str
+    item: int | None = None
+    tool: str | None = None
+    variant: int = 0
+    status: StepStatus = "pending"
+    attention: bool = False
+    attempts: int = 0
+    args: Value | None = None
+    """For a whole `for_each`, its list."""
+    result: Value | None = None
+    error: Failure | None = None
+    reason: str | None = None
+    started_at: float | None = None
+    ended_at: float | None = None
+
+    @classmethod
+    def blank(cls, call: str) -> "CallRecord":
+        path = CallPath.parse(call)
+        return cls(id=call, step=path.step, item=path.item)
+
+    @property
+    def path(self) -> CallPath:
+        return CallPath.parse(self.id)
+
+
+def call_of(event: RunEvent) -> str | None:
+    """The id of the call whose record an event changes, if there is one."""
+    if isinstance(event, events.RequestOpened | events.RequestClosed):
+        return None if event.kind == "plan" else event.step
+    if isinstance(event, events.ResolutionReceived):
+        return None if event.outcome == "refused" else event.step
+    return event.step if isinstance(event, events.CallEvent) else None
+
+
+def apply(record: CallRecord, event: RunEvent, at: float) -> None:
+    """Bring a record up to date with the next event of its call."""
+    machine.follow(record, event)
+    record.attention = isinstance(event, events.AttentionNeeded)
+    if isinstance(event, events.CallEvent):
+        record.tool = event.tool or record.tool
+    if isinstance(event, events.StepDone | events.StepFailed | events.StepUnknown | events.StepPolled):
+        record.attempts = record.attempts if event.attempts is None else event.attempts
+    if isinstance(event, events.StepDone | events.StepFailed | events.StepUnknown | events.StepSkipped):
+        record.result, record.error, record.ended_at = None, None, at
+
+    if isinstance(event, events.RequestOpened):
+        record.args = event.args or record.args
+    elif isinstance(event, events.StepStarted):
+        record.args = event.args or event.items or record.args
+        record.started_at, record.ended_at, record.error = at, None, None
+    elif isinstance(event, events.StepDegraded):
+        record.tool, record.variant, record.reason = event.tool, event.variant, event.error.message
+    elif isinstance(event, events.StepPolled | events.StepSkipped):
+        record.reason = event.reason
+    elif isinstance(event, events.StepDone):
+        # A call that fell back keeps the reason for that.
+        record.result, record.reason = event.result, record.reason if record.variant else None
+    elif isinstance(
+        event, events.StepFailed | events.StepUnknown | events.AttentionNeeded | events.CompensationFailed
+    ):
+        record.error = event.error or record.error

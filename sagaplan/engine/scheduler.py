@@ -1,0 +1,98 @@
+"""What happens next: timers, the next step, the next command, and the end of the run."""
+
+from heapq import heappop
+
+from sagaplan.engine import approvals, compensation, machine, replanning, scope
+from sagaplan.engine.commands import CallPlanner, Evaluate
+from sagaplan.engine.ids import RUN
+from sagaplan.engine.machine import NodeStatus, ScopeStatus, Trigger
+from sagaplan.engine.nodes import for_each, lifecycle, wait
+from sagaplan.engine.state import RunState
+from sagaplan.engine.values import Failure
+from sagaplan.plan.durations import format_duration
+
+MODEL_PLAN_SECONDS = 86_400.0
+"""The working time that a model's plan gets when the budget does not say."""
+
+
+def time_limits(run: RunState) -> list[tuple[float, str, str]]:
+    """When the run's deadline and its budget of time fall due, each with its error's code and message."""
+    found = []
+    if run.accepted and (timeout := run.accepted.plan.timeout):
+        message = f"The run passed its deadline of {format_duration(timeout)}."
+        found.append((run.began + timeout, "DEADLINE", message))
+    if run.busy and (time := run.options.budget.time or (MODEL_PLAN_SECONDS if run.by_model else None)):
+        message = f"The run spent its budget of {format_duration(time)}."
+        found.append((run.now + time - run.worked, "BUDGET", message))
+    return found
+
+
+def enforce_time_limits(run: RunState) -> None:
+    for due, code, message in time_limits(run):
+        if due <= run.now:
+            scope.stop(run, run.root, "failed", Failure.of(code, message))
+
+
+def fire_timers(run: RunState) -> None:
+    while run.alarms and run.alarms[0][0] <= run.now and not run.root.ending:
+        _, kind, subject = heappop(run.alarms)
+        if kind == "expire":
+            approvals.expire(run, run.requests[subject])
+        elif (node := run.nodes.get(subject)) and node.status is NodeStatus.SLEEPING:
+            wait.wake(run, node)
+        propagate_completions(run)
+
+
+def propagate_completions(run: RunState) -> None:
+    """Tell the scopes of the nodes that have ended. A queue keeps a chain of such ends from recursing."""
+    while run.finished:
+        scope.on_node_ended(run, run.nodes[run.finished.popleft()])
+
+
+def take_next_action(run: RunState) -> bool:
+    """Do one thing that is due. Returns whether there may be another."""
+    root = run.root
+    if root.ending:
+        _wind_down(run)
+        return False
+    if run.planner_call and not (run.busy or run.attention or run.review):
+        replanning.call_planner(run)
+    if run.attention or run.planner_call or run.review or RUN in run.busy:
+        return False
+    if root.startable:
+        scope.start_step(run, root, root.startable.popleft())
+        return True
+    if len(run.busy) < run.max_parallel and (_dispatch_next(run) or for_each.open_next_item(run, root)):
+        return True
+    approvals.open_staged(run, root)
+    if root.unended or run.busy:
+        return False
+    _ask_for_result(run)
+    return True
+
+
+def _dispatch_next(run: RunState) -> bool:
+    while run.ready:
+        node = run.nodes.get(run.ready.popleft())
+        if node and node.status in machine.DISPATCHED:
+            lifecycle.dispatch(run, node)
+            return True
+    return False
+
+
+def _ask_for_result(run: RunState) -> None:
+    if replanning.wants_an_answer(run):
+        run.planner_call = CallPlanner(reason="end")
+    else:
+        have = [name for name in run.plan.result_needs() if run.root.steps[name].has_result]
+        run.send(Evaluate(part="result", have=have))
+
+
+def _wind_down(run: RunState) -> None:
+    root = run.root
+    if run.busy and not root.rolling_back:
+        return
+    if root.status is ScopeStatus.ABORTING:
+        compensation.begin(run, root)
+    if not root.rolling_back or compensation.advance(run, root):
+        machine.move_scope(root, Trigger.END)

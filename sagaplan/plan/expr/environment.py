@@ -1,0 +1,32 @@
+"""The names that references can read while a plan runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+INPUTS = "inputs"
+ITEM = "item"
+
+
+@dataclass(frozen=True)
+class Environment:
+    """A step that is not in `results` has no result, which is not the same as a result of null."""
+
+    inputs: Any = field(default_factory=dict)
+    results: Mapping[str, Any] = field(default_factory=dict)
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    """Names that hold for one call only. They hide a step of the same name."""
+
+    def with_item(self, item: Any) -> "Environment":
+        return self.with_variable(ITEM, item)
+
+    def with_variable(self, name: str, value: Any) -> "Environment":
+        return replace(self, variables={**self.variables, name: value})
+
+    def __contains__(self, name: str) -> bool:
+        return name == INPUTS or name in self.variables or name in self.results
+
+    def __getitem__(self, name: str) -> Any:
+        if name == INPUTS:
+            return self.inputs
+        return self.variables[name] if name in self.variables else self.results[name]
