@@ -4,47 +4,120 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sagaplan.errors import SagaplanError, ToolError
-    from sagaplan.plan.model import Plan
-    from sagaplan.plan.policy import Budget, Retry
+    from sagaplan.engine.decisions import SignalResult
+    from sagaplan.engine.events import Event, RunStatus
+    from sagaplan.engine.machine import StepStatus
+    from sagaplan.engine.values import Failure
+    from sagaplan.errors import (
+        BadInput,
+        NotFound,
+        Refused,
+        SagaplanError,
+        SetupError,
+        ToolDefinitionError,
+        ToolError,
+    )
+    from sagaplan.plan.check import Report
+    from sagaplan.plan.model import Plan, Step
+    from sagaplan.plan.policy import Actor, Budget, Retry
+    from sagaplan.plan.problems import InvalidPlan, Problem
+    from sagaplan.settings import Settings
     from sagaplan.starter import Client, Run
+    from sagaplan.store.views import (
+        FailedAttempt,
+        RequestView,
+        RevisionView,
+        RunSummary,
+        RunView,
+        StepView,
+        Usage,
+    )
     from sagaplan.tools.context import Context
     from sagaplan.tools.files import File
     from sagaplan.tools.options import Approval, Breaker
+    from sagaplan.tools.tool import Tool
     from sagaplan.tools.toolbox import Toolbox
     from sagaplan.worker import Worker, run
 
 __all__ = [
+    "Actor",
     "Approval",
+    "BadInput",
     "Breaker",
     "Budget",
     "Client",
     "Context",
+    "Event",
+    "FailedAttempt",
+    "Failure",
     "File",
+    "InvalidPlan",
+    "NotFound",
     "Plan",
+    "Problem",
+    "Refused",
+    "Report",
+    "RequestView",
     "Retry",
+    "RevisionView",
     "Run",
+    "RunStatus",
+    "RunSummary",
+    "RunView",
     "SagaplanError",
+    "Settings",
+    "SetupError",
+    "SignalResult",
+    "Step",
+    "StepStatus",
+    "StepView",
+    "Tool",
+    "ToolDefinitionError",
     "ToolError",
     "Toolbox",
+    "Usage",
     "Worker",
     "run",
 ]
 
 # Loaded on first use, so that declaring tools and checking plans load neither Temporal nor SQLAlchemy.
 _HOMES = {
+    "Actor": "plan.policy",
     "Approval": "tools.options",
+    "BadInput": "errors",
     "Breaker": "tools.options",
     "Budget": "plan.policy",
     "Client": "starter",
     "Context": "tools.context",
+    "Event": "engine.events",
+    "FailedAttempt": "store.views",
+    "Failure": "engine.values",
     "File": "tools.files",
+    "InvalidPlan": "plan.problems",
+    "NotFound": "errors",
     "Plan": "plan.model",
+    "Problem": "plan.problems",
+    "Refused": "errors",
+    "Report": "plan.check",
+    "RequestView": "store.views",
     "Retry": "plan.policy",
+    "RevisionView": "store.views",
     "Run": "starter",
+    "RunStatus": "engine.events",
+    "RunSummary": "store.views",
+    "RunView": "store.views",
     "SagaplanError": "errors",
+    "Settings": "settings",
+    "SetupError": "errors",
+    "SignalResult": "engine.decisions",
+    "Step": "plan.model",
+    "StepStatus": "engine.machine",
+    "StepView": "store.views",
+    "Tool": "tools.tool",
+    "ToolDefinitionError": "errors",
     "ToolError": "errors",
     "Toolbox": "tools.toolbox",
+    "Usage": "store.views",
     "Worker": "worker",
     "run": "worker",
 }

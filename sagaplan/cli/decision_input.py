@@ -6,6 +6,7 @@ from typing import Any
 
 from sagaplan.cli.lines import command
 from sagaplan.engine.events import Event
+from sagaplan.engine.ids import CallPath
 from sagaplan.errors import BadInput, Refused, SetupError
 from sagaplan.plan.check.inputs import read_value
 from sagaplan.plan.policy import ToolSpec
@@ -17,7 +18,7 @@ _KINDS = {str: "string", bool: "boolean", int: "number", float: "number", list: 
 
 
 def _is_of(call: str | None, step: str) -> bool:
-    return call is not None and (call == step or call.startswith(f"{step}["))
+    return call is not None and CallPath.parse(call).is_named_by(step)
 
 
 async def _asked(run: Run) -> list[Event]:

@@ -73,6 +73,10 @@ class CallPath:
         """Orders the calls of one step: by item, and then by turn."""
         return (*(() if self.index is None else (self.index,)), *(self.task_call or ()))
 
+    def is_named_by(self, name: str) -> bool:
+        """Whether a person who gives this name means this call. A step's id stands for its items too."""
+        return name == self.id or (name == self.step and self.index is not None)
+
     @property
     def items_prefix(self) -> str:
         """The text with which the id of each of this step's items starts, for a search in SQL."""

@@ -62,7 +62,7 @@ def _why_blocked(scope: Scope, step: CheckedStep) -> tuple[str, bool] | None:
 def _end_step(run: RunState, scope: Scope, name: str, trigger: Trigger) -> None:
     machine.move_step(scope.steps[name], trigger)
     scope.unended -= 1
-    scope.staged.pop(name, None)
+    scope.staged.get(name, []).clear()
     for dependant in run.plan.graph.dependants[name]:
         waiting = scope.steps[dependant]
         waiting.waiting_for -= 1

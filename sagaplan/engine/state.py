@@ -12,7 +12,7 @@ from sagaplan.engine import ids, machine
 from sagaplan.engine.commands import AcceptedPlan, CallPlanner, Command
 from sagaplan.engine.decisions import Request
 from sagaplan.engine.events import Ending, PendingEvent, RunEvent
-from sagaplan.engine.events import RunStatus as RunStatus
+from sagaplan.engine.events import RunStatus as RunStatus  # The released path of these two types.
 from sagaplan.engine.machine import NodeStatus, RollbackPhase, ScopeStatus, StepPhase, Trigger
 from sagaplan.engine.machine import StepStatus as StepStatus
 from sagaplan.engine.nodes.state import ForEach, Node, ToolCall

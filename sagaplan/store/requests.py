@@ -47,8 +47,7 @@ def named(connection: Connection, run: str, name: str) -> list[Request]:
     """A request by its id; or a step's open requests, and if it has none, its latest."""
     if not name.isprintable():
         return []
-    prefix = CallPath(name).items_prefix
-    items = requests.c.step.startswith(prefix, autoescape=True)
+    items = requests.c.step.startswith(CallPath(name).items_prefix, autoescape=True)
     query = select(requests).where(
         requests.c.run == run, or_(requests.c.id == name, requests.c.step == name, items)
     )
@@ -65,7 +64,7 @@ def named(connection: Connection, run: str, name: str) -> list[Request]:
         )
         for row in connection.execute(query.order_by(requests.c.event))
         # SQLite's LIKE ignores case.
-        if name in (row.id, row.step) or row.step.startswith(prefix)
+        if name == row.id or CallPath.parse(row.step).is_named_by(name)
     ]
     return [request for request in found if not request.closed] or found[-1:]
 

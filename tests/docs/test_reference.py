@@ -4,7 +4,9 @@ import re
 from importlib import import_module
 from pathlib import Path
 
+import sagaplan
 from sagaplan.settings import EnvSettings
+from tests.docs import diagrams
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -45,10 +47,23 @@ def test_every_error_code_is_documented():
 
 def test_every_setting_is_listed():
     for path in (ROOT / "sagaplan").rglob("*.py"):
-        if "(Environment)" in path.read_text(encoding="utf-8"):
+        if "(EnvSettings)" in path.read_text(encoding="utf-8"):
             import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
     fields = [field for group in EnvSettings.__subclasses__() for field in group.model_fields.items()]
     names = {str(field.validation_alias or f"SAGAPLAN_{name.upper()}") for name, field in fields}
     listed = (ROOT / "docs/settings.md").read_text(encoding="utf-8")
     assert len(names) > 15
     assert {name for name in names if name not in listed} == set()
+
+
+def test_every_public_name_is_listed():
+    listed = (ROOT / "docs/python.md").read_text(encoding="utf-8")
+    assert [
+        name for name in sagaplan.__all__ if f"`{name}`" not in listed or not getattr(sagaplan, name)
+    ] == []
+
+
+def test_the_state_diagrams_are_those_of_the_tables():
+    text = diagrams.PAGE.read_text(encoding="utf-8")
+    assert text.count("%% machine.") == 3
+    assert diagrams.redrawn(text) == text, "Redraw them with: python -m tests.docs.diagrams"

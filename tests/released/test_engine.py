@@ -3,9 +3,11 @@
 import json
 import lzma
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
+from sagaplan.engine.events import RunEvent
 from tests.released.driver import Driver
 from tests.released.simulation import digest, simulate
 
@@ -33,3 +35,13 @@ def test_a_state_saved_in_mid_flight_goes_on_exactly_as_it_did():
         if digest(simulate(Driver(), saved["seed"], upgrade)) != DIGESTS[saved["seed"]]:
             changed.append(saved["seed"])
     assert (len(loaded), changed) == (len(lines), [])
+
+
+def test_each_type_of_event_still_has_the_data_that_it_had():
+    released = json.loads((FOLDER / "event_data.json").read_text())
+    declared = {
+        kind: event.model_fields
+        for event in get_args(RunEvent)
+        for kind in get_args(event.model_fields["type"].annotation)
+    }
+    assert [(kind, key) for kind, keys in released.items() for key in keys if key not in declared[kind]] == []

@@ -146,20 +146,13 @@ def test_the_public_names_are_pinned():
 
     assert sagaplan.__all__ == [name for name in sagaplan.__all__ if getattr(sagaplan, name)]
     assert set(sagaplan.__all__) == {
-        "Approval",
-        "Breaker",
-        "Budget",
-        "Client",
-        "Context",
-        "File",
-        "Plan",
-        "Retry",
-        "Run",
-        "SagaplanError",
-        "ToolError",
-        "Toolbox",
-        "Worker",
-        "run",
+        *("Toolbox", "Tool", "Context", "Approval", "Retry", "Breaker", "File"),
+        *("Plan", "Step", "Report", "Problem"),
+        *("run", "Client", "Worker", "Run", "Actor", "Budget", "Settings", "SignalResult"),
+        *("RunView", "RunSummary", "StepView", "RequestView", "RevisionView", "FailedAttempt", "Failure"),
+        *("Usage", "Event", "RunStatus", "StepStatus"),
+        *("SagaplanError", "BadInput", "NotFound", "InvalidPlan", "Refused", "SetupError"),
+        *("ToolDefinitionError", "ToolError"),
     }
     assert public(sagaplan.Toolbox) == {
         "add",

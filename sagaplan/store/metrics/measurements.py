@@ -154,7 +154,10 @@ class _Reader:
         if (call := self._running.get(event.step)) is None:
             return None
         # The event of a fallback names the next tool, and its error has the attempts of the one that failed.
-        attempts = event.error.attempts if isinstance(event, StepDegraded) else event.attempts or 0
+        attempts = None if isinstance(event, StepDegraded) else event.attempts
+        if attempts is None:
+            error = None if isinstance(event, StepDone | StepPolled) else event.error
+            attempts = error.attempts if error else 0
         # No new attempt means a whole `for_each`, a resolution, or a write reported again after a reset.
         if (made := attempts - call.attempts) <= 0:
             return None
