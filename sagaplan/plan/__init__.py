@@ -1,1 +1,1 @@
-"""The plan's model, references, policies and check."""
+"""Plans: the data model, references, tool policies, the check and the dry run."""

@@ -1,7 +1,7 @@
 """A plan that has passed the check, with a type for each kind of step.
 
 `model.Step` is a step as someone wrote it. It takes any mix of keys, so that the check can report a wrong
-mix. Code that comes after the check matches on `CheckedStep` instead, and mypy reports a kind left out.
+mix. Code that comes after the check matches on `CheckedStep` instead, and mypy reports a missing kind.
 """
 
 from collections.abc import Iterator
@@ -28,6 +28,7 @@ class _AnyStep:
 
     kind: ClassVar[StepKind]
     written: Step
+    """The step as it appears in the plan."""
     id: str
     needs: list[str]
     """The steps that must end before this one starts, in a stable order."""
@@ -43,13 +44,14 @@ class _AnyStep:
     reflect: bool
 
     def alternatives(self) -> Iterator[list[str]]:
-        """For each reference that has no default, the steps of which one must have a result."""
+        """For each reference without a default, yield the steps of which at least one must have a result."""
         for reference in self.references:
             roots = [path.root for path in reference.paths]
             if reference.default is None and not {INPUTS, ITEM, self.id}.intersection(roots):
                 yield roots
 
     def reads(self, other: str) -> bool:
+        """Return whether this step refers to the result of the step `other`."""
         return any(path.root == other for reference in self.references for path in reference.paths)
 
 
@@ -87,6 +89,7 @@ CheckedStep = ToolStep | TaskStep | AskStep | WaitStep
 
 
 def checked_step(step: Step) -> CheckedStep:
+    """Convert a step that has passed the check to the class for its kind."""
     common: dict[str, Any] = {
         "written": step,
         "id": step.id,
@@ -122,7 +125,7 @@ def tool_of(step: CheckedStep) -> str | None:
 
 
 class CheckedPlan:
-    """What follows from a plan alone, worked out once."""
+    """A plan's typed steps and their dependency graph, computed once."""
 
     def __init__(self, plan: Plan) -> None:
         self.written = plan
@@ -130,11 +133,11 @@ class CheckedPlan:
         self.graph = Graph({name: step.needs for name, step in self.steps.items()})
 
     def result_needs(self) -> list[str]:
-        """The steps that the plan's `result` reads."""
+        """Return the steps that the plan's `result` reads."""
         roots = (path.root for reference in references_in(self.written.result) for path in reference.paths)
         return [root for root in dict.fromkeys(roots) if root in self.steps]
 
     def is_read(self, step: str) -> bool:
-        """Whether another step, or the plan's `result`, reads this step's result."""
+        """Return whether another step, or the plan's `result`, reads this step's result."""
         readers = (self.steps[name] for name in self.graph.dependants.get(step, ()))
         return any(reader.reads(step) for reader in readers) or step in self.result_needs()

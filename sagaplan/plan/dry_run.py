@@ -1,4 +1,4 @@
-"""The dry run: what a checked plan would do, worked out from the plan and its tools' policies alone."""
+"""The dry run: what a checked plan would do, computed from the plan and its tools' policies alone."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -28,13 +28,13 @@ class StepPreview(BaseModel, frozen=True):
     id: str
     kind: StepKind
     stage: int
-    """From 1. Steps of one stage never wait for each other."""
+    """Stages are numbered from 1. Steps in the same stage never wait for each other."""
     needs: list[str]
     call: CallPreview | None
     fallbacks: list[CallPreview]
     gated: bool
     items: int | None
-    """How many times it runs. None for a `for_each` whose list comes from a reference."""
+    """How many times the step runs. It is None for a `for_each` whose list comes from a reference."""
 
 
 class DryRun(BaseModel, frozen=True):
@@ -46,13 +46,13 @@ class DryRun(BaseModel, frozen=True):
     """The first irreversible writes. Once one has run, a rollback cannot be complete."""
     unsized: list[str]
     worst_calls: int
-    """Tool calls, if every fallback is needed."""
+    """The number of tool calls if every fallback is needed."""
     worst_attempts: int
     worst_compensations: int
     worst_seconds: float
-    """If every attempt runs to its timeout. A rollback comes on top."""
+    """The duration if every attempt runs until its timeout. It does not include a rollback."""
     expected_seconds: float | None
-    """From measured times, when there is one for each tool."""
+    """The duration estimated from measured times. It is None unless every tool has been measured."""
 
 
 @dataclass(frozen=True)
@@ -64,48 +64,51 @@ class _Cost:
 
 
 def outline(plan: Plan, tools: Mapping[str, ToolSpec], measured: Mapping[str, float] | None = None) -> DryRun:
-    """Describe a plan that has passed the check. `measured` gives the usual seconds of a tool's call."""
-    places = {step.id: index for index, step in enumerate(plan.steps)}
-    graph = Graph({places[step.id]: [places[need] for need in step.needs()] for step in plan.steps})
-    depths = _finishes(graph, [1] * len(plan.steps))
-    steps = [_step(step, int(depth), tools) for step, depth in zip(plan.steps, depths, strict=True)]
+    """Return the dry run of a checked plan. `measured` gives the usual seconds per call of each tool."""
+    indexes = {step.id: index for index, step in enumerate(plan.steps)}
+    graph = Graph({indexes[step.id]: [indexes[need] for need in step.needs()] for step in plan.steps})
+    depths = _finish_times(graph, [1] * len(plan.steps))
+    steps = [_preview_step(step, int(depth), tools) for step, depth in zip(plan.steps, depths, strict=True)]
     stages: list[list[str]] = [[] for _ in range(int(max(depths, default=0)))]
     for step in steps:
         stages[step.stage - 1].append(step.id)
     counts = [1 if step.items is None else step.items for step in steps]
-    costs = [_cost(step, tools) for step in plan.steps]
-    weighed = list(zip(costs, counts, strict=True))
-    width = min(plan.max_parallel, limits.PARALLEL)
+    costs = [_worst_cost(step, tools) for step in plan.steps]
+    costs_and_counts = list(zip(costs, counts, strict=True))
+    parallelism = min(plan.max_parallel, limits.PARALLEL)
     return DryRun(
         steps=steps,
         stages=stages,
-        no_return=_no_return(steps, graph),
+        no_return=_first_irreversible_writes(steps, graph),
         unsized=[step.id for step in steps if step.items is None],
-        worst_calls=sum(cost.calls * count for cost, count in weighed),
-        worst_attempts=sum(cost.attempts * count for cost, count in weighed),
-        worst_compensations=sum(cost.compensations * count for cost, count in weighed),
+        worst_calls=sum(cost.calls * count for cost, count in costs_and_counts),
+        worst_attempts=sum(cost.attempts * count for cost, count in costs_and_counts),
+        worst_compensations=sum(cost.compensations * count for cost, count in costs_and_counts),
         worst_seconds=min(
-            _worst(graph, [cost.seconds for cost in costs], counts, width), plan.timeout or math.inf
+            _worst_seconds(graph, [cost.seconds for cost in costs], counts, parallelism),
+            plan.timeout or math.inf,
         ),
-        expected_seconds=None if measured is None else _expected(plan, graph, measured, counts, width),
+        expected_seconds=None
+        if measured is None
+        else _expected_seconds(plan, graph, measured, counts, parallelism),
     )
 
 
-def _step(step: Step, stage: int, tools: Mapping[str, ToolSpec]) -> StepPreview:
-    call = None if step.tool is None else _call(step.tool, step, tools)
+def _preview_step(step: Step, stage: int, tools: Mapping[str, ToolSpec]) -> StepPreview:
+    call = None if step.tool is None else _preview_call(step.tool, step, tools)
     return StepPreview(
         id=step.id,
         kind=step.kind,
         stage=stage,
         needs=step.needs(),
         call=call,
-        fallbacks=[_call(name, step, tools) for name in fallback_tools(step, tools)],
+        fallbacks=[_preview_call(name, step, tools) for name in fallback_tools(step, tools)],
         gated=bool(step.approval or (call and call.gate)),
         items=None if isinstance(step.for_each, str) else 1 if step.for_each is None else len(step.for_each),
     )
 
 
-def _call(tool: str, step: Step, tools: Mapping[str, ToolSpec]) -> CallPreview:
+def _preview_call(tool: str, step: Step, tools: Mapping[str, ToolSpec]) -> CallPreview:
     policy = tools[tool].policy
     gate = (
         (policy.gate or ApprovalPolicy()).model_copy(update={"conditional": False})
@@ -117,17 +120,19 @@ def _call(tool: str, step: Step, tools: Mapping[str, ToolSpec]) -> CallPreview:
     )
 
 
-def _no_return(steps: Sequence[StepPreview], graph: Graph[int]) -> list[str]:
-    final = [
+def _first_irreversible_writes(steps: Sequence[StepPreview], graph: Graph[int]) -> list[str]:
+    """Return the irreversible writes that have no other irreversible write upstream."""
+    irreversible = [
         index
         for index, step in enumerate(steps)
         if any(call and call.irreversible for call in (step.call, *step.fallbacks))
     ]
-    every = graph.mask(final)
-    return [steps[index].id for index in final if not every & graph.upstream[index]]
+    irreversible_mask = graph.mask(irreversible)
+    return [steps[index].id for index in irreversible if not irreversible_mask & graph.upstream[index]]
 
 
-def _cost(step: Step, tools: Mapping[str, ToolSpec]) -> _Cost:
+def _worst_cost(step: Step, tools: Mapping[str, ToolSpec]) -> _Cost:
+    """Return the most that one item of a step can cost, including its retries, polls and fallbacks."""
     calls = attempts = compensations = 0
     seconds = step.wait or 0.0
     polled = bool(step.until)
@@ -140,13 +145,16 @@ def _cost(step: Step, tools: Mapping[str, ToolSpec]) -> _Cost:
         )
         calls += 1
         attempts += attempt_policy.attempts * (math.ceil(step.within / step.every) + 1 if polled else 1)
-        # A fallback runs only after a call that had no effect, so at most one of them is undone.
+        # A fallback runs only after a call that had no effect, so at most one call is compensated.
         compensations |= policy.undo is not None
-        seconds += _longest(attempt_policy) * (1 + policy.prepares) + (step.within if polled else 0)
+        seconds += _worst_call_seconds(attempt_policy) * (1 + policy.prepares) + (
+            step.within if polled else 0
+        )
     return _Cost(calls, attempts, compensations, seconds)
 
 
-def _longest(attempt_policy: AttemptPolicy) -> float:
+def _worst_call_seconds(attempt_policy: AttemptPolicy) -> float:
+    """Return how long a call takes if every attempt times out, including the pauses between attempts."""
     seconds, pause = attempt_policy.timeout, attempt_policy.delay
     for _ in range(attempt_policy.attempts - 1):
         seconds += pause + attempt_policy.timeout
@@ -154,36 +162,46 @@ def _longest(attempt_policy: AttemptPolicy) -> float:
     return seconds
 
 
-def _finishes(graph: Graph[int], lengths: Sequence[float]) -> list[float]:
-    ends = [0.0] * len(lengths)
+def _finish_times(graph: Graph[int], durations: Sequence[float]) -> list[float]:
+    """Return the time at which each step would end if parallelism were unlimited."""
+    ends = [0.0] * len(durations)
     for step in graph.order:
-        ends[step] = lengths[step] + max((ends[need] for need in graph.needs[step]), default=0)
+        ends[step] = durations[step] + max((ends[need] for need in graph.needs[step]), default=0)
     return ends
 
 
-def _worst(graph: Graph[int], seconds: Sequence[float], counts: Sequence[int], width: int) -> float:
-    path = max(
-        _finishes(graph, [one * bool(count) for one, count in zip(seconds, counts, strict=True)]), default=0
+def _worst_seconds(
+    graph: Graph[int], seconds: Sequence[float], counts: Sequence[int], parallelism: int
+) -> float:
+    """Return an upper bound on the plan's duration when at most `parallelism` calls run at once."""
+    critical_path = max(
+        _finish_times(
+            graph, [duration * bool(count) for duration, count in zip(seconds, counts, strict=True)]
+        ),
+        default=0,
     )
-    # Each step in a chain takes the place of the one before it, so only the rest can add to the crowd.
+    # Estimate the most calls that can run at once. A step reuses the slots of the step before it in a chain,
+    # so only its additional items add to the total.
     chains, continued = 0, set()
     for step in graph.order:
         before = next((need for need in graph.needs[step] if need not in continued), None)
         continued.add(before)
         chains += max(0, counts[step] - (0 if before is None else counts[before]))
-    if chains <= width:
-        return path
-    # Graham's bound for a scheduler that never idles.
-    work = sum(one * count for one, count in zip(seconds, counts, strict=True))
-    return path + (work - path) / width
+    if chains <= parallelism:
+        return critical_path
+    # This is Graham's bound for a scheduler that never idles.
+    work = sum(duration * count for duration, count in zip(seconds, counts, strict=True))
+    return critical_path + (work - critical_path) / parallelism
 
 
-def _expected(
-    plan: Plan, graph: Graph[int], measured: Mapping[str, float], counts: Sequence[int], width: int
+def _expected_seconds(
+    plan: Plan, graph: Graph[int], measured: Mapping[str, float], counts: Sequence[int], parallelism: int
 ) -> float | None:
     if any(step.tool is not None and step.tool not in measured for step in plan.steps):
         return None
     seconds = [measured[step.tool] if step.tool else step.wait or 0 for step in plan.steps]
-    rounds = [one * math.ceil(count / width) for one, count in zip(seconds, counts, strict=True)]
-    work = sum(one * count for one, count in zip(seconds, counts, strict=True))
-    return max([*_finishes(graph, rounds), work / width])
+    rounds = [
+        duration * math.ceil(count / parallelism) for duration, count in zip(seconds, counts, strict=True)
+    ]
+    work = sum(duration * count for duration, count in zip(seconds, counts, strict=True))
+    return max([*_finish_times(graph, rounds), work / parallelism])

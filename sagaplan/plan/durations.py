@@ -16,8 +16,11 @@ _PART = re.compile(rf"({_NUMBER}) ?(ms|[dhms]) ?")
 
 
 def seconds(duration: object, *, zero: bool = False) -> float:
-    """Read a duration, or raise ValueError. Temporal takes a zero timeout as none, so zero is opt-in."""
-    amount = _read(duration)
+    """Convert a duration to seconds, or raise ValueError.
+
+    Zero is accepted only with `zero=True`, because Temporal treats a zero timeout as no timeout.
+    """
+    amount = _parse(duration)
     if amount is None:
         raise ValueError(f"{duration!r:.60} is not a duration. Give seconds, or text such as '90s' or '10m'.")
     if not (0 if zero else 0.001) <= amount <= limits.SECONDS:
@@ -25,7 +28,7 @@ def seconds(duration: object, *, zero: bool = False) -> float:
     return float(amount)
 
 
-def _read(duration: object) -> float | None:
+def _parse(duration: object) -> float | None:
     if isinstance(duration, timedelta):
         return duration.total_seconds()
     if isinstance(duration, int | float) and not isinstance(duration, bool):
@@ -41,14 +44,14 @@ def _read(duration: object) -> float | None:
 
 
 def format_duration(amount: float) -> str:
-    """Write seconds the way a person would, rounded: "250ms", "2.5s", "1h30m"."""
+    """Format seconds for people, with rounding: for example "250ms", "2.5s" or "1h30m"."""
     if 0 < amount < 1:
         return f"{max(1, round(amount * 1000))}ms"
     if amount < 60:
         return f"{round(amount, 1):g}s"
-    left, parts = round(amount), []
+    remaining, parts = round(amount), []
     for unit in "dhms":
-        count, left = divmod(left, int(_UNITS[unit]))
+        count, remaining = divmod(remaining, int(_UNITS[unit]))
         if count:
             parts.append(f"{count}{unit}")
     return "".join(parts)

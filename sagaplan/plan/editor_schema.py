@@ -43,27 +43,37 @@ _HELP = {
     "attempts": "Total tries, counting the first.",
 }
 _SCALAR = ["string", "number", "boolean"]
-"""Unquoted in YAML, `2024` is a number to an editor and text to sagaplan."""
+"""The types allowed for text.
+
+An editor reads an unquoted `2024` as a number, but sagaplan takes it as text.
+"""
 
 
 def plan_schema(tools: Mapping[str, ToolSpec] | None = None) -> Schema:
-    """With tools, an editor also completes their names and arguments. Types are left to the check."""
+    """Return the JSON Schema of a plan file.
+
+    If `tools` is given, an editor can also complete their names and arguments. The types of the arguments are
+    left to the check.
+    """
     schema = Plan.model_json_schema()
     for part in (schema, *schema["$defs"].values()):
-        part["properties"] = {key: _as_written(key, one) for key, one in part["properties"].items()}
+        part["properties"] = {key: _with_short_forms(key, field) for key, field in part["properties"].items()}
     step = schema["$defs"]["Step"]
     step["oneOf"] = [{"required": [kind]} for kind in ("tool", "task", "wait", "ask")]
     schema["properties"]["steps"]["maxItems"] = limits.STEPS
     if tools:
-        for part, complete in ((step, True), (schema["$defs"]["Fallback"], False)):
+        for part, args_required in ((step, True), (schema["$defs"]["Fallback"], False)):
             part["properties"]["tool"] = {"description": _HELP["tool"], "enum": list(tools)}
-            part["allOf"] = [_arguments(spec, complete) for spec in tools.values()]
+            part["allOf"] = [_arguments_schema(spec, args_required) for spec in tools.values()]
     return {"$schema": "https://json-schema.org/parsed/2020-12/schema", **schema, "title": "sagaplan plan"}
 
 
-def _as_written(key: str, field: Schema) -> Schema:
-    """The model's schema is of values once they are read. A file may use their short forms."""
-    forms = [one for one in field.get("anyOf", [field]) if one.get("type") != "null"]
+def _with_short_forms(key: str, field: Schema) -> Schema:
+    """Extend a field's schema to allow the short forms that a file may use, and add its help text.
+
+    The schema that pydantic generates describes the values only after they have been parsed.
+    """
+    forms = [choice for choice in field.get("anyOf", [field]) if choice.get("type") != "null"]
     form = {name: value for name, value in forms[0].items() if name not in ("title", "default")}
     if key == "for_each":
         form = {"type": ["string", "array"]}
@@ -76,17 +86,18 @@ def _as_written(key: str, field: Schema) -> Schema:
     return form | {"description": _HELP[key]}
 
 
-def _arguments(spec: ToolSpec, complete: bool) -> Schema:
+def _arguments_schema(spec: ToolSpec, args_required: bool) -> Schema:
+    """Return the rule that describes `args` when `tool` names this tool."""
     fields: dict[str, Any] = spec.input_schema.get("properties", {})
     required = spec.input_schema.get("required", [])
-    args = {"properties": {name: _described(field) for name, field in fields.items()}, "required": required}
+    args = {"properties": {name: _field_hints(field) for name, field in fields.items()}, "required": required}
     then: Schema = {"properties": {"args": args, "tool": {"description": spec.description}}}
-    if complete and required:
+    if args_required and required:
         then["required"] = ["args"]
     return {"if": {"properties": {"tool": {"const": spec.name}}, "required": ["tool"]}, "then": then}
 
 
-def _described(field: Any) -> Schema:
+def _field_hints(field: Any) -> Schema:
     if not isinstance(field, dict):
         return {}
     described = {key: field[key] for key in ("description", "default") if key in field}

@@ -1,4 +1,4 @@
-"""The order of a plan's steps. Nothing here recurses, as a chain may be 1,000 steps long."""
+"""The dependency graph of a plan's steps. It uses no recursion, because a chain may be 1,000 steps long."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -16,15 +16,15 @@ class Graph(Generic[K]):
     def __init__(self, needs: Mapping[K, Sequence[K]]) -> None:
         self.needs = needs
         self.dependants: dict[K, list[K]] = {step: [] for step in needs}
-        for step, before in needs.items():
-            for need in before:
+        for step, needed in needs.items():
+            for need in needed:
                 self.dependants[need].append(step)
 
     @cached_property
     def order(self) -> list[K]:
-        """Each step after all that it needs. Steps in or below a cycle are left out."""
-        order = [step for step, before in self.needs.items() if not before]
-        waiting = {step: len(before) for step, before in self.needs.items()}
+        """The steps in topological order. Steps in a cycle, or downstream of one, are left out."""
+        order = [step for step, needed in self.needs.items() if not needed]
+        waiting = {step: len(needed) for step, needed in self.needs.items()}
         for step in order:
             for dependant in self.dependants[step]:
                 waiting[dependant] -= 1
@@ -34,15 +34,15 @@ class Graph(Generic[K]):
 
     @cached_property
     def upstream(self) -> dict[K, int]:
-        """For each step, the mask of those that it needs, however indirectly."""
-        return self._reach(self.order, self.dependants)
+        """For each step, the mask of the steps that it needs, directly or indirectly."""
+        return self._transitive_masks(self.order, self.dependants)
 
     @cached_property
     def downstream(self) -> dict[K, int]:
-        """For each step, the mask of those that need it, however indirectly."""
-        return self._reach(reversed(self.order), self.needs)
+        """For each step, the mask of the steps that need it, directly or indirectly."""
+        return self._transitive_masks(reversed(self.order), self.needs)
 
-    def _reach(self, order: Iterable[K], edges: Mapping[K, Sequence[K]]) -> dict[K, int]:
+    def _transitive_masks(self, order: Iterable[K], edges: Mapping[K, Sequence[K]]) -> dict[K, int]:
         reached = dict.fromkeys(self.needs, 0)
         for step in order:
             for other in edges[step]:
@@ -51,17 +51,20 @@ class Graph(Generic[K]):
 
     @cached_property
     def _bits(self) -> dict[K, int]:
-        return {step: 1 << place for place, step in enumerate(self.needs)}
+        return {step: 1 << index for index, step in enumerate(self.needs)}
 
     def mask(self, steps: Iterable[K]) -> int:
         return sum(self._bits[step] for step in set(steps))
 
     def members(self, mask: int) -> Iterator[K]:
-        """The steps of a mask, in the order in which they were given."""
+        """Yield the steps in a mask, in the order in which the graph was given them."""
         return (step for step, bit in self._bits.items() if bit & mask)
 
     def cycles(self) -> Iterator[list[K]]:
-        """Cycles that share no step. In each, a step needs the next, and the last needs the first."""
+        """Yield cycles that share no step.
+
+        Each step in a cycle needs the next, and the last needs the first.
+        """
         ordered = set(self.order)
         seen = set(ordered)
         for step in self.needs:

@@ -1,4 +1,4 @@
-"""Plain JSON data: the only kind of value that a run holds."""
+"""Helpers for plain JSON data, which is the only kind of value that a run stores."""
 
 import json
 import math
@@ -14,7 +14,10 @@ class OverLimit(BadInput):
 
 
 def clean(value: Any, depth: int = limits.RESULT_NESTING) -> Any:
-    """Copy JSON-like data so that every reader takes it: NaN becomes null, and a lone surrogate U+FFFD."""
+    """Copy JSON-like data into a form that every JSON parser accepts.
+
+    NaN and infinity become null, and a lone surrogate becomes U+FFFD.
+    """
     if isinstance(value, str):
         return clean_text(value)
     if isinstance(value, float):
@@ -31,10 +34,12 @@ def clean(value: Any, depth: int = limits.RESULT_NESTING) -> Any:
 
 
 def clean_text(text: str) -> str:
+    """Replace each lone surrogate with U+FFFD, so that the text can be encoded as UTF-8."""
     return str(text) if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def encode(value: Any, limit: int = limits.RESULT_BYTES) -> bytes:
+    """Serialize a value as compact UTF-8 JSON. Raise OverLimit if that is more than `limit` bytes."""
     try:
         data = json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode()
     except ValueError as error:
@@ -48,7 +53,7 @@ def encode(value: Any, limit: int = limits.RESULT_BYTES) -> bytes:
 
 
 def digest(value: Any) -> str:
-    """The same for equal values, whatever the order of their keys."""
+    """Return a hash that is the same for equal values, whatever the order of their keys."""
     return sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 

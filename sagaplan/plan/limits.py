@@ -1,4 +1,4 @@
-"""The sizes past which sagaplan refuses."""
+"""The size limits that sagaplan enforces."""
 
 STEPS = 1_000
 CALLS = 10_000
@@ -7,13 +7,13 @@ NESTING = 50
 RESULT_BYTES = 64 << 20
 
 RESULT_NESTING = 100
-"""Beyond about twice this, JSON parsers on the way through Temporal give up."""
+"""At about twice this depth, the JSON parsers that a value passes through in Temporal fail."""
 
 INLINE_BYTES = 16 << 10
-"""A larger value stays in SQL and travels as a handle."""
+"""A larger value is stored in the database, and only a handle to it is sent through Temporal."""
 
 PARALLEL = 128
-"""Calls in flight whatever `max_parallel` says: this many inline values fit one workflow task."""
+"""The most calls in flight, whatever `max_parallel` says. This many inline values fit in a workflow task."""
 
 SECONDS = 10 * 365 * 86_400
 
@@ -24,8 +24,8 @@ TOO_DEEP = f"The plan nests deeper than the limit of {NESTING}. Flatten it."
 TOO_MANY_CALLS = f"With this step the plan is over the limit of {CALLS:,} calls a run. Split the work."
 
 
-def too_long(place: tuple[str | int, ...], length: int) -> str | None:
-    """Say which limit a list of this length passes at this place in a plan, if any."""
+def length_error(place: tuple[str | int, ...], length: int) -> str | None:
+    """Return an error message if a list of this length is over the limit for its place in a plan."""
     if length > STEPS and place == ("steps",):
         return f"The plan is over the limit of {STEPS:,} steps. Repeat a step with for_each."
     return TOO_MANY_CALLS if length > CALLS and place[:1] + place[2:] == ("steps", "for_each") else None

@@ -1,6 +1,8 @@
-"""From data of any shape to as much of a plan as can be read, so that one fault hides no other.
+"""Parses a plan from a file, from text or from data of any shape.
 
-`Plan.load` calls this module, so each function is given the class of the plan and none imports it.
+As much of the plan as possible is parsed, so that one problem does not hide the others.
+
+`Plan.load` calls this module. To avoid a circular import, each function is given the plan's class.
 """
 
 import json
@@ -19,9 +21,9 @@ from sagaplan.plan import limits
 from sagaplan.plan.diagnostics import Diagnostics
 from sagaplan.plan.expr.references import describe
 from sagaplan.plan.jsondata import OverLimit, clean_text
-from sagaplan.plan.parts import D, Fallback, Part, Step, StepRetry, source_of, with_source, written
+from sagaplan.plan.parts import D, Fallback, Part, Step, StepRetry, explicit_fields, source_of, with_source
 from sagaplan.plan.problems import InvalidPlan, Problem
-from sagaplan.plan.source import Place, Plain, Source
+from sagaplan.plan.source import Place, PlainScalar, Source
 from sagaplan.plan.text import decode, read_bytes
 
 M = TypeVar("M", bound=Part)
@@ -49,7 +51,7 @@ _SYNONYMS = {
     "sleep": "wait",
     "loop": "for_each",
 }
-_FORMS = {
+_EXPECTED_FORMS = {
     "inputs": "an object that gives each input a JSON Schema, as in service: {type: string}",
     "steps": "a list of steps",
     "args": "an object of arguments by name",
@@ -71,19 +73,21 @@ _FORMS = {
 
 @dataclass
 class ParsedPlan(Generic[D]):
+    """The part of a plan that could be parsed, and the problems found while parsing it."""
+
     diagnostics: Diagnostics = field(default_factory=Diagnostics)
     plan: D | None = None
-    """With every unreadable part left out."""
+    """The plan without its unreadable parts, or None if none of it could be parsed."""
     dropped: set[Place] = field(default_factory=set)
-    """The keys left out. What follows from their absence is not reported again."""
+    """The keys that were left out. Problems that only follow from their absence are not reported."""
     problems: list[Problem] = field(default_factory=list)
-    """Those of the file's text, which come with their lines."""
+    """The problems in the file's text, which already have their line numbers."""
 
     def all_problems(self) -> list[Problem]:
-        return sorted([*self.problems, *self.diagnostics.problems()], key=lambda one: one.line or 0)
+        return sorted([*self.problems, *self.diagnostics.problems()], key=lambda problem: problem.line or 0)
 
     def whole(self, name: str = "The plan") -> D:
-        """The plan, if nothing had to be left out of it."""
+        """Return the plan, or raise InvalidPlan if parsing found any problem."""
         if (problems := self.all_problems()) or self.plan is None:
             raise InvalidPlan(problems, name)
         return self.plan
@@ -102,7 +106,7 @@ def from_file(model: type[D], path: str | os.PathLike[str]) -> ParsedPlan[D]:
 
 
 def from_text(model: type[D], text: str) -> ParsedPlan[D]:
-    # Imported here, so that a worker that is only sent plans never loads a YAML parser.
+    # This is imported here so that a worker that receives only parsed plans never loads a YAML parser.
     from sagaplan.plan.yaml import parse
 
     if len(text.encode(errors="replace")) > limits.PLAN_BYTES:
@@ -118,9 +122,9 @@ def from_text(model: type[D], text: str) -> ParsedPlan[D]:
 
 def from_data(model: type[D], data: object, source: Source | None = None) -> ParsedPlan[D]:
     source = source or (source_of(data) if isinstance(data, model) else Source())
-    parsed: ParsedPlan[D] = ParsedPlan(Diagnostics(Source(source.lines, dict(source.plain))))
+    parsed: ParsedPlan[D] = ParsedPlan(Diagnostics(Source(source.lines, dict(source.plain_scalars))))
     try:
-        document = _Copier(parsed.diagnostics).copy(data, ())
+        document = _JsonCopier(parsed.diagnostics).copy(data, ())
         if len(json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()) > limits.PLAN_BYTES:
             raise OverLimit(limits.TOO_BIG)
     except OverLimit as error:
@@ -133,138 +137,159 @@ def from_data(model: type[D], data: object, source: Source | None = None) -> Par
         )
         return parsed
     if isinstance(steps := document.get("steps"), list):
-        document["steps"] = [_step(step, ("steps", index), parsed) for index, step in enumerate(steps)]
-    parsed.plan = with_source(_read(model, document, (), parsed, {"steps": []}), parsed.diagnostics.source)
+        document["steps"] = [_parse_step(step, ("steps", index), parsed) for index, step in enumerate(steps)]
+    parsed.plan = with_source(
+        _parse_part(model, document, (), parsed, {"steps": []}), parsed.diagnostics.source
+    )
     return parsed
 
 
-class _Copier:
-    """Copies data as clean JSON. It counts as it goes, so shared or circular data cannot run away with it."""
+class _JsonCopier:
+    """Copies data as clean JSON.
+
+    It counts the size as it copies, so that shared or circular data cannot make the copy grow without limit.
+    """
 
     def __init__(self, diagnostics: Diagnostics) -> None:
         self._diagnostics = diagnostics
-        self._room = limits.PLAN_BYTES
+        self._bytes_left = limits.PLAN_BYTES
 
     def copy(self, value: Any, place: Place) -> Any:
-        self._room -= len(value) + 3 if isinstance(value, str) else 2
-        if self._room < -1:
+        self._bytes_left -= len(value) + 3 if isinstance(value, str) else 2
+        if self._bytes_left < -1:
             raise OverLimit(limits.TOO_BIG)
-        if isinstance(value, Plain):
+        if isinstance(value, PlainScalar):
             if _takes_text(place):
                 return value.text
             if _may_take_text(place):
-                self._diagnostics.source.plain[place] = value
+                self._diagnostics.source.plain_scalars[place] = value
             return value.value
         if isinstance(value, str):
-            return self._text(value, place)
+            return self._copy_text(value, place)
         if value is None or isinstance(value, int | float):
-            return self._number(value, place)
+            return self._copy_number(value, place)
         if isinstance(value, timedelta) and len(place) <= 3 and place[-1:] in _DURATIONS:
             return value.total_seconds()
         if len(place) >= limits.NESTING:
             raise OverLimit(limits.TOO_DEEP, details={"place": place[:4]})
         if isinstance(value, list | tuple):
-            if message := limits.too_long(place, len(value)):
+            if message := limits.length_error(place, len(value)):
                 raise OverLimit(message, details={"place": place})
             return [self.copy(inner, (*place, index)) for index, inner in enumerate(value)]
         if isinstance(value, Part):
-            value = written(value)
+            value = explicit_fields(value)
         if isinstance(value, Mapping):
-            return self._object(value, place)
-        return self._refuse(place, f"A {type(value).__name__} is not JSON. Give it as text.")
+            return self._copy_object(value, place)
+        return self._report_not_json(place, f"A {type(value).__name__} is not JSON. Give it as text.")
 
-    def _object(self, value: Mapping[Any, Any], place: Place) -> dict[str, Any]:
+    def _copy_object(self, value: Mapping[Any, Any], place: Place) -> dict[str, Any]:
         copy = {}
         for key, inner in value.items():
-            name = self._text(key, place) if isinstance(key, str) else f"<{type(key).__name__}>"
+            name = self._copy_text(key, place) if isinstance(key, str) else f"<{type(key).__name__}>"
             if not isinstance(key, str):
-                self._refuse((*place, name), f"A key must be text, not of type {type(key).__name__}.")
-            self._room -= len(name) + 2
+                self._report_not_json(
+                    (*place, name), f"A key must be text, not of type {type(key).__name__}."
+                )
+            self._bytes_left -= len(name) + 2
             copy[name] = self.copy(inner, (*place, name))
         return copy
 
-    def _text(self, text: str, place: Place) -> str:
-        # Not str(), which gives the name of a text enum's member.
+    def _copy_text(self, text: str, place: Place) -> str:
+        # str() would return the member's name if the text is a member of a string enum.
         text = str.__str__(text)
         if not text.isascii() and (cleaned := clean_text(text)).count("\ufffd") != text.count("\ufffd"):
-            self._refuse(place, "The text holds half of a surrogate pair, which is no character. Remove it.")
+            self._report_not_json(
+                place, "The text holds half of a surrogate pair, which is no character. Remove it."
+            )
             return cleaned
         return clean_text(text)
 
-    def _number(self, value: float | None, place: Place) -> Any:
+    def _copy_number(self, value: float | None, place: Place) -> Any:
         if value is None or isinstance(value, bool):
             return value
         if isinstance(value, int):
             if value.bit_length() > 1000:
-                return self._refuse(place, "The number is too large. Give it as text.")
+                return self._report_not_json(place, "The number is too large. Give it as text.")
             return int(value)
         if not math.isfinite(value):
-            return self._refuse(place, f"{value} is not a JSON number. Give a finite one.")
+            return self._report_not_json(place, f"{value} is not a JSON number. Give a finite one.")
         return float(value)
 
-    def _refuse(self, place: Place, message: str) -> Any:
+    def _report_not_json(self, place: Place, message: str) -> Any:
         self._diagnostics.problem("NOT_JSON", place, message)
-        self._diagnostics.settled.add(place)
+        self._diagnostics.suppressed.add(place)
 
 
 def _takes_text(place: Place) -> bool:
+    """Return whether this place always takes text, so that an unquoted scalar there is text."""
     if place[:1] == ("steps",):
         place = place[3:] if place[2:] == ("fallback", "tool") else place[2:]
     return bool(place) and place[0] in _TEXT_KEYS
 
 
 def _may_take_text(place: Place) -> bool:
+    """Return whether a schema decides if this place takes text, which only the check can tell."""
     if place[:1] == ("steps",):
         return len(place) > 3 and place[2] in ("args", "for_each", "fallback", "returns")
     return place[:1] == ("inputs",)
 
 
-def _step(given: Any, place: Place, parsed: ParsedPlan[Any]) -> Step:
+def _parse_step(given: Any, place: Place, parsed: ParsedPlan[Any]) -> Step:
     if not isinstance(given, dict):
         message = f"A step is an object such as {{id: a, tool: b}}, but this is {describe(given)}."
         parsed.diagnostics.problem("BAD_VALUE", place, message)
         parsed.dropped |= {(*place, "id"), (*place, "tool")}
         return Step(id="")
-    if isinstance(spare := given.get("fallback"), dict):
-        if not spare:
+    if isinstance(fallback := given.get("fallback"), dict):
+        if not fallback:
             parsed.diagnostics.problem(
                 "BAD_VALUE", (*place, "fallback"), "A fallback needs a tool or a value."
             )
-        given["fallback"] = _read(Fallback, spare, (*place, "fallback"), parsed, {})
+        given["fallback"] = _parse_part(Fallback, fallback, (*place, "fallback"), parsed, {})
     if isinstance(retry := given.get("retry"), dict):
-        given["retry"] = _read(StepRetry, retry, (*place, "retry"), parsed, {"attempts": 1})
-    return _read(Step, given, place, parsed, {"id": ""})
+        given["retry"] = _parse_part(StepRetry, retry, (*place, "retry"), parsed, {"attempts": 1})
+    return _parse_part(Step, given, place, parsed, {"id": ""})
 
 
-def _read(
-    model: type[M], given: dict[str, Any], place: Place, parsed: ParsedPlan[Any], spare: dict[str, Any]
+def _parse_part(
+    model: type[M], given: dict[str, Any], place: Place, parsed: ParsedPlan[Any], placeholders: dict[str, Any]
 ) -> M:
-    """Validate one part. Each faulty key is reported and left out, and `spare` fills required ones."""
-    # Null is what YAML gives for a key with nothing after it, and what a strict model gives for one unused.
+    """Validate one part of a plan.
+
+    Each invalid key is reported and left out. `placeholders` supplies values for the required keys.
+    """
+    # Null counts as absent. YAML gives null for a key with nothing after it, and a model in strict mode gives
+    # null for a key that it does not use.
     given = {key: value for key, value in given.items() if value is not None}
     try:
         return model.model_validate(given)
     except ValidationError as error:
-        faults = {str(fault["loc"][0]): fault for fault in error.errors()}
-    for key, fault in faults.items():
-        code, message = _explain(model, key, fault, given, parsed.diagnostics)
+        errors_by_key = {str(detail["loc"][0]): detail for detail in error.errors()}
+    for key, detail in errors_by_key.items():
+        code, message = _explain_error(model, key, detail, given, parsed.diagnostics)
         parsed.diagnostics.problem(code, (*place, key), message)
         parsed.dropped.add((*place, key))
-    return model.model_validate(spare | {key: value for key, value in given.items() if key not in faults})
+    return model.model_validate(
+        placeholders | {key: value for key, value in given.items() if key not in errors_by_key}
+    )
 
 
-def _explain(
-    model: type[Part], key: str, fault: ErrorDetails, given: dict[str, Any], diagnostics: Diagnostics
+def _explain_error(
+    model: type[Part], key: str, detail: ErrorDetails, given: dict[str, Any], diagnostics: Diagnostics
 ) -> tuple[str, str]:
+    """Turn a pydantic error into the code and message of a problem."""
     part = model.noun
-    if fault["type"] == "missing":
-        return "MISSING_KEY", f"{part} needs {key!r}: {_FORMS.get(key, 'a name that no other step has')}."
-    if fault["type"] == "extra_forbidden":
-        known = [one.alias or name for name, one in model.model_fields.items()]
-        meant = _SYNONYMS.get(key)
-        hint = f" Did you mean {meant!r}?" if meant in known else diagnostics.hint(key, known, "keys")
+    if detail["type"] == "missing":
+        return (
+            "MISSING_KEY",
+            f"{part} needs {key!r}: {_EXPECTED_FORMS.get(key, 'a name that no other step has')}.",
+        )
+    if detail["type"] == "extra_forbidden":
+        known = [info.alias or name for name, info in model.model_fields.items()]
+        synonym = _SYNONYMS.get(key)
+        hint = f" Did you mean {synonym!r}?" if synonym in known else diagnostics.hint(key, known, "keys")
         return "UNKNOWN_KEY", f"{part} has no key {key[:100]!r}.{hint}"
-    if fault["type"] == "value_error":
-        return "BAD_VALUE", fault["msg"].removeprefix("Value error, ")
-    found = describe(fault["input"] if isinstance(fault["input"], str | int | float) else given.get(key))
-    return "BAD_VALUE", f"{key} must be {_FORMS.get(key, 'text')}, not {found}."
+    if detail["type"] == "value_error":
+        return "BAD_VALUE", detail["msg"].removeprefix("Value error, ")
+    found = describe(detail["input"] if isinstance(detail["input"], str | int | float) else given.get(key))
+    return "BAD_VALUE", f"{key} must be {_EXPECTED_FORMS.get(key, 'text')}, not {found}."

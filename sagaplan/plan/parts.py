@@ -1,4 +1,4 @@
-"""The parts of a plan as they are written. `checked` has the form that they take after the check."""
+"""The parts of a plan as they are written. The `checked` module has their form after the check."""
 
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
@@ -14,22 +14,24 @@ from sagaplan.plan.source import Source
 StepKind = Literal["tool", "task", "wait", "ask"]
 
 
-def _listed(given: Any) -> Any:
+def _as_list(given: Any) -> Any:
     return [] if given is None else given if isinstance(given, list | tuple) else [given]
 
 
-def _conditions(given: Any) -> Any:
-    return [str(one).lower() if isinstance(one, bool) else one for one in _listed(given)]
+def _as_conditions(given: Any) -> Any:
+    return [
+        str(condition).lower() if isinstance(condition, bool) else condition for condition in _as_list(given)
+    ]
 
 
-Names = Annotated[list[str], BeforeValidator(_listed)]
-Conditions = Annotated[list[str], BeforeValidator(_conditions)]
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+Conditions = Annotated[list[str], BeforeValidator(_as_conditions)]
 
 
 class Part(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", populate_by_name=True, serialize_by_alias=True)
     noun: ClassVar[str]
-    """What an error calls it."""
+    """What error messages call this part."""
 
 
 class StepRetry(Part):
@@ -45,7 +47,7 @@ class Fallback(Part):
 
     tool: str | None = None
     args: dict[str, Any] | None = None
-    """Left out, they are the step's own."""
+    """If this is left out, the fallback gets the step's own arguments."""
     value: Any = None
 
 
@@ -92,8 +94,10 @@ class Step(Part):
         return "wait" if self.ask is None else "ask"
 
     def references(self) -> list[Reference]:
-        spare = [self.fallback.args, self.fallback.value] if self.fallback else []
-        found = list(references_in([self.args, self.task, self.ask, self.returns, self.for_each, spare]))
+        fallback_values = [self.fallback.args, self.fallback.value] if self.fallback else []
+        found = list(
+            references_in([self.args, self.task, self.ask, self.returns, self.for_each, fallback_values])
+        )
         for text in (*self.when, *self.assert_, *self.until):
             found += parse_condition(text).references
         return found
@@ -114,8 +118,11 @@ class Document(Part):
 D = TypeVar("D", bound=Document)
 
 
-def written(part: Part) -> dict[str, Any]:
-    """The keys of a part that are not at their defaults. Unlike a dump, it converts and copies nothing."""
+def explicit_fields(part: Part) -> dict[str, Any]:
+    """Return the keys of a part that differ from their defaults.
+
+    Unlike `model_dump`, this does not convert or copy the values.
+    """
     given = {}
     for name, field in type(part).model_fields.items():
         value = getattr(part, name, None)

@@ -1,4 +1,4 @@
-"""What a tool's author decided, as plain data. A copy travels with each accepted plan."""
+"""The policies that tool authors declare, as plain data. Each accepted plan carries a copy of them."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -51,6 +51,7 @@ class AttemptPolicy(BaseModel, frozen=True):
     max_delay: float = 60.0
 
     def tightened(self, timeout: float | None, attempts: int | None) -> "AttemptPolicy":
+        """Apply a step's timeout and attempts, which can only lower those of the tool."""
         if timeout is None and attempts is None:
             return self
         return self.model_copy(
@@ -65,7 +66,7 @@ class ApprovalPolicy(BaseModel, frozen=True):
     """Who must agree, and by when."""
 
     conditional: bool = False
-    """The tool's own `when` decides, call by call, whether approval is needed."""
+    """If true, the tool's own `when` decides for each call whether it needs approval."""
     expires: float | None = None
     quorum: int = 1
     roles: tuple[str, ...] = ()
@@ -84,14 +85,14 @@ class Policy(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=T
     undo: CompensationPolicy | None = None
     prepares: bool = False
     roles: tuple[str, ...] = ()
-    """The actor needs any one of these."""
+    """The actor needs any one of these roles."""
     requires: tuple[tuple[str, ...], ...] = ()
-    """Of each group, one tool must have succeeded upstream."""
+    """Groups of tool names. One tool from each group must have succeeded upstream."""
     fallback: str | None = None
     queue: str | None = None
     inline: bool = False
     signature: str = ""
-    """A digest of the input schema, to tell a changed tool from bad arguments."""
+    """A digest of the input schema. It distinguishes a tool that has changed from bad arguments."""
 
     @property
     def writes(self) -> bool:

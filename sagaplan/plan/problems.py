@@ -1,4 +1,4 @@
-"""What the check finds. The same list serves a person and the model's repair prompt."""
+"""The problems that the check finds. People and the model's repair prompt are given the same list."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -34,10 +34,11 @@ class InvalidPlan(BadInput):
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    names = {_folded(one): one for one in known}
-    close = get_close_matches(_folded(name), list(names), n=1)
+    """Return a sentence that suggests the closest known name, or an empty string if none is close."""
+    names = {_normalize(candidate): candidate for candidate in known}
+    close = get_close_matches(_normalize(name), list(names), n=1)
     return f" Did you mean {names[close[0]]!r}?" if close else ""
 
 
-def _folded(name: str) -> str:
+def _normalize(name: str) -> str:
     return normalize("NFKC", name[:100]).casefold()

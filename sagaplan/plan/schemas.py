@@ -1,4 +1,7 @@
-"""Holding values to JSON Schemas, with no network. A part that cannot be applied allows anything."""
+"""Validates values against JSON Schemas without using the network.
+
+A part of a schema that cannot be applied allows any value.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -19,10 +22,10 @@ from sagaplan.plan.policy import Schema
 
 Keyword = Callable[[Any, Any, Any, Any], Any]
 
-_HOPS = 1_000
-"""References followed for one value before the schema counts as a maze."""
-_INVERTING = {"not", "oneOf", "if", "contains", "unevaluatedItems", "unevaluatedProperties"}
-"""Keywords under which allowing too much can refuse a good value."""
+_MAX_REF_HOPS = 1_000
+"""How many references are followed for one value before the reference is treated as unusable."""
+_INVERTING_KEYWORDS = {"not", "oneOf", "if", "contains", "unevaluatedItems", "unevaluatedProperties"}
+"""Keywords under which a subschema that allows too much can cause a valid value to be rejected."""
 
 
 class SchemaMismatch(BadInput):
@@ -30,54 +33,59 @@ class SchemaMismatch(BadInput):
 
 
 @dataclass
-class _Attempt:
+class _ValidationState:
     """The state of one validation."""
 
-    doubts: int = 0
+    skipped_keywords: int = 0
     hops: Counter[int] = field(default_factory=Counter)
-    following: set[tuple[int, int]] = field(default_factory=set)
+    active_refs: set[tuple[int, int]] = field(default_factory=set)
 
 
-_ATTEMPT: ContextVar[_Attempt] = ContextVar("attempt")
+_STATE: ContextVar[_ValidationState] = ContextVar("attempt")
 
 
-def _guarded(name: str, keyword: Keyword) -> Keyword:
+def _skip_if_unusable(name: str, keyword: Keyword) -> Keyword:
+    """Wrap a keyword so that it allows any value when it cannot be applied."""
+
     def apply(validator: Any, value: Any, instance: Any, schema: Any) -> list[ValidationError]:
-        attempt = _ATTEMPT.get()
-        doubts = attempt.doubts
+        state = _STATE.get()
+        skipped_before = state.skipped_keywords
         try:
             errors = list(keyword(validator, value, instance, schema) or ())
-        # A remote or dangling reference, a pattern that Python cannot compile, a keyword of the wrong form.
+        # The cause may be a remote or dangling reference, a pattern that Python cannot compile, or a
+        # malformed keyword.
         except Exception:
-            attempt.doubts += 1
+            state.skipped_keywords += 1
             return []
-        return [] if attempt.doubts > doubts and name in _INVERTING else errors
+        return [] if state.skipped_keywords > skipped_before and name in _INVERTING_KEYWORDS else errors
 
     return apply
 
 
-def _loop_free(keyword: Keyword) -> Keyword:
+def _with_loop_guard(keyword: Keyword) -> Keyword:
+    """Wrap a reference keyword so that it raises on a loop, or after too many references."""
+
     def follow(validator: Any, value: Any, instance: Any, schema: Any) -> list[ValidationError]:
-        attempt = _ATTEMPT.get()
-        here, hop = id(instance), (id(schema), id(instance))
-        attempt.hops[here] += 1
-        outermost = attempt.hops[here] == 1
-        if hop in attempt.following or attempt.hops[here] > _HOPS:
+        state = _STATE.get()
+        instance_id, hop = id(instance), (id(schema), id(instance))
+        state.hops[instance_id] += 1
+        outermost = state.hops[instance_id] == 1
+        if hop in state.active_refs or state.hops[instance_id] > _MAX_REF_HOPS:
             raise RecursionError
-        attempt.following.add(hop)
+        state.active_refs.add(hop)
         try:
             return list(keyword(validator, value, instance, schema))
         finally:
-            attempt.following.discard(hop)
-            # Equal scalars in different places may be one object.
+            state.active_refs.discard(hop)
+            # Equal scalars in different places may be the same object, so their count is reset.
             if outermost and not isinstance(instance, dict | list):
-                del attempt.hops[here]
+                del state.hops[instance_id]
 
     return follow
 
 
 def _exclusive(name: str, bound: str) -> Keyword:
-    """In parsed 4 the keyword is a flag on its bound."""
+    """Build `exclusiveMinimum` or `exclusiveMaximum`. In draft 4 it is a boolean flag on its bound."""
 
     def apply(validator: Any, value: Any, instance: Any, schema: Any) -> Any:
         if value is False or (value is True and bound not in schema):
@@ -89,19 +97,22 @@ def _exclusive(name: str, bound: str) -> Keyword:
 
 
 def _items(validator: Any, value: Any, instance: Any, schema: Any) -> Any:
-    parsed = Draft7Validator if isinstance(value, list) else Draft202012Validator
-    return parsed.VALIDATORS["items"](validator, value, instance, schema)
+    draft = Draft7Validator if isinstance(value, list) else Draft202012Validator
+    return draft.VALIDATORS["items"](validator, value, instance, schema)
 
 
 def _type(validator: Any, value: Any, instance: Any, schema: Any) -> Any:
-    # OpenAPI's way to allow null.
+    # `nullable` is how OpenAPI allows null.
     if instance is None and schema.get("nullable") is True:
         return None
     return Draft202012Validator.VALIDATORS["type"](validator, value, instance, schema)
 
 
-def _blend() -> Any:
-    """One validator for drafts 4 to 2020-12: real schemas mix them, whatever their `$schema` says."""
+def _multi_draft_validator() -> Any:
+    """Build one validator class for drafts 4 to 2020-12.
+
+    Real schemas mix the drafts, whatever their `$schema` says.
+    """
     keywords: dict[str, Keyword] = {
         **Draft7Validator.VALIDATORS,
         **Draft202012Validator.VALIDATORS,
@@ -111,16 +122,16 @@ def _blend() -> Any:
         "exclusiveMaximum": _exclusive("exclusiveMaximum", "maximum"),
     }
     for name in ("$ref", "$dynamicRef"):
-        keywords[name] = _loop_free(keywords[name])
-    guarded = {name: _guarded(name, keyword) for name, keyword in keywords.items()}
+        keywords[name] = _with_loop_guard(keywords[name])
+    guarded = {name: _skip_if_unusable(name, keyword) for name, keyword in keywords.items()}
     return validators.extend(Draft202012Validator, guarded)  # type: ignore[no-untyped-call]
 
 
-_Blend = _blend()
+_MultiDraftValidator = _multi_draft_validator()
 
 
 @cache
-def _meta() -> Validator:
+def _metaschema_validator() -> Validator:
     meta = {key: value for key, value in Draft7Validator.META_SCHEMA.items() if key not in ("$id", "$schema")}
     known = meta["properties"]
     meta["properties"] = known | {
@@ -134,47 +145,47 @@ def _meta() -> Validator:
 
 
 def schema_fault(schema: Any) -> str | None:
-    """Say why this is no usable JSON Schema, if it is not."""
+    """Return the reason why this is not a usable JSON Schema, or None if it is usable."""
     if not isinstance(schema, dict):
         return "a schema must be an object"
     try:
-        error = best_match(_meta().iter_errors(schema))
+        error = best_match(_metaschema_validator().iter_errors(schema))
     except (RecursionError, TypeError):
         return "it nests too deeply or is not JSON"
     return None if error is None else f"at {error.json_path}: {shorten(error.message, 200)}"
 
 
-def _undeclared(schema: Any) -> Any:
-    """Drop each `$schema`, at which jsonschema would change to a stock validator."""
+def _without_schema_keyword(schema: Any) -> Any:
+    """Remove every `$schema`, because jsonschema would switch to one of its own validators there."""
     if isinstance(schema, list):
-        return [_undeclared(inner) for inner in schema]
+        return [_without_schema_keyword(inner) for inner in schema]
     if not isinstance(schema, dict):
         return schema
     return {
-        key: inner if key in ("const", "enum") else _undeclared(inner)
+        key: inner if key in ("const", "enum") else _without_schema_keyword(inner)
         for key, inner in schema.items()
         if key != "$schema" or not isinstance(inner, str)
     }
 
 
 class SchemaValidator:
-    """A JSON Schema, compiled once."""
+    """Validates values against one JSON Schema, which is compiled once."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
 
     @cached_property
     def root(self) -> Schema:
-        root: Schema = _undeclared(self.schema)
+        root: Schema = _without_schema_keyword(self.schema)
         return root
 
     @cached_property
     def _validator(self) -> Any:
-        # An empty registry, because the default one fetches remote references.
-        return _Blend(self.root, registry=Registry())
+        # The registry is empty because the default one fetches remote references.
+        return _MultiDraftValidator(self.root, registry=Registry())
 
     def lookup(self, reference: Any) -> Any:
-        """The schema that a `$ref` names, or True (anything) when it names none in this document."""
+        """Return the schema that a `$ref` names, or True (any value) if it is not in this document."""
         try:
             resolver = Registry().resolver_with_root(DRAFT202012.create_resource(self.root))
             return resolver.lookup(reference).contents
@@ -182,33 +193,37 @@ class SchemaValidator:
             return True
 
     def errors(self, value: Any, part: Schema | None = None) -> list[ValidationError]:
-        """How a value misses the schema, or one part of `root`."""
-        token = _ATTEMPT.set(_Attempt())
+        """Return the value's validation errors against the schema, or against one `part` of `root`."""
+        token = _STATE.set(_ValidationState())
         try:
             validator = self._validator if part is None else self._validator.evolve(schema=part)
             return list(validator.iter_errors(value))
         except Exception:
             return []
         finally:
-            _ATTEMPT.reset(token)
+            _STATE.reset(token)
 
     def fit(self, value: Any) -> Any:
-        """Return the value, with numbers written out where only text fits, or raise Misfit."""
+        """Return the value with numbers converted to text where only text is valid.
+
+        Raise SchemaMismatch if the value is still invalid.
+        """
         errors = self.errors(value)
         if not errors:
             return value
-        numbers = [list(one.absolute_path) for error in errors for one in _numbers_for_text(error)]
-        value = _write_out(value, numbers)
+        numbers = [list(cause.absolute_path) for error in errors for cause in _numbers_for_text(error)]
+        value = _stringify_at(value, numbers)
         self.hold(value)
         return value
 
     def hold(self, value: Any) -> None:
-        """Raise Misfit unless the value fits as it is."""
+        """Raise SchemaMismatch unless the value is valid as it is."""
         if errors := self.errors(value):
             raise SchemaMismatch("; ".join(map(explain, errors[:5])))
 
 
 def _numbers_for_text(error: ValidationError) -> Iterator[ValidationError]:
+    """Yield the errors that are about a number given where text is expected."""
     for inner in error.context or ():
         yield from _numbers_for_text(inner)
     wants_text = (error.validator == "type" and "string" in str(error.validator_value)) or (
@@ -218,7 +233,8 @@ def _numbers_for_text(error: ValidationError) -> Iterator[ValidationError]:
         yield error
 
 
-def _write_out(value: Any, paths: list[list[Any]]) -> Any:
+def _stringify_at(value: Any, paths: list[list[Any]]) -> Any:
+    """Return a copy of the value in which the numbers at these paths are converted to text."""
     if not paths:
         return value
     if not isinstance(value, dict | list):
@@ -228,13 +244,14 @@ def _write_out(value: Any, paths: list[list[Any]]) -> Any:
         inner.setdefault(first, []).append(rest)
     copy = value.copy()
     for key, rests in inner.items():
-        copy[key] = _write_out(value[key], rests)
+        copy[key] = _stringify_at(value[key], rests)
     return copy
 
 
 def explain(error: ValidationError) -> str:
+    """Format a validation error as one message that starts with the path of the invalid value."""
     error = best_match([error])
     place = error.json_path.removeprefix("$").removeprefix(".")
-    # The message starts with the value and ends with the fault, so a long one loses its middle.
+    # The message starts with the value and ends with the reason, so a long one is cut in the middle.
     message = error.message if len(error.message) <= 300 else f"{error.message[:100]}…{error.message[-200:]}"
     return f"{place}: {message}" if place else message

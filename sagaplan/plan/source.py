@@ -1,4 +1,4 @@
-"""Where a plan came from: the line of each part, and how its unquoted YAML scalars were typed."""
+"""Where a plan came from: the line of each part, and the original text of its unquoted YAML scalars."""
 
 import json
 from dataclasses import dataclass, field
@@ -7,15 +7,21 @@ from typing import Any, NamedTuple
 from sagaplan.plan.expr.references import NAME
 
 Place = tuple[str | int, ...]
+"""The keys and indexes that lead from the top of a plan to one of its parts."""
 
 
 class Lines(NamedTuple):
+    """The line on which a value starts, and the lines of the values inside it."""
+
     line: int
     inner: dict[str | int, "Lines"]
 
 
-class Plain(NamedTuple):
-    """An unquoted YAML number or boolean. Only the place that takes it can tell whether `1.10` is text."""
+class PlainScalar(NamedTuple):
+    """An unquoted YAML number or boolean, with its original text.
+
+    Whether `1.10` is a number or text depends on the type that is expected where it is used.
+    """
 
     value: Any
     text: str
@@ -23,12 +29,12 @@ class Plain(NamedTuple):
 
 @dataclass(frozen=True)
 class Source:
-    # Left out of comparisons, so that a loaded plan equals the same plan built in Python.
+    # The fields are left out of comparisons, so that a loaded plan equals the same plan built in Python.
     lines: Lines | None = field(default=None, compare=False)
-    plain: dict[Place, Plain] = field(default_factory=dict, compare=False)
+    plain_scalars: dict[Place, PlainScalar] = field(default_factory=dict, compare=False)
 
     def line(self, place: Place) -> int | None:
-        """The line of the place, or of the nearest part around it."""
+        """Return the line of the place, or else of the nearest part that contains it."""
         if (lines := self.lines) is None:
             return None
         for key in place:
@@ -37,17 +43,18 @@ class Source:
             lines = lines.inner[key]
         return lines.line
 
-    def spelling(self, place: Place, value: Any) -> str | None:
-        plain = self.plain.get(place)
-        # A copy of a plan keeps its source, but may hold another value here.
-        return plain.text if plain and type(plain.value) is type(value) and plain.value == value else None
+    def original_text(self, place: Place, value: Any) -> str | None:
+        """Return the text that the value was written as, if it was an unquoted scalar at this place."""
+        scalar = self.plain_scalars.get(place)
+        # A copy of a plan keeps its source, but may have a different value at this place.
+        return scalar.text if scalar and type(scalar.value) is type(value) and scalar.value == value else None
 
 
 def format_place(place: Place) -> str:
-    return "".join(map(_spell, place)).removeprefix(".")
+    return "".join(map(_format_key, place)).removeprefix(".")
 
 
-def _spell(key: str | int) -> str:
+def _format_key(key: str | int) -> str:
     if isinstance(key, int):
         return f"[{key}]"
     return f".{key[:100]}" if NAME.fullmatch(key) else f"[{json.dumps(key[:100], ensure_ascii=False)}]"

@@ -1,4 +1,4 @@
-"""Text files as people save them."""
+"""Reads text files in any Unicode encoding and with any line endings."""
 
 import codecs
 import os
@@ -7,7 +7,7 @@ from pathlib import Path
 from sagaplan.errors import BadInput
 from sagaplan.plan.jsondata import OverLimit
 
-_MARKS = [
+_BYTE_ORDER_MARKS = [
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF8, "utf-8-sig"),
@@ -32,8 +32,10 @@ def read_bytes(path: str | os.PathLike[str], *, limit: int) -> bytes:
 
 
 def decode(data: bytes, name: str) -> str:
-    """Read UTF-8, UTF-16 or UTF-32, with any line endings. A legacy encoding is never guessed."""
-    encoding = next((codec for mark, codec in _MARKS if data.startswith(mark)), None) or _unmarked(data)
+    """Decode UTF-8, UTF-16 or UTF-32, and normalize line endings. A legacy encoding is never guessed."""
+    encoding = next(
+        (codec for mark, codec in _BYTE_ORDER_MARKS if data.startswith(mark)), None
+    ) or _detect_encoding(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
@@ -44,7 +46,8 @@ def decode(data: bytes, name: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _unmarked(data: bytes) -> str:
+def _detect_encoding(data: bytes) -> str:
+    """Tell UTF-16 from UTF-8 by its zero bytes, for data that has no byte order mark."""
     even, odd = data[:4096:2].count(0), data[1:4096:2].count(0)
     if max(even, odd) <= max(1, len(data[:4096]) / 20):
         return "utf-8"

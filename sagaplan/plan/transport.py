@@ -1,26 +1,26 @@
-"""A plan on its way from a client to a worker."""
+"""Converts a plan to and from the JSON that a client sends to a worker."""
 
 from typing import Any
 
 from sagaplan.plan.loader import from_data
 from sagaplan.plan.model import Plan
 from sagaplan.plan.parts import source_of, with_source
-from sagaplan.plan.source import Plain, Source
+from sagaplan.plan.source import PlainScalar, Source
 
 
 def pack(plan: Plan) -> dict[str, Any]:
-    """Return the plan as JSON, or raise InvalidPlan if it is not JSON or is past a limit.
+    """Return the plan as JSON, or raise InvalidPlan if it is not JSON or is over a limit.
 
-    Lines are left behind, so that a new comment does not make it another plan.
+    Line numbers are left out, so that adding a comment to the file does not make it a different plan.
     """
     plan = from_data(Plan, plan).whole()
-    plain = sorted(source_of(plan).plain.items(), key=repr)
+    plain_scalars = sorted(source_of(plan).plain_scalars.items(), key=repr)
     packed: dict[str, Any] = {"plan": plan.document()}
-    if plain:
-        packed["plain"] = [[list(place), value, text] for place, (value, text) in plain]
+    if plain_scalars:
+        packed["plain"] = [[list(place), value, text] for place, (value, text) in plain_scalars]
     return packed
 
 
 def unpack(packed: dict[str, Any]) -> Plan:
-    plain = {tuple(place): Plain(value, text) for place, value, text in packed.get("plain", [])}
-    return with_source(from_data(Plan, packed.get("plan")).whole(), Source(plain=plain))
+    plain_scalars = {tuple(place): PlainScalar(value, text) for place, value, text in packed.get("plain", [])}
+    return with_source(from_data(Plan, packed.get("plan")).whole(), Source(plain_scalars=plain_scalars))

@@ -10,7 +10,7 @@ import yaml
 from sagaplan.errors import BadInput, Refused
 from sagaplan.plan.expr.references import references_in
 from sagaplan.plan.model import Plan
-from sagaplan.plan.yaml import read_plain
+from sagaplan.plan.yaml import read_plain_scalar
 
 
 def with_defaults(plan: Plan, inputs: Mapping[str, Any]) -> Plan:
@@ -66,7 +66,7 @@ class _Dumper(yaml.SafeDumper):
 
 def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
     # PyYAML quotes by YAML 1.1's rules, under which `1e3` and `09` are text. A plan is read by 1.2's.
-    style = '"' if not text.isprintable() else None if isinstance(read_plain(text), str) else "'"
+    style = '"' if not text.isprintable() else None if isinstance(read_plain_scalar(text), str) else "'"
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sagaplan.plan.check import check
 from sagaplan.plan.expr.conditions import Condition, parse_condition
 from sagaplan.plan.expr.environment import Environment
-from sagaplan.plan.expr.references import Constant, Every, Path, Reference, parse_text, resolve
+from sagaplan.plan.expr.references import Constant, Path, Reference, Wildcard, parse_text, resolve
 from sagaplan.plan.loader import from_text
 from sagaplan.plan.model import Plan
 from tests.plan.promises import hold_parsers, hold_plan_text, hold_report
@@ -29,7 +29,7 @@ anything = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keys | st.integers(), inner, max_size=3),
     max_leaves=6,
 )
-segments = st.text(max_size=4) | st.integers(-99, 99) | st.just(Every.ALL)
+segments = st.text(max_size=4) | st.integers(-99, 99) | st.just(Wildcard.ALL)
 paths = st.builds(Path, st.sampled_from(["a", "订单", "x-1"]), st.lists(segments, max_size=4).map(tuple))
 references = st.builds(
     Reference, st.lists(paths, min_size=1, max_size=3).map(tuple), st.none() | constants.map(Constant)

@@ -1,4 +1,4 @@
-"""The check: everything that is surely wrong with a plan, found before any tool runs."""
+"""The check, which finds everything that is certain to be wrong with a plan before any tool runs."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from sagaplan.plan import limits
-from sagaplan.plan.check.dataflow import Dataflow
+from sagaplan.plan.check.dataflow import DataflowChecker
 from sagaplan.plan.check.inputs import declared_inputs
-from sagaplan.plan.check.ordering import Links, Ordering
+from sagaplan.plan.check.ordering import Dependencies, OrderingChecker
 from sagaplan.plan.check.references import TypeScope
-from sagaplan.plan.check.rules import Rules
+from sagaplan.plan.check.rules import RuleChecker
 from sagaplan.plan.diagnostics import Diagnostics
 from sagaplan.plan.loader import ParsedPlan, from_data, from_file
 from sagaplan.plan.model import Plan, Step
@@ -44,7 +44,10 @@ def check(
     actor: Actor | None = None,
     review: bool = False,
 ) -> Report:
-    """Never raises, whatever it is given. Roles are checked only when there is an actor."""
+    """Check a plan and report its problems. This never raises, whatever it is given.
+
+    Roles are checked only when there is an actor.
+    """
     return check_parsed(from_data(Plan, plan), tools, actor=actor, review=review)
 
 
@@ -55,7 +58,10 @@ def check_file(
     actor: Actor | None = None,
     review: bool = False,
 ) -> Report:
-    """Like checking `Plan.load(path)`, but a fault of form does not hide the faults of meaning."""
+    """Check a plan file.
+
+    Unlike with `Plan.load(path)`, a malformed part does not hide the problems in the rest of the plan.
+    """
     return check_parsed(from_file(Plan, path), tools, actor=actor, review=review)
 
 
@@ -69,46 +75,51 @@ def check_parsed(
     diagnostics = parsed.diagnostics
     if parsed.plan is None:
         return Report(parsed.all_problems(), [], None)
-    whole = not diagnostics.count and not parsed.problems
+    well_formed = not diagnostics.count and not parsed.problems
     plan = parsed.plan.model_copy(update={"inputs": declared_inputs(parsed.plan, diagnostics)})
-    places = _places(plan.steps, diagnostics)
-    rules, dataflow = Rules(parsed, tools, actor, review), Dataflow(plan, parsed, tools)
-    steps, links = [], []
+    indexes = _step_indexes(plan.steps, diagnostics)
+    rules, dataflow = RuleChecker(parsed, tools, actor, review), DataflowChecker(plan, parsed, tools)
+    steps, dependencies = [], []
     for index, step in enumerate(dataflow.steps):
         rules.check(step, ("steps", index))
-        step, scope = dataflow.step(step, ("steps", index))
+        step, scope = dataflow.check_step(step, ("steps", index))
         steps.append(step)
-        links.append(_links(step, scope, places, ("steps", index)))
-    dataflow.result(plan.result)
-    Ordering(steps, links, tools, diagnostics).check()
+        dependencies.append(_dependencies(step, scope, indexes, ("steps", index)))
+    dataflow.check_result(plan.result)
+    OrderingChecker(steps, dependencies, tools, diagnostics).check()
     _count_calls(steps, diagnostics)
-    final = with_source(plan.model_copy(update={"steps": steps}), Source(diagnostics.source.lines))
-    return Report(parsed.all_problems(), diagnostics.warnings(), final if whole else None)
+    checked = with_source(plan.model_copy(update={"steps": steps}), Source(diagnostics.source.lines))
+    return Report(parsed.all_problems(), diagnostics.warnings(), checked if well_formed else None)
 
 
-def _places(steps: Sequence[Step], diagnostics: Diagnostics) -> dict[str, int]:
-    places: dict[str, int] = {}
+def _step_indexes(steps: Sequence[Step], diagnostics: Diagnostics) -> dict[str, int]:
+    """Map each id to the index of the first step that has it, and report duplicate ids."""
+    indexes: dict[str, int] = {}
     for index, step in enumerate(steps):
-        if step.id and (first := places.setdefault(step.id, index)) != index:
+        if step.id and (first := indexes.setdefault(step.id, index)) != index:
             message = f"steps[{first}] already has the id {step.id[:100]!r}. Give each step its own."
             diagnostics.problem("DUPLICATE_ID", ("steps", index, "id"), message)
-    return places
+    return indexes
 
 
-def _links(step: Step, scope: TypeScope, places: Mapping[str, int], place: Place) -> Links:
-    needs = {places[name]: where for name, where in scope.used.items() if name in places}
+def _dependencies(step: Step, scope: TypeScope, indexes: Mapping[str, int], place: Place) -> Dependencies:
+    """Collect a step's dependencies from its references and `after`, and report unknown ids in `after`."""
+    needs = {indexes[name]: where for name, where in scope.referenced_steps.items() if name in indexes}
     for index, name in enumerate(step.after):
         where = (*place, "after", index)
-        if name in places:
-            needs.setdefault(places[name], where)
+        if name in indexes:
+            needs.setdefault(indexes[name], where)
         else:
-            hint = " after takes bare ids." if "${" in name else scope.diagnostics.hint(name, places, "ids")
+            hint = " after takes bare ids." if "${" in name else scope.diagnostics.hint(name, indexes, "ids")
             scope.diagnostics.problem("UNKNOWN_STEP", where, f"No step has the id {name[:100]!r}.{hint}")
-    return Links(needs, scope.needed)
+    return Dependencies(needs, scope.required_steps)
 
 
 def _count_calls(steps: Sequence[Step], diagnostics: Diagnostics) -> None:
-    """Count the calls that the plan itself spells out. A list from a reference is counted as it runs."""
+    """Report a plan that lists more calls than the limit allows.
+
+    A `for_each` list that comes from a reference is not counted until the plan runs.
+    """
     calls = 0
     for index, step in enumerate(steps):
         calls += len(step.for_each) if isinstance(step.for_each, list) else step.for_each is None

@@ -1,4 +1,4 @@
-"""The check of a step's conditions."""
+"""Checks the syntax of a step's conditions and the types of their operands."""
 
 from sagaplan.plan.check import types
 from sagaplan.plan.check.references import TypeScope
@@ -14,21 +14,21 @@ def check_condition(text: str, scope: TypeScope, place: Place) -> None:
     except Unparsable as error:
         scope.diagnostics.problem(error.code, place, error.message)
         return
-    left = _type(condition.left, scope, place)
+    left = _operand_type(condition.left, scope, place)
     if condition.op is None or condition.right is None:
         return
-    right = _type(condition.right, scope, place)
+    right = _operand_type(condition.right, scope, place)
     if not left.options or not right.options:
         return
-    if not _applies(left, condition.op, right):
+    if not _can_compare(left, condition.op, right):
         message = f"In {text[:200]}, {condition.op} cannot compare {left.describe()} with {right.describe()}."
         scope.diagnostics.problem("WRONG_TYPE", place, message)
-    elif condition.op in ("==", "!=") and (never := _never_equal(left, right)):
+    elif condition.op in ("==", "!=") and (reason := _why_never_equal(left, right)):
         outcome = "false" if condition.op == "==" else "true"
-        scope.diagnostics.warn("CONSTANT_CONDITION", place, f"{text[:200]} is always {outcome}: {never}.")
+        scope.diagnostics.warn("CONSTANT_CONDITION", place, f"{text[:200]} is always {outcome}: {reason}.")
 
 
-def _type(operand: Operand, scope: TypeScope, place: Place) -> Type:
+def _operand_type(operand: Operand, scope: TypeScope, place: Place) -> Type:
     if not isinstance(operand, Constant):
         return scope.type_of(operand, place)
     if isinstance(operand.value, str) and "${" in operand.value:
@@ -38,25 +38,30 @@ def _type(operand: Operand, scope: TypeScope, place: Place) -> Type:
     return types.of_value(operand.value)
 
 
-def _applies(left: Type, op: str, right: Type) -> bool:
+def _can_compare(left: Type, op: str, right: Type) -> bool:
     if op in ("==", "!="):
-        # Testing for null what is never null is harmless caution.
-        return _alike(left, right) or {"null"} in (left.kinds, right.kinds)
+        # Comparing with null is allowed even for a value that is never null, because it does no harm.
+        return _share_a_kind(left, right) or {"null"} in (left.kinds, right.kinds)
     if op == "in":
         element = right.element()
         within = "string" in left.kinds and bool(right.kinds & {"string", "object"})
-        return within or (element is not None and _alike(left, element))
+        return within or (element is not None and _share_a_kind(left, element))
     return "string" in left.kinds & right.kinds or bool(left.kinds & NUMBERS and right.kinds & NUMBERS)
 
 
-def _alike(left: Type, right: Type) -> bool:
+def _share_a_kind(left: Type, right: Type) -> bool:
     return bool(left.kinds & right.kinds or (left.kinds & NUMBERS and right.kinds & NUMBERS))
 
 
-def _never_equal(left: Type, right: Type) -> str | None:
+def _why_never_equal(left: Type, right: Type) -> str | None:
+    """Return a reason if both sides have a fixed set of values and the two sets have none in common."""
     if any(option.values is None for option in (*left.options, *right.options)):
         return None
-    ours, theirs = ([one for option in side.options for one in option.values or ()] for side in (left, right))
-    if len(ours) * len(theirs) > 10_000 or any(same(one, other) for one in ours for other in theirs):
+    left_values, right_values = (
+        [value for option in side.options for value in option.values or ()] for side in (left, right)
+    )
+    if len(left_values) * len(right_values) > 10_000 or any(
+        same(value, other) for value in left_values for other in right_values
+    ):
         return None
-    return f"the value is one of {types.listed(max(ours, theirs, key=len))}"
+    return f"the value is one of {types.format_values(max(left_values, right_values, key=len))}"

@@ -1,4 +1,4 @@
-"""What the references in one part of a plan can reach, and of what type it is."""
+"""Checks that references point to something that exists, and infers their types."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,25 +8,31 @@ from sagaplan.plan.check import types
 from sagaplan.plan.check.types import UNKNOWN, Type
 from sagaplan.plan.diagnostics import Diagnostics
 from sagaplan.plan.expr.environment import INPUTS, ITEM
-from sagaplan.plan.expr.references import Every, Path, Reference, Segment, Unparsable, parse_text
+from sagaplan.plan.expr.references import Path, Reference, Segment, Unparsable, Wildcard, parse_text
 from sagaplan.plan.source import Place
 
 
 @dataclass
 class TypeScope:
+    """The names that the references in one part of a plan can read, with their types."""
+
     diagnostics: Diagnostics
     roots: Mapping[str, Type]
-    """The result of each step, and the inputs."""
+    """The type of each step's result, and of the inputs."""
     step: str | None = None
-    own: Type | None = None
-    """The step's latest result, which only `until` sees."""
+    own_result: Type | None = None
+    """The type of the step's latest result, which only `until` can read."""
     item: Type | None = None
-    used: dict[str, Place] = field(default_factory=dict)
-    """The steps referred to, each with the first place that does."""
-    needed: set[str] = field(default_factory=set)
-    """Those of them without whose result the step is skipped."""
+    referenced_steps: dict[str, Place] = field(default_factory=dict)
+    """The steps that have been referred to, each with the place of the first reference."""
+    required_steps: set[str] = field(default_factory=set)
+    """The referenced steps that must have a result, or else this step is skipped."""
 
-    def parts(self, text: str, place: Place) -> tuple[str | Reference, ...] | None:
+    def parse(self, text: str, place: Place) -> tuple[str | Reference, ...] | None:
+        """Split text into literal parts and references.
+
+        Report a syntax error and return None if it has one.
+        """
         try:
             return parse_text(text)
         except Unparsable as error:
@@ -36,7 +42,7 @@ class TypeScope:
     def visit(self, value: Any, place: Place) -> None:
         """Check the references in a value that may be of any type."""
         if isinstance(value, str):
-            for part in self.parts(value, place) or ():
+            for part in self.parse(value, place) or ():
                 if isinstance(part, Reference):
                     self.type_of(part, place)
         elif isinstance(value, dict | list):
@@ -44,41 +50,41 @@ class TypeScope:
                 self.visit(inner, (*place, key))
 
     def type_of(self, reference: Reference, place: Place) -> Type:
-        found = [self._path(path, place) for path in reference.paths]
+        found = [self._path_type(path, place) for path in reference.paths]
         if reference.default:
             found.append(types.of_value(reference.default.value))
         elif len(found) == 1:
-            self.needed.add(reference.paths[0].root)
+            self.required_steps.add(reference.paths[0].root)
         return types.union(found)
 
-    def _path(self, path: Path, place: Place) -> Type:
-        current = self._root(path.root, place)
-        lists = 0
+    def _path_type(self, path: Path, place: Place) -> Type:
+        current = self._root_type(path.root, place)
+        wildcards = 0
         for index, segment in enumerate(path.segments):
             inner = _step_into(current, segment)
             if inner is None:
-                self._missing(path, index, current, place)
+                self._report_missing_field(path, index, current, place)
                 return UNKNOWN
             current = inner
-            lists += segment is Every.ALL
-        for _ in range(lists):
+            wildcards += segment is Wildcard.ALL
+        for _ in range(wildcards):
             current = types.list_of(current)
         return current
 
-    def _root(self, root: str, place: Place) -> Type:
+    def _root_type(self, root: str, place: Place) -> Type:
         if root == ITEM:
             if self.item:
                 return self.item
             message = "${item} has a value only in a step with for_each, and not in for_each itself."
         elif root == self.step and root != INPUTS:
-            if self.own:
-                return self.own
+            if self.own_result:
+                return self.own_result
             self.diagnostics.problem(
                 "CYCLE", place, f"Step {root!r} refers to itself, which only until may do."
             )
             return UNKNOWN
         elif root in self.roots:
-            self.used.setdefault(root, place)
+            self.referenced_steps.setdefault(root, place)
             return self.roots[root]
         elif root in self.roots[INPUTS].names():
             message = f"No step has the id {root!r}. Did you mean ${{inputs.{root}}}?"
@@ -87,7 +93,7 @@ class TypeScope:
         self.diagnostics.problem("UNKNOWN_STEP", place, message)
         return UNKNOWN
 
-    def _missing(self, path: Path, index: int, reached: Type, place: Place) -> None:
+    def _report_missing_field(self, path: Path, index: int, reached: Type, place: Place) -> None:
         segment, before = path.segments[index], Path(path.root, path.segments[:index])
         if not isinstance(segment, str) or "object" not in reached.kinds:
             message = f"${{{path}}} cannot exist: {before} is {reached.describe()}."
@@ -109,13 +115,13 @@ class TypeScope:
 def _step_into(current: Type, segment: Segment) -> Type | None:
     if current is UNKNOWN or not current.options:
         return UNKNOWN
-    if segment is Every.ALL:
+    if segment is Wildcard.ALL:
         return current.members()
     return current.field(segment) if isinstance(segment, str) else current.element(segment)
 
 
-def whole_reference(value: Any) -> Reference | None:
-    """The reference, if the value is one and nothing else."""
+def sole_reference(value: Any) -> Reference | None:
+    """Return the reference if the value consists of exactly one reference, and None otherwise."""
     try:
         parts = parse_text(value) if isinstance(value, str) else ()
     except Unparsable:
@@ -124,6 +130,7 @@ def whole_reference(value: Any) -> Reference | None:
 
 
 def is_literal(value: Any) -> bool:
+    """Return whether the value contains no references."""
     if isinstance(value, dict | list):
         return all(map(is_literal, value.values() if isinstance(value, dict) else value))
     return not isinstance(value, str) or "${" not in value.replace("$${", "")

@@ -1,1 +1,1 @@
-"""References and conditions: parsing them, and reading their values."""
+"""Parses and evaluates references and conditions."""

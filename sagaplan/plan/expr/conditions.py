@@ -1,4 +1,4 @@
-"""Conditions: a reference, or `A op B`."""
+"""Parses and evaluates conditions. A condition is either a reference or a comparison, `A op B`."""
 
 import operator
 import re
@@ -22,7 +22,7 @@ from sagaplan.plan.expr.references import (
 Operand = Reference | Constant
 
 _OPERATOR = re.compile(r"==|!=|<=|>=|<|>|in\b")
-_ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_ORDERING_OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 class BadCondition(SagaplanError):
@@ -41,41 +41,46 @@ class Condition:
 
 
 def parse_condition(text: str) -> Condition:
-    left, at = _read_operand(text, 0)
-    if at == len(text):
+    left, position = _read_operand(text, 0)
+    if position == len(text):
         if isinstance(left, Constant) and not isinstance(left.value, bool):
             raise Unparsable(text, 0, "a reference or a comparison")
         return Condition(left)
-    if not (op := _OPERATOR.match(text, at)):
-        raise Unparsable(text, at, "one of == != < <= > >= in")
-    right, at = _read_operand(text, op.end())
-    if at != len(text):
-        raise Unparsable(text, at, "the end (to ask for several conditions, give a list)")
+    if not (op := _OPERATOR.match(text, position)):
+        raise Unparsable(text, position, "one of == != < <= > >= in")
+    right, position = _read_operand(text, op.end())
+    if position != len(text):
+        raise Unparsable(text, position, "the end (to ask for several conditions, give a list)")
     return Condition(left, op.group(), right)
 
 
-def _read_operand(text: str, at: int) -> tuple[Operand, int]:
-    at = skip_space(text, at)
-    operand, at = read_reference(text, at) if text.startswith("${", at) else read_constant(text, at)
-    return operand, skip_space(text, at)
+def _read_operand(text: str, position: int) -> tuple[Operand, int]:
+    position = skip_space(text, position)
+    operand, position = (
+        read_reference(text, position) if text.startswith("${", position) else read_constant(text, position)
+    )
+    return operand, skip_space(text, position)
 
 
 def first_false(conditions: Iterable[str], environment: Environment) -> str | None:
-    """Say which condition is false, with the values that it saw. Those after it are not looked at."""
+    """Describe the first false condition and the values that it compared, or return None if all are true.
+
+    The conditions after the false one are not evaluated.
+    """
     for text in conditions:
         condition = parse_condition(text)
-        left = _value(condition.left, environment)
+        left = _evaluate(condition.left, environment)
         if condition.op is None or condition.right is None:
             if not left:
                 return f"{text} is {describe(left)}"
             continue
-        right = _value(condition.right, environment)
+        right = _evaluate(condition.right, environment)
         if not _compare(left, condition.op, right, text):
             return f"{text} is false ({describe(left)} {condition.op} {describe(right)})"
     return None
 
 
-def _value(operand: Operand, environment: Environment) -> Any:
+def _evaluate(operand: Operand, environment: Environment) -> Any:
     return operand.value if isinstance(operand, Constant) else follow(operand, environment)
 
 
@@ -88,7 +93,7 @@ def _compare(left: Any, op: str, right: Any, text: str) -> bool:
         if isinstance(left, str) and isinstance(right, str | dict):
             return left in right
     elif (_is_number(left) and _is_number(right)) or (isinstance(left, str) and isinstance(right, str)):
-        return bool(_ORDER[op](left, right))
+        return bool(_ORDERING_OPERATORS[op](left, right))
     raise BadCondition(
         f"{text} cannot be decided: {op} does not apply to {describe(left)} and {describe(right)}."
     )
@@ -99,7 +104,7 @@ def _is_number(value: Any) -> bool:
 
 
 def same(left: Any, right: Any) -> bool:
-    """JSON's equality: unlike in Python, true is not 1."""
+    """Compare two values as JSON does. Unlike in Python, true does not equal 1."""
     if isinstance(left, list) and isinstance(right, list):
         return len(left) == len(right) and all(map(same, left, right))
     if isinstance(left, dict) and isinstance(right, dict):

@@ -10,12 +10,15 @@ ITEM = "item"
 
 @dataclass(frozen=True)
 class Environment:
-    """A step that is not in `results` has no result, which is not the same as a result of null."""
+    """The values that references can read.
+
+    A step that is not in `results` has no result, which is not the same as a result of null.
+    """
 
     inputs: Any = field(default_factory=dict)
     results: Mapping[str, Any] = field(default_factory=dict)
     variables: Mapping[str, Any] = field(default_factory=dict)
-    """Names that hold for one call only. They hide a step of the same name."""
+    """Names that are defined for one call only. They shadow a step of the same name."""
 
     def with_item(self, item: Any) -> "Environment":
         return self.with_variable(ITEM, item)

@@ -1,4 +1,7 @@
-"""References: `${step.field[0]}` inside a plan's values. Parsed and followed, never evaluated as code."""
+"""Parses and resolves references, such as `${step.field[0]}`, in a plan's values.
+
+A reference is only a path. It is never evaluated as code.
+"""
 
 import json
 import re
@@ -34,13 +37,13 @@ class BadReference(SagaplanError):
     code = "BAD_REFERENCE"
 
 
-class Every(Enum):
+class Wildcard(Enum):
     """The `[*]` segment."""
 
     ALL = "*"
 
 
-Segment = str | int | Every
+Segment = str | int | Wildcard
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Path:
     segments: tuple[Segment, ...] = ()
 
     def __str__(self) -> str:
-        return self.root + "".join(map(_spell, self.segments))
+        return self.root + "".join(map(_format_segment, self.segments))
 
 
 @dataclass(frozen=True)
@@ -59,109 +62,113 @@ class Constant:
 
 @dataclass(frozen=True)
 class Reference:
-    """The first path whose root has a result, or else the default."""
+    """One `${...}`. Its value comes from the first path whose root has a result, or else from the default."""
 
     paths: tuple[Path, ...]
     default: Constant | None = None
 
 
-def _spell(segment: Segment) -> str:
+def _format_segment(segment: Segment) -> str:
     if isinstance(segment, str):
         return f".{segment}" if NAME.fullmatch(segment) else f"[{json.dumps(segment, ensure_ascii=False)}]"
-    return "[*]" if segment is Every.ALL else f"[{segment}]"
+    return "[*]" if segment is Wildcard.ALL else f"[{segment}]"
 
 
-def skip_space(text: str, at: int) -> int:
-    match = _SPACE.match(text, at)
-    return match.end() if match else at
+def skip_space(text: str, position: int) -> int:
+    match = _SPACE.match(text, position)
+    return match.end() if match else position
 
 
-def read_constant(text: str, at: int) -> tuple[Constant, int]:
+def read_constant(text: str, position: int) -> tuple[Constant, int]:
     try:
-        value, end = json.JSONDecoder().raw_decode(text, at)
+        value, end = json.JSONDecoder().raw_decode(text, position)
         json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
         clean(value, limits.NESTING)
     except (OverLimit, RecursionError):
-        raise Unparsable(text, at, f"a value within the limit of {limits.NESTING} on nesting") from None
+        raise Unparsable(text, position, f"a value within the limit of {limits.NESTING} on nesting") from None
     except ValueError:
-        raise Unparsable(text, at, 'a JSON value (text goes in "double quotes")') from None
+        raise Unparsable(text, position, 'a JSON value (text goes in "double quotes")') from None
     return Constant(value), end
 
 
-def read_reference(text: str, at: int) -> tuple[Reference, int]:
-    """Read the reference whose `${` is at the given place, and return it with the place after its `}`."""
+def read_reference(text: str, position: int) -> tuple[Reference, int]:
+    """Parse the reference whose `${` is at `position`. Return it and the position after its `}`."""
     paths: list[Path] = []
     default = None
     while True:
-        at = skip_space(text, at + 2)
-        if paths and _LITERAL.match(text, at):
-            default, at = read_constant(text, at)
+        position = skip_space(text, position + 2)
+        if paths and _LITERAL.match(text, position):
+            default, position = read_constant(text, position)
         else:
-            path, at = _read_path(text, at)
+            path, position = _read_path(text, position)
             paths.append(path)
-        at = skip_space(text, at)
-        if text.startswith("}", at):
-            return Reference(tuple(paths), default), at + 1
-        if default or not text.startswith("??", at):
-            raise Unparsable(text, at, "'}' (a reference is only a path; write '$${' for a literal '${')")
+        position = skip_space(text, position)
+        if text.startswith("}", position):
+            return Reference(tuple(paths), default), position + 1
+        if default or not text.startswith("??", position):
+            raise Unparsable(
+                text, position, "'}' (a reference is only a path; write '$${' for a literal '${')"
+            )
 
 
-def _read_path(text: str, at: int) -> tuple[Path, int]:
-    if not (root := NAME.match(text, at)):
-        raise Unparsable(text, at, "a step's id")
-    at = root.end()
+def _read_path(text: str, position: int) -> tuple[Path, int]:
+    if not (root := NAME.match(text, position)):
+        raise Unparsable(text, position, "a step's id")
+    position = root.end()
     segments: list[Segment] = []
-    while text.startswith((".", "["), at):
+    while text.startswith((".", "["), position):
         if len(segments) == limits.NESTING:
-            raise Unparsable(text, at, f"the end of the path (the limit on nesting is {limits.NESTING})")
-        segment, at = _read_segment(text, at)
+            raise Unparsable(
+                text, position, f"the end of the path (the limit on nesting is {limits.NESTING})"
+            )
+        segment, position = _read_segment(text, position)
         segments.append(segment)
-    return Path(root.group(), tuple(segments)), at
+    return Path(root.group(), tuple(segments)), position
 
 
-def _read_segment(text: str, at: int) -> tuple[Segment, int]:
-    if text[at] == ".":
-        if not (name := NAME.match(text, at + 1)):
-            raise Unparsable(text, at + 1, "a field's name")
+def _read_segment(text: str, position: int) -> tuple[Segment, int]:
+    if text[position] == ".":
+        if not (name := NAME.match(text, position + 1)):
+            raise Unparsable(text, position + 1, "a field's name")
         return name.group(), name.end()
     segment: Segment
-    if text.startswith("*", at + 1):
-        segment, at = Every.ALL, at + 2
-    elif index := _INDEX.match(text, at + 1):
-        segment, at = int(index.group()), index.end()
-    elif text.startswith('"', at + 1):
-        key, at = read_constant(text, at + 1)
+    if text.startswith("*", position + 1):
+        segment, position = Wildcard.ALL, position + 2
+    elif index := _INDEX.match(text, position + 1):
+        segment, position = int(index.group()), index.end()
+    elif text.startswith('"', position + 1):
+        key, position = read_constant(text, position + 1)
         segment = key.value
     else:
-        raise Unparsable(text, at + 1, 'a number, * or a "quoted key"')
-    if not text.startswith("]", at):
-        raise Unparsable(text, at, "']'")
-    return segment, at + 1
+        raise Unparsable(text, position + 1, 'a number, * or a "quoted key"')
+    if not text.startswith("]", position):
+        raise Unparsable(text, position, "']'")
+    return segment, position + 1
 
 
 def parse_text(text: str) -> tuple[str | Reference, ...]:
     """Split text into its literal parts and its references."""
     if "${" not in text:
         return (text,)
-    return _parse_short(text) if len(text) < 1000 else _parse(text)
+    return _parse_cached(text) if len(text) < 1000 else _parse(text)
 
 
 def _parse(text: str) -> tuple[str | Reference, ...]:
     parts: list[str | Reference] = []
-    at = 0
-    while opening := _OPENING.search(text, at):
-        parts.append(text[at : opening.start()])
+    position = 0
+    while opening := _OPENING.search(text, position):
+        parts.append(text[position : opening.start()])
         if opening.group() == "$${":
             parts.append("${")
-            at = opening.end()
+            position = opening.end()
         else:
-            reference, at = read_reference(text, opening.start())
+            reference, position = read_reference(text, opening.start())
             parts.append(reference)
-    parts.append(text[at:])
+    parts.append(text[position:])
     return tuple(part for part in parts if part != "")
 
 
-_parse_short = lru_cache(maxsize=8192)(_parse)
+_parse_cached = lru_cache(maxsize=8192)(_parse)
 
 
 def references_in(value: Any) -> Iterator[Reference]:
@@ -173,7 +180,7 @@ def references_in(value: Any) -> Iterator[Reference]:
 
 
 def follow(reference: Reference, environment: Environment) -> Any:
-    """Return the value. A root that is not in `environment` has no result, and reads as null."""
+    """Return a reference's value. A root that is not in `environment` has no result, and reads as null."""
     for path in reference.paths:
         if path.root in environment:
             return _walk(environment[path.root], path, 0)
@@ -181,25 +188,26 @@ def follow(reference: Reference, environment: Environment) -> Any:
 
 
 def _walk(value: Any, path: Path, start: int) -> Any:
-    for place in range(start, len(path.segments)):
-        segment = path.segments[place]
-        if segment is Every.ALL and isinstance(value, dict | list):
+    for index in range(start, len(path.segments)):
+        segment = path.segments[index]
+        if segment is Wildcard.ALL and isinstance(value, dict | list):
             members = value.values() if isinstance(value, dict) else value
-            return [_walk(member, path, place + 1) for member in members]
-        if not _holds(value, segment):
-            reached = Path(path.root, path.segments[:place])
+            return [_walk(member, path, index + 1) for member in members]
+        if not _has_segment(value, segment):
+            reached = Path(path.root, path.segments[:index])
             raise BadReference(f"${{{path}}} does not exist: {reached} is {describe(value)}.")
         value = value[segment]
     return value
 
 
-def _holds(value: Any, segment: Segment) -> bool:
+def _has_segment(value: Any, segment: Segment) -> bool:
     if isinstance(segment, int):
         return isinstance(value, list) and -len(value) <= segment < len(value)
     return isinstance(value, dict) and segment in value
 
 
 def describe(value: Any) -> str:
+    """Describe a value briefly, for an error message."""
     if isinstance(value, dict):
         return f"an object with the fields {', '.join(list(value)[:12]):.300}" if value else "an empty object"
     if isinstance(value, list):
@@ -212,7 +220,7 @@ def as_text(value: Any) -> str:
 
 
 def resolve(value: Any, environment: Environment) -> Any:
-    """Fill in a plan's value. What the references bring is data, and is not scanned again."""
+    """Replace the references in a value with their values, which are not searched for more references."""
     if isinstance(value, dict):
         return {key: resolve(inner, environment) for key, inner in value.items()}
     if isinstance(value, list):
