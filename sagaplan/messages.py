@@ -72,7 +72,7 @@ class Job(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True
     command: Command
     run: RunRef
     events: list[tuple[int, PendingEvent]] = Field(default=[], alias="facts")
-    """Events to record meanwhile. Riding along saves each step an activity of its own for them."""
+    """Events to record meanwhile. Attaching them saves each step an activity of its own."""
 
 
 class Record(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):

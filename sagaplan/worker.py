@@ -57,8 +57,8 @@ class Worker:
             raise BadInput(f"A worker needs the Toolbox itself, and was given {tools!r:.80}.")
         named = list(dict.fromkeys([tools.name, *filter(None, (tool.spec.policy.queue for tool in tools))]))
         self.queues = list(dict.fromkeys([queues] if isinstance(queues, str) else queues or named))
-        if strays := [queue for queue in self.queues if queue not in named]:
-            raise BadInput(f"No tool runs on the queue {strays[0]!r}. The queues are: {', '.join(named)}.")
+        if unknown := [queue for queue in self.queues if queue not in named]:
+            raise BadInput(f"No tool runs on the queue {unknown[0]!r}. The queues are: {', '.join(named)}.")
         try:
             self._grace = seconds(grace, zero=True)
         except ValueError as error:
@@ -164,9 +164,9 @@ async def _ask(started: Run, request: str, step: str, approve: Approver | None) 
             started.approve if (await said if inspect.isawaitable(said) else said) is True else started.reject
         )
         try:
-            if (finding := await decide(request, by=view.actor)).outcome != "counted":
+            if (result := await decide(request, by=view.actor)).outcome != "counted":
                 return
-            print(finding.message, file=sys.stderr)
+            print(result.message, file=sys.stderr)
         except Refused as error:
             print(error.message, file=sys.stderr)
     if asked or step in view.attention:

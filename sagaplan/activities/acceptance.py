@@ -45,7 +45,7 @@ async def accept_checked(
     source: str,
     inheritance: Inheritance | None = None,
 ) -> PlannerResult:
-    """Keep a plan that has passed the check, and hand it to the engine."""
+    """Store a plan that has passed the check, and hand it to the engine."""
 
     def keep(connection: Connection) -> AcceptedPlan:
         return AcceptedPlan(
@@ -67,6 +67,6 @@ def _policies(plan: Plan, tools: Toolbox, kept: list[KeptCalls]) -> dict[str, Po
     for gone in (name for name in used if name not in policies):
         raise ToolChanged(str(gone), "has left this worker's toolbox")
     for step in plan.steps:
-        spare = policies[step.tool].fallback if step.tool in policies else None
-        used += [step.tool, spare, step.fallback.tool if step.fallback else None, *step.tools]
+        fallback = policies[step.tool].fallback if step.tool in policies else None
+        used += [step.tool, fallback, step.fallback.tool if step.fallback else None, *step.tools]
     return {name: policies[name] for name in used if name in policies}

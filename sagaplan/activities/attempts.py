@@ -24,7 +24,7 @@ _TRACEBACK_FRAMES = 6
 
 
 @dataclass(frozen=True)
-class Ending:
+class AttemptResult:
     value: Value | None = None
     pending_blobs: blobs.PendingBlobs = field(default_factory=dict)
     error: Failure | None = None
@@ -59,10 +59,10 @@ class Attempt:
             lambda digest: store.now(lambda c: blobs.fetch(c, digest), write=False), self._pending_blobs
         )
         context.run(FILE_ACCESS.set, file_access)
-        self.running: asyncio.Task[Ending] = asyncio.create_task(self._run(), context=context)
+        self.running: asyncio.Task[AttemptResult] = asyncio.create_task(self._run(), context=context)
         """Done only once the function has really ended."""
 
-    async def ending(self) -> Ending:
+    async def ending(self) -> AttemptResult:
         try:
             await asyncio.wait([self.running], timeout=self._timeout)
         finally:
@@ -72,12 +72,12 @@ class Attempt:
                     self.running.cancel()
         if not timed_out:
             return self.running.result()
-        return Ending(
+        return AttemptResult(
             error=Failure.of("TOOL_TIMEOUT", f"No answer within {format_duration(self._timeout)}."),
             outcome_unknown=True,
         )
 
-    async def _run(self) -> Ending:
+    async def _run(self) -> AttemptResult:
         try:
             if inspect.iscoroutinefunction(self._job):
                 returned = await self._job()
@@ -88,22 +88,22 @@ class Attempt:
             elif inspect.isawaitable(returned):
                 returned = await returned
         except ToolError as error:
-            return Ending(error=Failure.from_error(error), final=not error.retry)
+            return AttemptResult(error=Failure.from_error(error), final=not error.retry)
         except BaseException as error:
             # Also SystemExit, and a CancelledError of the tool's own making: none may stop the worker.
-            return Ending(error=_crash(error), outcome_unknown=True)
+            return AttemptResult(error=_failure_from(error), outcome_unknown=True)
         if returned is None or isinstance(returned, int | float):
-            return self._sealed(returned)
-        return await asyncio.to_thread(self._sealed, returned)
+            return self._packed(returned)
+        return await asyncio.to_thread(self._packed, returned)
 
-    def _sealed(self, returned: Any) -> Ending:
+    def _packed(self, returned: Any) -> AttemptResult:
         try:
-            return Ending(
+            return AttemptResult(
                 blobs.pack_value(self._dump(returned), self._pending_blobs, self._inline), self._pending_blobs
             )
         except Exception as error:
             code = "LIMIT" if isinstance(error, SagaplanError) and error.code == "LIMIT" else "INVALID_RESULT"
-            return Ending(
+            return AttemptResult(
                 error=Failure.of(code, f"The result cannot be kept: {error}"),
                 outcome_unknown=True,
                 final=True,
@@ -130,7 +130,7 @@ class Attempt:
         return returned
 
 
-def _crash(error: BaseException) -> Failure:
+def _failure_from(error: BaseException) -> Failure:
     if isinstance(error, SagaplanError):
         return Failure.from_error(error)
     described = traceback.TracebackException.from_exception(error)

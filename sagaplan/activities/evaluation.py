@@ -19,14 +19,14 @@ from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.model import Plan
 from sagaplan.store import blobs, calls
 
-_REMEMBERED_BYTES = 4 << 20
+_CACHED_BYTES = 4 << 20
 
 
 class Evaluator:
     def __init__(self, services: Services) -> None:
         self._store = services.store
         # The items of a `for_each` come in many batches, all of which open the same list and plan.
-        self._remembered = lru_cache(maxsize=16)(self._fetch)
+        self._cached = lru_cache(maxsize=16)(self._fetch)
         self._plan = lru_cache(maxsize=16)(
             lambda handle: CheckedPlan(Plan.model_validate(self._fetch(handle)))
         )
@@ -48,7 +48,7 @@ class Evaluator:
             if value is None or value.handle is None:
                 return value and value.data
             if value.handle not in opened:
-                fetch = self._remembered if value.size <= _REMEMBERED_BYTES else self._fetch
+                fetch = self._cached if value.size <= _CACHED_BYTES else self._fetch
                 opened[value.handle] = fetch(value.handle)
             return opened[value.handle]
 

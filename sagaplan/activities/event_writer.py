@@ -13,7 +13,7 @@ from sagaplan.store.watcher import announce
 
 _GAP_SECONDS = 0.03
 """The least time between two of a run's writes in the background. What comes meanwhile goes as one."""
-_RUNS_REMEMBERED = 2000
+_RUNS_CACHED = 2000
 
 
 class EventWriter:
@@ -50,7 +50,7 @@ class EventWriter:
                     await self.record(run, events)
                     self._recorded[run] = events[-1][0]
                     self._recorded.move_to_end(run)
-                    if len(self._recorded) > _RUNS_REMEMBERED:
+                    if len(self._recorded) > _RUNS_CACHED:
                         self._recorded.popitem(last=False)
                 await asyncio.sleep(_GAP_SECONDS)
         finally:

@@ -1,8 +1,8 @@
-"""Checking and keeping what people are shown and what they say."""
+"""Storing the requests that people are shown, and validating what they send back."""
 
 from typing import Any
 
-from sagaplan.activities.reads import open_value, shown_inline, store_blobs
+from sagaplan.activities.reads import inline_limit_for_request, open_value, store_blobs
 from sagaplan.activities.services import Services
 from sagaplan.engine.commands import Outcome, Prepared, PrepareRequest, RecordResolution, ValidateAnswer
 from sagaplan.errors import BadInput
@@ -13,19 +13,19 @@ from sagaplan.store import blobs, ledger
 from sagaplan.tools.signature import BadResult
 
 
-async def pose(services: Services, run: RunRef, command: PrepareRequest) -> Outcome:
+async def prepare_request(services: Services, run: RunRef, command: PrepareRequest) -> Outcome:
     shown = await open_value(services, command.args)
     if "returns" in shown and (fault := schema_fault(shown["returns"])):
         raise BadInput(
             f"With its references filled in, `returns` is no schema ({fault}).", code="BAD_REFERENCE"
         )
     pending_blobs: blobs.PendingBlobs = {}
-    value = blobs.pack_value(shown, pending_blobs, shown_inline(command.call))
+    value = blobs.pack_value(shown, pending_blobs, inline_limit_for_request(command.call))
     await store_blobs(services, run, pending_blobs)
     return Prepared(value=value, digest=digest(shown), gated="question" in shown)
 
 
-async def vet(services: Services, run: RunRef, command: ValidateAnswer) -> Outcome:
+async def validate_answer(services: Services, run: RunRef, command: ValidateAnswer) -> Outcome:
     question = await open_value(services, command.question)
     try:
         answer = SchemaValidator(question["returns"]).fit(command.given)
@@ -37,7 +37,7 @@ async def vet(services: Services, run: RunRef, command: ValidateAnswer) -> Outco
     return Outcome(value=value)
 
 
-async def settle(services: Services, run: RunRef, command: RecordResolution) -> Outcome:
+async def record_resolution(services: Services, run: RunRef, command: RecordResolution) -> Outcome:
     pending_blobs: blobs.PendingBlobs = {}
     result = None
     if command.finding == "done" and command.result:
@@ -51,7 +51,7 @@ async def settle(services: Services, run: RunRef, command: RecordResolution) -> 
             result=result,
             **{name: getattr(command, name) for name in ("call", "tool", "variant", "args", "prepared")},
         )
-        await services.store.write(ledger.settle, entry, happened=command.finding != "no_effect")
+        await services.store.write(ledger.resolve, entry, happened=command.finding != "no_effect")
     return Outcome(value=result)
 
 

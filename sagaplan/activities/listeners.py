@@ -1,4 +1,4 @@
-"""Telling the toolbox's listeners of a run's events."""
+"""Calling the toolbox's listeners with a run's events."""
 
 import asyncio
 from functools import partial
@@ -16,19 +16,19 @@ _PAUSES = (0.2, 1.0, None)
 
 
 async def notify(services: Services, run: RunRef) -> None:
-    """The run's row says how far its listeners have heard, so a dead worker's events are told again."""
+    """The run's row has the last event delivered, so another worker can go on after a crash."""
     types = [kind for kind in EVENT_TYPES if listeners_of(services.tools, kind)]
-    heard = (await services.store.read(runs.get, run.id)).notified
-    while events := await services.store.read(queries.events, run.id, heard, 50, types):
+    delivered = (await services.store.read(runs.get, run.id)).notified
+    while events := await services.store.read(queries.events, run.id, delivered, 50, types):
         for event in events:
             await asyncio.gather(
-                *(_tell(services, one, event) for one in listeners_of(services.tools, event.type))
+                *(_call_listener(services, one, event) for one in listeners_of(services.tools, event.type))
             )
-        heard = events[-1].number
-        await services.store.write(runs.amend, run.id, notified=heard)
+        delivered = events[-1].number
+        await services.store.write(runs.amend, run.id, notified=delivered)
 
 
-async def _tell(services: Services, listener: Function, event: Event) -> None:
+async def _call_listener(services: Services, listener: Function, event: Event) -> None:
     for pause in _PAUSES:
         ending = await Attempt(partial(listener, event), _SECONDS, services.store).ending()
         if ending.error is None:

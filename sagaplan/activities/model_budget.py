@@ -1,4 +1,4 @@
-"""Holding a run's model calls to its budget, by the store's count."""
+"""Keeping a run's model calls within its budget. The store has the count."""
 
 import math
 from dataclasses import asdict

@@ -1,4 +1,4 @@
-"""Consulting the planner about a run. What it needs is in the store, so nothing large crosses Temporal."""
+"""Calling the planner about a run. What it needs is in the store, so nothing large crosses Temporal."""
 
 from dataclasses import replace
 from typing import Any
@@ -24,8 +24,8 @@ _EARLIER_RUNS = 10
 _SAID = ("by", "verdict", "action", "args", "value", "reason")
 
 
-async def consult(services: Services, run: RunRef, command: CallPlanner) -> Outcome:
-    """Returns a `PlannerResult`. A SagaplanError, bar StoreAway, is giving up."""
+async def call_planner(services: Services, run: RunRef, command: CallPlanner) -> Outcome:
+    """Returns a `PlannerResult`. Any SagaplanError but StoreUnavailable means that the planner gave up."""
     store, meter = services.store, RunMeter(services.store, run.id)
     row = await store.read(runs.get, run.id)
     goal = await store.read(_goal, row, command)
@@ -49,7 +49,7 @@ def _goal(connection: Connection, row: RunRow, command: CallPlanner) -> Goal:
     if revision and command.reason != "draft":
         return replace(goal, inputs=blobs.opened(connection, revision.inputs))
     if revision and command.feedback:
-        said = (one.get("reason") for one in _people(connection, row.id) if one["step"] == PLAN)
+        said = (one.get("reason") for one in _human_decisions(connection, row.id) if one["step"] == PLAN)
         reasons = "\n".join(dict.fromkeys([*filter(None, said), command.feedback]))
         return replace(goal, rejected=(blobs.opened(connection, revision.plan), reasons))
     return goal
@@ -91,10 +91,10 @@ def _progress(connection: Connection, row: RunRow) -> Progress:
         error = _brief(call.error) if call.error else None
         happened.append(CallSummary(call.id, call.status, call.tool, args, result, error, write is not None))
     plan = Plan.model_validate(blobs.opened(connection, revision.plan))
-    return Progress(plan, happened, _people(connection, row.id), task_results)
+    return Progress(plan, happened, _human_decisions(connection, row.id), task_results)
 
 
-def _people(connection: Connection, run: str) -> list[dict[str, Any]]:
+def _human_decisions(connection: Connection, run: str) -> list[dict[str, Any]]:
     """What people said that took effect. A bare approval tells the model nothing."""
     events = queries.events(connection, run, limit=limits.CALLS, types=("decision", "resolution"))
     return [

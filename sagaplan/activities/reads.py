@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from temporalio import activity
 
-from sagaplan.activities.attempts import Attempt, Ending
+from sagaplan.activities.attempts import Attempt, AttemptResult
 from sagaplan.activities.services import WAIT_SECONDS, NotStarted, Services, retry_store
 from sagaplan.activities.tool_compat import context_for, final_arguments, live_tool
 from sagaplan.engine.commands import Invoke, Outcome, Prepare, Prepared, ToolUse
@@ -27,7 +27,7 @@ class RetryAttempt(Exception):
         self.outcome = outcome
 
 
-def shown_inline(call: str) -> int:
+def inline_limit_for_request(call: str) -> int:
     """How large a value may be and still sit in the workflow while it waits. Items may be thousands."""
     return 2048 if CallPath.parse(call).item is None else 512
 
@@ -77,8 +77,8 @@ async def prepare(services: Services, run: RunRef, command: Prepare) -> Outcome:
             )
     tool = live_tool(services.tools, command)
     args = final_arguments(tool, command, await open_value(services, command.args) | (command.edits or {}))
-    number, inline = activity.info().attempt, shown_inline(command.call)
-    ending = Ending()
+    number, inline = activity.info().attempt, inline_limit_for_request(command.call)
+    ending = AttemptResult()
     if job := tool.prepare_job(context_for(tool, command, run, number, clean(args))):
         ending = await Attempt(
             job, command.attempt_policy.timeout, services.store, tool.prepared.dump, inline
@@ -102,7 +102,7 @@ async def _is_gated(services: Services, tool: Tool[..., Any], command: Prepare, 
 
 
 async def _failed(
-    services: Services, run: RunRef, command: ToolUse, phase: str, number: int, ending: Ending
+    services: Services, run: RunRef, command: ToolUse, phase: str, number: int, ending: AttemptResult
 ) -> Outcome:
     error: Failure | None = ending.error
     assert error

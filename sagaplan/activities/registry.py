@@ -31,13 +31,13 @@ from sagaplan.tools.toolbox import listeners_of
 
 _HANDLERS: dict[str, Callable[[Services, RunRef, Any], Awaitable[Outcome]]] = {
     "accept": acceptance.accept,
-    "consult": planner_calls.consult,
-    "think": tasks.think,
+    "consult": planner_calls.call_planner,
+    "think": tasks.run_model_turn,
     "prepare": reads.prepare,
     "compensate": writes.compensate,
-    "pose": human_input.pose,
-    "vet": human_input.vet,
-    "settle": human_input.settle,
+    "pose": human_input.prepare_request,
+    "vet": human_input.validate_answer,
+    "settle": human_input.record_resolution,
 }
 
 
@@ -56,7 +56,7 @@ class Activities:
         with self._services.serving(job.run):
             self._services.event_writer.record_soon(job.run.id, job.events)
             try:
-                outcome = await self._carry_out(job)
+                outcome = await self._handle(job)
             except NotStarted:
                 spent = (
                     job.command.spent + activity.info().attempt - 1 if isinstance(job.command, Invoke) else 0
@@ -72,7 +72,7 @@ class Activities:
             else outcome
         )
 
-    async def _carry_out(self, job: Job) -> Outcome:
+    async def _handle(self, job: Job) -> Outcome:
         command = job.command
         handler = _HANDLERS.get(command.kind) or (writes.write if job.command.in_ledger else reads.read)
         try:

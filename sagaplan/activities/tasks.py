@@ -36,33 +36,35 @@ _INLINE_ARGUMENTS = 1024
 
 
 @dataclass(frozen=True)
-class _Past:
+class _History:
     transcript: Transcript
     basis: str
     """A digest of what the turn answers. After a Temporal reset, a kept turn may answer something else."""
     finished: TaskTurn | None
 
 
-async def think(services: Services, run: RunRef, command: RunModelTurn) -> Outcome:
-    """Returns a `Turn`. A SagaplanError, bar StoreAway, fails the step."""
+async def run_model_turn(services: Services, run: RunRef, command: RunModelTurn) -> Outcome:
+    """Returns a `Turn`. Any SagaplanError but StoreUnavailable fails the step."""
     store = services.store
-    past = await store.read(_past, store, run.id, command)
-    if (thought := past.finished) is None:
+    history = await store.read(_history, store, run.id, command)
+    if (thought := history.finished) is None:
         task, timeout = await store.read(_task, run.id, command, services.tools)
         meter = RunMeter(store, run.id, command.call)
         try:
             async with asyncio.timeout(timeout):
                 thought = await services.planner.think(
-                    task, past.transcript, meter, turn=command.turn, last=command.last
+                    task, history.transcript, meter, turn=command.turn, last=command.last
                 )
         except TimeoutError:
             raise SagaplanError(
                 f"The task had no result in {format_duration(timeout or 0)}.", code="STEP_BUDGET"
             ) from None
-    return await retry_store(lambda: store.write(_keep, run.id, command.call, past.basis, thought), math.inf)
+    return await retry_store(
+        lambda: store.write(_keep, run.id, command.call, history.basis, thought), math.inf
+    )
 
 
-def _past(connection: Connection, store: Store, run: str, command: RunModelTurn) -> _Past:
+def _history(connection: Connection, store: Store, run: str, command: RunModelTurn) -> _History:
     kept = model_calls.turns_of(connection, run, command.call, command.first, command.turn)
     own = kept.pop(command.turn, None)
     earlier = [TaskTurn.model_validate(data["thought"]) for data in kept.values()]
@@ -72,14 +74,14 @@ def _past(connection: Connection, store: Store, run: str, command: RunModelTurn)
         for number in range(1, len(thought.calls) + 1)
     }
     rows = calls.rows(connection, run, list(places))
-    results = {places[name]: _told(row) for name, row in rows.items()}
+    results = {places[name]: _result_for_model(row) for name, row in rows.items()}
     latest = [value.model_dump() for place, value in sorted(results.items()) if place[0] == command.turn - 1]
     basis = digest([command.model_dump(mode="json"), kept.get(command.turn - 1), latest])
     finished = TaskTurn.model_validate(own["thought"]) if own and own["basis"] == basis else None
-    return _Past(Transcript(earlier, results, partial(_fetch, store)), basis, finished)
+    return _History(Transcript(earlier, results, partial(_fetch, store)), basis, finished)
 
 
-def _told(row: CallRecord) -> Value:
+def _result_for_model(row: CallRecord) -> Value:
     if row.status == "done":
         return row.result or Value()
     return Value(data={"error": f"{row.error.code}: {row.error.message}" if row.error else "It did not end."})

@@ -1,4 +1,4 @@
-"""Holding the live toolbox to the policy that was copied into the accepted plan."""
+"""Checking that today's toolbox can still serve a call that was planned under an earlier one."""
 
 from typing import Any
 

@@ -8,7 +8,7 @@ from uuid import uuid4
 
 from temporalio import activity
 
-from sagaplan.activities.attempts import Attempt, Ending
+from sagaplan.activities.attempts import Attempt, AttemptResult
 from sagaplan.activities.limiters import Limiter
 from sagaplan.activities.reads import RetryAttempt, open_value, store_blobs
 from sagaplan.activities.services import WAIT_SECONDS, NotStarted, Services, retry_store
@@ -26,9 +26,9 @@ from sagaplan.tools.tool import Tool
 DEAD_SECONDS = 5.0
 """A claim is dead once its beat was seen to stand still for this long."""
 
-_LOOK_SECONDS = 0.25
-# Looks are counted, so that time in which this worker was itself held up is not held against another.
-_LOOKS_UNTIL_DEAD = DEAD_SECONDS / _LOOK_SECONDS
+_POLL_SECONDS = 0.25
+# Polls are counted, so that time in which this worker was itself stalled does not count against another.
+_POLLS_UNTIL_DEAD = DEAD_SECONDS / _POLL_SECONDS
 
 
 async def write(services: Services, run: RunRef, command: Invoke) -> Outcome:
@@ -39,7 +39,7 @@ async def write(services: Services, run: RunRef, command: Invoke) -> Outcome:
         tool = live_tool(services.tools, command)
         args = final_arguments(tool, command, given, fixed=command.final)
     except SagaplanError as error:
-        # Still the ledger's to answer: the write may have been made before the tool changed.
+        # The ledger must still answer, because the write may have been made before the tool changed.
         return await _refuse(services, _claim_request(wanted, command), Failure.from_error(error))
     wanted.args, wanted.args_digest, wanted.prepared = (
         blobs.pack_value(args, pending_blobs),
@@ -114,26 +114,26 @@ async def _attempt(
 async def _claim(services: Services, request: ClaimRequest, refusal: Failure | None) -> Granted | Outcome:
     loop = asyncio.get_running_loop()
     deadline = loop.time() + WAIT_SECONDS
-    seen, looks, unsure = None, 0, False
+    seen, polls, maybe_claimed = None, 0, False
     while True:
         try:
-            dead = seen if looks >= _LOOKS_UNTIL_DEAD else None
+            dead = seen if polls >= _POLLS_UNTIL_DEAD else None
             answer = await services.store.write(ledger.claim, request, refusal, dead)
         except StoreUnavailable as error:
-            # The claim may have been committed. Giving up on it would leave a doubt where nothing ran.
-            unsure |= error.maybe_committed
-            if loop.time() > deadline and not unsure:
+            # The claim may have been committed, and giving up would leave its outcome unknown for nothing.
+            maybe_claimed |= error.maybe_committed
+            if loop.time() > deadline and not maybe_claimed:
                 raise NotStarted from None
-            seen, looks = None, 0
-            await asyncio.sleep(2 * _LOOK_SECONDS)
+            seen, polls = None, 0
+            await asyncio.sleep(2 * _POLL_SECONDS)
             continue
         if not isinstance(answer, Running):
             return answer
         still = answer == seen and not services.leases.holds(answer.holder)
         if loop.time() > deadline and seen and not still:
             raise NotStarted
-        seen, looks = answer, looks + 1 if still else 0
-        await asyncio.sleep(_LOOK_SECONDS)
+        seen, polls = answer, polls + 1 if still else 0
+        await asyncio.sleep(_POLL_SECONDS)
 
 
 async def _run(
@@ -143,7 +143,7 @@ async def _run(
     tool: Tool[..., Any],
     request: ClaimRequest,
     granted: Granted,
-) -> Ending:
+) -> AttemptResult:
     write = granted.write
     values = (write.args, write.prepared, write.result if isinstance(command, Compensate) else None)
     args, prepared, result = [await open_value(services, value, math.inf) for value in values]
@@ -151,17 +151,21 @@ async def _run(
         ctx = context_for(tool, command, run, granted.number, args or {}, prepared)
         job = tool.undo_job(ctx, result) if isinstance(command, Compensate) else tool.call_job(ctx)
     except Exception as error:
-        return Ending(error=Failure.of("INVALID_ARGUMENTS", f"{type(error).__name__}: {error}"), final=True)
+        return AttemptResult(
+            error=Failure.of("INVALID_ARGUMENTS", f"{type(error).__name__}: {error}"), final=True
+        )
     assert job
     dump: Callable[[Any], Any] = tool.returns.dump if isinstance(command, Invoke) else lambda _: None
     attempt = Attempt(job, command.attempt_policy.timeout, services.store, dump)
     ending = await attempt.ending()
     if not attempt.running.done():
-        await _outlast(services, request, granted, attempt)
+        await _wait_for_thread(services, request, granted, attempt)
     return ending
 
 
-async def _outlast(services: Services, request: ClaimRequest, granted: Granted, attempt: Attempt) -> None:
+async def _wait_for_thread(
+    services: Services, request: ClaimRequest, granted: Granted, attempt: Attempt
+) -> None:
     """Keep the claim until a timed-out attempt has really ended, so that nothing overtakes it."""
     await asyncio.wait([attempt.running], timeout=1)
     if not attempt.running.done():
@@ -175,7 +179,7 @@ async def _outlast(services: Services, request: ClaimRequest, granted: Granted, 
 
 
 async def _record(
-    services: Services, request: ClaimRequest, granted: Granted, ending: Ending
+    services: Services, request: ClaimRequest, granted: Granted, ending: AttemptResult
 ) -> Outcome | RetryAttempt | NotStarted:
     def record() -> Any:
         if ending.error is None:

@@ -1,1 +1,1 @@
-"""The client side of one run: starting, following and steering it."""
+"""The client side of one run: starting it, following it and sending it signals."""

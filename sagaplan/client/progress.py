@@ -18,19 +18,21 @@ _RECONCILE_SECONDS = 5.0
 
 async def changes(session: Session, run: str, *, every: float | None = None) -> AsyncGenerator[Progress]:
     """Yield the run's progress at once, whenever it changes and `every` so many seconds, until it ends."""
-    told: list[str] = []
+    logged: list[str] = []
     unread, quiet_since = True, time.monotonic()
     with session.watcher.watch(run) as watch:
         while True:
             try:
                 if unread:
-                    watch.hear(await session.store.read(runs.progress, run))
+                    watch.update(await session.store.read(runs.progress, run))
                     unread = False
                 elif time.monotonic() - quiet_since > _RECONCILE_SECONDS:
                     quiet_since = time.monotonic()
-                    told = _tell(run, await reconcile(session, await session.store.read(runs.get, run)), told)
+                    logged = _log_new_notes(
+                        run, await reconcile(session, await session.store.read(runs.get, run)), logged
+                    )
             except StoreUnavailable as error:
-                told = _tell(run, [error.message], told)
+                logged = _log_new_notes(run, [error.message], logged)
             if grown := await watch.grown(every or _RECONCILE_SECONDS):
                 quiet_since, unread = time.monotonic(), False
             if grown or (every and not unread):
@@ -39,8 +41,8 @@ async def changes(session: Session, run: str, *, every: float | None = None) -> 
                     return
 
 
-def _tell(run: str, notes: list[str], told: list[str]) -> list[str]:
+def _log_new_notes(run: str, notes: list[str], logged: list[str]) -> list[str]:
     for note in notes:
-        if note not in told:
+        if note not in logged:
             log.warning("Run %s: %s", run, note)
     return notes

@@ -1,4 +1,4 @@
-"""Holding an open run's row to what Temporal knows, and saying what holds the run up."""
+"""Bringing an open run's row in line with Temporal, and saying what the run is blocked on."""
 
 import asyncio
 import socket
@@ -36,7 +36,7 @@ async def reconcile(session: Session, row: RunRow, *, explain: bool = True) -> l
         with asking_temporal():
             described = await (await session.handle(row.id)).describe(rpc_timeout=RPC_TIMEOUT)
             if described.status in _OPEN:
-                return await _hindrances(session, row, described) if explain else []
+                return await _obstacles(session, row, described) if explain else []
         error = Failure.of("TERMINATED", "The workflow was ended in Temporal, so nothing was compensated.")
         await session.store.write(termination.record_termination, row.id, error)
         return []
@@ -63,7 +63,7 @@ async def reconcile_all(session: Session, ids: Iterable[str]) -> bool:
     return any(await asyncio.gather(*map(one, ids)))
 
 
-async def is_at_rest(session: Session, run: str) -> bool:
+async def is_idle(session: Session, run: str) -> bool:
     """Whether Temporal has no work in hand for the run, as far as can be told."""
     try:
         with asking_temporal():
@@ -86,7 +86,7 @@ async def _missing(session: Session, row: RunRow) -> list[str]:
     return []
 
 
-async def _hindrances(session: Session, row: RunRow, described: WorkflowExecutionDescription) -> list[str]:
+async def _obstacles(session: Session, row: RunRow, described: WorkflowExecutionDescription) -> list[str]:
     notes, queues = [], [row.queue]
     raw = described.raw_description
     for pending in raw.pending_activities:

@@ -13,7 +13,7 @@ from sagaplan.client import signals
 from sagaplan.client.launcher import launch
 from sagaplan.client.names import actor_of, new_id, this_user, valid_id
 from sagaplan.client.progress import changes
-from sagaplan.client.reconciliation import is_at_rest, reconcile
+from sagaplan.client.reconciliation import is_idle, reconcile
 from sagaplan.client.session import RPC_TIMEOUT, NoWorkflow, Session, asking_temporal
 from sagaplan.engine.decisions import Action, SignalResult
 from sagaplan.engine.events import Event
@@ -62,7 +62,7 @@ class Run:
         async with aclosing(changes(self._session, self.id, every=0.2)) as changed:
             async for status, _ in changed:
                 # The record says `waiting` until a worker has read a decision that is on its way.
-                if status in ("waiting", "needs_attention") and await is_at_rest(self._session, self.id):
+                if status in ("waiting", "needs_attention") and await is_idle(self._session, self.id):
                     view = await self.status()
                     if view.approvals or view.questions or view.attention:
                         return view

@@ -1,4 +1,4 @@
-"""Sending a person's word to a run, and finding out what became of it."""
+"""Sending a decision or a resolution to a run, and result out what became of it."""
 
 import asyncio
 import time
@@ -56,24 +56,24 @@ async def decide(session: Session, run: str, name: str | Sequence[str], **said: 
         build(Decision, "The decision", request=part if part[1:] else part[0], **said) for part in parts
     ]
 
-    async def foresee() -> SignalResult | None:
+    async def predict() -> SignalResult | None:
         latest = await session.store.read(requests.named, run, ids[0])
         return objection(latest[0] if latest else None, decisions[0], row.options.actor.name, time.time())
 
-    if await foresee() is None:
+    if await predict() is None:
         for part in parts:
             await session.store.write(requests.mark_decision_sent, run, part)
-    findings = await _send(session, row, "decide", [*decisions], len(ids))
-    if findings is None:
+    results = await _send(session, row, "decide", [*decisions], len(ids))
+    if results is None:
         queued = SignalResult(outcome="queued", message="The decision is sent, and waits for a worker.")
-        findings = [await foresee() or queued]
-    return _overall(findings)
+        results = [await predict() or queued]
+    return _combined(results)
 
 
 async def _request_ids(session: Session, run: str, name: str) -> list[str]:
     found = await session.store.read(requests.named, run, name)
     if not found and not is_request_id(name):
-        await _hold_to_steps(session, run, name)
+        await _require_step(session, run, name)
         raise Refused(
             f"Step {name[:200]!r} of run {run!r} has asked for nothing. See: sagaplan status {run}",
             code="NOT_AWAITING_APPROVAL",
@@ -81,7 +81,7 @@ async def _request_ids(session: Session, run: str, name: str) -> list[str]:
     return [request.id for request in found] or [name]
 
 
-async def _hold_to_steps(session: Session, run: str, name: str) -> RunView:
+async def _require_step(session: Session, run: str, name: str) -> RunView:
     view = await session.store.read(queries.view, run, values=False)
     known = [step.id for step in view.steps]
     if known and name not in (*known, PLAN):
@@ -93,15 +93,15 @@ async def _hold_to_steps(session: Session, run: str, name: str) -> RunView:
 async def resolve(session: Session, run: str, **said: Any) -> SignalResult:
     resolution = build(Resolution, "The resolution", id=uuid4().hex, **said)
     row = await session.store.read(runs.get, run)
-    view = await _hold_to_steps(session, run, resolution.step)
+    view = await _require_step(session, run, resolution.step)
     if not view.ended and resolution.step not in view.attention:
         hint = f" These do: {', '.join(view.attention[:5])}." if view.attention else ""
         raise Refused(f"Step {resolution.step!r} needs no attention.{hint}", code="NOT_RESOLVABLE")
-    findings = await _send(session, row, "resolve", [resolution], 1)
-    if findings is None and (await session.store.read(runs.get, run)).ended:
-        findings = [await session.store.write(termination.resolve_after_end, run, resolution)]
-    return _overall(
-        findings or [SignalResult(outcome="queued", message="It is sent, and waits for a worker.")]
+    results = await _send(session, row, "resolve", [resolution], 1)
+    if results is None and (await session.store.read(runs.get, run)).ended:
+        results = [await session.store.write(termination.resolve_after_end, run, resolution)]
+    return _combined(
+        results or [SignalResult(outcome="queued", message="It is sent, and waits for a worker.")]
     )
 
 
@@ -124,36 +124,34 @@ async def _send(
         return None
     if not await is_polled(session, row.queue):
         return None
-    return await _findings(session, row, lambda data: data.get("id") == messages[0].id, expected)
+    return await _results(session, row, lambda data: data.get("id") == messages[0].id, expected)
 
 
-async def _findings(
+async def _results(
     session: Session, row: runs.RunRow, mine: Callable[[dict[str, Any]], bool], expected: int
 ) -> list[SignalResult] | None:
-    findings: list[SignalResult] = []
+    results: list[SignalResult] = []
     after, types = row.last_event, ("decision", "resolution")
     with suppress(TimeoutError):
         async with asyncio.timeout(_WAIT_SECONDS) as waiting, aclosing(changes(session, row.id)) as changed:
             async for status, _ in changed:
                 while events := await session.store.read(queries.events, row.id, after, 500, types):
-                    findings += [
+                    results += [
                         SignalResult.model_validate(event.data) for event in events if mine(event.data)
                     ]
                     after = events[-1].number
                     waiting.reschedule(asyncio.get_running_loop().time() + _WAIT_SECONDS)
-                if len(findings) >= expected:
-                    return findings
+                if len(results) >= expected:
+                    return results
                 if status in ENDINGS:
                     break
     return None
 
 
-def _overall(findings: list[SignalResult]) -> SignalResult:
-    if refused := [finding for finding in findings if finding.outcome == "refused"]:
-        part = f" That goes for {len(refused)} of {len(findings)} requests." if findings[1:] else ""
+def _combined(results: list[SignalResult]) -> SignalResult:
+    if refused := [result for result in results if result.outcome == "refused"]:
+        part = f" That goes for {len(refused)} of {len(results)} requests." if results[1:] else ""
         raise Refused(refused[0].message + part, code=refused[0].code)
-    if not findings[1:]:
-        return findings[0]
-    return findings[0].model_copy(
-        update={"message": f"{findings[0].message} So for {len(findings) - 1} more."}
-    )
+    if not results[1:]:
+        return results[0]
+    return results[0].model_copy(update={"message": f"{results[0].message} So for {len(results) - 1} more."})

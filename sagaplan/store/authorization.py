@@ -1,4 +1,4 @@
-"""Who may see which runs, and who may steer them."""
+"""Who may see which runs, and who may act on them."""
 
 import json
 from collections.abc import Collection, Sequence

@@ -35,7 +35,8 @@ def _reaching(engine: Engine, fault: type[DatabaseError] = OperationalError) -> 
             raise
         cause = str(error.orig if isinstance(error, DBAPIError) else error).strip().splitlines()[0]
         raise StoreUnavailable(
-            f"Cannot use the store at {engine.url!r}: {cause}. Mend that, or SAGAPLAN_DATABASE_URL."
+            f"Cannot use the store at {engine.url!r}: {cause}. Fix that, "
+            "or set SAGAPLAN_DATABASE_URL to another database."
         ) from None
 
 

@@ -1,7 +1,7 @@
 """The write ledger. It alone decides whether a write or a compensation may make an attempt.
 
 An attempt is claimed before it runs and recorded after. While it runs, its holder keeps raising `beat`;
-a claim whose beat has stopped belongs to a dead worker, and leaves the outcome in doubt.
+a claim whose beat has stopped belongs to a dead worker, and leaves the outcome unknown.
 """
 
 import time
@@ -30,7 +30,7 @@ _SAVE = ledger.update().where(_THIS)
 _ROLLED_BACK = select(
     exists().where(ledger.c.run == bindparam("run"), ledger.c.args_digest.is_(None), ledger.c.phase == "undo")
 )
-_HEIR = select(runs.c.retried_as).where(runs.c.id == bindparam("run"))
+_RETRIED_AS = select(runs.c.retried_as).where(runs.c.id == bindparam("run"))
 
 
 class Entry(BaseModel, validate_by_name=True, serialize_by_alias=True):
@@ -62,7 +62,7 @@ class Entry(BaseModel, validate_by_name=True, serialize_by_alias=True):
 
 @dataclass(frozen=True)
 class ClaimRequest:
-    """One activity's bid for an attempt."""
+    """One activity's request for an attempt."""
 
     wanted: Entry
     holder: str
@@ -77,7 +77,7 @@ class ClaimRequest:
 class Granted:
     number: int
     write: Entry
-    """Its arguments are the ones to use: an attempt after one in doubt repeats that one exactly."""
+    """Its arguments are the ones to use: after an unknown outcome, an attempt must be an exact repeat."""
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,8 @@ def claim(
     ordered = request.order > entry.orders and not entry.done
     if ordered:
         entry.orders, entry.attempts_before_order, entry.final = request.order, entry.attempts, False
-    if verdict := _verdict(entry, request):
-        return verdict
+    if outcome := _final_outcome(entry, request):
+        return outcome
     if not undoing and not entry.outcome_unknown:
         entry = write = entry.model_copy(update=_asked_for(request.wanted))
         refusal = superseded(connection, entry.run) or refusal or _repeated(connection, entry)
@@ -131,7 +131,7 @@ def _asked_for(wanted: Entry) -> dict[str, object]:
     }
 
 
-def _verdict(entry: Entry, request: ClaimRequest) -> Outcome | None:
+def _final_outcome(entry: Entry, request: ClaimRequest) -> Outcome | None:
     """The outcome, unless another attempt may be made."""
     made = entry.attempts - entry.attempts_before_order
     if (
@@ -170,10 +170,10 @@ def superseded(connection: Connection, run: str) -> Failure | None:
 
 
 def _retried(connection: Connection, run: str) -> Failure | None:
-    if (heir := connection.scalar(_HEIR, {"run": run})) is None:
+    if (retry := connection.scalar(_RETRIED_AS, {"run": run})) is None:
         return None
     return Failure.of(
-        "ALREADY_RETRIED", f"This run was retried as {heir!r}, which now answers for its writes."
+        "ALREADY_RETRIED", f"This run was retried as {retry!r}, which now answers for its writes."
     )
 
 
@@ -203,7 +203,7 @@ def succeed(
         blobs.put(connection, entry.run, pending_blobs)
         entry.done, entry.outcome_unknown, entry.result, entry.error = True, False, result, None
     _save(connection, entry)
-    return None if entry.holder else _verdict(entry, request)
+    return None if entry.holder else _final_outcome(entry, request)
 
 
 def fail(
@@ -213,7 +213,7 @@ def fail(
     entry = _lock(connection, request.wanted)
     if entry.holder == request.holder:
         _note_failure(connection, entry, error, outcome_unknown=outcome_unknown, final=final)
-    return None if entry.holder else _verdict(entry, request)
+    return None if entry.holder else _final_outcome(entry, request)
 
 
 def _note_failure(
@@ -235,15 +235,15 @@ def beat(connection: Connection, held: Collection[tuple[str, str]]) -> None:
 
 
 def withdraw(connection: Connection, wanted: Entry, execution: str) -> bool:
-    """Allow no new attempt unless it could clear a doubt. Returns whether the write surely has no effect."""
+    """Allow no new attempt unless the outcome is unknown. Returns whether it surely has no effect."""
     entry = _lock(connection, wanted)
     entry.withdrawn_by = execution
     _save(connection, entry)
     return not (entry.holder or entry.done or entry.outcome_unknown)
 
 
-def settle(connection: Connection, wanted: Entry, *, happened: bool) -> None:
-    """Record a person's word. It never overrules a recorded success."""
+def resolve(connection: Connection, wanted: Entry, *, happened: bool) -> None:
+    """Record a resolution. It never overrules a recorded success."""
     entry = _lock(connection, wanted)
     if entry.done:
         return
@@ -285,10 +285,10 @@ def undone(connection: Connection, run: str) -> list[str]:
     return list(connection.scalars(query))
 
 
-def in_doubt(connection: Connection, lineage: Sequence[str]) -> list[Entry]:
+def unknown_outcomes(connection: Connection, lineage: Sequence[str]) -> list[Entry]:
     """The standing writes, and the compensations, whose outcome is not known."""
-    unsure = or_(ledger.c.doubt, ledger.c.holder.is_not(None))
-    query = select(ledger).where(ledger.c.run.in_(lineage), unsure, or_(ledger.c.phase == "undo", _STANDING))
+    unknown = or_(ledger.c.doubt, ledger.c.holder.is_not(None))
+    query = select(ledger).where(ledger.c.run.in_(lineage), unknown, or_(ledger.c.phase == "undo", _STANDING))
     return [Entry.model_validate(row._asdict()) for row in connection.execute(query.order_by(ledger.c.at))]
 
 

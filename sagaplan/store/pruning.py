@@ -85,7 +85,7 @@ class _Sweep:
             chain += connection.execute(self._locking(self._old().where(runs.c.id.in_(run.lineage))))
         if len(chain) < len(ids) or not followed.isdisjoint(ids):
             return []
-        if ledger.in_doubt(connection, ids):
+        if ledger.unknown_outcomes(connection, ids):
             self.done.in_doubt.append(run.id)
             return []
         return chain

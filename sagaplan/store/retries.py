@@ -27,7 +27,7 @@ def open_retry(connection: Connection, old_id: str, new: RunRow) -> RunRow:
             code="NOT_RETRYABLE",
         )
     lineage = old.chain
-    if unknown := ledger.in_doubt(connection, lineage):
+    if unknown := ledger.unknown_outcomes(connection, lineage):
         raise Refused(
             f"Run {old.id!r} cannot be retried while the outcome of {unknown[0].call!r} is unknown. Find out "
             f"what happened, then say so: sagaplan resolve {old.id} {unknown[0].call} done|fail",

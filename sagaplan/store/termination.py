@@ -28,10 +28,10 @@ def record_termination(connection: Connection, run: str, error: Failure) -> None
     revision = runs.latest_revision(connection, run)
     statuses = {step["id"]: "pending" for step in revision.outline} if revision else {}
     statuses |= {name: call.status for name, call in calls.rows(connection, run).items()}
-    told = [_last_event(name, status, writes.get(name), error) for name, status in statuses.items()]
-    told.append(events.RunEnded(status="failed", error=error))
+    added = [_last_event(name, status, writes.get(name), error) for name, status in statuses.items()]
+    added.append(events.RunEnded(status="failed", error=error))
     event_log.append(
-        connection, run, [(secrets.randbits(63), PendingEvent.of(one, now)) for one in told if one]
+        connection, run, [(secrets.randbits(63), PendingEvent.of(one, now)) for one in added if one]
     )
 
 
@@ -53,18 +53,18 @@ def _last_event(call: str, status: str, write: ledger.Entry | None, error: Failu
 
 
 def resolve_after_end(connection: Connection, run: str, resolution: Resolution) -> SignalResult:
-    """Clear a doubt that outlived its run, so that the run can be retried."""
+    """Resolve an unknown outcome that outlived its run, so that the run can be retried."""
     row = runs.get(connection, run, lock=True)
-    doubts = [one for one in ledger.in_doubt(connection, row.chain) if one.call == resolution.step]
-    if not doubts:
+    unknown = [one for one in ledger.unknown_outcomes(connection, row.chain) if one.call == resolution.step]
+    if not unknown:
         return refusal("NOT_RESOLVABLE", f"Run {run!r} has ended, and {resolution.step!r} is not in doubt.")
     if resolution.action not in ("done", "fail"):
         return refusal("NOT_RESOLVABLE", f"Run {run!r} has ended. Say done or fail, then retry the run.")
-    entry, happened = doubts[-1], resolution.action == "done"
+    entry, happened = unknown[-1], resolution.action == "done"
     if happened and entry.phase == "write" and resolution.result is None and _is_read(connection, entry):
         return result_needed(entry.call)
     result = None if resolution.result is None else blobs.keep(connection, run, resolution.result)
-    ledger.settle(connection, entry.model_copy(update={"result": result}), happened=happened)
+    ledger.resolve(connection, entry.model_copy(update={"result": result}), happened=happened)
     call = calls.rows(connection, run, [entry.call]).get(entry.call) or CallRecord.blank(entry.call)
     if entry.phase == "write":
         machine.follow(call, (events.StepDone if happened else events.StepFailed)(step=call.id))

@@ -23,15 +23,15 @@ class Watch:
         self._grown = asyncio.Event()
         self.progress = Progress("queued", -1)
 
-    def hear(self, progress: Progress) -> bool:
+    def update(self, progress: Progress) -> bool:
         if news := progress.last_event > self.progress.last_event:
             self.progress = progress
             self._grown.set()
         return news
 
-    def hear_from_any_thread(self, progress: Progress) -> None:
+    def update_threadsafe(self, progress: Progress) -> None:
         with suppress(RuntimeError):
-            self._loop.call_soon_threadsafe(self.hear, progress)
+            self._loop.call_soon_threadsafe(self.update, progress)
 
     async def grown(self, seconds: float) -> bool:
         """Wait for news since the last call. Returns False if none came in time."""
@@ -45,7 +45,7 @@ class Watch:
 
 def announce(store: Store, run: str, progress: Progress) -> None:
     for watch in list(_watches.get((store.id, run), ())):
-        watch.hear_from_any_thread(progress)
+        watch.update_threadsafe(progress)
 
 
 class Watcher:
@@ -81,5 +81,5 @@ class Watcher:
                 found = await self._store.read(runs.progress_of, list(set(self._watched.values())))
                 # Only news that this process had not already announced makes it poll faster.
                 for watch, run in self._watched.items():
-                    if run in found and watch.hear(found[run]):
+                    if run in found and watch.update(found[run]):
                         lively = time.monotonic() + _QUIET_AFTER_SECONDS

@@ -99,7 +99,7 @@ def policy_of(effect: Effect, options: AnyOptions) -> Policy:
         gate=approval.gate() if isinstance(approval, Approval) else ApprovalPolicy() if approval else None,
         roles=_names("roles", options.get("roles", ())),
         requires=tuple(_names("requires", group) for group in _listed(options.get("requires", ()))),
-        fallback=_names("fallback", [spare])[0] if (spare := options.get("fallback")) else None,
+        fallback=_names("fallback", [fallback])[0] if (fallback := options.get("fallback")) else None,
         queue=_names("queue", [queue])[0] if (queue := options.get("queue")) else None,
         inline=options.get("inline", False),
     )

@@ -91,7 +91,7 @@ class Tool(Generic[P, R]):
     def prepare(self, function: F) -> F:
         """Declare a read that runs once, before approval. Its result is `ctx.prepared`."""
         with declaring(self.name):
-            _hold_parameters(function, "prepare", "ctx", 0)
+            _check_parameters(function, "prepare", "ctx", 0)
             self._prepared = Returns(hints_of(function).get("return", Any))
         self._prepare = function
         self._amend(prepares=True)
@@ -118,7 +118,7 @@ class Tool(Generic[P, R]):
             with declaring(self.name):
                 if not self.spec.policy.writes:
                     raise ToolDefinitionError("A read has nothing to undo. Declare it with tools.write.")
-                _hold_parameters(function, "A compensation", "ctx and result", 1)
+                _check_parameters(function, "A compensation", "ctx and result", 1)
                 undo = CompensationPolicy(
                     name=name or str(getattr(function, "__name__", "undo")),
                     attempt_policy=attempt_policy_of(timeout, retry),
@@ -138,14 +138,14 @@ class Tool(Generic[P, R]):
         def moved(name: str) -> str:
             return f"{prefix}.{name}" if name in siblings else name
 
-        twin, policy = copy(self), self.spec.policy
-        twin.name = moved(self.name)
-        twin.spec = self.spec.model_copy(update={"name": twin.name})
-        twin._amend(
+        renamed, policy = copy(self), self.spec.policy
+        renamed.name = moved(self.name)
+        renamed.spec = self.spec.model_copy(update={"name": renamed.name})
+        renamed._amend(
             requires=tuple(tuple(map(moved, group)) for group in policy.requires),
             fallback=policy.fallback and moved(policy.fallback),
         )
-        return twin
+        return renamed
 
     def call_job(self, ctx: Context) -> Job:
         keywords = self.parameters.keywords(ctx.args)
@@ -180,7 +180,7 @@ def _others(function: Function) -> list[inspect.Parameter]:
     return [one for name, one in inspect.signature(function).parameters.items() if name != hidden]
 
 
-def _hold_parameters(function: Function, what: str, takes: str, most: int) -> None:
+def _check_parameters(function: Function, what: str, takes: str, most: int) -> None:
     extra = [one for one in _others(function)[most:] if one.default is one.empty]
     if extra:
         raise ToolDefinitionError(

@@ -16,11 +16,11 @@ from sagaplan.workflows import ui_text
 from sagaplan.workflows.internal_activities import HEARTBEAT_TIMEOUT, internal_activity
 
 
-async def perform(job: Job, *, inline: bool = False) -> Outcome:
+async def execute(job: Job, *, inline: bool = False) -> Outcome:
     command = job.command
     try:
         if isinstance(command, ToolUse):
-            return await _use_tool(job, command, inline)
+            return await _execute_tool(job, command, inline)
         name, summary = ui_text.of_command(command)
         if inline:
             return await _try_inline(name, job, summary)
@@ -48,7 +48,7 @@ async def _try_inline(name: str, job: Job, summary: str) -> Outcome:
     return outcome
 
 
-async def _use_tool(job: Job, command: ToolUse, inline: bool) -> Outcome:
+async def _execute_tool(job: Job, command: ToolUse, inline: bool) -> Outcome:
     attempt_policy = command.attempt_policy
     name, summary = ui_text.of_command(job.command)
     options: dict[str, Any] = {
@@ -63,12 +63,12 @@ async def _use_tool(job: Job, command: ToolUse, inline: bool) -> Outcome:
         ),
     }
     if not inline:
-        silence = (
+        heartbeat_timeout = (
             timedelta(seconds=LEDGER_HEARTBEAT_TIMEOUT_SECONDS) if command.in_ledger else HEARTBEAT_TIMEOUT
         )
-        options |= {"task_queue": command.policy.queue, "heartbeat_timeout": silence}
-    execute: Any = workflow.execute_local_activity if inline else workflow.execute_activity
-    outcome: Outcome = await execute(name, job, **options)
+        options |= {"task_queue": command.policy.queue, "heartbeat_timeout": heartbeat_timeout}
+    start: Any = workflow.execute_local_activity if inline else workflow.execute_activity
+    outcome: Outcome = await start(name, job, **options)
     return outcome
 
 
@@ -77,11 +77,11 @@ def _outcome_of(command: Command, cause: BaseException | None) -> Outcome:
         raise asyncio.CancelledError
     if isinstance(cause, ApplicationError) and cause.details:
         return command.answer.model_validate(cause.details[0])
-    passing = isinstance(cause, ApplicationError) and cause.type in (
+    transient = isinstance(cause, ApplicationError) and cause.type in (
         messages.STORE_MISMATCH,
         "STORE_UNREACHABLE",
     )
-    if passing or command.in_ledger or not isinstance(command, ToolUse):
+    if transient or command.in_ledger or not isinstance(command, ToolUse):
         # What became of a write is never guessed from a timeout. The next activity asks the ledger.
         return command.answer(status="again", attempts=command.attempts_spent)
     error = Failure.of("WORKER_LOST", "The worker stopped during the last attempt.")

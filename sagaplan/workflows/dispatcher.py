@@ -21,7 +21,7 @@ from sagaplan.engine.commands import (
 from sagaplan.engine.core import Engine
 from sagaplan.messages import Job, RunRef, Withdrawal
 from sagaplan.plan import limits
-from sagaplan.workflows.activity_calls import perform
+from sagaplan.workflows.activity_calls import execute
 from sagaplan.workflows.evaluator import Evaluator
 from sagaplan.workflows.event_buffer import EventBuffer, Spawn
 from sagaplan.workflows.internal_activities import internal_activity
@@ -29,11 +29,11 @@ from sagaplan.workflows.internal_activities import internal_activity
 _INLINE_SECONDS = 1.0
 _INLINE_BYTES = 512 << 10
 """Local activities all end in one workflow task, which holds signals back and may not pass 4 MiB. Once a
-streak of them is this long or this large, commands take the usual road until one of those has landed."""
+streak of them is this long or this large, commands become ordinary activities until one of those ends."""
 
 
 @dataclass
-class _Flight:
+class _InFlight:
     command: Command
     since: int
     """The history's length when it started."""
@@ -45,58 +45,58 @@ class Dispatcher:
     def __init__(self, ref: RunRef, engine: Engine, spawn: Spawn) -> None:
         self._ref, self._engine, self._spawn = ref, engine, spawn
         self.event_buffer = EventBuffer(ref, spawn)
-        self._evaluator = Evaluator(ref, engine.run, self.event_buffer, spawn, self._land)
-        self._flights: dict[str, _Flight] = {}
+        self._evaluator = Evaluator(ref, engine.run, self.event_buffer, spawn, self._complete)
+        self._in_flight: dict[str, _InFlight] = {}
         self._weight = 0
         self._inline: set[str] = set()
         self._checked_inline = False
         self._streak_began: float | None = None
         self._streak_bytes = 0
-        self.landed: deque[tuple[Command, Outcome]] = deque()
+        self.completed: deque[tuple[Command, Outcome]] = deque()
 
     @property
-    def oldest_flight(self) -> int | None:
-        return next((flight.since for flight in self._flights.values()), None)
+    def oldest_in_flight(self) -> int | None:
+        return next((flight.since for flight in self._in_flight.values()), None)
 
     def work(self, *, starting: bool) -> None:
         """Hand the engine its outcomes, and start what it asks for, until it has to wait."""
         engine = self._engine
         while True:
-            while self.landed:
-                engine.answer(*self.landed.popleft())
+            while self.completed:
+                engine.answer(*self.completed.popleft())
             engine.advance()
             self.event_buffer.listen_for(engine.run.accepted.listens if engine.run.accepted else [])
             for event in engine.take_events():
                 self.event_buffer.add(event)
-                self._evaluator.hear(event)
+                self._evaluator.on_event(event)
             most = HEAVY if self._streak_bytes > _INLINE_BYTES else limits.PARALLEL
             room = most - self._weight if starting and not self.event_buffer.behind else 0
             for command in engine.take_commands(room):
                 self._start(command)
             for call in engine.take_stops():
-                self._stop(self._flights[call])
-            if not self.landed:
+                self._stop(self._in_flight[call])
+            if not self.completed:
                 break
         # While a local activity runs, nothing is sent, so a batch made now would only be a smaller one.
         if self.event_buffer.behind or not self._inline:
-            self.event_buffer.pump()
+            self.event_buffer.flush()
 
     def _start(self, command: Command) -> None:
-        if isinstance(command, Evaluate) and (outcome := self._evaluator.at_once(command)):
-            self.landed.append((command, outcome))
+        if isinstance(command, Evaluate) and (outcome := self._evaluator.evaluate_inline(command)):
+            self.completed.append((command, outcome))
             return
-        flight = _Flight(command, workflow.info().get_current_history_length())
-        self._flights[command.call] = flight
+        flight = _InFlight(command, workflow.info().get_current_history_length())
+        self._in_flight[command.call] = flight
         self._weight += command.weight
         if isinstance(command, Evaluate):
-            self._evaluator.later(command)
+            self._evaluator.evaluate_in_activity(command)
             return
         if inline := self._may_inline(command):
             self._inline.add(command.call)
         # A local activity runs before its workflow task is committed, so its events may yet change.
         carries = isinstance(command, Invoke | Compensate) and not (inline or command.policy.queue)
-        job = Job(command=command, run=self._ref, events=self.event_buffer.ride() if carries else [])
-        flight.task = self._spawn(self._fly(job, self.event_buffer.total, inline))
+        job = Job(command=command, run=self._ref, events=self.event_buffer.attach() if carries else [])
+        flight.task = self._spawn(self._execute(job, self.event_buffer.total, inline))
         flight.task.add_done_callback(lambda task: self._stopped(command, task))
 
     def _may_inline(self, command: Command) -> bool:
@@ -109,29 +109,29 @@ class Dispatcher:
         self._streak_began = self._streak_began or workflow.time()
         return workflow.time() - self._streak_began < _INLINE_SECONDS and self._streak_bytes <= _INLINE_BYTES
 
-    async def _fly(self, job: Job, told: int, inline: bool) -> None:
+    async def _execute(self, job: Job, events_before: int, inline: bool) -> None:
         if isinstance(job.command, CallPlanner | RunModelTurn):
-            await self.event_buffer.recorded(told)
-        outcome = await perform(job, inline=inline)
+            await self.event_buffer.recorded(events_before)
+        outcome = await execute(job, inline=inline)
         if outcome.recorded is not None:
             self.event_buffer.confirm(outcome.recorded)
-        self._land(job.command, outcome)
+        self._complete(job.command, outcome)
 
     def _stopped(self, command: Command, task: asyncio.Task[None]) -> None:
         if task.cancelled():
-            self._land(command, command.answer(status="stopped"))
+            self._complete(command, command.answer(status="stopped"))
 
-    def _land(self, command: Command, outcome: Outcome) -> None:
-        del self._flights[command.call]
+    def _complete(self, command: Command, outcome: Outcome) -> None:
+        del self._in_flight[command.call]
         if command.call in self._inline:
             self._inline.remove(command.call)
             self._streak_bytes += len(outcome.model_dump_json().encode())
         elif outcome.status != "stopped":
             self._streak_began, self._streak_bytes = None, 0
         self._weight -= command.weight
-        self.landed.append((command, outcome))
+        self.completed.append((command, outcome))
 
-    def _stop(self, flight: _Flight) -> None:
+    def _stop(self, flight: _InFlight) -> None:
         if flight.stopping or flight.task is None:
             return
         flight.stopping = True

@@ -27,29 +27,29 @@ class Evaluator:
         run: RunState,
         event_buffer: EventBuffer,
         spawn: Spawn,
-        land: Callable[[Evaluate, Outcome], None],
+        complete: Callable[[Evaluate, Outcome], None],
     ) -> None:
-        self._ref, self._run, self._event_buffer, self._spawn, self._land = (
+        self._ref, self._run, self._event_buffer, self._spawn, self._complete = (
             ref,
             run,
             event_buffer,
             spawn,
-            land,
+            complete,
         )
         self._results: dict[str, Any] = {}
-        self._results_told = 0
+        self._events_with_results = 0
         self._small: dict[tuple[int, str], bool] = {}
         self._queued: list[Evaluate] = []
         self._sending = False
 
-    def hear(self, event: PendingEvent) -> None:
-        """Call this once the event_buffer has the event."""
+    def on_event(self, event: PendingEvent) -> None:
+        """Call this once the event buffer has the event."""
         if event.type == "step_done" and event.step in self._run.root.steps:
-            self._results_told = self._event_buffer.total
+            self._events_with_results = self._event_buffer.total
             if (result := event.values["result"]).handle is None:
                 self._results[str(event.step)] = result.data
 
-    def at_once(self, command: Evaluate) -> Evaluated | None:
+    def evaluate_inline(self, command: Evaluate) -> Evaluated | None:
         accepted = self._run.accepted
         assert accepted
         values = (accepted.inputs, command.items, command.own)
@@ -78,7 +78,7 @@ class Evaluator:
             self._small[key] = len(text) <= limits.INLINE_BYTES
         return self._small[key]
 
-    def later(self, command: Evaluate) -> None:
+    def evaluate_in_activity(self, command: Evaluate) -> None:
         self._queued.append(command)
         if not self._sending:
             self._sending = True
@@ -90,7 +90,9 @@ class Evaluator:
             count = max(sum(size <= _BATCH_BYTES for size in sizes), 1)
             batch, self._queued = self._queued[:count], self._queued[count:]
             gathers = any(command.part == "gather" for command in batch)
-            await self._event_buffer.recorded(self._event_buffer.total if gathers else self._results_told)
+            await self._event_buffer.recorded(
+                self._event_buffer.total if gathers else self._events_with_results
+            )
             accepted = self._run.accepted
             assert accepted
             request = EvaluationBatch(
@@ -100,5 +102,5 @@ class Evaluator:
                 messages.EVALUATE, request, EvaluationResults, summary="Read large values"
             )
             for command, outcome in zip(batch, answer.outcomes, strict=True):
-                self._land(command, outcome)
+                self._complete(command, outcome)
         self._sending = False

@@ -22,7 +22,7 @@ Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
 
 _BATCH_BYTES = 256 << 10
 _BATCH_EVENTS = 500
-_RIDE_BYTES = 8 << 10
+_ATTACHED_BYTES = 8 << 10
 _BACKLOG = 1000
 
 _ROUTINE = {
@@ -35,7 +35,7 @@ _ROUTINE = {
     "compensation_started",
     "step_compensated",
 }
-"""Nobody waits for these, so they may ride with a tool's activity even though that may start late."""
+"""Nobody waits for these, so they may be attached to a tool's activity, although that may start late."""
 
 
 class EventBuffer:
@@ -45,7 +45,7 @@ class EventBuffer:
         self._bytes = 0
         self.total = 0
         self._recorded = self._sent = self._wanted = 0
-        self._flushing = self._notifying = self._heard = False
+        self._flushing = self._notifying = self._must_notify = False
         self._listens: list[str] = []
 
     @property
@@ -54,10 +54,10 @@ class EventBuffer:
 
     @property
     def settled(self) -> bool:
-        return not (self._unrecorded or self._flushing or self._notifying or self._heard)
+        return not (self._unrecorded or self._flushing or self._notifying or self._must_notify)
 
     def listen_for(self, types: list[str]) -> None:
-        """Facts of these types never ride, because only a recording activity wakes the listeners."""
+        """These types are never attached to a tool's activity, as only a recording one wakes listeners."""
         if types != self._listens:
             self._listens = types
             if any(event.type in types for _, event, _ in self._unrecorded):
@@ -72,11 +72,11 @@ class EventBuffer:
         if event.type not in _ROUTINE or event.type in self._listens or event.data.get("status") == "waiting":
             self._wanted = self.total
 
-    def ride(self) -> list[tuple[int, PendingEvent]]:
-        """Facts for a tool's activity to record on its way."""
+    def attach(self) -> list[tuple[int, PendingEvent]]:
+        """Events for a tool's activity to record on its way."""
         if (
             self._wanted > max(self._recorded, self._sent)
-            or self._bytes > _RIDE_BYTES
+            or self._bytes > _ATTACHED_BYTES
             or self._sent == self.total
         ):
             return []
@@ -101,22 +101,22 @@ class EventBuffer:
     async def recorded(self, count: int) -> None:
         """Wait until the store has the first `count` events."""
         self.want(count)
-        self.pump()
+        self.flush()
         await workflow.wait_condition(lambda: self._recorded >= count)
 
-    def pump(self) -> None:
+    def flush(self) -> None:
         if (
             not self._flushing
             and self._unrecorded
             and (self._sent < self.total or self._wanted > self._recorded)
         ):
             self._flushing = True
-            self._spawn(self._flush())
-        if self._heard and not self._notifying:
-            self._heard, self._notifying = False, True
+            self._spawn(self._send_batch())
+        if self._must_notify and not self._notifying:
+            self._must_notify, self._notifying = False, True
             self._spawn(self._notify())
 
-    async def _flush(self) -> None:
+    async def _send_batch(self) -> None:
         batch: list[tuple[int, PendingEvent]] = []
         room = _BATCH_BYTES
         for uid, event, size in self._unrecorded:
@@ -131,7 +131,7 @@ class EventBuffer:
             messages.RECORD, Record(events=batch, run=self._run), Recorded, summary=summary
         )
         self._drop(count)
-        self._heard |= answer.heard
+        self._must_notify |= answer.heard
         self._flushing = False
 
     async def _notify(self) -> None:

@@ -11,7 +11,7 @@ from sagaplan.messages import HEARTBEAT_TIMEOUT_SECONDS
 T = TypeVar("T")
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=HEARTBEAT_TIMEOUT_SECONDS)
-_UNTIL_IT_WORKS = RetryPolicy(initial_interval=timedelta(seconds=0.5), maximum_interval=timedelta(seconds=5))
+_RETRY_FOREVER = RetryPolicy(initial_interval=timedelta(seconds=0.5), maximum_interval=timedelta(seconds=5))
 
 
 async def internal_activity(name: str, argument: Any, result: type[T], *, summary: str | None = None) -> T:
@@ -21,7 +21,7 @@ async def internal_activity(name: str, argument: Any, result: type[T], *, summar
         result_type=result,
         start_to_close_timeout=timedelta(hours=2),
         heartbeat_timeout=HEARTBEAT_TIMEOUT,
-        retry_policy=_UNTIL_IT_WORKS,
+        retry_policy=_RETRY_FOREVER,
         summary=summary,
     )
     return answer

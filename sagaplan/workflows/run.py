@@ -33,7 +33,7 @@ class RunWorkflow:
         self._tasks: dict[asyncio.Task[Any], None] = {}
         self._ended: list[asyncio.Task[Any]] = []
         self._timer: tuple[float, asyncio.Task[None]] | None = None
-        self._cancel_heard = False
+        self._cancel_delivered = False
         self._size_at_start = 0
 
     @workflow.signal(dynamic=True)
@@ -48,19 +48,19 @@ class RunWorkflow:
         event_buffer = dispatcher.event_buffer
         while True:
             draining = not engine.over and self._should_drain(start, dispatcher)
-            self._take_in(engine)
+            self._deliver_inputs(engine)
             dispatcher.work(starting=not draining)
-            self._arm(engine)
-            if engine.over or dispatcher.oldest_flight is None:
+            self._set_timer(engine)
+            if engine.over or dispatcher.oldest_in_flight is None:
                 event_buffer.want(event_buffer.total)
-                event_buffer.pump()
+                event_buffer.flush()
             workflow.set_current_details(ui_text.details(start.run.id, engine.run))
-            if event_buffer.settled and dispatcher.oldest_flight is None:
+            if event_buffer.settled and dispatcher.oldest_in_flight is None:
                 if engine.over:
-                    return self._conclude(engine)
+                    return self._result(engine)
                 if draining:
                     await self._continue_as_new(start, engine)
-            await self._until(lambda: bool(self._ended or dispatcher.landed or self._has_news()))
+            await self._until(lambda: bool(self._ended or dispatcher.completed or self._has_input()))
 
     async def _engine(self, start: RunStart) -> Engine:
         if start.carried is None:
@@ -69,21 +69,23 @@ class RunWorkflow:
                 start.salt, start.options, given=start.given, began=began, now=workflow.time()
             )
         self._signals[:0] = start.carried.signals
-        engine = Engine(await self._unmoved(snapshot.load(start.run, start.carried.chunks)))
+        engine = Engine(await self._shielded(snapshot.load(start.run, start.carried.chunks)))
         self._size_at_start = workflow.info().get_current_history_size()
         return engine
 
-    def _has_news(self) -> bool:
-        return bool(self._signals) or (workflow.cancellation_reason() is not None and not self._cancel_heard)
+    def _has_input(self) -> bool:
+        return bool(self._signals) or (
+            workflow.cancellation_reason() is not None and not self._cancel_delivered
+        )
 
-    def _take_in(self, engine: Engine) -> None:
+    def _deliver_inputs(self, engine: Engine) -> None:
         ended, self._ended = self._ended, []
         for task in ended:
             if not task.cancelled():
-                # A fault in our own code fails the workflow task, so that a mended worker can go on.
+                # A fault in our own code fails the workflow task, so that a corrected worker can go on.
                 task.result()
         received, self._signals = self._signals, []
-        self._cancel_heard = (reason := workflow.cancellation_reason()) is not None
+        self._cancel_delivered = (reason := workflow.cancellation_reason()) is not None
         if engine.over:
             return
         engine.set_clock(workflow.time())
@@ -111,13 +113,13 @@ class RunWorkflow:
                 if workflow.cancellation_reason() is None:
                     raise
 
-    async def _unmoved(self, work: Coroutine[Any, Any, T]) -> T:
+    async def _shielded(self, work: Coroutine[Any, Any, T]) -> T:
         task = self._spawn(work)
         await self._until(task.done)
         return task.result()
 
-    def _arm(self, engine: Engine) -> None:
-        """Keep one timer, for the earliest alarm. One that rings too early does no harm."""
+    def _set_timer(self, engine: Engine) -> None:
+        """Keep one timer, for the earliest alarm. One that fires too early does no harm."""
         due = engine.next_alarm()
         if self._timer and not self._timer[1].done():
             if due is None or self._timer[0] <= due + 0.01:
@@ -136,17 +138,17 @@ class RunWorkflow:
         grown = size - self._size_at_start
         if length > _HARD_EVENTS or (size > _HARD_BYTES and grown > _SOFT_BYTES // 4):
             return True
-        slow = dispatcher.oldest_flight is not None and length - dispatcher.oldest_flight > _SLOW_EVENTS
+        slow = dispatcher.oldest_in_flight is not None and length - dispatcher.oldest_in_flight > _SLOW_EVENTS
         return not slow and (length > start.history_events or grown > _SOFT_BYTES)
 
     async def _continue_as_new(self, start: RunStart, engine: Engine) -> None:
-        chunks = await self._unmoved(snapshot.save(start.run, engine.run))
-        cancelled = workflow.cancellation_reason() is not None and not self._cancel_heard
+        chunks = await self._shielded(snapshot.save(start.run, engine.run))
+        cancelled = workflow.cancellation_reason() is not None and not self._cancel_delivered
         if not cancelled and sum(len(signal.text) + 100 for signal in self._signals) < _CARRIED_CHARACTERS:
             carried = CarriedState(chunks=chunks, signals=self._signals)
             workflow.continue_as_new(start.model_copy(update={"carried": carried}))
 
-    def _conclude(self, engine: Engine) -> dict[str, Any]:
+    def _result(self, engine: Engine) -> dict[str, Any]:
         run, error = engine.run, engine.run.root.error
         if error is None:
             result = run.root.result or Value()

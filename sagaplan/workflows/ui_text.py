@@ -28,7 +28,7 @@ from sagaplan.plan.jsondata import shorten
 _SUMMARY_BYTES = 180
 _REQUESTS_SHOWN = 5
 _STEPS_NAMED = 4
-_OWN = {
+_INTERNAL = {
     "accept": ("sagaplan.check", "Check the plan"),
     "pose": ("sagaplan.ask", "Get a request ready"),
     "vet": ("sagaplan.ask", "Check an answer"),
@@ -74,7 +74,7 @@ def of_command(command: Command) -> tuple[str, str]:
         return "sagaplan.think", summary(f"model turn {command.turn}, for step {command.call}")
     if isinstance(command, CallPlanner):
         return "sagaplan.plan", "Write the plan" if command.reason == "draft" else "Consult the planner"
-    return _OWN[command.kind]
+    return _INTERNAL[command.kind]
 
 
 def of_alarm(run: RunState, due: float) -> str:

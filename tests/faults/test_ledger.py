@@ -68,7 +68,7 @@ async def test_a_write_that_finishes_late_is_not_run_again_even_on_a_persons_ord
 
 async def test_a_write_that_finishes_after_a_person_denied_it_is_listed_as_standing(store):
     await bury(store, ticket("rival"))
-    await store.write(ledger.settle, ticket("person").wanted, happened=False)
+    await store.write(ledger.resolve, ticket("person").wanted, happened=False)
     assert await store.read(ledger.standing, ["run"]) == []
 
     await store.write(ledger.succeed, ticket("frozen"), RECEIPT, {})
@@ -86,7 +86,7 @@ async def test_a_write_that_finishes_late_leaves_no_doubt_and_its_retry_is_waite
     outcome = await store.write(
         ledger.fail, retry, Failure.of("TOOL_FAILED", "No."), outcome_unknown=True, final=False
     )
-    assert (outcome.status, await store.read(ledger.in_doubt, ["run"])) == ("done", [])
+    assert (outcome.status, await store.read(ledger.unknown_outcomes, ["run"])) == ("done", [])
 
 
 def test_claims_are_still_renewed_after_an_unforeseen_error(monkeypatch):
