@@ -1,1 +1,1 @@
-"""Reaching Temporal: an outside cluster, or the embedded server of one home."""
+"""Connections to Temporal: an external cluster, or the embedded server of a sagaplan home folder."""

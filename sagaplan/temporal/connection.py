@@ -1,4 +1,4 @@
-"""A connection to Temporal: the cluster that the settings name, or else the embedded server."""
+"""Connects to the Temporal cluster that the settings name, or to the embedded server if they name none."""
 
 import asyncio
 import os
@@ -19,7 +19,7 @@ from sagaplan.temporal.server import NAMESPACE, EmbeddedServer
 from sagaplan.temporal.watchdog import Watchdog
 
 _CONNECT_SECONDS = 10
-_SERVING: dict[tuple[str, str, str], Client] = {}
+_WORKER_CLIENTS: dict[tuple[str, str, str], Client] = {}
 
 
 class Unreachable(SetupError):
@@ -38,7 +38,7 @@ class Connection:
         self._watchdog = watchdog
 
     def link(self, run_id: str) -> str | None:
-        """Return the run's page in the Temporal UI, where the UI's address is known."""
+        """Return the URL of the run in the Temporal UI, or None if the UI's address is not known."""
         base = self._watchdog.running.ui_url if self._watchdog else self._ui_url
         if not base:
             return None
@@ -47,27 +47,31 @@ class Connection:
 
     @contextmanager
     def serving(self, queue: str) -> Iterator[None]:
-        """Say that a worker of this process works a queue through this connection."""
-        _SERVING[key := (self.address, self.namespace, queue)] = self.client
+        """Record that a worker in this process polls the queue through this connection."""
+        _WORKER_CLIENTS[key := (self.address, self.namespace, queue)] = self.client
         try:
             yield
         finally:
-            if _SERVING.get(key) is self.client:
-                del _SERVING[key]
+            if _WORKER_CLIENTS.get(key) is self.client:
+                del _WORKER_CLIENTS[key]
 
     def starter_for(self, queue: str) -> Client:
-        """A start through a worker's own client hands that worker the first task in the reply."""
-        return _SERVING.get((self.address, self.namespace, queue), self.client)
+        """Return the client to start a workflow with, preferring that of a worker in this process.
+
+        When a workflow is started through a worker's own client, Temporal returns the first workflow task to
+        that worker in its reply.
+        """
+        return _WORKER_CLIENTS.get((self.address, self.namespace, queue), self.client)
 
     async def close(self) -> None:
-        """Stop reviving the embedded server. It stays up."""
+        """Stop the watchdog that restarts the embedded server. The server itself keeps running."""
         if self._watchdog:
             await asyncio.to_thread(self._watchdog.close)
 
 
 async def connect(settings: Settings) -> Connection:
-    if config := _outside(settings):
-        return Connection(await _connect_outside(config), ui_url=settings.temporal_ui_url)
+    if config := _external_config(settings):
+        return Connection(await _connect_external(config), ui_url=settings.temporal_ui_url)
     server = EmbeddedServer(settings)
     try:
         return await _connect_embedded(server)
@@ -77,11 +81,15 @@ async def connect(settings: Settings) -> Connection:
 
 
 def is_running(settings: Settings) -> bool:
-    """Return whether `connect` would find a server without starting one. An outside one is not probed."""
-    return _outside(settings) is not None or EmbeddedServer(settings).find() is not None
+    """Return whether `connect` would find a server without starting one.
+
+    An external server is assumed to be running, and is not contacted.
+    """
+    return _external_config(settings) is not None or EmbeddedServer(settings).find() is not None
 
 
-def _outside(settings: Settings) -> ClientConnectConfig | None:
+def _external_config(settings: Settings) -> ClientConnectConfig | None:
+    """Return the connection settings of an external server, or None if no address is configured."""
     variables = {name: value for name, value in os.environ.items() if value}
     if settings.temporal_address:
         variables["TEMPORAL_ADDRESS"] = settings.temporal_address
@@ -98,23 +106,24 @@ def _outside(settings: Settings) -> ClientConnectConfig | None:
 async def _connect_embedded(server: EmbeddedServer) -> Connection:
     running = await asyncio.to_thread(server.ensure)
     advice = f"It is the embedded server: read {server.log}, run `sagaplan down` and try again."
-    client = await _open({"target_host": running.address, "namespace": NAMESPACE}, advice)
+    client = await _open_client({"target_host": running.address, "namespace": NAMESPACE}, advice)
     return Connection(client, watchdog=Watchdog(server, running))
 
 
-async def _connect_outside(config: ClientConnectConfig) -> Client:
+async def _connect_external(config: ClientConnectConfig) -> Client:
     advice = (
         "Start it, correct TEMPORAL_ADDRESS (or the Temporal profile) and its TLS and key settings, "
         "or unset it to use the embedded server."
     )
-    client = await _open(config, advice)
+    client = await _open_client(config, advice)
     try:
         async with asyncio.timeout(_CONNECT_SECONDS):
             await client.workflow_service.describe_namespace(
                 DescribeNamespaceRequest(namespace=client.namespace)
             )
     except (RPCError, TimeoutError) as error:
-        # Any other refusal proves nothing: a key may be allowed to run workflows and no more.
+        # Other errors are ignored, because an API key may be allowed to run workflows but not to describe the
+        # namespace.
         if isinstance(error, RPCError) and error.status == RPCStatusCode.NOT_FOUND:
             raise SetupError(
                 f"Temporal at {config['target_host']} has no namespace {client.namespace!r}. "
@@ -124,17 +133,17 @@ async def _connect_outside(config: ClientConnectConfig) -> Client:
     return client
 
 
-async def _open(config: ClientConnectConfig, advice: str) -> Client:
+async def _open_client(config: ClientConnectConfig, advice: str) -> Client:
     try:
         async with asyncio.timeout(_CONNECT_SECONDS):
             return await Client.connect(**config, data_converter=CONVERTER, runtime=shared_runtime())
     except TimeoutError:
-        fault = f"no answer in {_CONNECT_SECONDS} s"
+        reason = f"no answer in {_CONNECT_SECONDS} s"
     except (RuntimeError, ValueError) as error:
-        fault = _cause(str(error))
-    raise Unreachable(f"Cannot reach Temporal at {config['target_host']}: {fault}. {advice}")
+        reason = _root_cause(str(error))
+    raise Unreachable(f"Cannot reach Temporal at {config['target_host']}: {reason}. {advice}")
 
 
-def _cause(text: str) -> str:
-    """The SDK's message is a dump of nested Rust errors, with the innermost last."""
+def _root_cause(text: str) -> str:
+    """Extract the cause from the SDK's message, a dump of nested Rust errors with the innermost last."""
     return text.split('"')[-2] if text.count('"') >= 2 else text.removeprefix("Failed client connect: ")

@@ -1,4 +1,4 @@
-"""How messages and failures are written into histories."""
+"""The data converter, which writes messages and failures into workflow histories."""
 
 from dataclasses import replace
 
@@ -8,14 +8,15 @@ from temporalio.converter import DefaultFailureConverter, PayloadConverter
 from temporalio.exceptions import ApplicationError
 
 
-class _Plain(DefaultFailureConverter):
+class _FailureConverter(DefaultFailureConverter):
     def to_failure(
         self, exception: BaseException, payload_converter: PayloadConverter, failure: Failure
     ) -> None:
         super().to_failure(exception, payload_converter, failure)
         if isinstance(exception, ApplicationError):
-            # We raise these on purpose. Their stack is the SDK's, and would bury the message in the UI.
+            # sagaplan raises these on purpose. Their stack trace shows only the SDK, and would make the
+            # message hard to find in the UI.
             failure.stack_trace = ""
 
 
-CONVERTER = replace(pydantic_data_converter, failure_converter_class=_Plain)
+CONVERTER = replace(pydantic_data_converter, failure_converter_class=_FailureConverter)

@@ -1,4 +1,7 @@
-"""Downloads one program into a folder. Run as a script, so that it can be timed out and interrupted."""
+"""Downloads one program into a folder.
+
+It is run as a script in its own process, so that the download can be timed out and interrupted.
+"""
 
 import asyncio
 import os
@@ -25,9 +28,9 @@ async def from_sdk(name: str, folder: Path) -> None:
     next(folder.glob("temporal-*")).rename(folder / (f"{name}.exe" if os.name == "nt" else name))
 
 
-def main(source: str, wanted: str, folder: str) -> int:
+def main(source: str, package: str, folder: str) -> int:
     try:
-        asyncio.run({"conda-forge": from_conda_forge, "sdk": from_sdk}[source](wanted, Path(folder)))
+        asyncio.run({"conda-forge": from_conda_forge, "sdk": from_sdk}[source](package, Path(folder)))
     except Exception as error:
         print(" ".join(str(error).split()) or type(error).__name__, file=sys.stderr, flush=True)
         return 1
@@ -35,5 +38,6 @@ def main(source: str, wanted: str, folder: str) -> int:
 
 
 if __name__ == "__main__":
-    # Rattler's threads can crash the interpreter as it shuts down, which would read as a failed download.
+    # Rattler's threads can crash the interpreter as it shuts down, and the exit status would then look like a
+    # failed download.
     os._exit(main(*sys.argv[1:]))

@@ -1,7 +1,8 @@
-"""Choosing loopback ports.
+"""Chooses loopback ports for the embedded server.
 
-A Temporal client reconnects to whatever listens at its address. So an open connection claims its
-port for its home: while the server is away no other home takes the port, and its own home does.
+A Temporal client reconnects to whatever listens at its address. For that reason an open connection claims its
+port for its home folder. While the server is down, the servers of other home folders avoid the port, and the
+server of this one restarts on it.
 """
 
 import os
@@ -16,14 +17,15 @@ import psutil
 from sagaplan.temporal.programs import cache_folder
 
 HOST = "127.0.0.1"
-# Below the range from which systems number outgoing connections, so that none borrows a dead server's port.
-_SPARE = range(20000, 32000)
+# These are below the ephemeral port range, so an outgoing connection never takes a stopped server's port.
+_PORT_RANGE = range(20000, 32000)
 
 
 def is_free(port: int) -> bool:
     with socket.socket() as probe:
         if os.name == "posix":
-            # As the server does: the lingering connections of a killed server do not count.
+            # The server sets this option too, so the lingering connections of a killed server do not make the
+            # port count as in use.
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
             probe.bind((HOST, port))
@@ -36,15 +38,18 @@ def is_free(port: int) -> bool:
 def free_port(preferred: int | None = None) -> int:
     """Return a port that is neither in use nor claimed."""
     claimed = claims()
-    spare = random.SystemRandom().sample(_SPARE, 200)
-    for port in [preferred, *spare] if preferred else spare:
+    candidates = random.SystemRandom().sample(_PORT_RANGE, 200)
+    for port in [preferred, *candidates] if preferred else candidates:
         if port not in claimed and is_free(port):
             return port
     raise OSError(f"no port on {HOST} can be opened")
 
 
 class Claim:
-    """Lasts until it is released or its process ends. Without a writable cache it does nothing."""
+    """Reserves a port for a home folder until it is released or its process ends.
+
+    It does nothing if the cache folder is not writable.
+    """
 
     def __init__(self, port: int, home: Path) -> None:
         self._file = cache_folder() / "ports" / f"{port}-{os.getpid()}-{uuid.uuid4().hex}"
@@ -58,7 +63,7 @@ class Claim:
 
 
 def claims() -> dict[int, Path]:
-    """Return the home of each claimed port."""
+    """Return the home folder of each claimed port, and delete the claims of processes that have ended."""
     homes = {}
     for file in (cache_folder() / "ports").glob("*-*-*"):
         with suppress(OSError, ValueError):

@@ -1,4 +1,7 @@
-"""The one Temporal runtime of a process. Left alone, the SDK's core would log to standard output."""
+"""The Temporal runtime that a process shares.
+
+It forwards the logs of the SDK's core to Python logging. By default they would go to standard output.
+"""
 
 import logging
 import os
@@ -16,7 +19,7 @@ def shared_runtime() -> Runtime:
 
 @cache
 def _runtime(pid: int) -> Runtime:
-    logger.addFilter(_is_news)
+    logger.addFilter(_should_log)
     forwarding = LogForwardingConfig(
         logger, append_target_to_name=False, prepend_target_on_message=False, overwrite_log_record_time=False
     )
@@ -24,8 +27,8 @@ def _runtime(pid: int) -> Runtime:
     return Runtime(telemetry=TelemetryConfig(logging=LoggingConfig(filter=levels, forwarding=forwarding)))
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    """Each poller reports each retry while a server is away. Show those only to whoever debugs."""
+def _should_log(record: logging.LogRecord) -> bool:
+    """Drop gRPC retry messages except at DEBUG. Every poller logs every retry while a server is down."""
     message = record.getMessage()
     is_retry = message.startswith("gRPC call") and " retried " in message
     return not is_retry or logger.isEnabledFor(logging.DEBUG)

@@ -1,20 +1,20 @@
-"""Brings a killed embedded server back for as long as a connection is open."""
+"""Restarts the embedded server if it dies while a connection is open."""
 
 import logging
 import threading
 
 from sagaplan.errors import SetupError
 from sagaplan.temporal.ports import Claim
-from sagaplan.temporal.server import EmbeddedServer, Running
+from sagaplan.temporal.server import EmbeddedServer, ServerProcess
 
 logger = logging.getLogger("sagaplan.local")
 
-_LOOK_SECONDS = 0.5
-_LONGEST_PAUSE = 30.0
+_CHECK_SECONDS = 0.5
+_MAX_BACKOFF_SECONDS = 30.0
 
 
 class Watchdog:
-    def __init__(self, server: EmbeddedServer, running: Running) -> None:
+    def __init__(self, server: EmbeddedServer, running: ServerProcess) -> None:
         self.running = running
         self._server = server
         self._claim = Claim(running.port, server.home)
@@ -23,26 +23,26 @@ class Watchdog:
         self._thread.start()
 
     def close(self) -> None:
-        """Return once no revival is under way."""
+        """Stop watching, and wait for any restart that is in progress."""
         self._closed.set()
         self._thread.join()
         self._claim.release()
 
     def _watch(self) -> None:
-        pause = _LOOK_SECONDS
-        while not self._closed.wait(pause):
+        delay = _CHECK_SECONDS
+        while not self._closed.wait(delay):
             try:
-                self._look()
-                pause = _LOOK_SECONDS
+                self._check()
+                delay = _CHECK_SECONDS
             except SetupError as error:
-                if pause == _LOOK_SECONDS:
+                if delay == _CHECK_SECONDS:
                     logger.warning("The embedded Temporal server is away, and is tried again. %s", error)
-                pause = min(pause * 2, _LONGEST_PAUSE)
+                delay = min(delay * 2, _MAX_BACKOFF_SECONDS)
 
-    def _look(self) -> None:
-        if self.running.is_alive() or not (revived := self._server.revive(self.running)):
+    def _check(self) -> None:
+        if self.running.is_alive() or not (restarted := self._server.restart(self.running)):
             return
-        if revived.port != self.running.port:
-            raise SetupError(f"It has moved to {revived.address}. Start this command again to follow it.")
-        logger.info("The embedded Temporal server is back at %s.", revived.address)
-        self.running = revived
+        if restarted.port != self.running.port:
+            raise SetupError(f"It has moved to {restarted.address}. Start this command again to follow it.")
+        logger.info("The embedded Temporal server is back at %s.", restarted.address)
+        self.running = restarted

@@ -15,7 +15,7 @@ import psycopg
 from sagaplan.settings import Settings
 from sagaplan.temporal.ports import HOST, Claim, free_port
 from sagaplan.temporal.programs import program
-from sagaplan.temporal.server import EmbeddedServer, Running
+from sagaplan.temporal.server import EmbeddedServer, ServerProcess
 
 
 class TemporalServer:
@@ -27,7 +27,7 @@ class TemporalServer:
         self.address = f"{HOST}:{self.port}"
         self._server = EmbeddedServer(Settings.load(home=self.folder))
         self._claim = Claim(self.port, self.folder)
-        self._running: Running | None = None
+        self._running: ServerProcess | None = None
 
     @property
     def pid(self) -> int:
@@ -41,7 +41,7 @@ class TemporalServer:
 
     def start(self) -> None:
         """Return once the server answers. Does nothing when it is up."""
-        revived = self._running and self._server.revive(self._running)
+        revived = self._running and self._server.restart(self._running)
         self._running = revived or self._server.ensure(self.port, free_port())
 
     def kill(self) -> None:

@@ -24,7 +24,7 @@ from sagaplan.temporal import server as server_module
 from sagaplan.temporal.connection import Connection, connect, is_running
 from sagaplan.temporal.ports import HOST, Claim, free_port, is_free
 from sagaplan.temporal.programs import temporal_program
-from sagaplan.temporal.server import EmbeddedServer, Running
+from sagaplan.temporal.server import EmbeddedServer, ServerProcess
 
 COMMAND = """
 import asyncio, sys
@@ -83,7 +83,7 @@ async def connection(server: EmbeddedServer) -> AsyncIterator[Connection]:
     await connection.close()
 
 
-def kill(running: Running | None) -> None:
+def kill(running: ServerProcess | None) -> None:
     if running:
         running.process.kill()
         running.process.wait(timeout=30)
@@ -175,7 +175,7 @@ async def test_down_stops_the_server_for_good_and_keeps_its_workflows(
             main(["down", "--json"])
         assert json.loads(capsys.readouterr().out) == {"stopped": stopped, "home": str(server.home)}
 
-    assert server.revive(first) is None
+    assert server.restart(first) is None
     assert not is_running(Settings.load())
     await (await connect(Settings.load())).close()
     assert (await connection.client.get_workflow_handle("kept").describe()).id == "kept"
@@ -254,7 +254,7 @@ def test_a_server_whose_home_was_deleted_is_replaced(server: EmbeddedServer) -> 
     old = server.ensure()
     shutil.rmtree(server.home)
 
-    assert server.revive(old) is None
+    assert server.restart(old) is None
     assert server.ensure().is_alive()
     assert not old.is_alive()
     assert (server.home / "temporal.db").exists()
