@@ -1,4 +1,4 @@
-"""Running a user's plans on real Temporal, with failures put into their tools."""
+"""Runs a user's plans on real Temporal, with failures injected into their tools."""
 
 import asyncio
 import functools
@@ -18,19 +18,19 @@ from sagaplan.plan.problems import did_you_mean
 from sagaplan.settings import Settings
 from sagaplan.starter import Client, Run, StartOptions
 from sagaplan.store.views import RequestView, RunView
-from sagaplan.testing.injection import Fault, around
+from sagaplan.testing.injection import Fault, wrap_job
 from sagaplan.testing.model import ScriptedModel
 from sagaplan.tools.context import Context
 from sagaplan.tools.tool import Job, Tool
 from sagaplan.tools.toolbox import Toolbox
 from sagaplan.worker import Worker
 
-_PAUSE = 0.01
+_RETRY_DELAY_SECONDS = 0.01
 
 
 @dataclass(frozen=True)
 class Attempted:
-    """One attempt of a tool or of a compensation, whether or not a failure was put into it."""
+    """One attempt of a tool or a compensation, whether or not a failure was injected into it."""
 
     name: str
     step: str
@@ -39,7 +39,7 @@ class Attempted:
 
 
 class Bench:
-    """What the `saga` fixture gives a test."""
+    """Runs plans in a test. The `saga` fixture provides one."""
 
     def __init__(self, settings: Settings, model: ScriptedModel) -> None:
         self.model = model
@@ -54,18 +54,18 @@ class Bench:
         return [attempt.name for attempt in self.attempts]
 
     def fail(self, name: str, error: Exception | None = None, *, times: int | None = None) -> None:
-        """Raise in place of a tool or a compensation: always, or on its next `times` attempts.
+        """Make a tool or a compensation raise instead of running: always, or on its next `times` attempts.
 
-        The default is `ToolError(retry=True)`, which says that the attempt had no effect.
+        The default error is `ToolError(retry=True)`, which says that the attempt had no effect.
         """
         self._faults[name] = Fault(before=error or ToolError("Injected failure.", retry=True), times=times)
 
     def lose_reply(self, name: str, *, times: int | None = None) -> None:
-        """Let it run and then crash, so that the effect lands and the outcome is unknown."""
+        """Let a tool or a compensation run and then raise, so it takes effect but its outcome is unknown."""
         self._faults[name] = Fault(after=ConnectionError("Injected loss of the reply."), times=times)
 
     def stub(self, name: str, result: Any = None) -> None:
-        """Give this result in place of running it."""
+        """Return this result instead of running the tool or compensation."""
         self._faults[name] = Fault(stubbed=True, result=result)
 
     def run(
@@ -78,84 +78,96 @@ class Bench:
         playbooks: str | Path | None = None,
         **options: Unpack[StartOptions],
     ) -> RunView:
-        """Run a goal or a plan until it ends, or waits for a person whom the test does not play.
+        """Run a goal or a plan until it ends, or until it waits for input that the test does not supply.
 
         `approve` decides every approval, and `answers` maps the ids of `ask` steps to their answers.
         """
-        what = goal if isinstance(goal, str | Plan) else tools.check(goal).accepted()
-        rigged = self._rigged(tools)
+        goal_or_plan = goal if isinstance(goal, str | Plan) else tools.check(goal).accepted()
+        instrumented = self._instrument_toolbox(tools)
 
         async def work() -> RunView:
             async with (
-                await Client.connect(rigged, settings=self._settings) as client,
-                Worker(rigged, playbooks=playbooks, grace=0, settings=self._settings),
+                await Client.connect(instrumented, settings=self._settings) as client,
+                Worker(instrumented, playbooks=playbooks, grace=0, settings=self._settings),
             ):
-                return await _play(await client.start(what, **options), approve, answers or {})
+                return await _respond_to_requests(
+                    await client.start(goal_or_plan, **options), approve, answers or {}
+                )
 
-        # On a thread of its own, so that it can be called from an async test too.
+        # The run gets its own thread, so that this method can also be called from an async test.
         pool = ThreadPoolExecutor(1)
         try:
             return pool.submit(asyncio.run, work()).result()
         finally:
             pool.shutdown(wait=False)
 
-    def _rigged(self, tools: Toolbox) -> Toolbox:
-        """A copy on a queue of its own, whose retries do not wait."""
-        undos = [tool.spec.policy.undo.name for tool in tools if tool.spec.policy.undo]
-        known = [*(tool.name for tool in tools), *undos]
+    def _instrument_toolbox(self, tools: Toolbox) -> Toolbox:
+        """Copy the toolbox onto its own queue, with tools that record attempts and inject the faults."""
+        compensations = [tool.spec.policy.undo.name for tool in tools if tool.spec.policy.undo]
+        known = [*(tool.name for tool in tools), *compensations]
         for name in self._faults.keys() - set(known):
             raise BadInput(f"No tool or compensation is named {name!r}.{did_you_mean(name, known)}")
-        rigged = Toolbox(f"test-{uuid4().hex}").include(tools)
-        rigged._tools = {tool.name: self._rig(tool) for tool in tools}
-        return rigged
+        instrumented = Toolbox(f"test-{uuid4().hex}").include(tools)
+        instrumented._tools = {tool.name: self._instrument_tool(tool) for tool in tools}
+        return instrumented
 
-    def _rig(self, tool: Tool[..., Any]) -> Tool[..., Any]:
-        twin, undo = copy(tool), tool.spec.policy.undo
-        twin.spec = tool.spec.model_copy(update={"policy": _hurried(tool.spec.policy)})
-        vars(twin)["call_job"] = lambda ctx: self._watched(tool.name, ctx, tool.call_job(ctx))
-        if undo:
-            vars(twin)["undo_job"] = lambda ctx, result: self._watched(
-                undo.name, ctx, tool.undo_job(ctx, result)
+    def _instrument_tool(self, tool: Tool[..., Any]) -> Tool[..., Any]:
+        clone, compensation = copy(tool), tool.spec.policy.undo
+        clone.spec = tool.spec.model_copy(update={"policy": _policy_for_tests(tool.spec.policy)})
+        vars(clone)["call_job"] = lambda ctx: self._instrument_job(tool.name, ctx, tool.call_job(ctx))
+        if compensation:
+            vars(clone)["undo_job"] = lambda ctx, result: self._instrument_job(
+                compensation.name, ctx, tool.undo_job(ctx, result)
             )
-        return twin
+        return clone
 
-    def _watched(self, name: str, ctx: Context, job: Job | None) -> Job | None:
-        return job and around(job, functools.partial(self._begin, name, ctx))
+    def _instrument_job(self, name: str, ctx: Context, job: Job | None) -> Job | None:
+        return job and wrap_job(job, functools.partial(self._begin_attempt, name, ctx))
 
-    def _begin(self, name: str, ctx: Context) -> Fault:
+    def _begin_attempt(self, name: str, ctx: Context) -> Fault:
         with self._lock:
             self.attempts.append(Attempted(name, ctx.step_id, ctx.args, ctx.idempotency_key))
-            return self._faults.get(name, Fault()).strike()
+            return self._faults.get(name, Fault()).consume()
 
 
-def _hurried(policy: Policy) -> Policy:
-    def prompt(attempt_policy: AttemptPolicy) -> AttemptPolicy:
-        return attempt_policy.model_copy(update={"delay": _PAUSE, "max_delay": _PAUSE})
+def _policy_for_tests(policy: Policy) -> Policy:
+    """Return the policy with very short retry delays, and without the tool's own queue."""
 
-    undo = policy.undo and policy.undo.model_copy(
-        update={"attempt_policy": prompt(policy.undo.attempt_policy)}
+    def with_short_delays(attempt_policy: AttemptPolicy) -> AttemptPolicy:
+        return attempt_policy.model_copy(
+            update={"delay": _RETRY_DELAY_SECONDS, "max_delay": _RETRY_DELAY_SECONDS}
+        )
+
+    compensation = policy.undo and policy.undo.model_copy(
+        update={"attempt_policy": with_short_delays(policy.undo.attempt_policy)}
     )
     return policy.model_copy(
-        update={"queue": None, "attempt_policy": prompt(policy.attempt_policy), "undo": undo}
+        update={
+            "queue": None,
+            "attempt_policy": with_short_delays(policy.attempt_policy),
+            "undo": compensation,
+        }
     )
 
 
-async def _play(
+async def _respond_to_requests(
     run: Run, approve: bool | Callable[[RequestView], bool] | None, answers: Mapping[str, Any]
 ) -> RunView:
+    """Answer questions and decide approvals until the run ends or waits for something else."""
     while not (view := await run.wait()).ended:
-        if question := next((one for one in view.questions if one.step in answers), None):
+        if question := next((candidate for candidate in view.questions if candidate.step in answers), None):
             await run.answer(question.request, answers[question.step], by="tester", roles=question.roles)
         elif view.approvals and approve is not None:
-            asked = view.approvals[0]
-            agreed = approve(asked) if callable(approve) else approve
-            # A quorum takes as many people, and the role `requester` takes the one who started the run.
+            request = view.approvals[0]
+            approved = approve(request) if callable(approve) else approve
+            # A quorum needs a different name for each vote, and the role `requester` needs the name of the
+            # person who started the run.
             by = (
-                f"tester-{len(asked.votes) + 1}"
-                if asked.votes or "requester" not in asked.roles
+                f"tester-{len(request.votes) + 1}"
+                if request.votes or "requester" not in request.roles
                 else view.actor
             )
-            await (run.approve if agreed else run.reject)(asked.request, by=by, roles=asked.roles)
+            await (run.approve if approved else run.reject)(request.request, by=by, roles=request.roles)
         else:
             break
     return view

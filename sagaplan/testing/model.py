@@ -1,4 +1,4 @@
-"""A scripted model: a real OpenAI-compatible server on loopback that says what it is told to."""
+"""A scripted model: a real OpenAI-compatible server on loopback that returns the replies it is given."""
 
 import json
 import threading
@@ -16,17 +16,17 @@ from sagaplan.plan.model import Plan
 
 @dataclass(frozen=True)
 class Says:
-    """A reply in full: the fields of the assistant's message, and how it ended."""
+    """A complete reply: the fields of the assistant's message, and its finish reason."""
 
     message: Mapping[str, Any]
     finish_reason: str = "stop"
     usage: tuple[int, int] | None = None
-    """Input and output tokens. Left out, they are counted from the text."""
+    """Input and output tokens. If this is None, they are counted from the text."""
 
 
 @dataclass(frozen=True)
 class Http:
-    """A raw response. The body is text, JSON, or an iterator of texts that are sent as they come."""
+    """A raw HTTP response. The body is text, JSON data, or an iterator of strings to stream."""
 
     status: int
     body: Any = ""
@@ -34,8 +34,8 @@ class Http:
 
 
 def tool_calls(*calls: tuple[str, Any], **fields: Any) -> Says:
-    """A task's turn that calls tools, each given as a name and its arguments."""
-    listed = [
+    """Build a reply that calls tools, for a task's turn. Each call is a tool's name and its arguments."""
+    entries = [
         {
             "id": f"call_{index}",
             "type": "function",
@@ -43,11 +43,11 @@ def tool_calls(*calls: tuple[str, Any], **fields: Any) -> Says:
         }
         for index, (name, args) in enumerate(calls)
     ]
-    return Says({"content": None, "tool_calls": listed, **fields}, "tool_calls")
+    return Says({"content": None, "tool_calls": entries, **fields}, "tool_calls")
 
 
 class ScriptedModel:
-    """Gives its replies in order, and keeps the requests. Use it in a `with` block.
+    """Returns its replies in order, and records the requests. Use it in a `with` block.
 
     A reply is text, JSON data, a `Plan`, `tool_calls(...)`, `Says`, `Http`, or a function from the request's
     body to one of those. Once the script is used up, `otherwise` answers; by default that is an HTTP 400.
@@ -80,14 +80,14 @@ class ScriptedModel:
         return {"OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": "none", "SAGAPLAN_MODEL": "scripted"}
 
     def settings(self, **changes: Any) -> ModelSettings:
-        own = {"OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": "none", "model": "scripted"}
-        return ModelSettings.load(**own | changes)
+        defaults = {"OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": "none", "model": "scripted"}
+        return ModelSettings.load(**defaults | changes)
 
     def prompt(self, index: int = -1) -> str:
-        """All the text of one request's messages."""
+        """Return the text of all the messages of one request, by default the latest."""
         return "\n\n".join(message.get("content") or "" for message in self.requests[index]["messages"])
 
-    def _answer(self, request: dict[str, Any]) -> Http:
+    def _respond(self, request: dict[str, Any]) -> Http:
         with self._lock:
             self.requests.append(request)
             reply = self._script.popleft() if self._script else self.otherwise
@@ -106,29 +106,37 @@ class ScriptedModel:
         return self._complete(request, reply)
 
     def _complete(self, request: dict[str, Any], reply: Says) -> Http:
-        asked = compact([request.get("messages"), request.get("tools")])
-        read, written = reply.usage or (count_tokens(asked), count_tokens(compact(reply.message)))
+        prompt_text = compact([request.get("messages"), request.get("tools")])
+        input_tokens, output_tokens = reply.usage or (
+            count_tokens(prompt_text),
+            count_tokens(compact(reply.message)),
+        )
         with self._lock:
             self.usage["model_calls"] += 1
-            self.usage["input_tokens"] += read
-            self.usage["output_tokens"] += written
-        usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
-        head = {"id": "scripted", "created": 0, "model": request.get("model")}
+            self.usage["input_tokens"] += input_tokens
+            self.usage["output_tokens"] += output_tokens
+        usage = {
+            "prompt_tokens": input_tokens,
+            "completion_tokens": output_tokens,
+            "total_tokens": input_tokens + output_tokens,
+        }
+        envelope = {"id": "scripted", "created": 0, "model": request.get("model")}
         if not request.get("stream"):
             message = {"role": "assistant", **reply.message}
             choice = {"index": 0, "message": message, "finish_reason": reply.finish_reason}
-            return Http(200, head | {"object": "chat.completion", "choices": [choice], "usage": usage})
+            return Http(200, envelope | {"object": "chat.completion", "choices": [choice], "usage": usage})
         chunks: list[dict[str, Any]] = [
             *({"choices": [{"index": 0, "delta": delta}]} for delta in _deltas(reply.message)),
             {"choices": [{"index": 0, "delta": {}, "finish_reason": reply.finish_reason}]},
             {"choices": [], "usage": usage},
         ]
-        events = [json.dumps(head | {"object": "chat.completion.chunk"} | chunk) for chunk in chunks]
+        events = [json.dumps(envelope | {"object": "chat.completion.chunk"} | chunk) for chunk in chunks]
         lines = (f"data: {event}\n\n" for event in [*events, "[DONE]"])
         return Http(200, lines, {"Content-Type": "text/event-stream"})
 
 
 def _deltas(message: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """Split a message into the deltas of a streamed reply."""
     for name, value in message.items():
         if name == "tool_calls":
             for index, call in enumerate(value):
@@ -157,7 +165,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self._send(self.server.model._answer(request))
+        self._send(self.server.model._respond(request))
 
     def do_GET(self) -> None:
         self._send(Http(200, {"object": "list", "data": [{"id": "scripted", "object": "model"}]}))

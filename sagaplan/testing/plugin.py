@@ -1,4 +1,4 @@
-"""The pytest fixtures. Pytest loads this file in every project, so the heavy imports wait."""
+"""The pytest fixtures. Pytest loads this file in every project, so slow imports are inside the fixtures."""
 
 import os
 from collections.abc import Iterator
@@ -32,13 +32,15 @@ def saga(saga_temporal: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) ->
     from sagaplan.testing.bench import Bench
     from sagaplan.testing.model import ScriptedModel
 
-    # Nothing that the developer's shell names (a cluster, its key, a store, a paid model) may be reached.
-    of_the_model = {f"SAGAPLAN_{name.upper()}" for name in ModelSettings.model_fields}
+    # A test must not reach a cluster, API key, store or paid model that is set in the developer's shell.
+    model_variables = {f"SAGAPLAN_{name.upper()}" for name in ModelSettings.model_fields}
     for name in list(os.environ):
-        if name.startswith("TEMPORAL_") or name in (*of_the_model, "SAGAPLAN_DATABASE_URL"):
+        if name.startswith("TEMPORAL_") or name in (*model_variables, "SAGAPLAN_DATABASE_URL"):
             monkeypatch.delenv(name)
     with ScriptedModel() as model:
-        own = {"TEMPORAL_ADDRESS": saga_temporal, "TEMPORAL_CONFIG_FILE": os.devnull}
-        for name, value in (model.env | own | {"SAGAPLAN_HOME": str(tmp_path / ".sagaplan")}).items():
+        temporal_variables = {"TEMPORAL_ADDRESS": saga_temporal, "TEMPORAL_CONFIG_FILE": os.devnull}
+        for name, value in (
+            model.env | temporal_variables | {"SAGAPLAN_HOME": str(tmp_path / ".sagaplan")}
+        ).items():
             monkeypatch.setenv(name, value)
         yield Bench(Settings.load(), model)
