@@ -16,7 +16,7 @@ from sagaplan.cli.config import Config, load_config
 from sagaplan.cli.project import Project, load_project
 from sagaplan.client.reconciliation import is_polled
 from sagaplan.client.session import Session
-from sagaplan.connectors.secrets import hide
+from sagaplan.connectors.secrets import redact
 from sagaplan.errors import SagaplanError, SetupError
 from sagaplan.llm.client import Model
 from sagaplan.llm.exchange import Request, UsageCounter
@@ -80,7 +80,7 @@ def _without_secrets(text: str) -> str:
     for name, value in sorted(os.environ.items(), key=lambda pair: -len(pair[1])):
         if _SECRET_NAME.search(name) and len(value.strip()) >= _SHORTEST_SECRET:
             text = text.replace(value.strip(), f"${{{name}}}")
-    return _CREDENTIALS.sub(lambda found: f"{found[2]}=***" if found[2] else f"{found[1]}:***@", hide(text))
+    return _CREDENTIALS.sub(lambda found: f"{found[2]}=***" if found[2] else f"{found[1]}:***@", redact(text))
 
 
 class _Doctor:

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 __all__ = ["calculator_tools", "file_tools", "http_tools", "knowledge_tools", "mcp_tools", "sql_tools"]
 
-# Loaded on first use, so that a project pays only for the libraries of its own connectors.
-_HOMES = {
+# Each module is imported on first use, so a project loads only the libraries of the connectors it uses.
+_MODULES = {
     "calculator_tools": "calculator",
     "file_tools": "files",
     "http_tools": "http",
@@ -26,9 +26,9 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
+        if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
     def __dir__() -> list[str]:
         return __all__

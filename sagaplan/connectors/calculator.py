@@ -1,4 +1,4 @@
-"""Arithmetic in decimals. The expression is parsed and walked, never run as code."""
+"""A calculator tool that uses decimals. The expression is parsed and evaluated, never run as code."""
 
 import ast
 import decimal
@@ -16,7 +16,7 @@ from sagaplan.tools.toolbox import Toolbox
 
 _DIGITS = 50
 _CONTEXT = decimal.Context(prec=_DIGITS, Emax=300, Emin=-300, rounding=decimal.ROUND_HALF_UP)
-_SIGNS = str.maketrans({"^": "**", "×": "*", "÷": "/", "−": "-", "\n": " "})
+_SYMBOLS = str.maketrans({"^": "**", "×": "*", "÷": "/", "−": "-", "\n": " "})
 
 
 def _floor(number: Decimal) -> Decimal:
@@ -63,8 +63,8 @@ def calculator_tools() -> Toolbox:
         A function takes numbers or a list of them.
         """
         number = _evaluate(expression)
-        whole = number == number.to_integral_value() and number.adjusted() < _DIGITS
-        return int(number) if whole else float(number)
+        is_integer = number == number.to_integral_value() and number.adjusted() < _DIGITS
+        return int(number) if is_integer else float(number)
 
     return tools
 
@@ -72,45 +72,47 @@ def calculator_tools() -> Toolbox:
 def _evaluate(expression: str) -> Decimal:
     # Full-width digits and signs are read as plain ones, but x² must not become x2.
     text = "".join(
-        unicodedata.normalize("NFKC", sign) if unicodedata.east_asian_width(sign) == "F" else sign
-        for sign in expression
+        unicodedata.normalize("NFKC", char) if unicodedata.east_asian_width(char) == "F" else char
+        for char in expression
     )
     try:
         if "#" in text:
             raise SyntaxError
-        source = text.translate(_SIGNS).strip()
+        source = text.translate(_SYMBOLS).strip()
         with decimal.localcontext(_CONTEXT):
             number = _value(ast.parse(source, mode="eval").body, source.encode())
         if number.is_finite():
             return number
-        fault = "has no finite value"
+        reason = "has no finite value"
     except ZeroDivisionError:
-        fault = "divides by zero"
+        reason = "divides by zero"
     except ArithmeticError:
-        fault = "is undefined or out of range"
+        reason = "is undefined or out of range"
     except (RecursionError, MemoryError):
-        fault = "nests too deeply; give sum a list"
+        reason = "nests too deeply; give sum a list"
     except TypeError:
-        fault = "gives a function the wrong number of values"
+        reason = "gives a function the wrong number of values"
     except (SyntaxError, ValueError):
-        fault = "is not arithmetic; write plain numbers, with no units or thousands separators"
-    raise ToolError(f"{expression!r:.200} {fault}.", "BAD_EXPRESSION")
+        reason = "is not arithmetic; write plain numbers, with no units or thousands separators"
+    raise ToolError(f"{expression!r:.200} {reason}.", "BAD_EXPRESSION")
 
 
 def _value(node: ast.expr, source: bytes) -> Decimal:
     match node:
         case ast.Constant(value=number) if type(number) in (int, float):
-            # From the text, as the float has already lost digits.
+            # The number is read from the source text, because the float has already lost digits.
             return +Decimal(source[node.col_offset : node.end_col_offset].decode())
         case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
             return _OPERATORS[type(op)](_value(operand, source))
         case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
             return _OPERATORS[type(op)](_value(left, source), _value(right, source))
-        case ast.Call(ast.Name(name), given, []):
+        case ast.Call(ast.Name(name), arguments, []):
             if name not in _FUNCTIONS:
                 hint = did_you_mean(name, _FUNCTIONS) or f" There are: {', '.join(_FUNCTIONS)}."
                 raise ToolError(f"No function is named {name!r}.{hint}", "BAD_EXPRESSION")
-            listed = (inner for one in given for inner in (one.elts if isinstance(one, ast.List) else [one]))
-            return _FUNCTIONS[name](*(_value(one, source) for one in listed))
+            operands = (
+                item for arg in arguments for item in (arg.elts if isinstance(arg, ast.List) else [arg])
+            )
+            return _FUNCTIONS[name](*(_value(operand, source) for operand in operands))
         case _:
             raise SyntaxError

@@ -1,4 +1,4 @@
-"""Each connector's settings. They load no connector's library and connect to nothing."""
+"""The settings of each connector. Reading them imports no connector's library and connects to nothing."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -10,19 +10,19 @@ from sagaplan.connectors.tables import Table
 from sagaplan.plan.durations import Seconds
 
 
-def _short(expand: Callable[[Any], Any]) -> BeforeValidator:
-    """Accept a bare value where a table or a list is the long form."""
-    return BeforeValidator(lambda given: expand(given) if isinstance(given, str | int) else given)
+def _shorthand(expand: Callable[[Any], Any]) -> BeforeValidator:
+    """Accept a single value as shorthand for a table or a list."""
+    return BeforeValidator(lambda value: expand(value) if isinstance(value, str | int) else value)
 
 
-def _text(given: Any) -> Any:
-    if isinstance(given, bool):
-        return str(given).lower()
-    return str(given) if isinstance(given, int | Path) else given
+def _to_text(value: Any) -> Any:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | Path) else value
 
 
-Names = Annotated[list[str], _short(lambda name: [name])]
-Text = Annotated[str, BeforeValidator(_text)]
+Names = Annotated[list[str], _shorthand(lambda name: [name])]
+Text = Annotated[str, BeforeValidator(_to_text)]
 
 
 class RetryConfig(Table, frozen=True):
@@ -40,13 +40,13 @@ class BreakerConfig(Table, frozen=True):
 class ApprovalConfig(Table, frozen=True):
     required: StrictBool = True
     when: Names = Field(default_factory=list)
-    """Conditions on `${args}`. Approval is needed when all of them hold."""
+    """Conditions on `${args}`. Approval is needed when all of them are true."""
     expires: Seconds | None = None
     quorum: int = Field(1, ge=1, strict=True)
     roles: Names = Field(default_factory=list)
 
 
-Retries = Annotated[RetryConfig, _short(lambda attempts: {"attempts": attempts})]
+Retries = Annotated[RetryConfig, _shorthand(lambda attempts: {"attempts": attempts})]
 
 
 class ToolConfig(Table, frozen=True):
@@ -54,13 +54,13 @@ class ToolConfig(Table, frozen=True):
 
     timeout: Seconds | None = None
     retry: Retries | None = None
-    approval: Annotated[ApprovalConfig, _short(lambda required: {"required": required})] | None = None
+    approval: Annotated[ApprovalConfig, _shorthand(lambda required: {"required": required})] | None = None
     roles: Names | None = None
-    requires: Annotated[list[Names], _short(lambda name: [name])] | None = None
+    requires: Annotated[list[Names], _shorthand(lambda name: [name])] | None = None
     fallback: str | None = None
     queue: str | None = None
     concurrency: int | None = Field(None, ge=1, strict=True)
-    breaker: Annotated[BreakerConfig, _short(lambda failures: {"failures": failures})] | None = None
+    breaker: Annotated[BreakerConfig, _shorthand(lambda failures: {"failures": failures})] | None = None
     inline: StrictBool | None = None
     idempotent: StrictBool | None = None
 
@@ -74,7 +74,8 @@ class CallConfig(Table, frozen=True):
 
 class CompensationConfig(CallConfig, frozen=True):
     when_unknown: StrictBool = False
-    """The user vouches that it also undoes a write that did not happen, half happened or is yet to land."""
+    """The user's promise that it is also safe for a write that did not happen, half happened or comes later.
+    """
     timeout: Seconds = 60.0
     retry: Retries | None = None
 
@@ -135,9 +136,9 @@ class HttpConfig(Table, frozen=True):
 
     @field_validator("methods", mode="before")
     @classmethod
-    def _any_case(cls, given: Any) -> Any:
-        listed = [given] if isinstance(given, str) else given
-        return [str(one).upper() for one in listed] if isinstance(listed, list | tuple) else listed
+    def _any_case(cls, value: Any) -> Any:
+        methods = [value] if isinstance(value, str) else value
+        return [str(method).upper() for method in methods] if isinstance(methods, list | tuple) else methods
 
 
 class FilesConfig(Table, frozen=True):

@@ -1,4 +1,4 @@
-"""How each kind of database is made to refuse writes and to keep a time limit. No SQL is inspected."""
+"""Makes each kind of database refuse writes and enforce a time limit. The SQL itself is never inspected."""
 
 import sqlite3
 import time
@@ -11,81 +11,87 @@ from sqlalchemy import URL, Connection, NullPool, TextClause, create_engine, mak
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from sagaplan.connectors.config import SqlConfig
-from sagaplan.connectors.secrets import expand, hide
+from sagaplan.connectors.secrets import expand, redact
 from sagaplan.connectors.tables import BadConfig
 from sagaplan.errors import ToolError
 from sagaplan.plan.durations import format_duration
 from sagaplan.plan.jsondata import shorten
 
-Found = tuple[Sequence[str], Iterable[Sequence[Any]]]
+QueryResult = tuple[Sequence[str], Iterable[Sequence[Any]]]
 
-_HARMLESS_PRAGMAS = frozenset(
+_ALLOWED_PRAGMAS = frozenset(
     {"data_version", "foreign_key_list", "index_info", "index_list", "index_xinfo"}
     | {"table_info", "table_list", "table_xinfo"}
 )
 
 
 class Database:
-    """Any database, through an account that the user says is read-only."""
+    """A database of any kind, used through an account that the user says is read-only."""
 
-    def __init__(self, url: URL, config: SqlConfig, place: str, **options: Any) -> None:
-        self._config, self._place = config, place
-        # No pool: whatever a query does to its session ends with it.
+    def __init__(self, url: URL, config: SqlConfig, location: str, **options: Any) -> None:
+        self._config, self._location = config, location
+        # There is no pool, so any change that a query makes to its session ends with that query.
         self._engine = create_engine(url, poolclass=NullPool, **options)
         self.dialect = self._engine.dialect.name
 
     @contextmanager
     def connect(self) -> Iterator[Connection]:
-        """A connection whose transaction is never committed."""
-        faults = (SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error, OverflowError, UnicodeError)
+        """Yield a connection whose transaction is never committed."""
+        database_errors = (
+            SQLAlchemyError,
+            self._engine.dialect.loaded_dbapi.Error,
+            OverflowError,
+            UnicodeError,
+        )
         try:
             connection = self._engine.connect()
-        except faults as error:
+        except database_errors as error:
             raise ToolError(
-                f"Cannot connect to [{self._place}]: {_cause(error)}", "SQL_UNAVAILABLE", True
+                f"Cannot connect to [{self._location}]: {_error_message(error)}", "SQL_UNAVAILABLE", True
             ) from None
         deadline = time.monotonic() + self._config.time_limit
         try:
             with connection:
-                self._restrain(connection, deadline)
+                self._restrict(connection, deadline)
                 yield connection
-        except faults as error:
+        except database_errors as error:
             if time.monotonic() >= deadline:
                 limit = format_duration(self._config.time_limit)
                 raise ToolError(
                     f"The query passed its time limit of {limit}. Narrow it.", "SQL_TIMEOUT"
                 ) from None
             raise ToolError(
-                f"The database refused: {_cause(error)}\nThis tool runs one SELECT, and changes nothing.",
+                f"The database refused: {_error_message(error)}\n"
+                "This tool runs one SELECT, and changes nothing.",
                 "SQL_ERROR",
             ) from None
 
-    def _restrain(self, connection: Connection, deadline: float) -> None:
-        pass
+    def _restrict(self, connection: Connection, deadline: float) -> None:
+        """Make the connection read-only and set its time limit, where the database supports that."""
 
-    def fetch(self, connection: Connection, statement: TextClause, most: int) -> Found:
+    def fetch(self, connection: Connection, statement: TextClause, max_rows: int) -> QueryResult:
         result = connection.execute(statement, execution_options={"stream_results": True})
         return list(result.keys()), result
 
 
-def _cause(error: Exception) -> str:
-    return shorten(hide(str(getattr(error, "orig", None) or error)).strip(), 1000)
+def _error_message(error: Exception) -> str:
+    return shorten(redact(str(getattr(error, "orig", None) or error)).strip(), 1000)
 
 
 class _Sqlite(Database):
-    def __init__(self, url: URL, config: SqlConfig, place: str) -> None:
+    def __init__(self, url: URL, config: SqlConfig, location: str) -> None:
         name = (url.database or "").removeprefix("file:")
         if name in ("", ":memory:"):
-            raise BadConfig(f"{place}.url names no file. Give sqlite:///PATH")
+            raise BadConfig(f"{location}.url names no file. Give sqlite:///PATH")
         address = f"{Path(name).expanduser().resolve().as_uri()}?mode=ro"
         super().__init__(
             URL.create("sqlite"),
             config,
-            place,
+            location,
             creator=lambda: sqlite3.connect(address, uri=True, timeout=config.time_limit),
         )
 
-    def _restrain(self, connection: Connection, deadline: float) -> None:
+    def _restrict(self, connection: Connection, deadline: float) -> None:
         driver: Any = connection.connection.driver_connection
         # A file opened read-only still allows temporary tables, and ATTACH or VACUUM INTO of other files.
         driver.execute("PRAGMA query_only=ON")
@@ -95,16 +101,16 @@ class _Sqlite(Database):
 
 
 def _authorize(action: int, subject: str | None, *_: str | None) -> int:
-    risky_pragma = action == sqlite3.SQLITE_PRAGMA and (subject or "").lower() not in _HARMLESS_PRAGMAS
+    risky_pragma = action == sqlite3.SQLITE_PRAGMA and (subject or "").lower() not in _ALLOWED_PRAGMAS
     return sqlite3.SQLITE_DENY if risky_pragma or action == sqlite3.SQLITE_ATTACH else sqlite3.SQLITE_OK
 
 
 class _Postgres(Database):
-    def __init__(self, url: URL, config: SqlConfig, place: str) -> None:
+    def __init__(self, url: URL, config: SqlConfig, location: str) -> None:
         url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query})
-        super().__init__(url, config, place)
+        super().__init__(url, config, location)
 
-    def _restrain(self, connection: Connection, deadline: float) -> None:
+    def _restrict(self, connection: Connection, deadline: float) -> None:
         connection.exec_driver_sql("SET TRANSACTION READ ONLY")
         milliseconds = min(int(self._config.time_limit * 1000) + 1, 2**31 - 1)
         connection.exec_driver_sql(f"SET LOCAL statement_timeout = {milliseconds}")
@@ -115,40 +121,43 @@ class _Postgres(Database):
         )
         if superuser.scalar() and not self._config.allow_superuser:
             raise ToolError(
-                f"[{self._place}] logs in as a superuser or a member of one, whose queries can write files "
-                "even in a read-only transaction. Use an ordinary role, or set allow_superuser = true.",
+                f"[{self._location}] logs in as a superuser or a member of one, "
+                "whose queries can write files even in a read-only transaction. "
+                "Use an ordinary role, or set allow_superuser = true.",
                 "SQL_SUPERUSER",
             )
 
-    def fetch(self, connection: Connection, statement: TextClause, most: int) -> Found:
-        # The server makes a cursor of one query only, so no COMMIT or SET can ride along. One FETCH does
-        # all the work, under a time limit that it is too late for the query to lift.
+    def fetch(self, connection: Connection, statement: TextClause, max_rows: int) -> QueryResult:
+        # A server-side cursor takes only one query, so a COMMIT or SET cannot be appended to it. A single
+        # FETCH does all the work, so its time limit is already running and the query cannot lift it.
         compiled = statement.compile(connection, compile_kwargs={"render_postcompile": True})
         driver: Any = connection.connection.driver_connection
         with driver.cursor(name="query") as cursor:
             cursor.execute(str(compiled), compiled.params)
-            return [column.name for column in cursor.description or ()], cursor.fetchmany(most)
+            return [column.name for column in cursor.description or ()], cursor.fetchmany(max_rows)
 
 
-def open_database(config: SqlConfig, place: str) -> Database:
-    """Nothing connects until a tool is called."""
+def open_database(config: SqlConfig, location: str) -> Database:
+    """Return the `Database` for the configured URL. Nothing connects until a tool is called."""
     try:
-        url = make_url(expand(config.url, f"{place}.url").strip())
+        url = make_url(expand(config.url, f"{location}.url").strip())
     except (ArgumentError, ValueError):
         raise BadConfig(
-            f"{place}.url is not a database URL. Give sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME"
+            f"{location}.url is not a database URL. Give sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME"
         ) from None
     backend = url.get_backend_name()
     if backend == "sqlite":
-        return _Sqlite(url, config, place)
+        return _Sqlite(url, config, location)
     if backend in ("postgres", "postgresql"):
-        return _Postgres(url, config, place)
+        return _Postgres(url, config, location)
     if not config.account_is_read_only:
         raise BadConfig(
-            f"{place}: sagaplan cannot make {backend} refuse writes. "
+            f"{location}: sagaplan cannot make {backend} refuse writes. "
             "Use an account that may only read, and say so with account_is_read_only = true."
         )
     try:
-        return Database(url, config, place)
+        return Database(url, config, location)
     except (ImportError, ArgumentError) as error:
-        raise BadConfig(f"{place}: {_cause(error)}. Install the driver for {url.drivername}.") from None
+        raise BadConfig(
+            f"{location}: {_error_message(error)}. Install the driver for {url.drivername}."
+        ) from None

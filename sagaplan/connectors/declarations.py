@@ -1,4 +1,4 @@
-"""What connectors share: their name as a prefix, and tool options given as data."""
+"""What the connectors share: prefixing tools with the connector's name, and reading tool options."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -18,17 +18,26 @@ from sagaplan.tools.toolbox import Toolbox
 
 C = TypeVar("C", bound=ToolConfig)
 
-_AS_GIVEN = ("timeout", "roles", "requires", "fallback", "queue", "concurrency", "inline", "idempotent")
+_PASSTHROUGH_OPTIONS = (
+    "timeout",
+    "roles",
+    "requires",
+    "fallback",
+    "queue",
+    "concurrency",
+    "inline",
+    "idempotent",
+)
 
 
 class OutcomeUnknown(SagaplanError):
-    """Unlike a ToolError, this does not say that the write had no effect."""
+    """A failure after which the write may have taken effect. A ToolError says that it did not."""
 
     code = "TOOL_FAILED"
 
 
-def place_of(kind: str, name: str) -> str:
-    """The connector's table in sagaplan.toml, by which messages name it."""
+def config_location(kind: str, name: str) -> str:
+    """Check a connector's name, and return its table in sagaplan.toml for use in error messages."""
     if not re.fullmatch(r"\w[\w-]{0,39}", name) or name == "sagaplan":
         raise BadConfig(
             f"{kind}: {name!r} cannot go before a tool's name. Choose a short word, such as 'git'."
@@ -40,55 +49,62 @@ def prefixed(name: str, tools: Toolbox) -> Toolbox:
     return Toolbox(name).include(tools, prefix=name)
 
 
-def matching(patterns: Iterable[str], names: Collection[str], place: str) -> set[str]:
-    """The names that any pattern matches. One that matches nothing is a slip, and may have been a gate."""
+def matching(patterns: Iterable[str], names: Collection[str], location: str) -> set[str]:
+    """Return the names that any of the patterns match.
+
+    A pattern that matches nothing is an error, because it is a mistake and may have been meant to require
+    approval.
+    """
     found: set[str] = set()
     for pattern in patterns:
         matched = {name for name in names if fnmatchcase(name, pattern)}
         if not matched:
             hint = did_you_mean(pattern, names) or f" The tools are: {', '.join(names)}."
-            raise BadConfig(f"{place}: no tool is named {pattern!r}.{hint}")
+            raise BadConfig(f"{location}: no tool is named {pattern!r}.{hint}")
         found |= matched
     return found
 
 
-def settings_by_tool(given: Mapping[str, C], names: Collection[str], blank: C, place: str) -> dict[str, C]:
-    """Lay the tables that match each tool over one another: patterns in order, then the tool's own."""
-    matching(given, names, f"{place}.tools")
-    merged = dict.fromkeys(names, blank)
-    for pattern in sorted(given, key=lambda pattern: pattern in names):
-        changes = {key: value for key, value in given[pattern] if value is not None}
-        for name in matching([pattern], names, place):
+def settings_by_tool(
+    tables: Mapping[str, C], names: Collection[str], default: C, location: str
+) -> dict[str, C]:
+    """Merge the tables that match each tool: first the patterns in order, then the tool's own table."""
+    matching(tables, names, f"{location}.tools")
+    merged = dict.fromkeys(names, default)
+    for pattern in sorted(tables, key=lambda pattern: pattern in names):
+        changes = {key: value for key, value in tables[pattern] if value is not None}
+        for name in matching([pattern], names, location):
             merged[name] = merged[name].model_copy(update=changes)
     return merged
 
 
-def options_of(config: ToolConfig, place: str) -> dict[str, Any]:
-    options = {key: value for key, value in config if key in _AS_GIVEN and value is not None}
+def options_of(config: ToolConfig, location: str) -> dict[str, Any]:
+    """Convert a tool's settings into keyword arguments for declaring the tool."""
+    options = {key: value for key, value in config if key in _PASSTHROUGH_OPTIONS and value is not None}
     if config.retry:
         options["retry"] = Retry(**dict(config.retry))
     if config.breaker:
         options["breaker"] = Breaker(**dict(config.breaker))
     if config.approval:
         options["approval"] = config.approval.required and _approval(
-            config.approval, f"{place}.approval.when"
+            config.approval, f"{location}.approval.when"
         )
     return options
 
 
 def options_by_tool(
-    given: Mapping[str, ToolConfig], names: Collection[str], place: str
+    tables: Mapping[str, ToolConfig], names: Collection[str], location: str
 ) -> dict[str, dict[str, Any]]:
-    merged = settings_by_tool(given, names, ToolConfig(), place)
-    return {name: options_of(config, f"{place}.tools.{name}") for name, config in merged.items()}
+    merged = settings_by_tool(tables, names, ToolConfig(), location)
+    return {name: options_of(config, f"{location}.tools.{name}") for name, config in merged.items()}
 
 
-def _approval(config: ApprovalConfig, place: str) -> Approval:
+def _approval(config: ApprovalConfig, location: str) -> Approval:
     try:
         for condition in config.when:
-            hold_roots(parse_condition(condition).references, ["args"], place)
+            check_reference_roots(parse_condition(condition).references, ["args"], location)
     except Unparsable as error:
-        raise BadConfig(f"{place}: {error}") from None
+        raise BadConfig(f"{location}: {error}") from None
 
     def needed(args: dict[str, Any]) -> bool:
         return first_false(config.when, Environment(variables={"args": args})) is None
@@ -98,8 +114,11 @@ def _approval(config: ApprovalConfig, place: str) -> Approval:
     )
 
 
-def hold_roots(references: Iterable[Reference], roots: Collection[str], place: str) -> None:
+def check_reference_roots(references: Iterable[Reference], roots: Collection[str], location: str) -> None:
+    """Raise if a reference starts with a name that is not in `roots`."""
     for reference in references:
         for path in reference.paths:
             if path.root not in roots:
-                raise BadConfig(f"{place}: ${{{path}}} means nothing here. Start with {' or '.join(roots)}.")
+                raise BadConfig(
+                    f"{location}: ${{{path}}} means nothing here. Start with {' or '.join(roots)}."
+                )

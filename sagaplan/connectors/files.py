@@ -1,4 +1,4 @@
-"""Listing, reading, writing and deleting files inside one folder."""
+"""Tools that list, read, write and delete files inside one folder."""
 
 import os
 from collections.abc import Iterator
@@ -10,9 +10,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from sagaplan.connectors.changes import Change, foresee, make, undo
+from sagaplan.connectors.changes import Change, apply_change, prepare_change, revert_change
 from sagaplan.connectors.config import FilesConfig
-from sagaplan.connectors.declarations import options_by_tool, place_of, prefixed
+from sagaplan.connectors.declarations import config_location, options_by_tool, prefixed
 from sagaplan.connectors.folder import Folder
 from sagaplan.connectors.tables import read_table
 from sagaplan.errors import BadInput, ToolError
@@ -21,7 +21,7 @@ from sagaplan.tools.context import Context
 from sagaplan.tools.files import File
 from sagaplan.tools.toolbox import Toolbox
 
-_MOST_ENTRIES = 1000
+_MAX_ENTRIES = 1000
 
 _Path = Annotated[str, Field(description="Relative to the root folder.")]
 _Options = dict[str, dict[str, Any]]
@@ -51,10 +51,10 @@ class Changed(BaseModel):
 
 def file_tools(name: str = "files", **settings: Any) -> Toolbox:
     """Declare `files.list`, `.read`, `.write` and `.delete`. The keywords are the keys of `[files]`."""
-    place = place_of("files", name)
-    config = read_table(FilesConfig, settings, place)
-    folder = Folder(config, place)
-    options = options_by_tool(config.tools, ["list", "read", "write", "delete"], place)
+    location = config_location("files", name)
+    config = read_table(FilesConfig, settings, location)
+    folder = Folder(config, location)
+    options = options_by_tool(config.tools, ["list", "read", "write", "delete"], location)
     tools = Toolbox(name)
     _declare_reads(tools, folder, options)
     if not config.read_only:
@@ -66,31 +66,34 @@ def _declare_reads(tools: Toolbox, folder: Folder, options: _Options) -> None:
     @tools.read(name="list", **options["list"])
     def list_(path: _Path = ".", pattern: str = "*", recursive: bool = False) -> Listing:
         """List a folder's files and folders, keeping the names that match a pattern such as *.md."""
-        real = folder.locate(path)
-        with folder.reporting(real):
+        resolved = folder.locate(path)
+        with folder.translate_errors(resolved):
             found = (
-                one for one in _entries(folder, real, recursive) if fnmatch(Path(one.path).name, pattern)
+                entry
+                for entry in _entries(folder, resolved, recursive)
+                if fnmatch(Path(entry.path).name, pattern)
             )
-            entries = list(islice(found, _MOST_ENTRIES + 1))
-        return Listing(entries=entries[:_MOST_ENTRIES], truncated=len(entries) > _MOST_ENTRIES)
+            entries = list(islice(found, _MAX_ENTRIES + 1))
+        return Listing(entries=entries[:_MAX_ENTRIES], truncated=len(entries) > _MAX_ENTRIES)
 
     @tools.read(**options["read"])
     def read(path: _Path) -> Text:
         """Read a text file."""
-        real = folder.locate(path)
-        if (data := folder.content(real)) is None:
+        resolved = folder.locate(path)
+        if (data := folder.content(resolved)) is None:
             raise ToolError(
                 f"There is no file {path!r:.200}. List its folder to see what there is.", "NOT_FOUND"
             )
         try:
-            return Text(path=folder.name(real), text=decode(data, folder.name(real)))
+            return Text(path=folder.name(resolved), text=decode(data, folder.name(resolved)))
         except BadInput as error:
             raise ToolError(error.message, "NOT_TEXT") from None
 
 
-def _entries(folder: Folder, real: Path, recursive: bool) -> Iterator[Entry]:
-    for child in sorted(real.iterdir()):
-        # What could not be read is not listed: hidden files, and links that are broken or lead outside.
+def _entries(folder: Folder, resolved: Path, recursive: bool) -> Iterator[Entry]:
+    for child in sorted(resolved.iterdir()):
+        # Entries that the tools could not read are not listed: hidden files, and links that are broken or
+        # lead outside the root.
         with suppress(ToolError, OSError):
             target, name = folder.locate(os.fspath(child)), folder.name(child)
             if not target.is_dir():
@@ -105,30 +108,30 @@ def _declare_writes(tools: Toolbox, folder: Folder, options: _Options) -> None:
     for name in ("write", "delete"):
         options[name].setdefault("idempotent", True)
 
-    def carry_out(ctx: Context, new: bytes | None) -> Changed:
+    def apply(ctx: Context, new: bytes | None) -> Changed:
         change = Change.model_validate(ctx.prepared)
-        make(folder, change, new, ctx.idempotency_key)
+        apply_change(folder, change, new, ctx.idempotency_key)
         return Changed(path=change.path, existed=change.before is not None)
 
     @tools.write(**options["write"])
     def write(ctx: Context, path: _Path, content: str | File) -> Changed:
         """Create or replace a file, and the folders that it needs."""
-        return carry_out(ctx, _bytes(content))
+        return apply(ctx, _bytes(content))
 
     @write.prepare
     def preview_write(ctx: Context) -> Change:
         new = _bytes(_CONTENT.validate_python(ctx.args["content"]))
-        return foresee(folder, folder.locate(ctx.args["path"]), new)
+        return prepare_change(folder, folder.locate(ctx.args["path"]), new)
 
     @tools.write(**options["delete"])
     def delete(ctx: Context, path: _Path) -> Changed:
         """Delete one file."""
-        return carry_out(ctx, None)
+        return apply(ctx, None)
 
     @delete.prepare
     def preview_delete(ctx: Context) -> Change:
         path = ctx.args["path"]
-        change = foresee(folder, folder.locate(path), None)
+        change = prepare_change(folder, folder.locate(path), None)
         if change.before is None:
             raise ToolError(f"There is no file {path!r:.200} to delete.", "NOT_FOUND")
         if (folder.root / path).is_symlink():
@@ -136,7 +139,9 @@ def _declare_writes(tools: Toolbox, folder: Folder, options: _Options) -> None:
         return change
 
     def restore(ctx: Context, result: Changed | None) -> None:
-        undo(folder, Change.model_validate(ctx.prepared), ctx.idempotency_key, known=result is not None)
+        revert_change(
+            folder, Change.model_validate(ctx.prepared), ctx.idempotency_key, outcome_known=result is not None
+        )
 
     write.compensate(restore)
     delete.compensate(restore)

@@ -1,4 +1,4 @@
-"""The one folder that the file tools may touch."""
+"""The one folder that the file tools may access."""
 
 import os
 import stat
@@ -12,57 +12,57 @@ from sagaplan.errors import ToolError
 
 
 class Folder:
-    def __init__(self, config: FilesConfig, place: str) -> None:
+    def __init__(self, config: FilesConfig, location: str) -> None:
         self.root = config.root.expanduser().resolve()
         self._hidden = config.hidden
         self._limit = config.max_bytes
         if not self.root.is_dir():
             raise BadConfig(
-                f"{place}.root names {self.root}, which is not a folder. Make it, or correct the path."
+                f"{location}.root names {self.root}, which is not a folder. Make it, or correct the path."
             )
 
     def locate(self, path: str) -> Path:
         """Resolve links and `..`, and refuse what then lies outside the root."""
         try:
-            real = (self.root / path).resolve()
-            # Before Python 3.13, `resolve` gives up at a link that loops, and leaves the links after it.
-            if real.resolve() != real:
+            resolved = (self.root / path).resolve()
+            # Before Python 3.13, `resolve` stops at a symlink loop and leaves later links unresolved.
+            if resolved.resolve() != resolved:
                 raise ValueError
         except (OSError, ValueError, RuntimeError):
             raise ToolError(f"{path!r:.200} is not a usable path.", "INVALID_ARGUMENTS") from None
-        if not real.is_relative_to(self.root):
+        if not resolved.is_relative_to(self.root):
             raise ToolError(f"{path!r:.200} is outside the root. Give a path inside it.", "NOT_ALLOWED")
-        if not self._hidden and any(part.startswith(".") for part in real.relative_to(self.root).parts):
+        if not self._hidden and any(part.startswith(".") for part in resolved.relative_to(self.root).parts):
             raise ToolError(
                 f"{path!r:.200} is hidden, and [files] does not set hidden = true.", "NOT_ALLOWED"
             )
-        return real
+        return resolved
 
-    def name(self, real: Path) -> str:
-        return real.relative_to(self.root).as_posix()
+    def name(self, resolved: Path) -> str:
+        return resolved.relative_to(self.root).as_posix()
 
-    def hold_size(self, name: str, size: int) -> None:
+    def check_size(self, name: str, size: int) -> None:
         if size > self._limit:
             raise ToolError(f"{name} is over the limit of {self._limit:,} bytes (max_bytes).", "LIMIT")
 
-    def content(self, real: Path) -> bytes | None:
-        """The file's bytes, or None when there is no file."""
-        with self.reporting(real), suppress(FileNotFoundError):
-            status = real.stat()
+    def content(self, resolved: Path) -> bytes | None:
+        """Return the file's bytes, or None if there is no such file."""
+        with self.translate_errors(resolved), suppress(FileNotFoundError):
+            status = resolved.stat()
             # Opening a pipe or a device could block for ever.
             if not stat.S_ISREG(status.st_mode):
-                raise ToolError(f"{self.name(real)} is not a file.", "INVALID_ARGUMENTS")
-            self.hold_size(self.name(real), status.st_size)
-            return real.read_bytes()
+                raise ToolError(f"{self.name(resolved)} is not a file.", "INVALID_ARGUMENTS")
+            self.check_size(self.name(resolved), status.st_size)
+            return resolved.read_bytes()
         return None
 
-    def put(self, real: Path, data: bytes | None, mode: int | None, staging: Path) -> None:
-        """Replace or remove the file in one step, so that a failure leaves it as it was."""
-        with self.reporting(real):
+    def replace(self, resolved: Path, data: bytes | None, mode: int | None, staging: Path) -> None:
+        """Replace the file atomically, or remove it if `data` is None. A failure leaves it as it was."""
+        with self.translate_errors(resolved):
             if data is None:
-                real.unlink()
+                resolved.unlink()
                 return
-            real.parent.mkdir(parents=True, exist_ok=True)
+            resolved.parent.mkdir(parents=True, exist_ok=True)
             staging.unlink(missing_ok=True)
             try:
                 with staging.open("xb") as file:
@@ -71,14 +71,15 @@ class Folder:
                     file.write(data)
                     file.flush()
                     os.fsync(file.fileno())
-                staging.replace(real)
+                staging.replace(resolved)
             except OSError:
                 staging.unlink(missing_ok=True)
                 raise
 
     @contextmanager
-    def reporting(self, real: Path) -> Iterator[None]:
+    def translate_errors(self, resolved: Path) -> Iterator[None]:
+        """Turn an OSError into a ToolError that names the file."""
         try:
             yield
         except OSError as error:
-            raise ToolError(f"{self.name(real):.200}: {error.strerror}.", "FILE_ERROR") from None
+            raise ToolError(f"{self.name(resolved):.200}: {error.strerror}.", "FILE_ERROR") from None

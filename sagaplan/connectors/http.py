@@ -1,4 +1,4 @@
-"""HTTP calls under one base URL."""
+"""Tools that make HTTP requests under one base URL."""
 
 import json
 import re
@@ -9,8 +9,8 @@ import httpx2
 from pydantic import BaseModel, Field
 
 from sagaplan.connectors.config import HttpConfig
-from sagaplan.connectors.declarations import OutcomeUnknown, options_by_tool, place_of, prefixed
-from sagaplan.connectors.secrets import expand, expand_headers, hide, hide_in_logs
+from sagaplan.connectors.declarations import OutcomeUnknown, config_location, options_by_tool, prefixed
+from sagaplan.connectors.secrets import expand, expand_headers, redact, redact_in_logs
 from sagaplan.connectors.tables import BadConfig, read_table
 from sagaplan.errors import ToolError
 from sagaplan.plan.jsondata import shorten
@@ -18,15 +18,15 @@ from sagaplan.tools.context import Context
 from sagaplan.tools.signature import Function
 from sagaplan.tools.toolbox import Toolbox
 
-_REDIRECTS = 5
-_TRY_LATER = (408, 425, 429)
+_MAX_REDIRECTS = 5
+_RETRYABLE_STATUSES = (408, 425, 429)
 _KEPT_HEADERS = ("content-type", "etag", "last-modified", "link", "location")
 
 _Scalar = str | int | float | bool
 _Path = Annotated[str, Field(description="Relative to the base URL, such as orders/17.")]
 _Query = dict[str, _Scalar | list[_Scalar]] | None
 
-hide_in_logs("httpx2")
+redact_in_logs("httpx2")
 
 
 class Response(BaseModel):
@@ -37,19 +37,19 @@ class Response(BaseModel):
 
 def http_tools(name: str, **settings: Any) -> Toolbox:
     """Declare `name.get`, `name.post` and so on. The keywords are the keys of `[http.NAME]`."""
-    place = place_of("http", name)
-    config = read_table(HttpConfig, settings, place)
-    service = _Service(config, place)
-    options = options_by_tool(config.tools, [method.lower() for method in config.methods], place)
+    location = config_location("http", name)
+    config = read_table(HttpConfig, settings, location)
+    service = _Service(config, location)
+    options = options_by_tool(config.tools, [method.lower() for method in config.methods], location)
     tools = Toolbox(name)
-    for tool, own in options.items():
-        function = _function(service, tool.upper())
+    for tool, tool_options in options.items():
+        function = _tool_function(service, tool.upper())
         function.__doc__ = f"Send a {tool.upper()} request to the {name} API. {config.description}".strip()
-        (tools.read if tool == "get" else tools.write)(name=tool, **own)(function)
+        (tools.read if tool == "get" else tools.write)(name=tool, **tool_options)(function)
     return prefixed(name, tools)
 
 
-def _function(service: "_Service", method: str) -> Function:
+def _tool_function(service: "_Service", method: str) -> Function:
     async def read(path: _Path, query: _Query = None) -> Response:
         return await service.send(method, path, query)
 
@@ -60,37 +60,37 @@ def _function(service: "_Service", method: str) -> Function:
 
 
 class _Service:
-    def __init__(self, config: HttpConfig, place: str) -> None:
+    def __init__(self, config: HttpConfig, location: str) -> None:
         self._config = config
-        self._headers = expand_headers(config.headers, f"{place}.headers")
+        self._headers = expand_headers(config.headers, f"{location}.headers")
         try:
-            self._base = httpx2.URL(expand(config.base_url, f"{place}.base_url").strip())
+            self._base = httpx2.URL(expand(config.base_url, f"{location}.base_url").strip())
         except httpx2.InvalidURL:
             self._base = httpx2.URL()
         if self._base.scheme not in ("http", "https") or not self._base.host:
-            raise BadConfig(f"{place}.base_url is not a URL. Give one such as https://api.example.com/v1")
+            raise BadConfig(f"{location}.base_url is not a URL. Give one such as https://api.example.com/v1")
         self._prefix = _path_of(self._base).rstrip("/") + "/"
 
     def _allows(self, url: httpx2.URL) -> bool:
         base, path = self._base, _path_of(url)
-        # Servers differ in what they decode before they resolve `..`, so every spelling is refused.
-        climbs = ".." in re.split(r"[/\\;\0\s]", unquote(unquote(unquote(path))))
+        # Servers differ in what they decode before they resolve `..`, so every encoding of it is refused.
+        has_dot_dot = ".." in re.split(r"[/\\;\0\s]", unquote(unquote(unquote(path))))
         return (
             (url.scheme, url.host, url.port) == (base.scheme, base.host, base.port)
             and url.userinfo in (b"", base.userinfo)
             and f"{path}/".startswith(self._prefix)
-            and not climbs
+            and not has_dot_dot
         )
 
-    def _locate(self, path: str, query: _Query) -> httpx2.URL:
-        whole = re.match(r"[a-zA-Z][\w+.-]*://|//", path)
+    def _resolve_url(self, path: str, query: _Query) -> httpx2.URL:
+        is_absolute = re.match(r"[a-zA-Z][\w+.-]*://|//", path)
         try:
             relative = self._prefix + path.lstrip("/") if path else _path_of(self._base)
-            url = self._base.join(path if whole else relative)
+            url = self._base.join(path if is_absolute else relative)
             if params := {**(query or {}), **self._base.params}:
                 url = url.copy_merge_params(params)
         except (httpx2.InvalidURL, ValueError) as error:
-            raise ToolError(hide(f"{path!r:.200} is not a path: {error}"), "INVALID_ARGUMENTS") from None
+            raise ToolError(redact(f"{path!r:.200} is not a path: {error}"), "INVALID_ARGUMENTS") from None
         if not self._allows(url):
             raise ToolError(f"{path!r:.200} is outside the base URL. Give a path under it.", "NOT_ALLOWED")
         return url
@@ -98,45 +98,50 @@ class _Service:
     async def send(
         self, method: str, path: str, query: _Query, body: Any = None, key: str | None = None
     ) -> Response:
-        url, what = self._locate(path, query), f"{method} {shorten(path, 200)}"
+        url, label = self._resolve_url(path, query), f"{method} {shorten(path, 200)}"
         headers = self._headers | ({self._config.idempotency_header: key} if key else {})
         content: dict[str, Any] = {"content" if isinstance(body, str) else "json": body}
-        # A client for each call: no cookie passes between runs, and no write meets a stale connection.
+        # Each call gets a new client, so that no cookie passes between runs and no write is sent on a stale
+        # connection.
         async with httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(None, connect=10)) as client:
             try:
-                for _ in range(_REDIRECTS + 1):
+                for _ in range(_MAX_REDIRECTS + 1):
                     async with client.stream(method, url, **content) as response:
-                        onward = response.next_request
-                        if not onward or (method != "GET" and response.status_code not in (307, 308)):
-                            return await self._read(response, what)
-                    if not self._allows(url := onward.url):
-                        raise ToolError(f"{what} was redirected outside the base URL.", "NOT_ALLOWED")
+                        redirect = response.next_request
+                        if not redirect or (method != "GET" and response.status_code not in (307, 308)):
+                            return await self._read(response, label)
+                    if not self._allows(url := redirect.url):
+                        raise ToolError(f"{label} was redirected outside the base URL.", "NOT_ALLOWED")
             except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
                 reason = str(error) or "timed out"
                 raise ToolError(
-                    hide(f"{what} could not connect: {reason}"), "HTTP_UNAVAILABLE", True
+                    redact(f"{label} could not connect: {reason}"), "HTTP_UNAVAILABLE", True
                 ) from None
             except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-                raise OutcomeUnknown(hide(f"{what} got no usable answer: {error!r}")) from None
-        raise ToolError(f"{what} was redirected more than {_REDIRECTS} times.", "HTTP_REDIRECTS")
+                raise OutcomeUnknown(redact(f"{label} got no usable answer: {error!r}")) from None
+        raise ToolError(f"{label} was redirected more than {_MAX_REDIRECTS} times.", "HTTP_REDIRECTS")
 
-    async def _read(self, response: httpx2.Response, what: str) -> Response:
-        status, reads, limit = response.status_code, response.request.method == "GET", self._config.max_bytes
+    async def _read(self, response: httpx2.Response, label: str) -> Response:
+        status, is_read, limit = (
+            response.status_code,
+            response.request.method == "GET",
+            self._config.max_bytes,
+        )
         data = bytearray()
         async for chunk in response.aiter_bytes():
             data += chunk
             if len(data) > limit:
                 break
         text = data.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
-        # 303 is how a server says that a write is done. A 302 may as well lead to a login page.
+        # A 303 means that a write is done. A 302 does not count, because it may lead to a login page.
         if not (response.is_success or status == 303):
-            message = f"{what} answered {status} {response.reason_phrase}: {shorten(hide(text), 500)}"
-            if reads or response.is_client_error:
-                raise ToolError(message, f"HTTP_{status}", status >= 500 or status in _TRY_LATER)
+            message = f"{label} answered {status} {response.reason_phrase}: {shorten(redact(text), 500)}"
+            if is_read or response.is_client_error:
+                raise ToolError(message, f"HTTP_{status}", status >= 500 or status in _RETRYABLE_STATUSES)
             raise OutcomeUnknown(message)
-        if reads and len(data) > limit:
-            raise ToolError(f"{what} answered with over {limit:,} bytes. Ask for less.", "LIMIT")
-        headers = {name: hide(response.headers[name]) for name in _KEPT_HEADERS if name in response.headers}
+        if is_read and len(data) > limit:
+            raise ToolError(f"{label} answered with over {limit:,} bytes. Ask for less.", "LIMIT")
+        headers = {name: redact(response.headers[name]) for name in _KEPT_HEADERS if name in response.headers}
         body = None if len(data) > limit else _body(text, headers.get("content-type", ""))
         return Response(status=status, headers=headers, body=body)
 

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from sagaplan.errors import SagaplanError, ToolError
 from sagaplan.knowledge.config import KnowledgeConfig
-from sagaplan.knowledge.hits import MOST_HITS, Hit, Label
+from sagaplan.knowledge.hits import MAX_HITS, Hit, Label
 from sagaplan.tools.toolbox import Toolbox
 
 if TYPE_CHECKING:
@@ -22,14 +22,14 @@ __all__ = ["Hit", "KnowledgeConfig", "knowledge_tools"]
 
 _log = logging.getLogger("sagaplan.knowledge")
 
-_Limit = Annotated[int, Field(ge=1, le=MOST_HITS)]
+_Limit = Annotated[int, Field(ge=1, le=MAX_HITS)]
 _Where = Annotated[
     dict[str, Label | list[Label]] | None,
     Field(description="Keep only passages with these metadata or record fields, or under this `source`."),
 ]
 
 
-class _OnDemand:
+class _LazyKnowledgeBase:
     """Opens the knowledge base, and brings the configured paths up to date, when it is first needed."""
 
     def __init__(self, config: KnowledgeConfig, root: Path) -> None:
@@ -62,7 +62,7 @@ class _OnDemand:
 def knowledge_tools(config: KnowledgeConfig | None = None, *, root: Path = Path()) -> Toolbox:
     """Declare `search_knowledge`. Nothing is opened or loaded until a worker starts or the tool is called."""
     tools = Toolbox("knowledge")
-    base = _OnDemand(config or KnowledgeConfig(), root)
+    base = _LazyKnowledgeBase(config or KnowledgeConfig(), root)
 
     @tools.read
     def search_knowledge(query: str, limit: _Limit = 5, where: _Where = None) -> list[Hit]:
@@ -74,7 +74,7 @@ def knowledge_tools(config: KnowledgeConfig | None = None, *, root: Path = Path(
 
     @tools.lifespan
     @asynccontextmanager
-    async def indexed() -> AsyncIterator[None]:
+    async def lifespan() -> AsyncIterator[None]:
         try:
             await asyncio.to_thread(base.open)
         except SagaplanError as error:

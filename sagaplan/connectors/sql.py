@@ -1,4 +1,4 @@
-"""Describing and querying a database that the database itself keeps read-only."""
+"""Tools that describe and query a database. The database itself enforces that they only read."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -12,14 +12,14 @@ from sqlalchemy.types import NullType
 
 from sagaplan.connectors.config import SqlConfig
 from sagaplan.connectors.databases import open_database
-from sagaplan.connectors.declarations import options_by_tool, place_of, prefixed
+from sagaplan.connectors.declarations import config_location, options_by_tool, prefixed
 from sagaplan.connectors.tables import read_table
 from sagaplan.errors import ToolError
 from sagaplan.plan.problems import did_you_mean
 from sagaplan.tools.toolbox import Toolbox
 
-_MOST_CHARACTERS = 16 * 2**20
-_DETAILED_TABLES = 50
+_MAX_CHARACTERS = 16 * 2**20
+_MAX_DETAILED_TABLES = 50
 _PARAMETER = re.compile(r"(?<![:\w\\]):(\w+)(::)?")
 
 _Scalar = str | int | float | bool | None
@@ -54,10 +54,10 @@ class Tables(BaseModel):
 
 def sql_tools(name: str, **settings: Any) -> Toolbox:
     """Declare `name.describe` and `name.query`. The keywords are the keys of `[sql.NAME]`."""
-    place = place_of("sql", name)
-    config = read_table(SqlConfig, settings, place)
-    database = open_database(config, place)
-    options = options_by_tool(config.tools, ["describe", "query"], place)
+    location = config_location("sql", name)
+    config = read_table(SqlConfig, settings, location)
+    database = open_database(config, location)
+    options = options_by_tool(config.tools, ["describe", "query"], location)
 
     def describe(table: str | None = None, schema: str | None = None) -> Tables:
         with database.connect() as connection:
@@ -76,26 +76,27 @@ def sql_tools(name: str, **settings: Any) -> Toolbox:
     ).strip()
     tools = Toolbox(name)
     for function in (describe, query):
-        # The database's own limit comes first, as it stops the work and says why.
-        own: dict[str, Any] = {"timeout": config.time_limit + 15, **options[function.__name__]}
-        tools.read(**own)(function)
+        # The tool's timeout is longer than the database's time limit, because the database's limit stops the
+        # query and gives a clear error.
+        tool_options: dict[str, Any] = {"timeout": config.time_limit + 15, **options[function.__name__]}
+        tools.read(**tool_options)(function)
     return prefixed(name, tools)
 
 
 def _statement(sql: str, params: dict[str, Any]) -> TextClause:
     used = set()
 
-    def mark(match: re.Match[str]) -> str:
-        # SQLAlchemy would take the :1 of '{"a":1}' for a parameter, and miss the one in :day::date.
+    def escape(match: re.Match[str]) -> str:
+        # SQLAlchemy would mistake the :1 in '{"a":1}' for a parameter, and miss the one in :day::date.
         if match[1] not in params:
             return match[0] if match[2] else f"\\{match[0]}"
         used.add(match[1])
         return f"(:{match[1]})::" if match[2] else match[0]
 
-    statement = text(_PARAMETER.sub(mark, sql))
+    statement = text(_PARAMETER.sub(escape, sql))
     if unused := sorted(params.keys() - used):
         raise ToolError(f"The SQL has no :{unused[0]}. Write each parameter as :name.", "INVALID_ARGUMENTS")
-    # Untyped, so that the database reads "2026-01-31" as whatever its column is.
+    # The parameters are untyped, so that the database reads "2026-01-31" as the type of its column.
     return statement.bindparams(
         *(
             bindparam(key, value, NullType(), expanding=isinstance(value, list))
@@ -104,7 +105,8 @@ def _statement(sql: str, params: dict[str, Any]) -> TextClause:
     )
 
 
-def _collect(columns: Sequence[str], found: Iterable[Sequence[Any]], most: int) -> Rows:
+def _collect(columns: Sequence[str], source_rows: Iterable[Sequence[Any]], max_rows: int) -> Rows:
+    """Read rows up to the limits on count and size, and give duplicate column names a suffix."""
     names: list[str] = []
     for column in columns:
         name, count = column, 1
@@ -114,23 +116,23 @@ def _collect(columns: Sequence[str], found: Iterable[Sequence[Any]], most: int) 
         names.append(name)
     rows: list[dict[str, Any]] = []
     size = 0
-    for row in found:
-        values = [_plain(value) for value in row]
+    for row in source_rows:
+        values = [_to_json_value(value) for value in row]
         size += len(str(values))
-        if len(rows) == most or size > _MOST_CHARACTERS:
+        if len(rows) == max_rows or size > _MAX_CHARACTERS:
             return Rows(columns=names, rows=rows, truncated=True)
         rows.append(dict(zip(names, values, strict=True)))
     return Rows(columns=names, rows=rows, truncated=False)
 
 
-def _plain(value: Any) -> Any:
+def _to_json_value(value: Any) -> Any:
     if isinstance(value, Decimal) and value.is_finite():
-        # A number, so that conditions can compare it, unless that would lose digits.
+        # A decimal becomes a number so that conditions can compare it, unless that would lose digits.
         if value == value.to_integral_value() and value.adjusted() < 100:
             return int(value)
         return float(value) if Decimal(repr(float(value))) == value else str(value)
     if isinstance(value, list):
-        return [_plain(inner) for inner in value]
+        return [_to_json_value(inner) for inner in value]
     return to_jsonable_python(value, bytes_mode="hex", fallback=str)
 
 
@@ -140,10 +142,11 @@ def _describe(inspector: Inspector, table: str | None, schema: str | None) -> Ta
         if table not in names:
             raise ToolError(f"No table is named {table!r}.{did_you_mean(table, names)}", "NOT_FOUND")
         names = [table]
-    brief = len(names) > _DETAILED_TABLES
+    names_only = len(names) > _MAX_DETAILED_TABLES
     return Tables(
         tables=[
-            Table(name=name, columns=None if brief else _columns(inspector, name, schema)) for name in names
+            Table(name=name, columns=None if names_only else _columns(inspector, name, schema))
+            for name in names
         ]
     )
 
@@ -151,9 +154,9 @@ def _describe(inspector: Inspector, table: str | None, schema: str | None) -> Ta
 def _columns(inspector: Inspector, table: str, schema: str | None) -> list[Column]:
     primary = inspector.get_pk_constraint(table, schema)["constrained_columns"]
     targets = {
-        own: f"{key['referred_table']}.{other}"
+        local: f"{key['referred_table']}.{referred}"
         for key in inspector.get_foreign_keys(table, schema)
-        for own, other in zip(key["constrained_columns"], key["referred_columns"], strict=False)
+        for local, referred in zip(key["constrained_columns"], key["referred_columns"], strict=False)
     }
     return [
         Column(

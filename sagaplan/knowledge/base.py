@@ -14,23 +14,23 @@ from sqlalchemy.exc import DBAPIError, TimeoutError
 from sagaplan.errors import BadInput, NotFound, SagaplanError
 from sagaplan.knowledge import files, index, lexical, ranking, tables
 from sagaplan.knowledge.config import KnowledgeConfig
-from sagaplan.knowledge.filters import filter_of, refuse_unknown_keys
-from sagaplan.knowledge.hits import MOST_HITS, Hit, Where
+from sagaplan.knowledge.filters import build_filter, check_filter_keys
+from sagaplan.knowledge.hits import MAX_HITS, Hit, Where
 from sagaplan.knowledge.models import Models, Unavailable
-from sagaplan.knowledge.passages import storable
-from sagaplan.knowledge.vectors import Nearest
+from sagaplan.knowledge.passages import sanitize
+from sagaplan.knowledge.vectors import VectorSearch
 from sagaplan.plan.jsondata import clean
 from sagaplan.plan.problems import did_you_mean
 from sagaplan.settings import Settings
 from sagaplan.store.database import open_engine, transaction
 
-_SHORTLIST = 200
-_PASSAGES_A_COMMIT = 1000
-_TEXTS_A_REQUEST = 32
-_LONGEST_QUERY = 4000
+_SHORTLIST_SIZE = 200
+_PASSAGES_PER_COMMIT = 1000
+_TEXTS_PER_REQUEST = 32
+_MAX_QUERY_LENGTH = 4000
 
 Progress = Callable[[str, int, int], None]
-"""Told what is being done, how much of it is done, and how much there is."""
+"""A callback that receives the name of the stage, the number of items done, and the total."""
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Source:
     metadata: dict[str, Any]
 
 
-def _quietly(doing: str, done: int, total: int) -> None:
+def _no_progress(stage: str, done: int, total: int) -> None:
     return None
 
 
@@ -65,7 +65,7 @@ class KnowledgeBase:
         self._root = root.resolve()
         self._engine = open_engine(database_url or Settings.load().store_url())
         self._models = Models(self._config, self._root)
-        self._nearest = Nearest()
+        self._vector_search = VectorSearch()
         self._prepared = False
 
     def __enter__(self) -> Self:
@@ -83,91 +83,105 @@ class KnowledgeBase:
         paths: Iterable[str | os.PathLike[str]],
         *,
         metadata: Mapping[str, Any] | None = None,
-        progress: Progress = _quietly,
+        progress: Progress = _no_progress,
     ) -> Report:
-        """Index the files that are new or changed, each whole or not at all, and drop those that are gone."""
+        """Index the files that are new or changed, and remove those that were deleted from the folders.
+
+        Each file is indexed completely or not at all.
+        """
         found = files.find(map(Path, paths), self._root)
-        known = self._known()
+        indexed = self._indexed_sources()
         report = Report(skipped=list(found.unreadable), warnings=list(found.unreadable.values()))
-        if others := found.other_kinds:
+        if others := found.unsupported:
             report.skipped += others
             names = ", ".join(others[:5]) + (f" and {len(others) - 5:,} more" if len(others) > 5 else "")
-            report.warnings.append(f"Left out {names}. The kinds of file that can be read are {files.KINDS}.")
-        batch: list[index.Version] = []
+            report.warnings.append(
+                f"Left out {names}. The kinds of file that can be read are {files.SUPPORTED_SUFFIXES}."
+            )
+        batch: list[index.SourceVersion] = []
         size = 0
-        for version in self._changed(found.files, known, clean(dict(metadata or {})), report, progress):
+        for version in self._changed_versions(
+            found.files, indexed, clean(dict(metadata or {})), report, progress
+        ):
             batch.append(version)
             size += len(version.texts())
-            if size >= _PASSAGES_A_COMMIT:
+            if size >= _PASSAGES_PER_COMMIT:
                 self._index(batch, progress)
                 batch, size = [], 0
         if batch:
             self._index(batch, progress)
         progress("Files", len(found.files), len(found.files))
-        report.removed = _vanished(known, found, self._root)
+        report.removed = _deleted_files(indexed, found, self._root)
         if report.removed:
             self._write(index.Change(removed=report.removed))
         return report
 
-    def refresh(self, progress: Progress = _quietly) -> Report:
+    def refresh(self, progress: Progress = _no_progress) -> Report:
         """Add the configured paths."""
         return self.add(self._config.paths, progress=progress) if self._config.paths else Report()
 
     def sources(self) -> list[Source]:
-        known = sorted(self._known().items())
-        return [Source(name, row.passages, row.own_metadata | row.given_metadata) for name, row in known]
+        indexed = sorted(self._indexed_sources().items())
+        return [Source(name, row.passages, row.own_metadata | row.given_metadata) for name, row in indexed]
 
     def remove(self, paths: Iterable[str | os.PathLike[str]]) -> list[str]:
         """Take files, or all the files under folders, out of the index, and return their names."""
-        known = self._known()
+        indexed = self._indexed_sources()
         names: set[str] = set()
         for path in paths:
-            place = files.name_of(Path(path), self._root)
-            under = [place] if place in known else [name for name in known if files.is_under(name, place)]
+            prefix = files.source_name(Path(path), self._root)
+            under = (
+                [prefix] if prefix in indexed else [name for name in indexed if files.is_under(name, prefix)]
+            )
             if not under:
-                hint = did_you_mean(place, known) or " See what is there with: sagaplan knowledge list"
-                raise NotFound(f"The knowledge base has nothing from {place}.{hint}")
+                hint = did_you_mean(prefix, indexed) or " See what is there with: sagaplan knowledge list"
+                raise NotFound(f"The knowledge base has nothing from {prefix}.{hint}")
             names.update(under)
         self._write(index.Change(removed=sorted(names)))
         return sorted(names)
 
     def search(self, query: str, limit: int = 5, *, where: Where | None = None) -> list[Hit]:
-        """Give the best passages first."""
-        query = storable(query).strip()[:_LONGEST_QUERY]
+        """Return the passages that match the query, best first."""
+        query = sanitize(query).strip()[:_MAX_QUERY_LENGTH]
         if not query:
             raise BadInput("The query is empty. Give some words to search for.")
-        if not 1 <= limit <= MOST_HITS:
-            raise BadInput(f"A search gives from 1 to {MOST_HITS} hits, not {limit}. Change the limit.")
+        if not 1 <= limit <= MAX_HITS:
+            raise BadInput(f"A search gives from 1 to {MAX_HITS} hits, not {limit}. Change the limit.")
         model, reranks = self._config.embeddings, bool(self._config.reranker)
         vector = self._models.embed([query], "query")[0] if model else None
-        narrowed, size = filter_of(where), max(_SHORTLIST, 5 * limit)
-        with self._reading() as (connection, collection):
+        condition, size = build_filter(where), max(_SHORTLIST_SIZE, 5 * limit)
+        with self._read_transaction() as (connection, collection):
             if collection is None or not collection.passages:
                 return []
-            matches = lexical.search(connection, collection, query, narrowed, size)
+            matches = lexical.search(connection, collection, query, condition, size)
             if vector:
-                index.refuse_mismatch(collection, model, vector)
-                cosines = self._nearest.search(connection, collection, vector, narrowed, size)
+                index.check_embedding_model(collection, model, vector)
+                cosines = self._vector_search.search(connection, collection, vector, condition, size)
                 matches = replace(matches, scores=ranking.fuse(matches.scores, cosines))
             if where and not matches.scores:
-                refuse_unknown_keys(connection, collection.id, where)
-            best = ranking.best(connection, matches, max(limit, ranking.RERANKED) if reranks else limit)
-            best = [ranking.with_neighbours(connection, one, self._config.neighbours) for one in best]
+                check_filter_keys(connection, collection.id, where)
+            best = ranking.top_candidates(
+                connection, matches, max(limit, ranking.RERANK_CANDIDATES) if reranks else limit
+            )
+            best = [
+                ranking.with_neighbours(connection, candidate, self._config.neighbours) for candidate in best
+            ]
         if reranks and best:
             best = ranking.rerank(best, lambda texts: self._models.rerank(query, texts))
         return [candidate.hit() for candidate in best[:limit]]
 
-    def _changed(
+    def _changed_versions(
         self,
         paths: Mapping[str, Path],
-        known: Mapping[str, Row[Any]],
+        indexed: Mapping[str, Row[Any]],
         metadata: Mapping[str, Any],
         report: Report,
         progress: Progress,
-    ) -> Iterator[index.Version]:
+    ) -> Iterator[index.SourceVersion]:
+        """Read and yield the files that are new or changed, and note every file's outcome in `report`."""
         for done, (name, path) in enumerate(paths.items()):
             progress("Files", done, len(paths))
-            old = known.get(name)
+            old = indexed.get(name)
             given = {**(old.given_metadata if old else {}), **metadata}
             try:
                 data = files.load(path, name)
@@ -182,60 +196,64 @@ class KnowledgeBase:
                 continue
             (report.updated if old else report.added).append(name)
             report.warnings += content.warnings
-            yield index.Version(name, digest, content, given)
+            yield index.SourceVersion(name, digest, content, given)
 
-    def _index(self, versions: Sequence[index.Version], progress: Progress) -> None:
+    def _index(self, versions: Sequence[index.SourceVersion], progress: Progress) -> None:
         model = self._config.embeddings
         texts = list(dict.fromkeys(text for version in versions for text in version.texts()))
         vectors: dict[str, bytes] = {}
-        with self._reading() as (connection, collection):
-            index.refuse_mismatch(collection, model)
+        with self._read_transaction() as (connection, collection):
+            index.check_embedding_model(collection, model)
             if model and collection:
-                vectors = index.stored_vectors(connection, collection.id, [one.name for one in versions])
+                vectors = index.stored_vectors(
+                    connection, collection.id, [version.name for version in versions]
+                )
         new = sorted((text for text in texts if model and text not in vectors), key=len)
-        for number, batch in enumerate(tables.batches(new, _TEXTS_A_REQUEST)):
+        for number, batch in enumerate(tables.batches(new, _TEXTS_PER_REQUEST)):
             embedded = self._models.embed(batch, "document")
-            index.refuse_mismatch(collection, model, embedded[0])
+            index.check_embedding_model(collection, model, embedded[0])
             vectors.update(zip(batch, embedded, strict=True))
-            progress("Embeddings", number * _TEXTS_A_REQUEST + len(batch), len(new))
+            progress("Embeddings", number * _TEXTS_PER_REQUEST + len(batch), len(new))
         terms = {text: lexical.terms_to_store(text) for text in texts}
         self._write(index.Change(versions, model=model, terms=terms, vectors=vectors))
 
-    def _known(self) -> dict[str, Row[Any]]:
-        with self._reading() as (connection, collection):
+    def _indexed_sources(self) -> dict[str, Row[Any]]:
+        with self._read_transaction() as (connection, collection):
             if collection is None:
                 return {}
             query = select(tables.sources).where(tables.sources.c.collection == collection.id)
             return {row.name: row for row in connection.execute(query)}
 
     @contextmanager
-    def _reading(self) -> Iterator[tuple[Connection, Row[Any] | None]]:
-        with self._database(), transaction(self._engine, write=False) as connection:
+    def _read_transaction(self) -> Iterator[tuple[Connection, Row[Any] | None]]:
+        with self._database_ready(), transaction(self._engine, write=False) as connection:
             yield connection, index.find_collection(connection, self._config.collection)
 
     def _write(self, change: index.Change) -> None:
-        with self._database():
+        with self._database_ready():
             index.write(self._engine, self._config.collection, change)
 
     @contextmanager
-    def _database(self) -> Iterator[None]:
+    def _database_ready(self) -> Iterator[None]:
+        """Create the tables on first use, and turn database errors into `Unavailable`."""
         try:
             if not self._prepared:
                 tables.prepare(self._engine)
                 self._prepared = True
             yield
         except (DBAPIError, TimeoutError) as error:
-            fault = str(getattr(error, "orig", error)).partition("\n")[0]
+            reason = str(getattr(error, "orig", error)).partition("\n")[0]
             raise Unavailable(
-                f"Cannot use the knowledge index in {self._engine.url!r}: {fault}. "
+                f"Cannot use the knowledge index in {self._engine.url!r}: {reason}. "
                 "Check the database and SAGAPLAN_DATABASE_URL, then try again."
             ) from error
 
 
-def _vanished(known: Iterable[str], found: files.Found, root: Path) -> list[str]:
+def _deleted_files(indexed: Iterable[str], found: files.FoundFiles, root: Path) -> list[str]:
+    """Return the indexed files that were under the scanned folders and no longer exist."""
     return [
         name
-        for name in known
+        for name in indexed
         if name not in found.files
         and any(files.is_under(name, folder) for folder in found.folders)
         and not any(files.is_under(name, folder) for folder in found.unreadable)

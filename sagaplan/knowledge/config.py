@@ -10,23 +10,23 @@ class KnowledgeConfig(BaseModel, frozen=True, extra="forbid"):
     paths: tuple[Path, ...] = ()
     """Files and folders, relative to the project, that are brought up to date before the first search."""
     collection: str = Field(default="default", pattern=r"^[\w.-]{1,100}$")
-    """Projects that share a database stay apart under different names."""
+    """Projects that share a database keep their documents separate by using different names."""
     embeddings: str | None = Field(default=None, min_length=1)
-    """A model of the endpoint at `embeddings_url`. With no endpoint, a sentence-transformers model."""
+    """The name of a model at `embeddings_url`, or of a sentence-transformers model if there is no URL."""
     embeddings_url: str | None = Field(default=None, pattern=r"^(https?://|\$\{)")
     embeddings_key: str | None = Field(default=None, repr=False)
     reranker: str | None = Field(default=None, min_length=1)
     """A sentence-transformers cross-encoder."""
     neighbours: int = Field(default=0, ge=0, le=5)
-    """How many passages on each side of a hit come with it."""
+    """How many passages before and after a hit are returned with it."""
 
     @field_validator("paths", mode="before")
     @classmethod
-    def _one_or_many(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str | Path) else given
+    def _one_or_many(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str | Path) else value
 
     @model_validator(mode="after")
-    def _endpoint_is_whole(self) -> Self:
+    def _check_endpoint(self) -> Self:
         if self.embeddings_url and not self.embeddings:
             raise ValueError("embeddings_url needs embeddings, the name of the endpoint's model")
         if self.embeddings_key and not self.embeddings_url:

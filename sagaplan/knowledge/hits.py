@@ -1,15 +1,15 @@
-"""What a search is narrowed by, and what it gives back."""
+"""The types of a search's filter and of its results."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import BaseModel, Field
 
-MOST_HITS = 100
+MAX_HITS = 100
 
 Label = str | int | float | bool
 Where = Mapping[str, Label | Sequence[Label]]
-"""Every key must match. A list matches by any of its values."""
+"""Every key must match. A list matches if any of its values does."""
 
 
 class Hit(BaseModel, frozen=True):

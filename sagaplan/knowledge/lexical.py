@@ -1,7 +1,7 @@
-"""Search by words. The database's text index makes a shortlist, and BM25 orders it.
+"""Keyword search. The database's full-text index produces a shortlist, and BM25 ranks it.
 
-BM25 is worked out here because PostgreSQL's ranking ignores how rare a word is, and SQLite's counts
-across collections and scores every row that holds any word.
+BM25 is computed here because PostgreSQL's ranking ignores how rare a word is, and because SQLite's counts
+words across collections and scores every row that contains any of the words.
 """
 
 import math
@@ -19,13 +19,13 @@ from sagaplan.knowledge.tables import batches, frequencies, passages
 from sagaplan.knowledge.terms import characters, is_code, terms
 
 POSTINGS = 4000
-"""The shortlist comes from the query's rarest words, as many as occur this often between them."""
+"""The shortlist is built from the query's rarest words, up to this many occurrences in total."""
 
-_MOST_WORDS = 64
+_MAX_QUERY_TERMS = 64
 _K1, _B = 1.2, 0.75
 
 _words = table("knowledge_words", column("rowid"), column("passage"), column("words"), column("rank"))
-_COUNT = text(
+_UPDATE_FREQUENCY = text(
     "INSERT INTO knowledge_frequencies VALUES (:collection, :term, :change) ON CONFLICT (collection, term) "
     "DO UPDATE SET passages = knowledge_frequencies.passages + excluded.passages"
 )
@@ -34,9 +34,9 @@ _COUNT = text(
 @dataclass(frozen=True)
 class Matches:
     scores: dict[int, float]
-    """From 0 to 1: about the share of the query that a passage matches, with rare words counting more."""
+    """From 0 to 1: roughly the share of the query that a passage matches. Rare words count for more."""
     exact: set[int]
-    """The passages that hold a code that the query names."""
+    """The passages that contain a code from the query."""
 
 
 def terms_to_store(passage: str) -> str:
@@ -46,11 +46,15 @@ def terms_to_store(passage: str) -> str:
 def update(
     connection: Connection, collection: int, added: Mapping[int, str], removed: Mapping[int, str]
 ) -> int:
-    """Keep the text index in step with these passages' terms, and return the change in their total."""
+    """Update the full-text index for the added and removed passages. Return the change in total terms."""
     if connection.dialect.name == "sqlite":
         statement = "INSERT INTO knowledge_words (knowledge_words, rowid, words) VALUES (:order, :id, :words)"
         rows = [
-            {"order": order, "id": number, "words": " ".join(_scoped(collection, stored.split()))}
+            {
+                "order": order,
+                "id": number,
+                "words": " ".join(_prefix_with_collection(collection, stored.split())),
+            }
             for order, changed in (("delete", removed), (None, added))
             for number, stored in changed.items()
         ]
@@ -60,73 +64,77 @@ def update(
     if rows:
         connection.execute(text(statement), rows)
     _recount(connection, collection, added, removed)
-    return sum(len(one.split()) for one in added.values()) - sum(len(one.split()) for one in removed.values())
+    return sum(len(stored.split()) for stored in added.values()) - sum(
+        len(stored.split()) for stored in removed.values()
+    )
 
 
 def search(connection: Connection, collection: Row[Any], query: str, where: Filter, size: int) -> Matches:
-    asked = sorted(set(terms(query)))
-    counts = _frequencies(connection, collection.id, asked)
+    query_terms = sorted(set(terms(query)))
+    counts = _frequencies(connection, collection.id, query_terms)
     weights = {
         term: math.log(1 + (collection.passages - counts.get(term, 0) + 0.5) / (counts.get(term, 0) + 0.5))
-        for term in asked
+        for term in query_terms
     }
-    words = sorted(counts, key=lambda term: (counts[term], term))[:_MOST_WORDS]
+    words = sorted(counts, key=lambda term: (counts[term], term))[:_MAX_QUERY_TERMS]
     if not words:
         return Matches({}, set())
 
-    def holding(chosen: Sequence[str], *, every: bool = False) -> Select[Any]:
-        wanted = {term: weights[term] for term in chosen}
-        return _holding(connection.dialect.name, collection.id, wanted, where, every)
+    def containing(chosen: Sequence[str], *, match_all: bool = False) -> Select[Any]:
+        chosen_weights = {term: weights[term] for term in chosen}
+        return _select_containing(connection.dialect.name, collection.id, chosen_weights, where, match_all)
 
     def score(ids: Select[Any]) -> None:
         rows = select(passages.c.id, passages.c.terms).where(passages.c.id.in_(ids.limit(size)))
         for number, stored in connection.execute(rows):
-            found[number] = stored.split()
-            scores[number] = _bm25(found[number], weights, collection.length / collection.passages)
+            terms_by_passage[number] = stored.split()
+            scores[number] = _bm25(terms_by_passage[number], weights, collection.length / collection.passages)
 
-    found: dict[int, list[str]] = {}
+    terms_by_passage: dict[int, list[str]] = {}
     scores: dict[int, float] = {}
     split = max(1, sum(total <= POSTINGS for total in accumulate(counts[term] for term in words)))
     rare, common = words[:split], words[split:]
-    score(holding(rare))
-    if common and len(found) == size:
-        score(holding(words, every=True))
+    score(containing(rare))
+    if common and len(terms_by_passage) == size:
+        score(containing(words, match_all=True))
     # Ranking by the common words is slow, and worth it only if a passage could come first by them alone.
     if max(scores.values(), default=0) < sum(weights[term] for term in common):
-        score(holding(words))
-    elif common and len(found) < size:
-        score(holding(common).order_by(None))
-    # A code that many passages hold, such as UTF-8, names no one thing.
+        score(containing(words))
+    elif common and len(terms_by_passage) < size:
+        score(containing(common).order_by(None))
+    # A code that many passages contain, such as UTF-8, does not identify one thing.
     codes = {term for term in words if is_code(term) and counts[term] <= size}
-    whole = max([sum(weights.values()), *scores.values()])
-    exact = {number for number, held in found.items() if not codes.isdisjoint(held)}
-    return Matches({number: score / whole for number, score in scores.items()}, exact)
+    max_score = max([sum(weights.values()), *scores.values()])
+    exact = {
+        number for number, passage_terms in terms_by_passage.items() if not codes.isdisjoint(passage_terms)
+    }
+    return Matches({number: score / max_score for number, score in scores.items()}, exact)
 
 
-def _bm25(held: list[str], weights: Mapping[str, float], average: float) -> float:
-    damping = _K1 * (1 - _B + _B * len(held) / average)
-    counts = Counter(filter(weights.__contains__, held))
+def _bm25(passage_terms: list[str], weights: Mapping[str, float], average: float) -> float:
+    damping = _K1 * (1 - _B + _B * len(passage_terms) / average)
+    counts = Counter(filter(weights.__contains__, passage_terms))
     return math.fsum(weights[term] * count * (_K1 + 1) / (count + damping) for term, count in counts.items())
 
 
-def _holding(
-    dialect: str, collection: int, weights: Mapping[str, float], where: Filter, every: bool
+def _select_containing(
+    dialect: str, collection: int, weights: Mapping[str, float], where: Filter, match_all: bool
 ) -> Select[Any]:
-    scoped = _scoped(collection, list(weights))
+    prefixed = _prefix_with_collection(collection, list(weights))
     if dialect == "sqlite":
         number = _words.c.rowid
         match = _words.c.words.op("MATCH")(
-            (" AND " if every else " OR ").join(f'"{term}"' for term in scoped)
+            (" AND " if match_all else " OR ").join(f'"{term}"' for term in prefixed)
         )
         query = select(number).where(match).order_by(text("bm25(knowledge_words)"))
     else:
         number = _words.c.passage
         match = _words.c.words.op("@@")(
-            cast(("&" if every else "|").join(f"'{term}'" for term in scoped), TSQUERY)
+            cast(("&" if match_all else "|").join(f"'{term}'" for term in prefixed), TSQUERY)
         )
         ranks = [
             func.ts_rank(_words.c.words, cast(f"'{term}'", TSQUERY), 1) * weight
-            for term, weight in zip(scoped, weights.values(), strict=True)
+            for term, weight in zip(prefixed, weights.values(), strict=True)
         ]
         query = select(number).where(match).order_by(sum(ranks, literal(0.0)).desc(), number)
     if where is None:
@@ -134,20 +142,23 @@ def _holding(
     return query.where(exists().where(passages.c.id == number, where).correlate(_words))
 
 
-def _scoped(collection: int, found: Sequence[str]) -> list[str]:
-    # A term is letters, digits and joiners, so it needs no escaping in either query language.
-    return [f"{collection}:{term}" for term in found]
+def _prefix_with_collection(collection: int, words: Sequence[str]) -> list[str]:
+    # A term has only letters, digits and separators, so it needs no escaping in either query language.
+    return [f"{collection}:{term}" for term in words]
 
 
 def _tsvector(collection: int, stored: str) -> str:
-    return " ".join(f"'{term}':{at}" for at, term in enumerate(_scoped(collection, stored.split()), 1))
+    return " ".join(
+        f"'{term}':{position}"
+        for position, term in enumerate(_prefix_with_collection(collection, stored.split()), 1)
+    )
 
 
-def _frequencies(connection: Connection, collection: int, asked: Sequence[str]) -> dict[str, int]:
+def _frequencies(connection: Connection, collection: int, query_terms: Sequence[str]) -> dict[str, int]:
     query = select(frequencies.c.term, frequencies.c.passages).where(frequencies.c.collection == collection)
     return {
         term: count
-        for batch in batches(asked)
+        for batch in batches(query_terms)
         for term, count in connection.execute(query.where(frequencies.c.term.in_(batch)))
     }
 
@@ -155,6 +166,7 @@ def _frequencies(connection: Connection, collection: int, asked: Sequence[str]) 
 def _recount(
     connection: Connection, collection: int, added: Mapping[int, str], removed: Mapping[int, str]
 ) -> None:
+    """Update the number of passages that contain each term."""
     changes = Counter(term for stored in added.values() for term in set(stored.split()))
     changes.subtract(Counter(term for stored in removed.values() for term in set(stored.split())))
     rows = [
@@ -163,7 +175,7 @@ def _recount(
         if change
     ]
     if rows:
-        connection.execute(_COUNT, rows)
+        connection.execute(_UPDATE_FREQUENCY, rows)
     unused = frequencies.delete().where(frequencies.c.collection == collection, frequencies.c.passages == 0)
     for batch in batches([term for term, change in changes.items() if change < 0]):
         connection.execute(unused.where(frequencies.c.term.in_(batch)))

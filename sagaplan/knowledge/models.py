@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Unavailable(SetupError):
-    """The database or the embeddings endpoint may answer if it is asked again."""
+    """A temporary failure of the database or the embeddings endpoint. A retry may succeed."""
 
     code = "KNOWLEDGE_UNAVAILABLE"
 
@@ -39,7 +39,7 @@ class Models:
     def embed(self, texts: Sequence[str], role: Literal["query", "document"]) -> list[bytes]:
         name = str(self._config.embeddings)
         if self._config.embeddings_url:
-            return self._ask_endpoint(name, texts)
+            return self._embed_at_endpoint(name, texts)
         with self._lock:
             model = self._load("SentenceTransformer", name)
             windows = [_windows(model, text) for text in texts]
@@ -71,10 +71,10 @@ class Models:
                 ) from None
         return self._local[kind]
 
-    def _ask_endpoint(self, model: str, texts: Sequence[str]) -> list[bytes]:
+    def _embed_at_endpoint(self, model: str, texts: Sequence[str]) -> list[bytes]:
         import openai
 
-        place = f"The embeddings endpoint for {model!r}"
+        subject = f"The embeddings endpoint for {model!r}"
         advice = "Check embeddings, embeddings_url and embeddings_key in [knowledge]."
         client = self._connect()
         try:
@@ -84,15 +84,15 @@ class Models:
             if len(vectors) != len(texts):
                 raise ValueError(f"{len(vectors)} vectors came for {len(texts)} texts")
         except openai.APIConnectionError:
-            raise Unavailable(f"{place} does not answer. Start it, or check embeddings_url.") from None
+            raise Unavailable(f"{subject} does not answer. Start it, or check embeddings_url.") from None
         except openai.APIStatusError as error:
-            message = f"{place} answered {error.status_code}: {shorten(error.response.text, 300)}"
+            message = f"{subject} answered {error.status_code}: {shorten(error.response.text, 300)}"
             if error.status_code == 429 or error.status_code >= 500:
                 raise Unavailable(f"{message} Try again later.") from None
             raise SetupError(f"{message} {advice}", code="KNOWLEDGE_MODEL") from None
         except (AttributeError, TypeError, ValueError) as error:
-            fault = f"{place} did not answer with embeddings ({shorten(str(error), 100)})."
-            raise SetupError(f"{fault} {advice}", code="KNOWLEDGE_MODEL") from None
+            reason = f"{subject} did not answer with embeddings ({shorten(str(error), 100)})."
+            raise SetupError(f"{reason} {advice}", code="KNOWLEDGE_MODEL") from None
         return vectors
 
     def _connect(self) -> "OpenAI":
@@ -109,17 +109,23 @@ class Models:
 
 
 def _windows(model: Any, text: str) -> list[str]:
-    """A model silently drops what lies past its length, so a long passage is the mean of its parts."""
+    """Split text into parts that fit the model.
+
+    A model silently drops whatever exceeds its length, so a long passage is embedded as the mean of its
+    parts.
+    """
     if not getattr(model, "max_seq_length", None) or not hasattr(model.tokenizer, "tokenize"):
         return [text]
     count = math.ceil(len(model.tokenizer.tokenize(text, verbose=False)) / model.max_seq_length) or 1
-    return [text[len(text) * at // count : len(text) * (at + 1) // count] for at in range(count)]
+    return [text[len(text) * part // count : len(text) * (part + 1) // count] for part in range(count)]
 
 
 def _expand(setting: str) -> str:
-    def value(found: re.Match[str]) -> str:
-        if not os.environ.get(found[1]):
-            raise SetupError(f"[knowledge] needs the variable {found[1]}. Set it.", code="KNOWLEDGE_MODEL")
-        return os.environ[found[1]]
+    """Replace each `${NAME}` with the value of that environment variable."""
+
+    def value(match: re.Match[str]) -> str:
+        if not os.environ.get(match[1]):
+            raise SetupError(f"[knowledge] needs the variable {match[1]}. Set it.", code="KNOWLEDGE_MODEL")
+        return os.environ[match[1]]
 
     return re.sub(r"\$\{(\w+)\}", value, setting)

@@ -1,4 +1,4 @@
-"""What a file is read into, and how long text is cut."""
+"""The documents and passages that a file is read into, and the splitting of long text."""
 
 import re
 from collections.abc import Iterator
@@ -7,9 +7,9 @@ from typing import Any
 
 from sagaplan.plan.jsondata import clean_text
 
-# In bytes of UTF-8, so that a passage is about 250 English words or 500 Chinese characters.
-_SIZE = 1500
-_CUTS = [
+# The size is counted in UTF-8, so that a passage is about 250 English words or 500 Chinese characters.
+_MAX_PASSAGE_BYTES = 1500
+_SPLIT_PATTERNS = [
     re.compile(pattern)
     for pattern in (
         r"(?<=\n\n)",
@@ -40,26 +40,32 @@ class Document:
 
 @dataclass(frozen=True)
 class Content:
+    """Everything that was read from one file."""
+
     documents: list[Document]
     metadata: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
 
-def in_context(title: str, heading: str | None, text: str) -> str:
-    """What is searched and embedded: a section called Mitigation says little without its document's name."""
+def with_context(title: str, heading: str | None, text: str) -> str:
+    """Return the text that is searched and embedded: the passage with its title and heading.
+
+    A section called Mitigation says little without the name of its document.
+    """
     return "\n".join(filter(None, [title, heading, text]))
 
 
-def storable(text: str) -> str:
+def sanitize(text: str) -> str:
+    """Replace the characters that a database cannot store."""
     return clean_text(text).replace("\x00", " ")
 
 
-def passages_of(text: str, heading: str | None = None, page: int | None = None) -> list[Passage]:
-    """Cut at paragraphs where that is enough, then at sentences, lines, words and characters."""
+def split_passages(text: str, heading: str | None = None, page: int | None = None) -> list[Passage]:
+    """Split text at paragraphs, and where those are too long at sentences, lines, words and characters."""
     packed, size = [""], 0
-    for piece in _pieces(storable(text), 0):
+    for piece in _pieces(sanitize(text), 0):
         length = len(piece.encode())
-        if size + length > _SIZE:
+        if size + length > _MAX_PASSAGE_BYTES:
             packed.append("")
             size = 0
         packed[-1] += piece
@@ -68,8 +74,8 @@ def passages_of(text: str, heading: str | None = None, page: int | None = None) 
 
 
 def _pieces(text: str, level: int) -> Iterator[str]:
-    if len(text.encode()) <= _SIZE:
+    if len(text.encode()) <= _MAX_PASSAGE_BYTES:
         yield text
     else:
-        for part in _CUTS[level].split(text):
+        for part in _SPLIT_PATTERNS[level].split(text):
             yield from _pieces(part, level + 1)

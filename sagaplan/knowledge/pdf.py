@@ -1,16 +1,16 @@
-"""PDF, page by page."""
+"""Reads a PDF page by page."""
 
 import io
 import logging
 import re
 
 from sagaplan.errors import BadInput, missing_extra
-from sagaplan.knowledge.passages import Content, Document, passages_of
+from sagaplan.knowledge.passages import Content, Document, split_passages
 
-# What a font with no table of its characters is extracted as.
+# A font without a character map is extracted as text that matches this.
 _GLYPH = re.compile("[\x00-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]|/(?:g|G|cid)?\\d+(?=/)")
 
-# pypdf logs each repair that it makes, which would otherwise land on the terminal.
+# pypdf logs each repair that it makes, and without a handler those lines would go to the terminal.
 logging.getLogger("pypdf").addHandler(logging.NullHandler())
 
 
@@ -23,7 +23,7 @@ def read_pdf(data: bytes, name: str) -> Content:
         passage
         for number, text in pages.items()
         if number not in blank
-        for passage in passages_of(text, page=number)
+        for passage in split_passages(text, page=number)
     ]
     numbers = f"page{'s' * (len(blank) > 1)} {', '.join(map(str, blank))}"
     warning = f"{name} has no readable text on {numbers}. Run a scan through OCR and add it again."

@@ -1,4 +1,4 @@
-"""From scores to hits."""
+"""Combines the scores of a search, and turns the best passages into hits."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,16 +8,16 @@ from sqlalchemy import Connection, Row, select
 
 from sagaplan.knowledge.hits import Hit
 from sagaplan.knowledge.lexical import Matches
-from sagaplan.knowledge.passages import in_context
-from sagaplan.knowledge.tables import batches, documents, everything, passages, sources
+from sagaplan.knowledge.passages import with_context
+from sagaplan.knowledge.tables import batches, documents, passages, passages_with_sources, sources
 
-RERANKED = 20
+RERANK_CANDIDATES = 20
 
 _COLUMNS = select(
     *passages.c["id", "document", "position", "heading", "page", "text"],
     *documents.c["title", "key", "record"],
     *sources.c["name", "own_metadata", "given_metadata"],
-).select_from(everything)
+).select_from(passages_with_sources)
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,10 @@ class Candidate:
 
     @property
     def score(self) -> float:
-        """Relevance is at most 1, so no model can put a similar code above the one that was asked for."""
+        """The relevance, plus 1 for an exact match of a code.
+
+        Relevance is at most 1, so no model can rank a similar code above the one in the query.
+        """
         return self.relevance + self.exact
 
     def hit(self) -> Hit:
@@ -49,14 +52,21 @@ class Candidate:
         )
 
 
-def fuse(words: Mapping[int, float], cosines: Mapping[int, float]) -> dict[int, float]:
-    """Average scores, not ranks: the best match by words may be a poor one, as across two languages."""
-    meaning = dict(zip(cosines, _spread(list(cosines.values())), strict=True))
-    return {number: (words.get(number, 0) + meaning.get(number, 0)) / 2 for number in {*words, *meaning}}
+def fuse(keyword_scores: Mapping[int, float], cosines: Mapping[int, float]) -> dict[int, float]:
+    """Average the keyword and vector scores.
+
+    Scores are averaged instead of ranks because the best keyword match may be a poor one, for example when
+    the query and the documents are in different languages.
+    """
+    vector_scores = dict(zip(cosines, _min_max_scale(list(cosines.values())), strict=True))
+    return {
+        number: (keyword_scores.get(number, 0) + vector_scores.get(number, 0)) / 2
+        for number in {*keyword_scores, *vector_scores}
+    }
 
 
-def best(connection: Connection, matches: Matches, count: int) -> list[Candidate]:
-    """Read the best passages, one for each record."""
+def top_candidates(connection: Connection, matches: Matches, count: int) -> list[Candidate]:
+    """Read the best passages from the database, at most one for each record."""
     scores, exact = matches.scores, matches.exact
     order = sorted(scores, key=lambda number: (-scores[number] - (number in exact), number))
     chosen: dict[tuple[int, int], Candidate] = {}
@@ -70,11 +80,11 @@ def best(connection: Connection, matches: Matches, count: int) -> list[Candidate
     return list(chosen.values())
 
 
-def with_neighbours(connection: Connection, candidate: Candidate, reach: int) -> Candidate:
+def with_neighbours(connection: Connection, candidate: Candidate, distance: int) -> Candidate:
     row = candidate.row
-    if not reach or row.key:
+    if not distance or row.key:
         return candidate
-    near = passages.c.position.between(row.position - reach, row.position + reach)
+    near = passages.c.position.between(row.position - distance, row.position + distance)
     query = select(passages.c.position, passages.c.text).where(passages.c.document == row.document, near)
     others = connection.execute(query.order_by(passages.c.position)).all()
     return replace(
@@ -84,19 +94,29 @@ def with_neighbours(connection: Connection, candidate: Candidate, reach: int) ->
     )
 
 
-def rerank(candidates: Sequence[Candidate], judge: Callable[[list[str]], list[float]]) -> list[Candidate]:
-    """The reranker gets half of the say, as it knows little of a trade's own words."""
-    verdicts = _spread(
-        judge([in_context(one.row.title, one.row.heading, one.row.text) for one in candidates])
+def rerank(
+    candidates: Sequence[Candidate], score_texts: Callable[[list[str]], list[float]]
+) -> list[Candidate]:
+    """Average each relevance with the reranker's score.
+
+    The reranker counts for only half, because it knows little of a field's specialist terms.
+    """
+    rerank_scores = _min_max_scale(
+        score_texts(
+            [
+                with_context(candidate.row.title, candidate.row.heading, candidate.row.text)
+                for candidate in candidates
+            ]
+        )
     )
-    judged = [
-        replace(one, relevance=(one.relevance + verdict) / 2)
-        for one, verdict in zip(candidates, verdicts, strict=True)
+    rescored = [
+        replace(candidate, relevance=(candidate.relevance + rerank_score) / 2)
+        for candidate, rerank_score in zip(candidates, rerank_scores, strict=True)
     ]
-    return sorted(judged, key=lambda one: -one.score)
+    return sorted(rescored, key=lambda candidate: -candidate.score)
 
 
-def _spread(scores: Sequence[float]) -> list[float]:
-    """Stretch scores over 0 to 1, as each model has a range of its own."""
+def _min_max_scale(scores: Sequence[float]) -> list[float]:
+    """Scale scores to the range from 0 to 1, because each model has its own range."""
     low, high = min(scores, default=0), max(scores, default=0)
     return [(score - low) / (high - low) if high > low else 1.0 for score in scores]

@@ -25,7 +25,7 @@ from sagaplan.errors import SetupError
 from sagaplan.store.database import transaction
 
 FORMAT = 1
-"""Raise it when the tables change, and when `terms` does."""
+"""Increase this when the tables change, or when the output of `terms` changes."""
 
 _LOCK = int.from_bytes(b"sagaknow")
 _schema = MetaData()
@@ -34,11 +34,11 @@ T = TypeVar("T")
 
 
 def _id() -> Column[int]:
-    # Writers take turns and number their own rows, which lets them insert in bulk.
+    # Writers hold a lock and number their own rows, which lets them insert in bulk.
     return Column("id", Integer, primary_key=True, autoincrement=False)
 
 
-def _part_of(name: str, *, index: bool = False) -> Column[int]:
+def _parent_column(name: str, *, index: bool = False) -> Column[int]:
     owner = ForeignKey(f"knowledge_{name}s.id", ondelete="CASCADE")
     return Column(name, Integer, owner, nullable=False, index=index)
 
@@ -60,7 +60,7 @@ sources = Table(
     "knowledge_sources",
     _schema,
     _id(),
-    _part_of("collection"),
+    _parent_column("collection"),
     Column("name", Text, nullable=False),
     Column("digest", Text, nullable=False),
     Column("passages", Integer, nullable=False),
@@ -72,7 +72,7 @@ documents = Table(
     "knowledge_documents",
     _schema,
     _id(),
-    _part_of("source", index=True),
+    _parent_column("source", index=True),
     Column("title", Text, nullable=False),
     Column("key", Text),
     Column("record", JSON),
@@ -80,7 +80,7 @@ documents = Table(
 labels = Table(
     "knowledge_labels",
     _schema,
-    _part_of("document"),
+    _parent_column("document"),
     Column("key", Text, nullable=False),
     Column("value", Text, nullable=False),
     Index("knowledge_labels_of_document", "document", "key", "value"),
@@ -89,7 +89,7 @@ passages = Table(
     "knowledge_passages",
     _schema,
     _id(),
-    _part_of("document"),
+    _parent_column("document"),
     Column("position", Integer, nullable=False),
     Column("heading", Text),
     Column("page", Integer),
@@ -106,7 +106,7 @@ frequencies = Table(
     Column("passages", Integer, nullable=False),
     sqlite_with_rowid=False,
 )
-everything = passages.join(documents).join(sources)
+passages_with_sources = passages.join(documents).join(sources)
 
 _TEXT_SEARCH = {
     "sqlite": [
@@ -123,13 +123,13 @@ _TEXT_SEARCH = {
 
 
 def prepare(engine: Engine) -> None:
-    """Make the tables if there are none, and refuse those of another format."""
+    """Create the tables if there are none, and raise if the existing ones have another format."""
     with transaction(engine, write=False) as connection:
-        number = _format(connection)
+        number = _stored_format(connection)
     if number is None:
         with transaction(engine) as connection:
-            take_turn(connection)
-            number = _format(connection) or _create(connection)
+            lock_for_writing(connection)
+            number = _stored_format(connection) or _create(connection)
     if number != FORMAT:
         raise SetupError(
             f"The knowledge index has format {number}, and this sagaplan reads format {FORMAT}. "
@@ -138,8 +138,8 @@ def prepare(engine: Engine) -> None:
         )
 
 
-def take_turn(connection: Connection) -> None:
-    """Hold other writers off until this transaction ends. On SQLite, beginning it has done that."""
+def lock_for_writing(connection: Connection) -> None:
+    """Block other writers until this transaction ends. On SQLite, beginning it has already done that."""
     if connection.dialect.name == "postgresql":
         connection.execute(select(func.pg_advisory_xact_lock(_LOCK)))
 
@@ -152,7 +152,7 @@ def batches(items: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def _format(connection: Connection) -> int | None:
+def _stored_format(connection: Connection) -> int | None:
     return (
         connection.scalar(select(formats.c.number)) if inspect(connection).has_table(formats.name) else None
     )

@@ -1,4 +1,4 @@
-"""Search by meaning: with pgvector where PostgreSQL has it, and otherwise exactly, in memory."""
+"""Vector search. It uses pgvector where PostgreSQL has it, and otherwise an exact search in memory."""
 
 import threading
 from collections.abc import Mapping
@@ -11,13 +11,13 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.types import NullType
 
 from sagaplan.knowledge.filters import Filter
-from sagaplan.knowledge.tables import everything, passages, sources
+from sagaplan.knowledge.tables import passages, passages_with_sources, sources
 
-_MOST_INDEXED_DIMENSIONS = 2000
+_MAX_INDEXED_DIMENSIONS = 2000
 
 
 def pack(values: Any) -> bytes:
-    """Store a vector at length one, so that a dot product is a cosine."""
+    """Serialise a vector, normalised to length one so that a dot product is the cosine similarity."""
     vector = np.asarray(values, dtype="<f4")
     length = float(np.linalg.norm(vector))
     if vector.ndim != 1 or not 0 < length < np.inf:
@@ -30,8 +30,8 @@ def dimensions_of(packed: bytes) -> int:
 
 
 def create_table(connection: Connection, collection: int, dimensions: int) -> str | None:
-    """Give the collection a pgvector table, and return its name, if this database can have one."""
-    if connection.dialect.name != "postgresql" or dimensions > _MOST_INDEXED_DIMENSIONS:
+    """Create the collection's pgvector table and return its name, or None if that is not possible."""
+    if connection.dialect.name != "postgresql" or dimensions > _MAX_INDEXED_DIMENSIONS:
         return None
     name = f"knowledge_vectors_{collection}"
     try:
@@ -53,7 +53,9 @@ def insert(connection: Connection, name: str, vectors: Mapping[int, bytes]) -> N
     connection.execute(text(f"INSERT INTO {name} VALUES (:id, CAST(:vector AS vector))"), rows)
 
 
-class Nearest:
+class VectorSearch:
+    """Finds the nearest passages. Without pgvector, it caches the vectors until the collection changes."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._loaded: tuple[int, NDArray[np.int64], NDArray[np.float32]] | None = None
@@ -61,29 +63,32 @@ class Nearest:
     def search(
         self, connection: Connection, collection: Row[Any], query: bytes, where: Filter, size: int
     ) -> dict[int, float]:
-        """Give the nearest passages with their cosines."""
+        """Return the ids of the nearest passages with their cosine similarities."""
         if collection.vector_table:
-            return _in_database(connection, collection.vector_table, query, where, size)
+            return _search_pgvector(connection, collection.vector_table, query, where, size)
         ids, matrix = self._matrix(connection, collection)
         cosines = matrix @ np.frombuffer(query, "<f4")
         if where is not None:
             kept = np.isin(ids, list(connection.scalars(select(passages.c.id).where(where))))
             ids, cosines = ids[kept], cosines[kept]
-        return {int(ids[at]): float(cosines[at]) for at in np.argsort(-cosines, kind="stable")[:size]}
+        return {
+            int(ids[position]): float(cosines[position])
+            for position in np.argsort(-cosines, kind="stable")[:size]
+        }
 
     def _matrix(
         self, connection: Connection, collection: Row[Any]
     ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
         with self._lock:
             if self._loaded is None or self._loaded[0] != collection.revision:
-                query = select(passages.c.id, passages.c.vector).select_from(everything)
+                query = select(passages.c.id, passages.c.vector).select_from(passages_with_sources)
                 rows = connection.execute(query.where(sources.c.collection == collection.id)).all()
                 matrix = np.frombuffer(b"".join(row.vector for row in rows), "<f4").reshape(len(rows), -1)
                 self._loaded = collection.revision, np.array([row.id for row in rows]), matrix
             return self._loaded[1:]
 
 
-def _in_database(
+def _search_pgvector(
     connection: Connection, name: str, query: bytes, where: Filter, size: int
 ) -> dict[int, float]:
     vectors = table(name, column("passage"), column("embedding"))
@@ -93,7 +98,8 @@ def _in_database(
         connection.exec_driver_sql(f"SET LOCAL hnsw.ef_search = {min(1000, size)}")
         nearest = nearest.order_by(distance)
     else:
-        # The index filters after it has chosen, and may be left with nothing. Adding zero goes round it.
+        # The HNSW index applies the filter after it has chosen the nearest rows, and may be left with none.
+        # Adding zero stops the query from using the index.
         nearest = (
             nearest.join(passages, passages.c.id == vectors.c.passage).where(where).order_by(distance + 0)
         )

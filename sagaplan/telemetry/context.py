@@ -1,4 +1,4 @@
-"""Which run and step the code in an activity works for. Tools' tasks and threads inherit it."""
+"""The run and step that the current activity belongs to. A tool's tasks and threads inherit them."""
 
 from collections.abc import Sequence
 from contextvars import ContextVar
@@ -9,14 +9,14 @@ if TYPE_CHECKING:
     from sagaplan.engine.commands import Command
 
 
-class Scope:
+class ActivityContext:
     def __init__(self, run: str, arguments: Sequence[Any]) -> None:
         self.run = run
         self._arguments = arguments
 
     @cached_property
     def command(self) -> "Command | None":
-        """Decoded only when a log record or a span asks, so that a quiet call pays nothing."""
+        """The activity's command. To save time, it is decoded only when a log record or a span needs it."""
         from temporalio.contrib.pydantic import pydantic_data_converter
 
         from sagaplan.messages import Job
@@ -30,4 +30,4 @@ class Scope:
             return None
 
 
-SCOPE: ContextVar[Scope | None] = ContextVar("sagaplan_scope", default=None)
+ACTIVITY_CONTEXT: ContextVar[ActivityContext | None] = ContextVar("sagaplan_scope", default=None)

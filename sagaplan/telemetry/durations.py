@@ -1,4 +1,4 @@
-"""The usual time of each tool, in a small file, so that a dry run need not open the store."""
+"""The typical duration of each tool, kept in a small file so that a dry run need not open the store."""
 
 import json
 import os
@@ -16,24 +16,24 @@ def _file(settings: Settings) -> Path:
 
 
 def load(settings: Settings) -> dict[str, float]:
-    """An estimate is never worth an error, so what cannot be read is left out."""
+    """Return the durations in seconds. They are only estimates, so anything unreadable is ignored."""
     try:
-        found = json.loads(_file(settings).read_bytes())
+        stored = json.loads(_file(settings).read_bytes())
     except (OSError, ValueError, RecursionError):
         return {}
-    pairs = found.items() if isinstance(found, dict) else ()
+    pairs = stored.items() if isinstance(stored, dict) else ()
     return {tool: time for tool, time in pairs if type(time) in (int, float) and 0 <= time <= limits.SECONDS}
 
 
 def update(settings: Settings, seconds: Mapping[str, float]) -> None:
-    """Tools that are not named keep their times. Where there is no home folder, none is made."""
+    """Store these durations, and keep those of other tools. A missing home folder is not created."""
     known, file = load(settings), _file(settings)
     if (merged := known | dict(seconds)) == known:
         return
-    draft = file.with_suffix(f".{uuid4().hex}")
+    temporary = file.with_suffix(f".{uuid4().hex}")
     try:
-        draft.write_text(json.dumps(merged, indent=1, sort_keys=True))
-        os.replace(draft, file)
+        temporary.write_text(json.dumps(merged, indent=1, sort_keys=True))
+        os.replace(temporary, file)
     except OSError:
         with suppress(OSError):
-            draft.unlink()
+            temporary.unlink()

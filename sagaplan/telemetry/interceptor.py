@@ -1,4 +1,4 @@
-"""A worker's telemetry. It wraps activities only, so no workflow can tell whether it is on."""
+"""A worker's telemetry. It intercepts only activities, so turning it on cannot affect a workflow."""
 
 import asyncio
 import os
@@ -16,14 +16,14 @@ from sagaplan.settings import EnvSettings, Settings
 from sagaplan.store.core import Store, StoreUnavailable
 from sagaplan.store.metrics import statistics
 from sagaplan.telemetry import durations
-from sagaplan.telemetry.context import SCOPE, Scope
+from sagaplan.telemetry.context import ACTIVITY_CONTEXT, ActivityContext
 
 if TYPE_CHECKING:
     from sagaplan.telemetry.traces import Tracer
 
 _REFRESH_SECONDS = 300
 _REFRESH_EVENTS = 2_000
-_REFRESH_PATIENCE = 2
+_REFRESH_TIMEOUT_SECONDS = 2
 
 
 class _MetricsSettings(EnvSettings):
@@ -33,21 +33,24 @@ class _MetricsSettings(EnvSettings):
 
 @asynccontextmanager
 async def observing(settings: Settings, store: Store, queue: str) -> AsyncIterator[Interceptor]:
-    wanted = _MetricsSettings.load()
+    """Run a worker's tracing, metrics server and refresh of tool durations, and yield its interceptor."""
+    metrics_settings = _MetricsSettings.load()
     async with AsyncExitStack() as stack:
         if tracer := tracer_for(store):
             stack.push_async_callback(asyncio.to_thread, tracer.close)
-        if wanted.metrics_port:
-            from sagaplan.telemetry.metrics import serving
+        if metrics_settings.metrics_port:
+            from sagaplan.telemetry.metrics import serve_metrics
 
-            await stack.enter_async_context(serving(store, wanted.metrics_host, wanted.metrics_port))
+            await stack.enter_async_context(
+                serve_metrics(store, metrics_settings.metrics_host, metrics_settings.metrics_port)
+            )
         stack.push_async_callback(_refresh_durations, settings, store, queue)
-        stack.callback(asyncio.create_task(_keep_refreshing(settings, store, queue)).cancel)
+        stack.callback(asyncio.create_task(_refresh_periodically(settings, store, queue)).cancel)
         yield _Interceptor(tracer)
 
 
 def tracer_for(store: Store) -> "Tracer | None":
-    """Traces are on only where an endpoint is named: the exporter's default address is never used."""
+    """Return a tracer if an OTLP endpoint is set. The exporter's default address is never used."""
     variables = os.environ
     if (
         not (
@@ -65,7 +68,7 @@ def tracer_for(store: Store) -> "Tracer | None":
     return Tracer(store)
 
 
-async def _keep_refreshing(settings: Settings, store: Store, queue: str) -> None:
+async def _refresh_periodically(settings: Settings, store: Store, queue: str) -> None:
     while True:
         await asyncio.sleep(_REFRESH_SECONDS)
         await _refresh_durations(settings, store, queue)
@@ -74,7 +77,7 @@ async def _keep_refreshing(settings: Settings, store: Store, queue: str) -> None
 async def _refresh_durations(settings: Settings, store: Store, queue: str) -> None:
     if settings.home.expanduser().is_dir():
         with suppress(StoreUnavailable, TimeoutError):
-            async with asyncio.timeout(_REFRESH_PATIENCE):
+            async with asyncio.timeout(_REFRESH_TIMEOUT_SECONDS):
                 sample = await store.read(statistics.sample, queue=queue, events=_REFRESH_EVENTS)
             durations.update(settings, sample.usual_seconds())
 
@@ -84,21 +87,22 @@ class _Interceptor(Interceptor):
         self._tracer = tracer
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
-        return _Observed(next, self._tracer)
+        return _ActivityInterceptor(next, self._tracer)
 
 
-class _Observed(ActivityInboundInterceptor):
+class _ActivityInterceptor(ActivityInboundInterceptor):
     def __init__(self, next: ActivityInboundInterceptor, tracer: "Tracer | None") -> None:
         super().__init__(next)
         self._tracer = tracer
 
     async def execute_activity(self, input: ExecuteActivityInput) -> Any:
-        # Never reset: the task is this activity's own, and the SDK logs its failure afterwards.
-        SCOPE.set(scope := Scope(activity.info().workflow_id or "", input.args))
+        # The variable is never reset. The task belongs to this activity alone, and the SDK logs the
+        # activity's failure after this method returns.
+        ACTIVITY_CONTEXT.set(context := ActivityContext(activity.info().workflow_id or "", input.args))
         if self._tracer is None:
             return await super().execute_activity(input)
-        with self._tracer.attempt(scope.run, scope.command) if scope.command else nullcontext():
+        with self._tracer.attempt_span(context.run, context.command) if context.command else nullcontext():
             result = await super().execute_activity(input)
         if isinstance(input.args[0], Record):
-            await self._tracer.recorded(input.args[0])
+            await self._tracer.after_record(input.args[0])
         return result

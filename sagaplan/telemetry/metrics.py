@@ -1,4 +1,4 @@
-"""Prometheus metrics, read from the store, so that every process reports the same."""
+"""Prometheus metrics. They are read from the store, so every process reports the same values."""
 
 import asyncio
 import logging
@@ -39,12 +39,12 @@ _HISTOGRAMS = {
 }
 _OPEN = [status for part in get_args(RunStatus) for status in get_args(part) if status not in ENDINGS]
 
-_BATCHES = 10
-"""For one scrape. A longer backlog is worked off over several, so that none times out."""
+_MAX_CATCH_UP_BATCHES = 10
+"""The limit for one scrape. A longer backlog is processed over several scrapes, so that none times out."""
 
 
 @dataclass
-class _Gathered:
+class _StaticCollector:
     families: list[Metric]
 
     def collect(self) -> Iterable[Metric]:
@@ -52,12 +52,12 @@ class _Gathered:
 
 
 async def exposition(store: Store) -> bytes:
-    """The text that Prometheus scrapes, of the type `CONTENT_TYPE`."""
-    return await asyncio.to_thread(lambda: generate_latest(_Gathered(_gather(store))))
+    """Return the text that Prometheus scrapes. Its content type is `CONTENT_TYPE`."""
+    return await asyncio.to_thread(lambda: generate_latest(_StaticCollector(_gather(store))))
 
 
 @dataclass(eq=False)
-class _Collector:
+class _StoreCollector:
     store: Store
 
     def collect(self) -> Iterator[Metric]:
@@ -70,10 +70,10 @@ class _Collector:
 
 
 @asynccontextmanager
-async def serving(store: Store, host: str, port: int) -> AsyncIterator[None]:
-    """Answer scrapes on a port of their own, for a worker that has no API beside it."""
+async def serve_metrics(store: Store, host: str, port: int) -> AsyncIterator[None]:
+    """Serve the metrics on their own port, for a worker that runs without the HTTP API."""
     registry = CollectorRegistry(auto_describe=False)
-    registry.register(_Collector(store))
+    registry.register(_StoreCollector(store))
     try:
         server, _ = start_http_server(port, host, registry)
     except (OSError, UnicodeError) as error:
@@ -94,7 +94,8 @@ async def serving(store: Store, host: str, port: int) -> AsyncIterator[None]:
 
 
 def _gather(store: Store) -> list[Metric]:
-    for _ in range(_BATCHES):
+    """Bring the stored counters up to date, and read all the metrics."""
+    for _ in range(_MAX_CATCH_UP_BATCHES):
         if not (store.now(counters.is_behind, write=False) and store.now(counters.catch_up, write=True)):
             break
     return store.now(
@@ -106,9 +107,9 @@ def _gather(store: Store) -> list[Metric]:
 def _open_runs(connection: Connection) -> Metric:
     family = GaugeMetricFamily("sagaplan_open_runs", "Runs that have not ended.", labels=["queue", "status"])
     query = select(runs.c.queue, runs.c.status, func.count()).where(runs.c.status.in_(_OPEN))
-    found = connection.execute(query.group_by(runs.c.queue, runs.c.status))
-    counts = {(queue, status): count for queue, status, count in found}
-    # Zero, and not absent, so that an alert can tell "none" from "not scraped".
+    rows = connection.execute(query.group_by(runs.c.queue, runs.c.status))
+    counts = {(queue, status): count for queue, status, count in rows}
+    # A count of zero is reported too, so that an alert can distinguish "none" from "not scraped".
     for queue in sorted({labels[0] for labels in (*counts, *counters.read(connection, "runs_started"))}):
         for status in _OPEN:
             family.add_metric([queue, status], counts.get((queue, status), 0))
@@ -116,8 +117,8 @@ def _open_runs(connection: Connection) -> Metric:
 
 
 def _counters(connection: Connection) -> Iterator[Metric]:
-    for name, (meaning, labels) in _COUNTERS.items():
-        family = CounterMetricFamily(f"sagaplan_{name}", meaning, labels=["queue", *labels])
+    for name, (help_text, labels) in _COUNTERS.items():
+        family = CounterMetricFamily(f"sagaplan_{name}", help_text, labels=["queue", *labels])
         for values, total in counters.read(connection, name).items():
             family.add_metric(values, total)
         yield family
@@ -125,8 +126,8 @@ def _counters(connection: Connection) -> Iterator[Metric]:
 
 def _histograms(connection: Connection) -> Iterator[Metric]:
     bounds = [*map(str, counters.BOUNDS), "+Inf"]
-    for name, (meaning, labels) in _HISTOGRAMS.items():
-        family = HistogramMetricFamily(f"sagaplan_{name}", meaning, labels=["queue", *labels])
+    for name, (help_text, labels) in _HISTOGRAMS.items():
+        family = HistogramMetricFamily(f"sagaplan_{name}", help_text, labels=["queue", *labels])
         totals = counters.read(connection, name)
         for values in dict.fromkeys(key[:-1] for key in totals):
             counts = accumulate(totals.get((*values, bound), 0) for bound in bounds)

@@ -1,7 +1,7 @@
-"""One OpenTelemetry trace for each run. Importing this needs the `tracing` extra.
+"""One OpenTelemetry trace for each run. Importing this module needs the `tracing` extra.
 
-The ids of the trace and of its root are digests of the run's id. So workers agree on them with nothing
-passed through Temporal, and the workflow's history is the same with traces and without.
+The ids of the trace and of its root span are hashes of the run's id. Workers therefore agree on them without
+passing anything through Temporal, and a workflow's history is the same with and without tracing.
 """
 
 import os
@@ -31,8 +31,8 @@ from sagaplan.store.core import Store
 _ROOT: ContextVar[SpanContext | None] = ContextVar("sagaplan_root", default=None)
 
 
-class _Ids(RandomIdGenerator):
-    """The SDK has no other way to be told a span's id."""
+class _IdGenerator(RandomIdGenerator):
+    """Supplies the root span's ids. The SDK has no other way to set the id of a span."""
 
     def generate_trace_id(self) -> int:
         return root.trace_id if (root := _ROOT.get()) else super().generate_trace_id()
@@ -42,7 +42,7 @@ class _Ids(RandomIdGenerator):
 
 
 class Tracer:
-    """Has a provider of its own, and leaves the process's to the application."""
+    """Sends the spans of runs. It has its own provider, and leaves the global one to the application."""
 
     def __init__(self, store: Store) -> None:
         protocol = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get(
@@ -55,15 +55,15 @@ class Tracer:
             )
         self._store = store
         resource = Resource.create({"service.name": "sagaplan"}).merge(OTELResourceDetector().detect())
-        self._provider = TracerProvider(resource=resource, id_generator=_Ids())
+        self._provider = TracerProvider(resource=resource, id_generator=_IdGenerator())
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
         self._tracer = self._provider.get_tracer("sagaplan")
 
     def close(self) -> None:
-        """Blocks while it sends what is left."""
+        """Send the remaining spans and shut down. This blocks."""
         self._provider.shutdown()
 
-    def _root(self, run: str) -> SpanContext:
+    def _root_context(self, run: str) -> SpanContext:
         digest = sha256(f"{self._store.id}/{run}".encode()).digest()
         trace, span = int.from_bytes(digest[:16]), int.from_bytes(digest[16:24])
         sampled = (
@@ -73,8 +73,12 @@ class Tracer:
         return SpanContext(trace, span, is_remote=True, trace_flags=TraceFlags(int(sampled)))
 
     @contextmanager
-    def attempt(self, run: str, command: Command) -> Iterator[None]:
-        """Arguments, results and error messages stay out: a collector is not as private as the store."""
+    def attempt_span(self, run: str, command: Command) -> Iterator[None]:
+        """Open a span for one attempt of a command.
+
+        Arguments, results and error messages are left out, because a collector is less private than the
+        store.
+        """
         name: str = command.kind
         attributes: dict[str, str] = {"sagaplan.run": run, "sagaplan.kind": command.kind}
         if command.call:
@@ -82,7 +86,7 @@ class Tracer:
         if isinstance(command, Invoke | Prepare | Compensate):
             attributes["sagaplan.tool"] = command.tool
             name = command.tool if isinstance(command, Invoke) else f"{command.kind} {command.tool}"
-        parent = set_span_in_context(NonRecordingSpan(self._root(run)))
+        parent = set_span_in_context(NonRecordingSpan(self._root_context(run)))
         with self._tracer.start_as_current_span(
             name, parent, attributes=attributes, record_exception=False, set_status_on_exception=False
         ) as span:
@@ -95,20 +99,20 @@ class Tracer:
                 span.set_status(StatusCode.ERROR, code)
                 raise
 
-    async def recorded(self, record: Record) -> None:
-        """The worker that records a run's end sends the root span."""
-        if any(fact.type == "run_ended" for _, fact in record.events):
+    async def after_record(self, record: Record) -> None:
+        """Send the run's root span if the events that were just recorded include the end of the run."""
+        if any(event.type == "run_ended" for _, event in record.events):
             with suppress(SagaplanError):
-                self._send_root(await self._store.read(runs.get, record.run.id))
+                self._send_root_span(await self._store.read(runs.get, record.run.id))
 
-    def _send_root(self, run: runs.RunRow) -> None:
+    def _send_root_span(self, run: runs.RunRow) -> None:
         attributes: dict[str, Any] = {
             "sagaplan.run": run.id,
             "sagaplan.queue": run.queue,
             "sagaplan.status": run.status,
             "sagaplan.source": run.source or "",
         }
-        token = _ROOT.set(self._root(run.id))
+        token = _ROOT.set(self._root_context(run.id))
         span = self._tracer.start_span(
             f"run {run.queue}", Context(), attributes=attributes, start_time=int(run.created_at * 1e9)
         )

@@ -9,7 +9,7 @@ from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
 from sagaplan.errors import BadInput, SetupError
 from sagaplan.knowledge.files import read
-from sagaplan.knowledge.passages import passages_of
+from sagaplan.knowledge.passages import split_passages
 
 CHINESE = "设备温度过高时，请先停机检查轴承。"
 MANUAL = """---
@@ -83,7 +83,7 @@ def test_broken_front_matter_is_named_and_kept_as_text(more):
 @given(st.lists(st.sampled_from(["word " * 90, "\n\n", "One. ", "长" * 700, "。", "x" * 1600]), max_size=12))
 def test_cutting_long_text_loses_nothing(parts):
     text = "".join(parts)
-    cut = [passage.text for passage in passages_of(text)]
+    cut = [passage.text for passage in split_passages(text)]
 
     assert "".join("".join(cut).split()) == "".join(text.split())
     assert all(len(one.encode()) <= 1500 for one in cut)

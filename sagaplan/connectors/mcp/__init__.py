@@ -1,4 +1,4 @@
-"""An MCP server's tools as a toolbox."""
+"""Exposes an MCP server's tools as a toolbox."""
 
 import asyncio
 import logging
@@ -8,11 +8,11 @@ from typing import Any, cast
 from mcp import types
 
 from sagaplan.connectors.config import McpConfig, McpToolConfig
-from sagaplan.connectors.declarations import matching, options_of, place_of, prefixed, settings_by_tool
-from sagaplan.connectors.mcp.calls import Remote, declare_compensation, declare_prepare
-from sagaplan.connectors.mcp.results import Output, without_secrets
+from sagaplan.connectors.declarations import config_location, matching, options_of, prefixed, settings_by_tool
+from sagaplan.connectors.mcp.calls import RemoteTool, declare_compensation, declare_prepare
+from sagaplan.connectors.mcp.results import ResultReader, without_secrets
 from sagaplan.connectors.mcp.server import Server
-from sagaplan.connectors.secrets import hide
+from sagaplan.connectors.secrets import redact
 from sagaplan.connectors.tables import BadConfig, read_table
 from sagaplan.errors import SetupError, ToolDefinitionError, ToolError
 from sagaplan.plan.policy import Effect
@@ -31,90 +31,100 @@ def mcp_tools(name: str, **settings: Any) -> Toolbox:
 
     It blocks while it asks for the list of tools, and leaves nothing running.
     """
-    place = place_of("mcp", name)
-    config = read_table(McpConfig, settings, place)
-    server = Server(name, config, place)
+    location = config_location("mcp", name)
+    config = read_table(McpConfig, settings, location)
+    server = Server(name, config, location)
     try:
-        offered = _discover(server, place)
+        server_tools = _discover(server, location)
     except SetupError as error:
         if config.required:
             raise
         _log.warning("%s Going on without its tools.", _printable(error.message))
         return Toolbox(name)
-    tools = _declare(server, offered, config, place)
-    tools.lifespan(server.held)
+    tools = _declare(server, server_tools, config, location)
+    tools.lifespan(server.keep_connected)
     return prefixed(name, tools)
 
 
 def probe(name: str, config: McpConfig) -> list[str]:
-    """Connect, test the settings against the server and return its tools' names, or raise SetupError."""
+    """Connect, check the settings against the server and return its tools' names, or raise SetupError."""
     return [tool.name for tool in mcp_tools(name, **{**dict(config), "required": True})]
 
 
 def _printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else " " for letter in text)
+    return "".join(char if char.isprintable() else " " for char in text)
 
 
-def _discover(server: Server, place: str) -> list[types.Tool]:
-    # A thread has a loop of its own, whether or not the caller is inside one.
+def _discover(server: Server, location: str) -> list[types.Tool]:
+    # A new thread can run its own event loop, whether or not the caller is already inside one.
     with ThreadPoolExecutor(1) as thread:
         try:
             return thread.submit(asyncio.run, server.list_tools()).result()
         except ToolError as error:
-            raise SetupError(f"{error.message} Check [{place}].", code=error.code) from None
+            raise SetupError(f"{error.message} Check [{location}].", code=error.code) from None
 
 
-def _declare(server: Server, offered: list[types.Tool], config: McpConfig, place: str) -> Toolbox:
-    names = [tool.name for tool in offered]
-    shown = set(names) if config.only is None else matching(config.only, names, f"{place}.only")
-    reads = matching(config.read, names, f"{place}.read")
-    settings = settings_by_tool(config.tools, names, McpToolConfig(), place)
+def _declare(server: Server, server_tools: list[types.Tool], config: McpConfig, location: str) -> Toolbox:
+    names = [tool.name for tool in server_tools]
+    included = set(names) if config.only is None else matching(config.only, names, f"{location}.only")
+    reads = matching(config.read, names, f"{location}.read")
+    settings = settings_by_tool(config.tools, names, McpToolConfig(), location)
     remotes = {
-        tool.name: _remote(server, tool, settings[tool.name], tool.name in reads, config.trust_annotations)
-        for tool in offered
+        tool.name: _remote_tool(
+            server, tool, settings[tool.name], tool.name in reads, config.trust_annotations
+        )
+        for tool in server_tools
     }
     tools = Toolbox(server.name)
-    for tool in offered:
-        if tool.name not in shown:
+    for tool in server_tools:
+        if tool.name not in included:
             continue
-        own, here = settings[tool.name], f"{place}.tools.{tool.name}"
+        tool_config, tool_location = settings[tool.name], f"{location}.tools.{tool.name}"
         try:
-            declared = _add(
-                tools, remotes[tool.name], own.description or hide(tool.description or ""), own, here
+            declared = _add_tool(
+                tools,
+                remotes[tool.name],
+                tool_config.description or redact(tool.description or ""),
+                tool_config,
+                tool_location,
             )
-            if declared and own.prepare:
-                declare_prepare(declared, own.prepare, remotes, f"{here}.prepare")
-            if declared and own.compensate:
-                declare_compensation(declared, own.compensate, remotes, f"{here}.compensate")
+            if declared and tool_config.prepare:
+                declare_prepare(declared, tool_config.prepare, remotes, f"{tool_location}.prepare")
+            if declared and tool_config.compensate:
+                declare_compensation(declared, tool_config.compensate, remotes, f"{tool_location}.compensate")
         except ToolDefinitionError as error:
-            raise BadConfig(f"{here}: {error}") from None
+            raise BadConfig(f"{tool_location}: {error}") from None
     return tools
 
 
-def _remote(server: Server, tool: types.Tool, own: McpToolConfig, read: bool, trusted: bool) -> Remote:
+def _remote_tool(
+    server: Server, tool: types.Tool, tool_config: McpToolConfig, read: bool, trusted: bool
+) -> RemoteTool:
     hints = (trusted and tool.annotations) or types.ToolAnnotations()
-    return Remote(
+    return RemoteTool(
         server,
         tool.name,
         without_secrets(tool.input_schema),
-        Output(tool.output_schema, parse_json=own.parse_json is not False),
+        ResultReader(tool.output_schema, parse_json=tool_config.parse_json is not False),
         reads=read or bool(hints.read_only_hint),
-        idempotent=bool(hints.idempotent_hint if own.idempotent is None else own.idempotent),
+        idempotent=bool(hints.idempotent_hint if tool_config.idempotent is None else tool_config.idempotent),
     )
 
 
-def _add(
-    tools: Toolbox, remote: Remote, description: str, own: McpToolConfig, place: str
+def _add_tool(
+    tools: Toolbox, remote: RemoteTool, description: str, tool_config: McpToolConfig, location: str
 ) -> Tool[..., Any] | None:
-    # The arguments are taken from the context, so the server's may have any name, even this parameter's.
+    # The arguments are taken from the context, so that the server's parameters may have any name, even
+    # `_context`.
     async def call(*, _context: Context | None = None, **args: Any) -> Any:
         return await (remote.call(_context.args, _context.idempotency_key) if _context else remote.call(args))
 
     effect: Effect = "read" if remote.reads else "write"
-    options = cast(AnyOptions, options_of(own, place))
+    options = cast(AnyOptions, options_of(tool_config, location))
     if remote.idempotent and not remote.reads:
         options["idempotent"] = True
-    # The user's slips are errors. What is refused after this is the server's fault, and costs one tool.
+    # A mistake in the user's options raises here. Any error after this comes from the server's definition of
+    # the tool, and only that tool is left out.
     policy_of(effect, options)
     try:
         return tools.add(

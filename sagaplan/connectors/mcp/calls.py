@@ -1,12 +1,12 @@
-"""Calling a server's tools: as a step, as another tool's `prepare`, or as its compensation."""
+"""Calls a server's tool as a step, as another tool's `prepare`, or as its compensation."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from sagaplan.connectors.config import CallConfig, CompensationConfig
-from sagaplan.connectors.declarations import OutcomeUnknown, hold_roots
-from sagaplan.connectors.mcp.results import Output, complaint
+from sagaplan.connectors.declarations import OutcomeUnknown, check_reference_roots
+from sagaplan.connectors.mcp.results import ResultReader, error_text
 from sagaplan.connectors.mcp.server import Server
 from sagaplan.connectors.tables import BadConfig
 from sagaplan.errors import ToolError
@@ -21,13 +21,13 @@ from sagaplan.tools.tool import Tool
 
 
 @dataclass(frozen=True)
-class Remote:
+class RemoteTool:
     """A tool on a server."""
 
     server: Server
     name: str
     input_schema: Schema
-    output: Output
+    output: ResultReader
     reads: bool
     idempotent: bool
 
@@ -35,13 +35,14 @@ class Remote:
         result = await self.server.call(self.name, args, key)
         if not result.is_error:
             return self.output.read(result)
-        message = f"{self.server.name}.{self.name} failed: {shorten(complaint(result), 2000)}"
+        message = f"{self.server.name}.{self.name} failed: {shorten(error_text(result), 2000)}"
         # MCP does not say whether a tool that failed had already changed something.
         raise ToolError(message, retry=True) if self.reads else OutcomeUnknown(message)
 
     async def call_with(
         self, template: dict[str, Any], variables: dict[str, Any], key: str | None = None
     ) -> Any:
+        """Resolve the references in an argument template, and call the tool with the result."""
         try:
             args = SchemaValidator(self.input_schema).fit(resolve(template, Environment(variables=variables)))
         except (BadReference, SchemaMismatch) as error:
@@ -50,11 +51,13 @@ class Remote:
 
 
 def declare_prepare(
-    tool: Tool[..., Any], config: CallConfig, remotes: Mapping[str, Remote], place: str
+    tool: Tool[..., Any], config: CallConfig, remotes: Mapping[str, RemoteTool], location: str
 ) -> None:
-    remote = _target(config, remotes, ["args"], place)
+    remote = _target(config, remotes, ["args"], location)
     if not remote.reads:
-        raise BadConfig(f"{place}: {remote.name!r} would run before approval, so it must be listed in read.")
+        raise BadConfig(
+            f"{location}: {remote.name!r} would run before approval, so it must be listed in read."
+        )
 
     @tool.prepare
     async def prepare(ctx: Context) -> Any:
@@ -62,16 +65,16 @@ def declare_prepare(
 
 
 def declare_compensation(
-    tool: Tool[..., Any], config: CompensationConfig, remotes: Mapping[str, Remote], place: str
+    tool: Tool[..., Any], config: CompensationConfig, remotes: Mapping[str, RemoteTool], location: str
 ) -> None:
     roots = ["args", "result", *["prepared"] * tool.spec.policy.prepares]
-    remote = _target(config, remotes, roots, place)
+    remote = _target(config, remotes, roots, location)
     if config.when_unknown and _needs_result(config.args):
         raise BadConfig(
-            f"{place}: an unknown outcome has no ${{result}}. Refer to args, or drop when_unknown."
+            f"{location}: an unknown outcome has no ${{result}}. Refer to args, or drop when_unknown."
         )
     name = f"{remote.server.name}.{remote.name}"
-    # The undo is a write too, and may be no safer to repeat than any other.
+    # The compensation is a write too, so by default it is retried only if it is idempotent.
     retry = Retry(**dict(config.retry)) if config.retry else 3 if remote.idempotent else 1
 
     @tool.compensate(name=name, timeout=config.timeout, retry=retry)
@@ -95,22 +98,24 @@ def _needs_result(args: dict[str, Any]) -> bool:
     )
 
 
-def _target(config: CallConfig, remotes: Mapping[str, Remote], roots: Collection[str], place: str) -> Remote:
-    """Find the tool, and the faults in its arguments that would otherwise show during a rollback."""
+def _target(
+    config: CallConfig, remotes: Mapping[str, RemoteTool], roots: Collection[str], location: str
+) -> RemoteTool:
+    """Find the tool and check its arguments, so that a mistake does not first appear during a rollback."""
     known = {f"{remote.server.name}.{name}": remote for name, remote in remotes.items()} | dict(remotes)
     if (remote := known.get(config.tool)) is None:
         raise BadConfig(
-            f"{place}: this server has no tool {config.tool!r}.{did_you_mean(config.tool, remotes)}"
+            f"{location}: this server has no tool {config.tool!r}.{did_you_mean(config.tool, remotes)}"
         )
     try:
-        hold_roots(references_in(config.args), roots, f"{place}.args")
+        check_reference_roots(references_in(config.args), roots, f"{location}.args")
     except Unparsable as error:
-        raise BadConfig(f"{place}.args: {error}") from None
-    takes = remote.input_schema.get("properties", {})
+        raise BadConfig(f"{location}.args: {error}") from None
+    parameters = remote.input_schema.get("properties", {})
     for name in config.args:
-        if takes and name not in takes and not remote.input_schema.get("additionalProperties"):
-            hint = did_you_mean(name, takes) or f" It takes: {', '.join(takes)}."
-            raise BadConfig(f"{place}.args: {remote.name} has no argument {name!r}.{hint}")
+        if parameters and name not in parameters and not remote.input_schema.get("additionalProperties"):
+            hint = did_you_mean(name, parameters) or f" It takes: {', '.join(parameters)}."
+            raise BadConfig(f"{location}.args: {remote.name} has no argument {name!r}.{hint}")
     if missing := [name for name in remote.input_schema.get("required", ()) if name not in config.args]:
-        raise BadConfig(f"{place}.args: {remote.name} also needs {', '.join(missing)}.")
+        raise BadConfig(f"{location}.args: {remote.name} also needs {', '.join(missing)}.")
     return remote

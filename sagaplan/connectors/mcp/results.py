@@ -1,4 +1,4 @@
-"""From a server's schemas and results to a tool's."""
+"""Converts an MCP server's schemas and results into those of a tool."""
 
 import base64
 import json
@@ -7,29 +7,32 @@ from typing import Any
 
 from mcp import types
 
-from sagaplan.connectors.secrets import hide
+from sagaplan.connectors.secrets import redact
 from sagaplan.plan.policy import Schema
 from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator, schema_fault
 from sagaplan.tools.files import File
 
 
 def without_secrets(schema: Any) -> Any:
-    """Servers copy their settings into descriptions and defaults, and schemas are shown to the model."""
+    """Redact a schema.
+
+    Servers copy their settings into descriptions and defaults, and schemas are shown to the model.
+    """
     if isinstance(schema, list):
         return [without_secrets(inner) for inner in schema]
     if not isinstance(schema, dict):
         return schema
     return {
-        key: hide(inner)
+        key: redact(inner)
         if key in ("description", "title") and isinstance(inner, str)
         else without_secrets(inner)
         for key, inner in schema.items()
-        if not (key == "default" and isinstance(inner, str) and hide(inner) != inner)
+        if not (key == "default" and isinstance(inner, str) and redact(inner) != inner)
     }
 
 
-class Output:
-    """How one tool's results are read."""
+class ResultReader:
+    """Converts the results of one tool."""
 
     def __init__(self, schema: Schema | None, *, parse_json: bool) -> None:
         usable = None if schema is None or schema_fault(schema) else without_secrets(schema)
@@ -38,7 +41,7 @@ class Output:
         self.schema: Schema | None = self._inner or usable
 
     def read(self, result: types.CallToolResult) -> Any:
-        """Never None, which a compensation would take for an unknown outcome."""
+        """Return the result's value. It is never None, which a compensation takes as an unknown outcome."""
         data = result.structured_content
         if data is None:
             parts = [self._part(block) for block in result.content]
@@ -61,13 +64,13 @@ class Output:
                 return block.model_dump(mode="json", exclude_none=True)
 
 
-def complaint(result: types.CallToolResult) -> str:
+def error_text(result: types.CallToolResult) -> str:
     texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
-    return hide("\n".join(texts) or "the server gave no reason")
+    return redact("\n".join(texts) or "the server gave no reason")
 
 
 def _unwrapped(schema: Schema) -> Schema | None:
-    """The schema inside `{"result": ...}`, the wrapper that servers put around text, numbers and lists."""
+    """Return the schema inside `{"result": ...}`, which servers wrap around text, numbers and lists."""
     fields = schema.get("properties", {})
     if (
         list(fields) != ["result"]

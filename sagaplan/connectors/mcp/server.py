@@ -1,4 +1,4 @@
-"""One MCP server: connecting on demand, again after a restart, and never sending a call twice."""
+"""A client for one MCP server. It connects on demand and after a restart, and never sends a call twice."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -14,8 +14,8 @@ from mcp.types import CallToolResult, Tool
 
 from sagaplan.connectors.config import McpConfig
 from sagaplan.connectors.declarations import OutcomeUnknown
-from sagaplan.connectors.mcp.transports import Endpoint, Program
-from sagaplan.connectors.secrets import hide
+from sagaplan.connectors.mcp.transports import HttpTransport, StdioTransport
+from sagaplan.connectors.secrets import redact
 from sagaplan.errors import ToolError
 from sagaplan.plan.durations import format_duration
 from sagaplan.plan.jsondata import shorten
@@ -24,34 +24,35 @@ UNAVAILABLE = "MCP_UNAVAILABLE"
 
 
 class _Connection:
-    """The SDK's client must be entered and left by one task, so it has a task of its own."""
+    """One connection, with its own task because the SDK's client must be entered and exited by one task."""
 
-    def __init__(self, transport: Program | Endpoint, timeout: float) -> None:
+    def __init__(self, transport: StdioTransport | HttpTransport, timeout: float) -> None:
         self.retired = False
         self.client: Client | None = None
         self.failure: BaseException = TimeoutError(f"it did not answer within {format_duration(timeout)}")
-        self.settled = asyncio.Event()
+        self.ready = asyncio.Event()
         self._calls = 0
         self._scope = anyio.CancelScope(deadline=anyio.current_time() + timeout)
-        self.task = asyncio.create_task(self._hold(transport))
+        self.task = asyncio.create_task(self._run(transport))
 
-    async def _hold(self, transport: Program | Endpoint) -> None:
+    async def _run(self, transport: StdioTransport | HttpTransport) -> None:
         try:
             with self._scope:
                 async with AsyncExitStack() as stack:
-                    self.client = await self._greet(transport, stack)
+                    self.client = await self._handshake(transport, stack)
                     self._scope.deadline = float("inf")
-                    self.settled.set()
+                    self.ready.set()
                     await anyio.sleep_forever()
         except Exception as error:
             self.failure = _first_cause(error)
         finally:
             self.retired, self.client = True, None
-            self.settled.set()
+            self.ready.set()
 
-    async def _greet(self, transport: Program | Endpoint, stack: AsyncExitStack) -> Client:
+    async def _handshake(self, transport: StdioTransport | HttpTransport, stack: AsyncExitStack) -> Client:
         def client(mode: str) -> Client:
-            # Results are held to their schema by the toolbox. Another round would send a call again.
+            # The toolbox validates results against their schema. An extra round for input would send the call
+            # again.
             return Client(
                 transport.open(self.retire),
                 mode=mode,
@@ -60,7 +61,7 @@ class _Connection:
             )
 
         # Programs built on early SDKs crash when asked for their version, so the old handshake goes first.
-        if isinstance(transport, Program):
+        if isinstance(transport, StdioTransport):
             try:
                 return await stack.enter_async_context(client("legacy"))
             except Exception as error:
@@ -70,7 +71,7 @@ class _Connection:
         return await stack.enter_async_context(client("auto"))
 
     def retire(self) -> None:
-        """Take no more calls, and close once those in flight have ended."""
+        """Accept no more calls, and close once those in flight have ended."""
         self.retired = True
         if not self._calls:
             self._scope.cancel()
@@ -79,7 +80,7 @@ class _Connection:
     async def in_use(self) -> AsyncIterator[None]:
         self._calls += 1
         try:
-            await self.settled.wait()
+            await self.ready.wait()
             yield
         finally:
             self._calls -= 1
@@ -92,70 +93,79 @@ def _first_cause(error: BaseException) -> BaseException:
 
 
 @dataclass
-class _Holding:
-    holders: int = 0
+class _LoopState:
+    """The connections of one event loop, and how many users keep them open."""
+
+    users: int = 0
     connections: list[_Connection] = field(default_factory=list)
 
 
 class Server:
-    def __init__(self, name: str, config: McpConfig, place: str) -> None:
+    def __init__(self, name: str, config: McpConfig, location: str) -> None:
         self.name = name
-        self._transport = (Program if config.command else Endpoint)(config, place)
-        self._patience = config.connect_timeout
-        self._loops: dict[asyncio.AbstractEventLoop, _Holding] = {}
+        self._transport = (StdioTransport if config.command else HttpTransport)(config, location)
+        self._connect_timeout = config.connect_timeout
+        self._loops: dict[asyncio.AbstractEventLoop, _LoopState] = {}
 
     @asynccontextmanager
-    async def held(self) -> AsyncIterator[_Holding]:
-        """Keep this loop's connection until the last holder leaves: a worker, or else the calls in flight."""
+    async def keep_connected(self) -> AsyncIterator[_LoopState]:
+        """Keep this event loop's connection open until its last user leaves.
+
+        A user is a worker, or a call that is in flight.
+        """
         loop = asyncio.get_running_loop()
-        holding = self._loops.setdefault(loop, _Holding())
-        holding.holders += 1
+        state = self._loops.setdefault(loop, _LoopState())
+        state.users += 1
         try:
-            yield holding
+            yield state
         finally:
-            holding.holders -= 1
-            if not holding.holders:
+            state.users -= 1
+            if not state.users:
                 del self._loops[loop]
-                for connection in holding.connections:
+                for connection in state.connections:
                     connection.retire()
-                await asyncio.shield(asyncio.gather(*(one.task for one in holding.connections)))
+                await asyncio.shield(asyncio.gather(*(connection.task for connection in state.connections)))
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[Client]:
-        async with self.held() as holding:
-            holding.connections = [one for one in holding.connections if not one.task.done()]
-            if not holding.connections or holding.connections[-1].retired:
-                holding.connections.append(_Connection(self._transport, self._patience))
-            connection = holding.connections[-1]
+        async with self.keep_connected() as state:
+            state.connections = [connection for connection in state.connections if not connection.task.done()]
+            if not state.connections or state.connections[-1].retired:
+                state.connections.append(_Connection(self._transport, self._connect_timeout))
+            connection = state.connections[-1]
             async with connection.in_use():
                 if connection.client is None:
                     raise self._unavailable(connection.failure)
                 try:
                     yield connection.client
                 except MCPError:
-                    # Servers report a session that they have lost in many ways, and a new one costs little.
-                    if isinstance(self._transport, Endpoint):
+                    # Servers report a lost session in many different ways, and a new session is cheap.
+                    if isinstance(self._transport, HttpTransport):
                         connection.retire()
                     raise
 
     def _unavailable(self, error: BaseException) -> ToolError:
         reason = self._transport.explain(error).rstrip(".")
-        return ToolError(hide(f"The MCP server {self.name!r} is unavailable: {reason}."), UNAVAILABLE, True)
+        return ToolError(redact(f"The MCP server {self.name!r} is unavailable: {reason}."), UNAVAILABLE, True)
 
     async def list_tools(self) -> list[Tool]:
         try:
-            async with self._connected() as client, asyncio.timeout(self._patience):
-                return await _every_page(client)
+            async with self._connected() as client, asyncio.timeout(self._connect_timeout):
+                return await _list_all_tools(client)
         except TimeoutError:
             raise self._unavailable(TimeoutError("its list of tools did not end in time")) from None
         except (MCPError, ValueError) as error:
             raise self._unavailable(error) from None
 
     async def call(self, tool: str, args: dict[str, Any], key: str | None) -> CallToolResult:
-        """Raise ToolError if the server surely did not take the call, and OutcomeUnknown if it may have."""
+        """Call a tool.
+
+        Raises ToolError if the server certainly did not receive the call, and OutcomeUnknown if it may have.
+        """
         meta = cast(Any, {"sagaplan/idempotency-key": key} if key else None)
         try:
-            # A server that has restarted turns its old session away unread, so that was no sending.
+            # A server that has restarted rejects its old session without reading the call, so it is safe to
+            # send the call again.
             with suppress(SessionNotFoundError):
                 async with self._connected() as client:
                     return await client.call_tool(tool, args, meta=meta)
@@ -166,18 +176,18 @@ class Server:
         except Exception as error:
             if _never_arrived(error):
                 raise self._unavailable(error) from None
-            reason = shorten(hide(self._transport.explain(error)), 1000)
+            reason = shorten(redact(self._transport.explain(error)), 1000)
             raise OutcomeUnknown(f"{self.name}.{tool} gave no result: {reason}") from None
 
 
 def _never_arrived(error: Exception) -> bool:
     refused = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
-    # The same cause is given for failing to resume the answer to a call that did arrive.
+    # The SDK gives the same cause when it fails to resume the response to a call that did arrive.
     first_try = isinstance(error, ConnectionClosedError) and str(error).startswith("HTTP request failed")
     return isinstance(error, SessionNotFoundError) or (refused and first_try)
 
 
-async def _every_page(client: Client) -> list[Tool]:
+async def _list_all_tools(client: Client) -> list[Tool]:
     tools: dict[str, Tool] = {}
     seen: set[str | None] = set()
     cursor = None

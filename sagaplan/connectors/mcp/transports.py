@@ -1,4 +1,4 @@
-"""Reaching an MCP server: a program over stdio, or a URL over streamable HTTP."""
+"""The transports to an MCP server: a program over stdio, or a URL over streamable HTTP."""
 
 import logging
 import os
@@ -19,25 +19,25 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
 from sagaplan.connectors.config import McpConfig
-from sagaplan.connectors.secrets import expand, expand_headers, hide, hide_in_logs
+from sagaplan.connectors.secrets import expand, expand_headers, redact, redact_in_logs
 from sagaplan.plan import limits
 
 _log = logging.getLogger("sagaplan.mcp")
-_MARK = "SAGAPLAN_MCP_CHILD"
+_CHILD_ID_VARIABLE = "SAGAPLAN_MCP_CHILD"
 
 Streams = tuple[Any, Any]
 
-hide_in_logs("httpx2", "mcp.client.stdio", "mcp.client.streamable_http")
+redact_in_logs("httpx2", "mcp.client.stdio", "mcp.client.streamable_http")
 
 
-class Program:
-    def __init__(self, config: McpConfig, place: str) -> None:
-        self._place = place
-        self._command = os.path.expanduser(expand(config.command or "", f"{place}.command"))
-        self._args = [expand(arg, f"{place}.args") for arg in config.args]
-        self._env = {name: expand(value, f"{place}.env.{name}") for name, value in config.env.items()}
+class StdioTransport:
+    def __init__(self, config: McpConfig, location: str) -> None:
+        self._location = location
+        self._command = os.path.expanduser(expand(config.command or "", f"{location}.command"))
+        self._args = [expand(arg, f"{location}.args") for arg in config.args]
+        self._env = {name: expand(value, f"{location}.env.{name}") for name, value in config.env.items()}
         self._cwd = config.cwd.expanduser().resolve()
-        self._said: deque[str] = deque(maxlen=3)
+        self._stderr_tail: deque[str] = deque(maxlen=3)
 
     def explain(self, error: BaseException) -> str:
         if isinstance(error, OSError) and error.strerror:
@@ -45,14 +45,21 @@ class Program:
                 return f"its cwd, {self._cwd}, is not a folder"
             advice = "; put its arguments in args" if " " in self._command else ""
             return f"{self._command} cannot be started ({error.strerror}){advice}"
-        return f"{error}; its last words were: {' | '.join(self._said)}" if self._said else str(error)
+        return (
+            f"{error}; its last words were: {' | '.join(self._stderr_tail)}"
+            if self._stderr_tail
+            else str(error)
+        )
 
     @asynccontextmanager
-    async def open(self, ended: Callable[[], None]) -> AsyncIterator[Streams]:
-        """Start the program. `ended` is called when it stops, so that no write is sent to a dead pipe."""
-        mark, group = uuid.uuid4().hex, None
+    async def open(self, on_exit: Callable[[], None]) -> AsyncIterator[Streams]:
+        """Start the program. `on_exit` is called when it stops, so that no write is sent to a dead pipe."""
+        child_id, group = uuid.uuid4().hex, None
         parameters = StdioServerParameters(
-            command=self._command, args=self._args, env={**self._env, _MARK: mark}, cwd=self._cwd
+            command=self._command,
+            args=self._args,
+            env={**self._env, _CHILD_ID_VARIABLE: child_id},
+            cwd=self._cwd,
         )
         send, receive = anyio.create_memory_object_stream[SessionMessage | Exception]()
 
@@ -60,7 +67,7 @@ class Program:
             with send, suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
                 async for message in read:
                     await send.send(message)
-            ended()
+            on_exit()
 
         with send, receive, self._stderr() as stderr:
             try:
@@ -68,29 +75,29 @@ class Program:
                     stdio_client(parameters, stderr) as (read, write),
                     anyio.create_task_group() as tasks,
                 ):
-                    group = _child_marked(mark)
+                    group = _find_child(child_id)
                     tasks.start_soon(relay, read)
                     yield receive, write
                     tasks.cancel_scope.cancel()
             finally:
-                # The SDK ends a program's own children only when the program refuses to exit.
+                # The SDK kills a program's child processes only if the program itself refuses to exit.
                 if group and sys.platform != "win32":
                     with suppress(OSError):
                         os.killpg(group, signal.SIGKILL)
 
     @contextmanager
     def _stderr(self) -> Iterator[TextIO]:
-        """A pipe into our log, where secrets are hidden."""
+        """Yield a pipe for the program's standard error, whose lines are redacted and logged."""
         source, sink = os.pipe()
-        self._said.clear()
+        self._stderr_tail.clear()
 
         def listen() -> None:
             with open(source, encoding="utf-8", errors="replace") as lines:
                 for line in filter(None, map(str.strip, lines)):
-                    self._said.append(said := hide(line)[:300])
-                    _log.debug("%s: %s", self._place, said)
+                    self._stderr_tail.append(redacted := redact(line)[:300])
+                    _log.debug("%s: %s", self._location, redacted)
 
-        listener = threading.Thread(target=listen, name=f"{self._place} stderr", daemon=True)
+        listener = threading.Thread(target=listen, name=f"{self._location} stderr", daemon=True)
         listener.start()
         try:
             with open(sink, "w") as stderr:
@@ -99,19 +106,20 @@ class Program:
             listener.join(0.1)
 
 
-def _child_marked(mark: str) -> int | None:
+def _find_child(child_id: str) -> int | None:
+    """Return the pid of the child process that was started with this id in its environment."""
     for child in psutil.Process().children():
         with suppress(psutil.Error):
-            if child.environ().get(_MARK) == mark:
+            if child.environ().get(_CHILD_ID_VARIABLE) == child_id:
                 return child.pid
     return None
 
 
-class Endpoint:
-    def __init__(self, config: McpConfig, place: str) -> None:
-        self._url = expand(config.url or "", f"{place}.url")
-        self._headers = expand_headers(config.headers, f"{place}.headers")
-        self._patience = config.connect_timeout
+class HttpTransport:
+    def __init__(self, config: McpConfig, location: str) -> None:
+        self._url = expand(config.url or "", f"{location}.url")
+        self._headers = expand_headers(config.headers, f"{location}.headers")
+        self._connect_timeout = config.connect_timeout
         self._status = 200
 
     def explain(self, error: BaseException) -> str:
@@ -120,18 +128,19 @@ class Endpoint:
         return f"{self._url} answered HTTP {self._status} ({error})" if self._status >= 400 else str(error)
 
     @asynccontextmanager
-    async def open(self, ended: Callable[[], None]) -> AsyncIterator[Streams]:
-        async def note(response: httpx2.Response) -> None:
+    async def open(self, on_exit: Callable[[], None]) -> AsyncIterator[Streams]:
+        async def record_status(response: httpx2.Response) -> None:
             if response.request.method == "POST":
                 self._status = response.status_code
 
         client = httpx2.AsyncClient(
             headers=self._headers,
             # A call is bounded by its tool's timeout.
-            timeout=httpx2.Timeout(self._patience, read=None),
-            # Shorter than servers' idle limits: a write on a connection that is closing would be unknown.
+            timeout=httpx2.Timeout(self._connect_timeout, read=None),
+            # This is shorter than servers' idle limits, because a write on a connection that is closing would
+            # have an unknown outcome.
             limits=httpx2.Limits(keepalive_expiry=1),
-            event_hooks={"response": [note]},
+            event_hooks={"response": [record_status]},
         )
         transport = streamable_http_client(
             self._url,
