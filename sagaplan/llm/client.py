@@ -1,4 +1,8 @@
-"""Calling an OpenAI-compatible server: retries, stepping down, the fallback model and the count."""
+"""Calls an OpenAI-compatible server.
+
+The client retries, adapts its requests to what the server accepts, tries the fallback model, and records the
+usage of each call.
+"""
 
 import asyncio
 import json
@@ -12,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from sagaplan.errors import BadInput
-from sagaplan.llm.completions import counted, join_chunks, read_reply, refusal_of
+from sagaplan.llm.completions import error_from_status, join_chunks, read_reply, token_counts
 from sagaplan.llm.dialect import Dialect
 from sagaplan.llm.exchange import Meter, ModelError, Reply, Request, Usage
 from sagaplan.llm.settings import ModelSettings
@@ -22,8 +26,8 @@ from sagaplan.plan.jsondata import clean, clean_text
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
 
-_SHORTEST_SECRET = 8
-"""Local servers take placeholders such as "none", which must not be blanked out of replies."""
+_MIN_SECRET_LENGTH = 8
+"""A shorter key is not redacted from replies, because local servers take placeholders such as "none"."""
 
 
 class Model:
@@ -39,25 +43,26 @@ class Model:
             await client.close()
 
     async def ask(self, request: Request, meter: Meter) -> Reply:
+        """Send the request to the model, and to the fallback model if that fails."""
         _, name = self._settings.require()
         try:
-            return await self._persist(name, request, meter)
+            return await self._ask_with_retries(name, request, meter)
         except ModelError as first:
-            if not (spare := self._settings.fallback_model) or first.fault == "unauthorized":
+            if not (fallback := self._settings.fallback_model) or first.fault == "unauthorized":
                 raise
             try:
-                return await self._persist(spare, request, meter)
+                return await self._ask_with_retries(fallback, request, meter)
             except ModelError as second:
-                message = f"{first.message} The fallback model {spare!r} failed too: {second.message}"
+                message = f"{first.message} The fallback model {fallback!r} failed too: {second.message}"
                 raise ModelError(second.fault, message, second.details["reply"]) from None
 
-    async def _persist(self, name: str, request: Request, meter: Meter) -> Reply:
+    async def _ask_with_retries(self, name: str, request: Request, meter: Meter) -> Reply:
         dialect = self._dialects.setdefault(name, Dialect(name, self._settings))
         failures = 0
         while True:
             body = dialect.body(request)
             try:
-                return read_reply(await self._metered(request, body, meter), body)
+                return read_reply(await self._send_metered(request, body, meter), body)
             except ModelError as error:
                 # llama.cpp answers 500 to a schema that it cannot turn into a grammar.
                 if error.fault in ("rejected", "overloaded") and dialect.learn(
@@ -65,26 +70,29 @@ class Model:
                 ):
                     continue
                 failures += 1
-                await self._pause(error, failures)
+                await self._wait_to_retry(error, failures)
 
-    async def _metered(self, request: Request, body: dict[str, Any], meter: Meter) -> dict[str, Any]:
+    async def _send_metered(self, request: Request, body: dict[str, Any], meter: Meter) -> dict[str, Any]:
+        """Send one request, checking the budget before it and recording the usage after it."""
         client = await self._connect()
         await meter.admit(request.purpose)
-        began = time.monotonic()
+        started = time.monotonic()
         try:
             completion = await self._send(client, clean(body))
         except Exception as error:
             # A server that was too slow has still done the work, and it bills for it.
             served = isinstance(error, ModelError) and error.fault == "timeout"
-            await meter.record(Usage(str(body["model"]), 0, 0, time.monotonic() - began) if served else None)
+            await meter.record(
+                Usage(str(body["model"]), 0, 0, time.monotonic() - started) if served else None
+            )
             raise
-        usage = Usage(str(body["model"]), *counted(completion), time.monotonic() - began)
+        usage = Usage(str(body["model"]), *token_counts(completion), time.monotonic() - started)
         await meter.record(usage if completion.get("choices") or completion.get("usage") else None)
         return completion
 
-    async def _pause(self, error: ModelError, failures: int) -> None:
-        """Wait for the next attempt, or raise if there is to be none."""
-        if not error.passing or failures >= self._settings.model_attempts:
+    async def _wait_to_retry(self, error: ModelError, failures: int) -> None:
+        """Wait before the next attempt, or raise if the call is not to be retried."""
+        if not error.retryable or failures >= self._settings.model_attempts:
             raise error from None
         pause = error.retry_after
         if pause is None:
@@ -97,7 +105,7 @@ class Model:
 
     async def _connect(self) -> "AsyncOpenAI":
         if self._client is None:
-            trust = await asyncio.to_thread(_load)
+            ssl_context = await asyncio.to_thread(_load_sdk)
             if self._client is None:
                 from openai import AsyncOpenAI, DefaultAsyncHttpxClient, Timeout
 
@@ -106,7 +114,7 @@ class Model:
                     api_key=self._key,
                     max_retries=0,
                     timeout=Timeout(None, connect=10),
-                    http_client=DefaultAsyncHttpxClient(verify=trust),
+                    http_client=DefaultAsyncHttpxClient(verify=ssl_context),
                 )
         return self._client
 
@@ -116,11 +124,11 @@ class Model:
 
         server = urlsplit(self._settings.openai_base_url or "").netloc.rpartition("@")[2]
         try:
-            # The SDK's own timeout is for each read, so a trickle would never reach it.
+            # The SDK's own timeout applies to each read, so a reply that trickles in would never reach it.
             async with asyncio.timeout(self._settings.model_timeout):
                 text = await _post(client, body)
         except openai.APIStatusError as error:
-            raise refusal_of(
+            raise error_from_status(
                 error.status_code, self._parse(error.response.text), error.response.headers
             ) from None
         except TimeoutError:
@@ -131,7 +139,7 @@ class Model:
                 "Raise SAGAPLAN_MODEL_TIMEOUT, or check the server.",
             ) from None
         except (openai.APIConnectionError, httpx2.HTTPError) as error:
-            why = self._hide(str(error.__cause__ or error)) or "the connection failed"
+            why = self._redact(str(error.__cause__ or error)) or "the connection failed"
             raise ModelError(
                 "unreachable", f"Cannot reach the model at {server} ({why}). Check OPENAI_BASE_URL."
             ) from None
@@ -144,27 +152,31 @@ class Model:
                 "malformed",
                 f"The server at {server} did not answer with a chat completion in JSON. "
                 "Check OPENAI_BASE_URL, which usually ends in /v1.",
-                self._hide(text),
+                self._redact(text),
             )
         return completion
 
     def _parse(self, text: str) -> Any:
+        """Return the redacted body as JSON data, or as text if it is not JSON."""
         try:
-            return clean(json.loads(self._hide(text)))
+            return clean(json.loads(self._redact(text)))
         except (ValueError, RecursionError, BadInput):
-            return self._hide(text)
+            return self._redact(text)
 
-    def _hide(self, text: str) -> str:
-        """Servers quote the key that they refuse."""
-        if len(self._key) >= _SHORTEST_SECRET:
-            for spelling in (self._key, self._key.replace("/", "\\/")):
-                text = text.replace(spelling, "[key]")
+    def _redact(self, text: str) -> str:
+        """Remove the API key from the text, because servers quote the key when they reject it."""
+        if len(self._key) >= _MIN_SECRET_LENGTH:
+            for form in (self._key, self._key.replace("/", "\\/")):
+                text = text.replace(form, "[key]")
         return clean_text(text)
 
 
 @cache
-def _load() -> SSLContext:
-    """The SDK and the certificates take a second or more to load, which the worker's loop cannot spare."""
+def _load_sdk() -> SSLContext:
+    """Import the SDK and load the certificates.
+
+    This takes a second or more, so it is called in a thread to avoid blocking the worker's event loop.
+    """
     import httpx2
 
     import_module("openai.resources.chat")
@@ -172,7 +184,7 @@ def _load() -> SSLContext:
 
 
 async def _post(client: "AsyncOpenAI", body: dict[str, Any]) -> str:
-    # As `extra_body`, the request goes as it is, without the SDK's slow walk over typed parameters.
+    # The SDK sends `extra_body` as it is, which avoids its slow conversion of typed parameters.
     async with client.chat.completions.with_streaming_response.create(
         model=body["model"], messages=[], stream=body["stream"], extra_body=body
     ) as response:

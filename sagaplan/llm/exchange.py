@@ -1,4 +1,4 @@
-"""What is asked of a model, what comes back, and what it costs."""
+"""The types for a model call: its request, reply, errors and usage."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
@@ -24,7 +24,7 @@ Fault = Literal[
 ]
 
 RAW_CHARACTERS = 2_000
-"""How much of a raw reply an error keeps. Errors cross Temporal."""
+"""How much of a raw reply an error keeps. It is limited because errors are sent through Temporal."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,10 @@ class Format:
     name: str
     schema: Schema
     strict_note: str | None = None
-    """Set on a schema that keeps the strict rules: what to tell a model that is held to it."""
+    """Instructions that are added to the prompt when the server enforces the schema.
+
+    They are set only for a schema that follows the rules of strict mode.
+    """
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,14 @@ class Request:
 @dataclass(frozen=True)
 class Reply:
     text: str
-    """Without think tags."""
+    """The reply's text, without any <think> block."""
     message: Message
     """The assistant's message as it must be sent back, reasoning fields included."""
-    doubt: str = ""
-    """A sign that the server cut the prompt, too weak to fail on. It is told if the reply proves useless."""
+    truncation_hint: str = ""
+    """A warning that the server may have truncated the prompt.
+
+    The evidence is too weak to fail the call, so it is reported only if the reply turns out to be unusable.
+    """
 
 
 @dataclass(frozen=True)
@@ -76,19 +82,25 @@ class ModelError(SagaplanError):
         self.retry_after = retry_after
 
     @property
-    def passing(self) -> bool:
+    def retryable(self) -> bool:
         return self.fault in ("unreachable", "timeout", "overloaded", "malformed")
 
 
 class Meter(Protocol):
+    """Checks the budget before each model call, and records the usage after it."""
+
     async def admit(self, purpose: Purpose) -> None:
         """Raise if the budget allows no further model call."""
 
     async def record(self, usage: Usage | None) -> None:
-        """Close the call that was last admitted. None means that the server did not serve it."""
+        """Record the usage of the call that was last admitted.
+
+        None means that the server did not serve it.
+        """
 
 
 def check_budget(budget: Budget, calls: int, tokens: int) -> None:
+    """Raise if the budget's model calls or tokens are spent."""
     for name, spent, limit in (("model_calls", calls, budget.model_calls), ("tokens", tokens, budget.tokens)):
         if spent >= limit:
             raise SagaplanError(
@@ -101,7 +113,7 @@ def check_budget(budget: Budget, calls: int, tokens: int) -> None:
 
 @dataclass
 class UsageCounter:
-    """A meter in memory, for work outside a run."""
+    """A meter that counts in memory, for model calls outside a run."""
 
     budget: Budget = field(default_factory=Budget)
     calls: list[Usage] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Which model to ask, and how."""
+"""The settings that say which model to call, and how."""
 
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -17,24 +17,24 @@ class ModelSettings(EnvSettings):
     openai_api_key: SecretStr | None = Field(None, validation_alias="OPENAI_API_KEY")
     model: str | None = None
     fallback_model: str | None = None
-    """Asked, on the same server, when a call to `model` fails."""
+    """The model that is tried, on the same server, when a call to `model` fails."""
     model_format: Mode = "json_schema"
-    """Where stepping down starts."""
+    """The first response format to try. If the server rejects it, the next looser one is tried."""
     model_extra_body: dict[str, Any] = Field({}, repr=False)
     model_stream: bool = False
     model_temperature: float | None = Field(None, ge=0, le=2)
     model_max_tokens: int | None = Field(None, ge=1)
     model_timeout: Seconds = 300.0
-    """For one whole attempt."""
+    """The time limit for one whole attempt."""
     model_attempts: int = Field(4, ge=1, le=20)
     context_tokens: int = Field(24_000, ge=200)
-    """The room for results in one prompt."""
+    """The token budget for results in one prompt."""
     tools_shown: int = Field(30, ge=1)
-    """A larger toolbox is narrowed to this many."""
+    """If the toolbox is larger, the model is at first shown only this many tools."""
 
     @field_validator("openai_base_url")
     @classmethod
-    def _is_address(cls, url: str | None) -> str | None:
+    def _validate_base_url(cls, url: str | None) -> str | None:
         if url is not None:
             parts = urlsplit(url := url.strip())
             if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
@@ -43,7 +43,7 @@ class ModelSettings(EnvSettings):
 
     @field_validator("openai_api_key")
     @classmethod
-    def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
+    def _validate_api_key(cls, key: SecretStr | None) -> SecretStr | None:
         # The HTTP library would quote a bad header, key and all, in its error.
         text = key.get_secret_value().strip() if key else ""
         if not (text.isascii() and text.isprintable()):
@@ -52,7 +52,7 @@ class ModelSettings(EnvSettings):
 
     @property
     def configured(self) -> bool:
-        """Whether anybody has asked for a model. `require` says what may still be missing."""
+        """Whether a model has been named. `require` reports any other setting that is missing."""
         return self.model is not None
 
     def require(self) -> tuple[str, str]:

@@ -1,1 +1,1 @@
-"""From a goal to a checked plan, and all else that is asked of the model."""
+"""Turns a goal into a checked plan, and makes the other model calls of a run: replanning and tasks."""

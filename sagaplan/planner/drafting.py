@@ -1,4 +1,4 @@
-"""The first plan for a goal."""
+"""Builds the prompt for a goal's first plan, and validates the model's reply."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,8 +15,8 @@ from sagaplan.plan.problems import InvalidPlan
 from sagaplan.planner import prompts
 from sagaplan.planner.repair import UnusableReply
 
-_LEFT_OUT = ("on_failure", "matches", "action", "give_up")
-"""`on_failure` is the caller's choice, and the rest are no part of a model's plan."""
+_IGNORED_KEYS = ("on_failure", "matches", "action", "give_up")
+"""`on_failure` is the caller's choice, and the other keys are not part of a plan that a model writes."""
 
 
 @dataclass(frozen=True)
@@ -26,15 +26,19 @@ class Goal:
     inputs: Mapping[str, Any] = field(default_factory=dict)
     review: bool = False
     earlier: Sequence[Mapping[str, Any]] = ()
-    """The runs that this one follows, oldest first: each one's goal, status and results."""
+    """The runs that this one follows, oldest first, each with its goal, status and results."""
     rejected: tuple[Mapping[str, Any], str] | None = None
-    """The plan that a person sent back, and why."""
+    """The plan that a person rejected, and their reason."""
 
     def query(self) -> str:
-        """What to search tools by: "now stop it" names none."""
+        """Return the text to search for tools with.
+
+        It includes the latest earlier goals, because a follow-up such as "now stop it" suggests no tool.
+        """
         return "\n".join([self.text, *(str(run.get("goal") or "") for run in self.earlier[-2:])])
 
     def sections(self, tokens: int) -> list[str]:
+        """Return the sections of a prompt that describe the goal, with its data cut to a token budget."""
         return [
             prompts.section("Earlier runs in this conversation", *map(as_data, share(self.earlier, tokens))),
             prompts.section("Inputs", as_data(cut(dict(self.inputs), tokens)) if self.inputs else ""),
@@ -44,17 +48,19 @@ class Goal:
 
 @dataclass(frozen=True)
 class Drafted:
+    """A checked first plan and the inputs to run it with."""
+
     plan: Plan
     inputs: dict[str, Any]
-    """With their defaults, and for a playbook with what the goal filled in."""
+    """The inputs, including their defaults and, for a playbook, the values taken from the goal."""
     source: str
     """`model` or `playbook:NAME`."""
     drafts: int = 0
 
 
-def question(goal: Goal, examples: Sequence[Plan], passages: Sequence[Any], tokens: int) -> Message:
+def build_prompt(goal: Goal, examples: Sequence[Plan], passages: Sequence[Any], tokens: int) -> Message:
     shown = (
-        {key: value for key, value in plan.document().items() if key not in _LEFT_OUT}
+        {key: value for key, value in plan.document().items() if key not in _IGNORED_KEYS}
         | {"goal": plan.goal or next(iter(plan.matches), None)}
         for plan in examples
     )
@@ -68,15 +74,16 @@ def question(goal: Goal, examples: Sequence[Plan], passages: Sequence[Any], toke
     )
 
 
-def judge_draft(
+def validate_draft(
     reply: dict[str, Any], goal: Goal, tools: Mapping[str, ToolSpec]
 ) -> tuple[Plan, dict[str, Any]]:
+    """Check the model's draft. Return the plan and its bound inputs, or raise UnusableReply."""
     if not reply.get("steps") and (reply.get("give_up") or reply.get("action") == "give_up"):
         why = shorten(str(reply.get("give_up") or reply.get("reason") or "it gave no reason"), 1000)
         raise UnusableReply(
             [], "GAVE_UP", f"The model found no way to reach the goal with these tools: {why}"
         )
-    draft = {key: value for key, value in reply.items() if key not in _LEFT_OUT} | {"goal": goal.text}
+    draft = {key: value for key, value in reply.items() if key not in _IGNORED_KEYS} | {"goal": goal.text}
     if isinstance(declared := draft.get("inputs", {}), dict):
         draft["inputs"] = declared | {name: {} for name in goal.inputs}
     try:

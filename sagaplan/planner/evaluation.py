@@ -1,4 +1,4 @@
-"""Scoring a model on goals with expected calls. No tool runs."""
+"""Scores a model's plans against the calls that are expected for each goal. No tool runs."""
 
 import json
 import time
@@ -27,13 +27,13 @@ from sagaplan.tools.toolbox import Toolbox
 PARTS = ("tools", "arguments", "references")
 
 
-class Expected(BaseModel, frozen=True, extra="forbid"):
+class ExpectedCall(BaseModel, frozen=True, extra="forbid"):
     tool: str
     id: str | None = None
     args: dict[str, Any] = {}
 
 
-class Declared(BaseModel, frozen=True, extra="forbid"):
+class DeclaredTool(BaseModel, frozen=True, extra="forbid"):
     name: str
     description: str = ""
     input_schema: Schema = {"type": "object"}
@@ -43,10 +43,10 @@ class Declared(BaseModel, frozen=True, extra="forbid"):
 
 class Case(BaseModel, frozen=True, extra="forbid"):
     goal: str = Field(min_length=1)
-    calls: list[Expected]
+    calls: list[ExpectedCall]
     id: str | int | None = None
-    tools: list[Declared] | None = None
-    """Left out, they are the project's."""
+    tools: list[DeclaredTool] | None = None
+    """If this is left out, the project's tools are used."""
 
     def toolbox(self) -> Toolbox:
         tools = Toolbox()
@@ -72,21 +72,21 @@ def read_cases(path: Path) -> list[Case]:
     return cases
 
 
-def _read_case(line: str, place: str) -> Case:
+def _read_case(line: str, location: str) -> Case:
     try:
         case = Case.model_validate(clean(json.loads(line)))
         case.toolbox()
-        _facts(case.calls, {})
+        _scored_items(case.calls, {})
     except ValidationError as error:
-        fault = "; ".join(
-            f"{'.'.join(map(str, one['loc'])) or 'the case'}: {one['msg']}" for one in error.errors()
+        problem = "; ".join(
+            f"{'.'.join(map(str, detail['loc'])) or 'the case'}: {detail['msg']}" for detail in error.errors()
         )
     except (ValueError, RecursionError, SagaplanError) as error:
-        fault = str(error)
+        problem = str(error)
     else:
         return case
     raise BadInput(
-        f'{place}: {fault}. A case is {{"goal": TEXT, "calls": [{{"tool", "args", "id"?}}], "tools"?}}.'
+        f'{location}: {problem}. A case is {{"goal": TEXT, "calls": [{{"tool", "args", "id"?}}], "tools"?}}.'
     )
 
 
@@ -94,65 +94,75 @@ def _read_case(line: str, place: str) -> Case:
 class Score:
     id: str | int | None
     drafts: int | None
-    """How many it took to reach a valid plan, if one was reached."""
+    """How many drafts it took to reach a valid plan, or None if there was no valid plan."""
     error: str | None
     overlap: dict[str, tuple[int, int, int]]
-    """For each part, how many things were right, planned and expected."""
+    """For each of `PARTS`, the numbers of items that were correct, planned and expected."""
     usage: dict[str, int]
     seconds: float
 
 
 async def score_all(cases: Sequence[Case], tools: Toolbox | None) -> AsyncIterator[Score]:
-    """`tools` serves the cases that declare none. Playbooks play no part: it is the model that is scored."""
+    """Yield the score of each case.
+
+    `tools` is used for the cases that declare no tools. Playbooks are not used, because it is the model that
+    is being scored.
+    """
     for declared, group in groupby(cases, key=lambda case: case.tools):
-        alike = list(group)
-        planner = Planner(tools if declared is None and tools is not None else alike[0].toolbox())
+        same_tools = list(group)
+        planner = Planner(tools if declared is None and tools is not None else same_tools[0].toolbox())
         try:
-            for case in alike:
+            for case in same_tools:
                 yield await _score(case, planner)
         finally:
             await planner.close()
 
 
 async def _score(case: Case, planner: Planner) -> Score:
-    tally, began = UsageCounter(), time.monotonic()
+    usage, started = UsageCounter(), time.monotonic()
     drafts = failure = None
-    planned = _facts([], {})
+    planned = _scored_items([], {})
     try:
-        drafted = await planner.draft(Goal(case.goal), tally, search=False)
+        drafted = await planner.draft(Goal(case.goal), usage, search=False)
         calls = [
-            Expected(id=step.id, tool=step.tool, args=step.args) for step in drafted.plan.steps if step.tool
+            ExpectedCall(id=step.id, tool=step.tool, args=step.args)
+            for step in drafted.plan.steps
+            if step.tool
         ]
-        planned, drafts = _facts(calls, drafted.inputs), drafted.drafts
+        planned, drafts = _scored_items(calls, drafted.inputs), drafted.drafts
     except SagaplanError as error:
         fault = error.fault if isinstance(error, ModelError) else None
         if isinstance(error, SetupError) or fault in ("unreachable", "unauthorized", "quota"):
-            # These say nothing about the model, and would be the same for every case.
+            # These errors say nothing about the model's ability, and would be the same for every case.
             raise
         failure = f"{error.code} ({fault})" if fault else error.code
-    expected = _facts(case.calls, {})
+    expected = _scored_items(case.calls, {})
     overlap = {
         part: ((planned[part] & expected[part]).total(), planned[part].total(), expected[part].total())
         for part in PARTS
     }
-    return Score(case.id, drafts, failure, overlap, tally.totals(), time.monotonic() - began)
+    return Score(case.id, drafts, failure, overlap, usage.totals(), time.monotonic() - started)
 
 
-def _facts(calls: Sequence[Expected], inputs: Mapping[str, Any]) -> dict[str, Counter[str]]:
-    """What a plan says, with each step known by its tool, so that ids and order do not count."""
+def _scored_items(calls: Sequence[ExpectedCall], inputs: Mapping[str, Any]) -> dict[str, Counter[str]]:
+    """Count the tools, arguments and references in these calls.
+
+    Each step is identified by its tool, so that the ids and the order of the steps do not affect the score.
+    """
     tools = {call.id: call.tool for call in calls}
-    facts: dict[str, Counter[str]] = {part: Counter() for part in PARTS}
+    items: dict[str, Counter[str]] = {part: Counter() for part in PARTS}
     for call in calls:
-        facts["tools"][call.tool] += 1
+        items["tools"][call.tool] += 1
         for name, value in call.args.items():
             if sources := list(_sources(value, tools)):
-                facts["references"].update(identity(call.tool, [name, source]) for source in sources)
+                items["references"].update(identity(call.tool, [name, source]) for source in sources)
             else:
-                facts["arguments"][identity(call.tool, [name, resolve(value, Environment(inputs))])] += 1
-    return facts
+                items["arguments"][identity(call.tool, [name, resolve(value, Environment(inputs))])] += 1
+    return items
 
 
 def _sources(value: Any, tools: Mapping[str | None, str]) -> Iterator[list[str]]:
+    """Yield the tool and the path of each reference that the value makes to another step."""
     for reference in references_in(value):
         for path in reference.paths:
             if path.root != INPUTS:
@@ -160,17 +170,20 @@ def _sources(value: Any, tools: Mapping[str | None, str]) -> Iterator[list[str]]
 
 
 def summarise(scores: Sequence[Score]) -> dict[str, Any]:
-    """F1 is over all cases together. A case with no valid plan misses all that it expected."""
+    """Summarise the scores.
+
+    F1 is computed over all cases together. A case with no valid plan misses everything that it expected.
+    """
     f1: dict[str, float | None] = {}
     for part in PARTS:
-        right, planned, expected = map(sum, zip(*(one.overlap[part] for one in scores), strict=True))
+        right, planned, expected = map(sum, zip(*(score.overlap[part] for score in scores), strict=True))
         f1[part] = round(2 * right / (planned + expected), 3) if planned + expected else None
     return {
         "cases": len(scores),
-        "valid_at_first_draft": sum(one.drafts == 1 for one in scores),
-        "valid_after_repair": sum(one.drafts is not None for one in scores),
+        "valid_at_first_draft": sum(score.drafts == 1 for score in scores),
+        "valid_after_repair": sum(score.drafts is not None for score in scores),
         "f1": f1,
-        "errors": dict(Counter(one.error for one in scores if one.error)),
-        "usage": {name: sum(one.usage[name] for one in scores) for name in scores[0].usage},
-        "seconds": round(sum(one.seconds for one in scores), 1),
+        "errors": dict(Counter(score.error for score in scores if score.error)),
+        "usage": {name: sum(score.usage[name] for score in scores) for name in scores[0].usage},
+        "seconds": round(sum(score.seconds for score in scores), 1),
     }

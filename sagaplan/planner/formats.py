@@ -1,4 +1,7 @@
-"""The schemas that replies are held to. They keep OpenAI's strict rules, so they have no free-form object."""
+"""The JSON Schemas that constrain the model's replies.
+
+They follow the rules of OpenAI's strict mode, so they contain no free-form objects.
+"""
 
 from collections.abc import Collection
 
@@ -6,10 +9,10 @@ from sagaplan.llm.exchange import Format
 from sagaplan.plan.policy import Schema
 
 AS_JSON = "as_json"
-_NAMES_LISTED = 250
-"""Past this, strict mode limits the length of an enum's values."""
+_MAX_ENUM_NAMES = 250
+"""For an enum with more values than this, strict mode limits the length of the values."""
 
-_NOTE = """\
+_STRICT_NOTE = """\
 Your reply is held to a schema that changes the spelling of a step, not its meaning:
 - The step's kind (tool, task, wait or ask) comes first, then "id".
 - "args" is a list of {"name", "value"} pairs.
@@ -22,11 +25,11 @@ For example: {"tool":"send","id":"mail","description":null,"args":[{"name":"to",
 {"name":"headers","value":{"as_json":"{\\"urgent\\":true}"}}],"after":[],"options":null}"""
 
 
-def _record(**fields: Schema) -> Schema:
+def _object(**fields: Schema) -> Schema:
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
-def _listed(items: Schema) -> Schema:
+def _array(items: Schema) -> Schema:
     return {"type": "array", "items": items}
 
 
@@ -34,63 +37,63 @@ def _optional(schema: Schema) -> Schema:
     return {"anyOf": [schema, {"type": "null"}]}
 
 
-def _defined(name: str) -> Schema:
+def _ref(name: str) -> Schema:
     return {"$ref": f"#/$defs/{name}"}
 
 
 _TEXT: Schema = {"type": "string"}
-_TEXTS = _listed(_TEXT)
-_FLAG: Schema = {"type": "boolean"}
-_SCALARS = [_TEXT, {"type": "number"}, _FLAG]
+_TEXTS = _array(_TEXT)
+_BOOLEAN: Schema = {"type": "boolean"}
+_SCALARS = [_TEXT, {"type": "number"}, _BOOLEAN]
 
 
 def _definitions(tools: Collection[str]) -> Schema:
     names = sorted(tools)
-    json, tool = _defined("json"), _defined("tool")
+    json, tool = _ref("json"), _ref("tool")
     head = {"id": _TEXT, "description": _optional(_TEXT)}
-    tail = {"after": _TEXTS, "options": _optional(_defined("options"))}
-    args = _listed(_record(name=_TEXT, value=_defined("value")))
+    tail = {"after": _TEXTS, "options": _optional(_ref("options"))}
+    args = _array(_object(name=_TEXT, value=_ref("value")))
     return {
-        "tool": {**_TEXT, "enum": names} if 0 < len(names) <= _NAMES_LISTED else _TEXT,
-        "json": _record(**{AS_JSON: _TEXT}),
-        "value": {"anyOf": [*_SCALARS, {"type": "null"}, _listed({"anyOf": _SCALARS}), json]},
-        "options": _record(
+        "tool": {**_TEXT, "enum": names} if 0 < len(names) <= _MAX_ENUM_NAMES else _TEXT,
+        "json": _object(**{AS_JSON: _TEXT}),
+        "value": {"anyOf": [*_SCALARS, {"type": "null"}, _array({"anyOf": _SCALARS}), json]},
+        "options": _object(
             **{"when": _TEXTS, "assert": _TEXTS},
-            for_each=_defined("value"),
+            for_each=_ref("value"),
             until=_TEXTS,
             every=_optional(_TEXT),
             within=_optional(_TEXT),
             fallback=_optional(json),
-            approval=_FLAG,
-            reflect=_FLAG,
+            approval=_BOOLEAN,
+            reflect=_BOOLEAN,
         ),
-        # Strict mode wants the choices of an anyOf to start with different keys.
+        # Strict mode requires the choices of an anyOf to start with different keys.
         "step": {
             "anyOf": [
-                _record(tool=tool, **head, args=args, **tail),
-                _record(task=_TEXT, **head, tools=_listed(tool), returns=_optional(json), **tail),
-                _record(wait=_TEXT, **head, **tail),
-                _record(ask=_TEXT, **head, returns=_optional(json), **tail),
+                _object(tool=tool, **head, args=args, **tail),
+                _object(task=_TEXT, **head, tools=_array(tool), returns=_optional(json), **tail),
+                _object(wait=_TEXT, **head, **tail),
+                _object(ask=_TEXT, **head, returns=_optional(json), **tail),
             ]
         },
     }
 
 
 def plan_format(tools: Collection[str]) -> Format:
-    schema = _record(
-        reasoning=_TEXT, steps=_listed(_defined("step")), result=_defined("value"), give_up=_optional(_TEXT)
+    schema = _object(
+        reasoning=_TEXT, steps=_array(_ref("step")), result=_ref("value"), give_up=_optional(_TEXT)
     )
-    return Format("plan", schema | {"$defs": _definitions(tools)}, _NOTE)
+    return Format("plan", schema | {"$defs": _definitions(tools)}, _STRICT_NOTE)
 
 
 def decision_format(tools: Collection[str], actions: Collection[str]) -> Format:
-    schema = _record(
+    schema = _object(
         reasoning=_TEXT,
         action={**_TEXT, "enum": list(actions)},
-        steps=_listed(_defined("step")),
-        result=_defined("value"),
+        steps=_array(_ref("step")),
+        result=_ref("value"),
         answer=_optional(_TEXT),
         citations=_TEXTS,
         reason=_optional(_TEXT),
     )
-    return Format("ruling", schema | {"$defs": _definitions(tools)}, _NOTE)
+    return Format("ruling", schema | {"$defs": _definitions(tools)}, _STRICT_NOTE)

@@ -7,8 +7,11 @@ from sagaplan.plan.policy import Actor, ToolSpec
 from sagaplan.planner.tool_selection import Catalogue
 
 
-class Offer:
-    """Only what the actor may use, and of a large toolbox only the likeliest."""
+class OfferedTools:
+    """The tools that the actor may use (`usable`), and those that the model has been shown (`shown`).
+
+    If the toolbox is large, only the tools that are most relevant to the goal are shown.
+    """
 
     def __init__(self, catalogue: Catalogue, actor: Actor, goal: str, size: int) -> None:
         self.usable = {name: spec for name, spec in catalogue.specs.items() if actor.may_use(spec.policy)}
@@ -17,7 +20,10 @@ class Offer:
         self.widen("")
 
     def widen(self, hint: str) -> list[ToolSpec]:
-        """Show as many again, and return those. The hint is what the model said that it was after."""
+        """Show more tools, enough to double their number, and return the new ones.
+
+        `hint` is text that suggests what is missing, such as the model's last reply.
+        """
         hidden = [name for name in self.usable if name not in self.shown]
         count = max(self._size, len(self.shown))
         if len(hidden) > count:
@@ -25,7 +31,7 @@ class Offer:
         return self.add(hidden)
 
     def add(self, names: Iterable[str]) -> list[ToolSpec]:
-        """Show these, and the tools that they require."""
+        """Show these tools and the tools that they require. Return those that were not shown before."""
         added, pending = [], list(names)
         while pending:
             name = pending.pop()
@@ -36,5 +42,6 @@ class Offer:
 
 
 def tools_in(plan: Plan) -> list[str]:
+    """Return the names of the tools that a plan's steps, fallbacks and tasks use."""
     named = ((step.tool, step.fallback and step.fallback.tool, *step.tools) for step in plan.steps)
     return [name for names in named for name in names if name]

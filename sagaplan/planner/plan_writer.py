@@ -1,4 +1,4 @@
-"""Writing a plan to a file that a person will read and edit."""
+"""Writes a plan to a file for a person to read and edit."""
 
 import json
 from collections.abc import Collection, Mapping, Sequence
@@ -14,24 +14,26 @@ from sagaplan.plan.yaml import read_plain_scalar
 
 
 def with_defaults(plan: Plan, inputs: Mapping[str, Any]) -> Plan:
-    """The plan with these values as its inputs' defaults, so that the file runs as it is."""
+    """Return the plan with these values as its inputs' defaults, so that the file runs as it is."""
     declared = {name: plan.inputs.get(name, {}) | {"default": value} for name, value in inputs.items()}
     return plan.model_copy(update={"inputs": plan.inputs | declared})
 
 
 def as_playbook(plan: Plan, unused: Collection[str], matches: Sequence[str]) -> Plan:
-    """The way that a run took, to be taken again with no model in the loop."""
-    gone = set(unused)
-    steps = [step.model_copy(update={"reflect": False}) for step in plan.steps if step.id not in gone]
+    """Turn a run's plan into a playbook that runs without the replanner, leaving out the `unused` steps."""
+    removed = set(unused)
+    steps = [step.model_copy(update={"reflect": False}) for step in plan.steps if step.id not in removed]
     for step in steps:
-        if lost := gone.intersection(step.needs()):
+        if lost := removed.intersection(step.needs()):
             raise Refused(
                 f"The step {step.id!r} refers to {min(lost)!r}, which failed in that run, so its plan cannot "
                 "be saved as it is. Run the goal again, or write the playbook by hand.",
                 code="NOT_SAVEABLE",
             )
     result = plan.result
-    if result is None or any(path.root in gone for one in references_in(result) for path in one.paths):
+    if result is None or any(
+        path.root in removed for reference in references_in(result) for path in reference.paths
+    ):
         result = {step.id: f"${{{step.id}}}" for step in steps if step.kind != "wait"}
     return plan.model_copy(update={"steps": steps, "result": result, "matches": list(matches)})
 
@@ -40,7 +42,7 @@ def write_plan(plan: Plan, path: Path, *, force: bool) -> None:
     document = plan.document()
     document = {key: document.pop(key) for key in ("goal", "matches") if key in document} | document
     text = (
-        _yaml(document)
+        _to_yaml(document)
         if path.suffix != ".json"
         else json.dumps(document, ensure_ascii=False, indent=2) + "\n"
     )
@@ -55,6 +57,7 @@ def write_plan(plan: Plan, path: Path, *, force: bool) -> None:
 
 
 def taken(path: Path) -> BadInput:
+    """Return the error for an output file that already exists."""
     return BadInput(f"{path} exists. Choose another path with --out, or pass --force.", code="FILE_EXISTS")
 
 
@@ -64,16 +67,17 @@ class _Dumper(yaml.SafeDumper):
         super().increase_indent(flow, False)
 
 
-def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
-    # PyYAML quotes by YAML 1.1's rules, under which `1e3` and `09` are text. A plan is read by 1.2's.
+def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    # PyYAML decides what to quote by the rules of YAML 1.1, under which `1e3` and `09` are text. A plan is
+    # read as YAML 1.2, under which they are numbers.
     style = '"' if not text.isprintable() else None if isinstance(read_plain_scalar(text), str) else "'"
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
-_Dumper.add_representer(str, _text)
+_Dumper.add_representer(str, _represent_text)
 
 
-def _yaml(document: object) -> str:
-    # Through JSON, so that a value used twice is written twice and not as an alias.
+def _to_yaml(document: object) -> str:
+    # The round trip through JSON makes a value that is used twice be written twice, not as an alias.
     data = json.loads(json.dumps(document))
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)

@@ -1,4 +1,4 @@
-"""The front of the planner: a goal's first plan, a ruling in mid-run, and a task's next turn."""
+"""The planner's entry points: a goal's first plan, a decision during a run, and a task's next turn."""
 
 import asyncio
 import inspect
@@ -19,18 +19,18 @@ from sagaplan.plan.problems import InvalidPlan
 from sagaplan.planner import drafting, replanning, tasks
 from sagaplan.planner.drafting import Drafted, Goal
 from sagaplan.planner.formats import decision_format, plan_format
-from sagaplan.planner.offer import Offer, tools_in
+from sagaplan.planner.offer import OfferedTools, tools_in
 from sagaplan.planner.playbooks import Playbooks, read_slots
 from sagaplan.planner.progress import Progress
-from sagaplan.planner.repair import converse
+from sagaplan.planner.repair import ask_with_repair
 from sagaplan.planner.tool_selection import Catalogue
 from sagaplan.tools.context import Context
 from sagaplan.tools.toolbox import Toolbox
 
 _log = logging.getLogger(__name__)
 
-_EXAMPLES = 2
-_PASSAGES = 3
+_MAX_EXAMPLES = 2
+_MAX_PASSAGES = 3
 _SEARCH_SECONDS = 20.0
 
 
@@ -57,54 +57,57 @@ class Planner:
         try:
             self.settings.require()
         except SetupError as error:
-            miss = await asyncio.to_thread(self._playbooks.explain_miss, goal.text)
-            raise SetupError("\n".join([*miss, error.message]), code=error.code) from None
-        offer = await asyncio.to_thread(self._offer, goal)
-        examples = await asyncio.to_thread(self._examples, goal, offer)
-        passages = await self._passages(goal) if search else []
-        (plan, inputs), drafts = await converse(
+            explanation = await asyncio.to_thread(self._playbooks.explain_miss, goal.text)
+            raise SetupError("\n".join([*explanation, error.message]), code=error.code) from None
+        offered = await asyncio.to_thread(self._offer_tools, goal)
+        examples = await asyncio.to_thread(self._examples, goal, offered)
+        passages = await self._search_knowledge(goal) if search else []
+        (plan, inputs), drafts = await ask_with_repair(
             self._model,
             meter,
-            offer,
+            offered,
             purpose="plan",
-            question=drafting.question(goal, examples, passages, self.settings.context_tokens),
-            shape=plan_format,
-            judge=lambda reply: drafting.judge_draft(reply, goal, offer.usable),
+            prompt=drafting.build_prompt(goal, examples, passages, self.settings.context_tokens),
+            reply_format=plan_format,
+            validate=lambda reply: drafting.validate_draft(reply, goal, offered.usable),
         )
         return Drafted(plan, inputs, "model", drafts)
 
     async def replan(
-        self, goal: Goal, progress: Progress, consult: CallPlanner, meter: Meter
-    ) -> replanning.Verdict:
-        """Ask what to do next. Giving up is raised, as `GAVE_UP`."""
-        offer = await asyncio.to_thread(self._offer, goal)
-        offer.add(tools_in(progress.plan))
-        if consult.reason == "failure":
-            await asyncio.to_thread(offer.widen, consult.failure.message if consult.failure else "")
-        room = self.settings.context_tokens
-        verdict, _ = await converse(
+        self, goal: Goal, progress: Progress, command: CallPlanner, meter: Meter
+    ) -> replanning.ReplanDecision:
+        """Ask the model what the run should do next.
+
+        If it gives up, raise an error with the code `GAVE_UP`.
+        """
+        offered = await asyncio.to_thread(self._offer_tools, goal)
+        offered.add(tools_in(progress.plan))
+        if command.reason == "failure":
+            await asyncio.to_thread(offered.widen, command.failure.message if command.failure else "")
+        context_tokens = self.settings.context_tokens
+        decision, _ = await ask_with_repair(
             self._model,
             meter,
-            offer,
+            offered,
             purpose="replan",
-            question=await asyncio.to_thread(replanning.question, goal, progress, consult, room),
-            shape=lambda names: decision_format(names, replanning.allowed(consult)),
-            judge=replanning.Judge(goal, progress, consult, self._tools, offer.usable),
+            prompt=await asyncio.to_thread(replanning.build_prompt, goal, progress, command, context_tokens),
+            reply_format=lambda names: decision_format(names, replanning.allowed_actions(command)),
+            validate=replanning.DecisionValidator(goal, progress, command, self._tools, offered.usable),
         )
-        return verdict
+        return decision
 
     async def think(
         self, task: tasks.Task, transcript: tasks.Transcript, meter: Meter, *, turn: int, last: bool
     ) -> tasks.TaskTurn:
-        """Make one model call of a task."""
-        request = await asyncio.to_thread(tasks.request, task, transcript, self.settings.context_tokens)
+        """Run one turn of a task, which is one model call."""
+        request = await asyncio.to_thread(tasks.build_request, task, transcript, self.settings.context_tokens)
         reply = await self._model.ask(request, meter)
         return await asyncio.to_thread(tasks.read_turn, task, transcript, reply, turn, last)
 
-    def _offer(self, goal: Goal) -> Offer:
+    def _offer_tools(self, goal: Goal) -> OfferedTools:
         if (specs := self._tools.specs()) != self._catalogue.specs:
             self._catalogue = Catalogue(specs)
-        return Offer(self._catalogue, goal.actor, goal.query(), self.settings.tools_shown)
+        return OfferedTools(self._catalogue, goal.actor, goal.query(), self.settings.tools_shown)
 
     def _from_playbook(self, goal: Goal) -> Drafted | None:
         for playbook, slots in self._playbooks.matching(goal.text):
@@ -118,17 +121,21 @@ class Planner:
                 )
         return None
 
-    def _examples(self, goal: Goal, offer: Offer) -> list[Plan]:
-        """A playbook that names a tool that the actor may not use is not shown either."""
+    def _examples(self, goal: Goal, offered: OfferedTools) -> list[Plan]:
+        """Choose related playbooks to show the model as examples, and add their tools to those it is shown.
+
+        A playbook is left out if it names a tool that the actor may not use.
+        """
         examples: list[Plan] = []
         for playbook in self._playbooks.related(goal.text):
             fits = count_tokens(compact(playbook.plan.document())) <= self.settings.context_tokens // 8
-            if len(examples) < _EXAMPLES and fits and check(playbook.plan, offer.usable).ok:
+            if len(examples) < _MAX_EXAMPLES and fits and check(playbook.plan, offered.usable).ok:
                 examples.append(playbook.plan)
-                offer.add(tools_in(playbook.plan))
+                offered.add(tools_in(playbook.plan))
         return examples
 
-    async def _passages(self, goal: Goal) -> list[dict[str, Any]]:
+    async def _search_knowledge(self, goal: Goal) -> list[dict[str, Any]]:
+        """Return passages about the goal, if `search_knowledge` is a plain read that the actor may use."""
         tool = self._tools.get("search_knowledge")
         if tool is None:
             return []
@@ -143,11 +150,11 @@ class Planner:
             return []
         try:
             async with asyncio.timeout(min(policy.attempt_policy.timeout, _SEARCH_SECONDS)):
-                args = tool.parameters.complete({"query": goal.text[:1000], "limit": _PASSAGES})
+                args = tool.parameters.complete({"query": goal.text[:1000], "limit": _MAX_PASSAGES})
                 ctx = Context(run_id="", step_id="plan", idempotency_key="", args=args, actor=goal.actor)
                 found = await asyncio.to_thread(tool.call_job(ctx))
                 hits = tool.returns.dump(await found if inspect.isawaitable(found) else found)
-            return [{name: hit[name] for name in ("id", "source", "text")} for hit in hits[:_PASSAGES]]
+            return [{name: hit[name] for name in ("id", "source", "text")} for hit in hits[:_MAX_PASSAGES]]
         except Exception as error:
             _log.warning("Planning without the knowledge base: search_knowledge failed with %r", error)
             return []

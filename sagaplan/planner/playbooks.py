@@ -1,4 +1,4 @@
-"""Plan files that answer a goal with no model call, or serve the model as examples."""
+"""Playbooks: plan files that answer a goal without a model call, or that the model is shown as examples."""
 
 import logging
 import re
@@ -22,10 +22,10 @@ _log = logging.getLogger(__name__)
 _SUFFIXES = (".yaml", ".yml", ".json")
 _SLOT = re.compile(r"\{\{|\}\}|\{\s*(\w[\w-]*)\s*\}")
 _END_PUNCTUATION = " .?!,;:…。？！，；："
-_LONGEST_GOAL = 2_000
-_NEAREST = 3
-_RELATED = 0.5
-"""Of the best score, the share below which a playbook is no example."""
+_MAX_GOAL_LENGTH = 2_000
+_MAX_SUGGESTIONS = 3
+_MIN_RELATED_SCORE = 0.5
+"""A playbook is used as an example only if its score is at least this fraction of the best score."""
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,14 @@ class Playbook:
 
 
 class Playbooks:
-    """A folder, read again whenever its files change."""
+    """A folder of playbooks. A file is read again whenever it changes."""
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
-        self._read: dict[tuple[Path, int, int], Playbook | str] = {}
+        self._cache: dict[tuple[Path, int, int], Playbook | str] = {}
 
     def files(self) -> list[Path]:
-        """Every file that is taken for a playbook, sound or not."""
+        """Return every file that is treated as a playbook, whether or not it is valid."""
         return [
             path
             for path in (sorted(self._folder.rglob("*")) if self._folder else ())
@@ -50,30 +50,33 @@ class Playbooks:
         ]
 
     def _entries(self) -> list[Playbook | str]:
-        read = {}
+        """Return, for each file, either its playbook or the message that says why it could not be loaded."""
+        entries = {}
         for path in self.files():
-            stamp = (path, (status := path.stat()).st_mtime_ns, status.st_size)
-            read[stamp] = self._read.get(stamp) or self._load(path)
-        self._read = read
-        return list(read.values())
+            cache_key = (path, (status := path.stat()).st_mtime_ns, status.st_size)
+            entries[cache_key] = self._cache.get(cache_key) or self._load(path)
+        self._cache = entries
+        return list(entries.values())
 
     def _load(self, path: Path) -> Playbook | str:
         assert self._folder
         try:
             return Playbook(path.relative_to(self._folder).with_suffix("").as_posix(), Plan.load(path))
         except SagaplanError as error:
-            _log.warning("%s", fault := f"The playbook {path} is left out. {error.message}")
-            return fault
+            _log.warning("%s", message := f"The playbook {path} is left out. {error.message}")
+            return message
 
-    def _sound(self) -> list[Playbook]:
+    def _valid_playbooks(self) -> list[Playbook]:
         return [entry for entry in self._entries() if isinstance(entry, Playbook)]
 
     def explain_miss(self, goal: str) -> list[str]:
-        """Lines for someone whose goal no playbook answered. There are none if there are no playbooks."""
+        """Return lines that explain why no playbook matched, or no lines if there are no playbooks."""
         if not (entries := self._entries()):
             return []
-        patterns = dict.fromkeys(pattern for one in self._sound() for pattern in one.plan.matches)
-        nearest = sorted(patterns, key=lambda pattern: -_likeness(pattern, goal))[:_NEAREST]
+        patterns = dict.fromkeys(
+            pattern for playbook in self._valid_playbooks() for pattern in playbook.plan.matches
+        )
+        nearest = sorted(patterns, key=lambda pattern: -_similarity(pattern, goal))[:_MAX_SUGGESTIONS]
         return [
             "No playbook matches this goal." + (" The nearest patterns:" if nearest else ""),
             *(f"  {' '.join(pattern.split())}" for pattern in nearest),
@@ -81,72 +84,87 @@ class Playbooks:
         ]
 
     def matching(self, goal: str) -> list[tuple[Playbook, dict[str, str]]]:
-        """The playbooks that match the whole goal, with their slots filled, the most literal first."""
+        """Return the playbooks that match the whole goal, each with the values of its slots.
+
+        The most literal match, which is the one with the least text in slots, comes first.
+        """
         found = [
             (playbook, slots)
-            for playbook in self._sound()
+            for playbook in self._valid_playbooks()
             for pattern in playbook.plan.matches
             if (slots := match(pattern, goal)) is not None
         ]
-        return sorted(found, key=lambda one: sum(map(len, one[1].values())))
+        return sorted(found, key=lambda pair: sum(map(len, pair[1].values())))
 
     def related(self, goal: str) -> list[Playbook]:
-        playbooks = self._sound()
-        ranking = Ranking({str(at): terms(_wording(one)) for at, one in enumerate(playbooks)})
-        scores = ranking.scores(terms(goal[:_LONGEST_GOAL]))
+        """Return the playbooks whose wording is close to the goal, with the closest first."""
+        playbooks = self._valid_playbooks()
+        ranking = Ranking(
+            {str(index): terms(_searchable_text(playbook)) for index, playbook in enumerate(playbooks)}
+        )
+        scores = ranking.scores(terms(goal[:_MAX_GOAL_LENGTH]))
         return [
-            playbooks[int(at)] for at in sorted(scores, key=lambda at: -scores[at]) if scores[at] >= _RELATED
+            playbooks[int(index)]
+            for index in sorted(scores, key=lambda index: -scores[index])
+            if scores[index] >= _MIN_RELATED_SCORE
         ]
 
 
-def _likeness(pattern: str, goal: str) -> float:
-    literal = "".join(text for _, text in _pieces(_tidy(pattern)))
-    return SequenceMatcher(None, literal.casefold(), goal[:_LONGEST_GOAL].casefold(), autojunk=False).ratio()
+def _similarity(pattern: str, goal: str) -> float:
+    literal = "".join(text for _, text in _split_pattern(_normalize(pattern)))
+    return SequenceMatcher(
+        None, literal.casefold(), goal[:_MAX_GOAL_LENGTH].casefold(), autojunk=False
+    ).ratio()
 
 
-def _wording(playbook: Playbook) -> str:
+def _searchable_text(playbook: Playbook) -> str:
     plan = playbook.plan
     steps = (text for step in plan.steps for text in (step.tool, step.description))
     return " ".join(filter(None, [playbook.name, plan.goal, *plan.matches, *steps]))
 
 
 def read_slots(plan: Plan, slots: Mapping[str, str]) -> dict[str, Any] | None:
-    """Give each slot its input's type. If one does not fit, the goal was about something else."""
+    """Convert each slot to the type of its input.
+
+    Return None if a slot is not valid, which means that the goal was about something else.
+    """
     filled = {}
     for name, text in slots.items():
         schema = plan.inputs.get(name, {})
         try:
-            filled[name] = SchemaValidator(schema).fit(read_value(_as_listed(text, schema), schema))
+            filled[name] = SchemaValidator(schema).fit(read_value(_match_enum_case(text, schema), schema))
         except BadInput:
             return None
     return filled
 
 
-def _as_listed(text: str, schema: Schema) -> str:
+def _match_enum_case(text: str, schema: Schema) -> str:
+    """Return the choice in the schema's `enum` that differs from the text only in case, or else the text."""
     choices = (choice for choice in schema.get("enum", ()) if isinstance(choice, str))
     same = [choice for choice in choices if choice.casefold() == text.casefold()]
     return same[0] if same and text not in same else text
 
 
 def pattern_for(goal: str) -> str:
-    """The pattern that matches this goal and no other."""
-    return _tidy(goal).replace("{", "{{").replace("}", "}}")
+    """Return the pattern that matches this goal and no other."""
+    return _normalize(goal).replace("{", "{{").replace("}", "}}")
 
 
-def _tidy(text: str) -> str:
+def _normalize(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split()).rstrip(_END_PUNCTUATION)
 
 
 def match(pattern: str, goal: str) -> dict[str, str] | None:
     """Fill the pattern's slots from the goal, ignoring case, spacing and end punctuation."""
-    if len(goal) > _LONGEST_GOAL + len(pattern):
+    if len(goal) > _MAX_GOAL_LENGTH + len(pattern):
         return None
-    (_, opening), *slots = _pieces(_tidy(pattern))
-    expression = _literal(opening)
-    for place, (_, following) in enumerate(slots, 1):
-        # Atomic, so that each slot ends at its first chance and no goal can make the search blow up.
-        expression += rf"(?>(.+?){_literal(following)}{'$' if place == len(slots) else ''})"
-    if not (found := re.fullmatch(expression, _tidy(goal), re.I)):
+    (_, opening), *slots = _split_pattern(_normalize(pattern))
+    expression = _literal_regex(opening)
+    for number, (_, following) in enumerate(slots, 1):
+        # The group is atomic, so that each slot ends as early as it can and no goal can cause catastrophic
+        # backtracking.
+        expression += rf"(?>(.+?){_literal_regex(following)}{'$' if number == len(slots) else ''})"
+    if not (found := re.fullmatch(expression, _normalize(goal), re.I)):
         return None
     filled: dict[str, str] = {}
     for (name, _), value in zip(slots, map(str.strip, found.groups()), strict=True):
@@ -155,26 +173,30 @@ def match(pattern: str, goal: str) -> dict[str, str] | None:
     return filled
 
 
-def _pieces(pattern: str) -> Iterator[tuple[str, str]]:
-    """Each slot's name with the text after it. The text before the first slot has no name."""
-    name, text, at = "", "", 0
+def _split_pattern(pattern: str) -> Iterator[tuple[str, str]]:
+    """Yield each slot's name with the text after it. The text before the first slot has an empty name."""
+    name, text, position = "", "", 0
     for mark in _SLOT.finditer(pattern):
-        text, at = text + pattern[at : mark.start()], mark.end()
+        text, position = text + pattern[position : mark.start()], mark.end()
         if mark.group(1):
             yield name, text
             name, text = mark.group(1), ""
         else:
             text += mark.group()[0]
-    yield name, text + pattern[at:]
+    yield name, text + pattern[position:]
 
 
-def _literal(text: str) -> str:
-    """A space must be there only where it parts two words: Chinese and punctuation do without."""
+def _literal_regex(text: str) -> str:
+    """Return a regular expression for the literal text of a pattern.
+
+    A space is required only where it separates two words. It is optional next to Chinese characters and
+    punctuation.
+    """
     expression = ""
-    for at, character in enumerate(text):
+    for index, character in enumerate(text):
         if character != " ":
             expression += re.escape(character) if _is_letter(character) else f" ?{re.escape(character)} ?"
-        elif all(map(_is_letter, text[max(0, at - 1) : at] + text[at + 1 : at + 2])):
+        elif all(map(_is_letter, text[max(0, index - 1) : index] + text[index + 1 : index + 2])):
             expression += " "
     return expression
 

@@ -1,4 +1,4 @@
-"""What has happened in a run, as the replanner needs it."""
+"""What has happened in a run so far, in the form that the replanner needs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class CallSummary:
     result: Any = None
     error: Mapping[str, Any] | None = None
     stands: bool = False
-    """It is a write that is, or may be, in effect."""
+    """Whether this is a standing write, which is one that is or may be still in effect."""
 
     @property
     def step(self) -> str:
@@ -30,10 +30,10 @@ class CallSummary:
 class Progress:
     plan: Plan
     calls: Sequence[CallSummary]
-    people: Sequence[Mapping[str, Any]] = ()
-    """Their edits, answers and reasons."""
+    human_decisions: Sequence[Mapping[str, Any]] = ()
+    """The edits, answers and reasons that people have given."""
     task_results: Sequence[Any] = ()
-    """What the tools that tasks called gave back."""
+    """The results of the tool calls that tasks made."""
 
     @property
     def standing(self) -> list[CallSummary]:

@@ -1,4 +1,4 @@
-"""The words sent to the model. What changes least comes first, for providers' caches."""
+"""The text that is sent to the model. What changes least comes first, so that providers can cache it."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -99,34 +99,37 @@ def user(*parts: str) -> Message:
 
 
 def section(title: str, *lines: str) -> str:
+    """Return a titled section of a prompt, or an empty string if it has no content."""
     return "\n".join([f"# {title}", *lines]) if any(lines) else ""
 
 
 def actions(allowed: Iterable[str]) -> str:
+    """Return the section that describes the actions that the replanner may choose from."""
     return section("Reply with one of these, as JSON", *(f"- {_ACTIONS[name]}" for name in allowed))
 
 
 def listing(tools: Iterable[ToolSpec]) -> str:
-    return "\n".join(compact(_card(spec)) for spec in sorted(tools, key=lambda spec: spec.name))
+    """Describe the tools to the model, as one line of JSON for each."""
+    return "\n".join(compact(_tool_summary(spec)) for spec in sorted(tools, key=lambda spec: spec.name))
 
 
 def description(spec: ToolSpec) -> str:
     return cut_text(spec.description, _DESCRIPTION_TOKENS)
 
 
-def _card(spec: ToolSpec) -> dict[str, Any]:
+def _tool_summary(spec: ToolSpec) -> dict[str, Any]:
     policy = spec.policy
-    card = {
+    summary = {
         "name": spec.name,
         "description": description(spec),
         "effect": "irreversible write" if policy.writes and not policy.undo else policy.effect,
         "needs_approval": policy.gate and ("sometimes" if policy.gate.conditional else True),
         "must_follow": [" or ".join(group) for group in policy.requires],
-        "args": _bare(spec.input_schema),
-        "returns": spec.output_schema and _bare(spec.output_schema),
+        "args": _without_metadata(spec.input_schema),
+        "returns": spec.output_schema and _without_metadata(spec.output_schema),
     }
-    return {key: value for key, value in card.items() if value}
+    return {key: value for key, value in summary.items() if value}
 
 
-def _bare(schema: Schema) -> Schema:
+def _without_metadata(schema: Schema) -> Schema:
     return {key: value for key, value in schema.items() if key not in ("$schema", "title")}

@@ -1,4 +1,4 @@
-"""Asking until a reply is usable, with its problems sent back."""
+"""Asks the model until its reply is usable, sending back the problems with each reply that is not."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -10,17 +10,21 @@ from sagaplan.llm.exchange import RAW_CHARACTERS, Format, Message, Meter, Purpos
 from sagaplan.plan.jsondata import OverLimit, shorten
 from sagaplan.plan.problems import Problem
 from sagaplan.planner import prompts
-from sagaplan.planner.offer import Offer
+from sagaplan.planner.offer import OfferedTools
 from sagaplan.planner.reply_parser import UnreadableReply, read_object
 
 T = TypeVar("T")
 
-DRAFTS = 3
-_PROBLEMS_TOLD = 20
+MAX_DRAFTS = 3
+_MAX_PROBLEMS_REPORTED = 20
 
 
 class UnusableReply(Exception):
-    """A reply that goes back for repair. `code` and `summary` make the error if no draft is left."""
+    """A reply that is sent back to the model for repair.
+
+    If no attempts are left, `code` and `summary` become the error that is raised. `final` means that the
+    model is not asked again.
+    """
 
     def __init__(
         self,
@@ -30,7 +34,12 @@ class UnusableReply(Exception):
         *,
         final: bool = False,
     ) -> None:
-        self.problems, self.code, self.summary, self.final = problems[:_PROBLEMS_TOLD], code, summary, final
+        self.problems, self.code, self.summary, self.final = (
+            problems[:_MAX_PROBLEMS_REPORTED],
+            code,
+            summary,
+            final,
+        )
 
     def error(self, reply: Reply, drafts: int) -> SagaplanError:
         summary = self.summary or (
@@ -38,7 +47,8 @@ class UnusableReply(Exception):
             "or write a plan file. What is wrong with the last draft:"
         )
         return SagaplanError(
-            "\n  ".join([summary, *(shorten(str(problem), 400) for problem in self.problems)]) + reply.doubt,
+            "\n  ".join([summary, *(shorten(str(problem), 400) for problem in self.problems)])
+            + reply.truncation_hint,
             code=self.code,
             details={
                 "reply": shorten(reply.text, RAW_CHARACTERS),
@@ -48,44 +58,48 @@ class UnusableReply(Exception):
         )
 
 
-async def converse(
+async def ask_with_repair(
     model: Model,
     meter: Meter,
-    offer: Offer,
+    offered: OfferedTools,
     *,
     purpose: Purpose,
-    question: Message,
-    shape: Callable[[list[str]], Format],
-    judge: Callable[[dict[str, Any]], T],
+    prompt: Message,
+    reply_format: Callable[[list[str]], Format],
+    validate: Callable[[dict[str, Any]], T],
 ) -> tuple[T, int]:
-    """Return what `judge` makes of the first reply that it takes, and how many drafts that took."""
-    messages = [prompts.system(offer.shown.values()), question]
-    for draft in range(1, DRAFTS + 1):
-        reply = await model.ask(Request(purpose, messages, shape(list(offer.shown))), meter)
+    """Ask until `validate` accepts a reply. Return its result and the number of drafts that it took."""
+    messages = [prompts.system(offered.shown.values()), prompt]
+    for draft in range(1, MAX_DRAFTS + 1):
+        reply = await model.ask(Request(purpose, messages, reply_format(list(offered.shown))), meter)
         try:
-            return await asyncio.to_thread(_judged, judge, reply), draft
+            return await asyncio.to_thread(_parse_and_validate, validate, reply), draft
         except UnusableReply as unusable:
-            fault = unusable
-        more = [] if fault.code == "UNSUPPORTED_ANSWER" else await asyncio.to_thread(offer.widen, reply.text)
-        if fault.final or not (fault.problems or more):
+            rejection = unusable
+        more_tools = (
+            []
+            if rejection.code == "UNSUPPORTED_ANSWER"
+            else await asyncio.to_thread(offered.widen, reply.text)
+        )
+        if rejection.final or not (rejection.problems or more_tools):
             break
-        # The earlier messages stay as they were, so that the provider's cache still holds.
+        # The earlier messages are not changed, so that the provider's prompt cache stays valid.
         messages = [
             *messages,
             {name: value for name, value in reply.message.items() if name != "tool_calls"}
             | {"content": reply.text or "(no reply)"},
             prompts.user(
-                prompts.section("Problems", *(f"- {problem}" for problem in fault.problems)),
-                prompts.section("More tools", prompts.listing(more)),
+                prompts.section("Problems", *(f"- {problem}" for problem in rejection.problems)),
+                prompts.section("More tools", prompts.listing(more_tools)),
                 "Reply again, with the whole JSON object.",
             ),
         ]
-    raise fault.error(reply, draft)
+    raise rejection.error(reply, draft)
 
 
-def _judged(judge: Callable[[dict[str, Any]], T], reply: Reply) -> T:
+def _parse_and_validate(validate: Callable[[dict[str, Any]], T], reply: Reply) -> T:
     try:
         fields = read_object(reply.text)
     except (UnreadableReply, OverLimit) as error:
         raise UnusableReply([Problem(code=error.code, path="", message=error.message)]) from None
-    return judge(fields)
+    return validate(fields)

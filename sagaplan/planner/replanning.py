@@ -1,4 +1,4 @@
-"""Consulting the model in mid-run: go on, change course, answer or give up."""
+"""Asks the model, during a run, whether to continue, revise the plan, answer or give up."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -22,7 +22,7 @@ from sagaplan.planner.repair import UnusableReply
 from sagaplan.planner.revisions import revise
 from sagaplan.tools.toolbox import Toolbox
 
-_OCCASIONS = {
+_INSTRUCTIONS_BY_REASON = {
     "failure": "A step has failed, after its retries. Find another way, or give up.",
     "reflect": "Look at what the steps have found, and decide whether the rest of the plan still fits.",
     "end": "The plan has run to its end. Answer the goal, or add the steps that are still needed.",
@@ -32,106 +32,115 @@ _NO_REVISION = "No more steps can be added: the revisions are spent. Never prese
 
 
 @dataclass(frozen=True)
-class Verdict:
+class ReplanDecision:
+    """What the model decided. Giving up is raised as an error instead."""
+
     action: Literal["continue", "replan", "respond"]
     plan: Plan | None = None
-    """The whole plan: the started steps unchanged, then the new ones."""
+    """The complete revised plan: the started steps, unchanged, followed by the new ones."""
     result: dict[str, Any] | None = None
 
 
-def allowed(consult: CallPlanner) -> list[str]:
-    open_ = {
-        "continue": consult.reason == "reflect" and not consult.feedback,
-        "replan": consult.may_replan,
-        "respond": consult.may_respond,
+def allowed_actions(command: CallPlanner) -> list[str]:
+    availability = {
+        "continue": command.reason == "reflect" and not command.feedback,
+        "replan": command.may_replan,
+        "respond": command.may_respond,
         "give_up": True,
     }
-    return [action for action, is_open in open_.items() if is_open]
+    return [action for action, available in availability.items() if available]
 
 
-def question(goal: Goal, progress: Progress, consult: CallPlanner, tokens: int) -> Message:
-    plan, started = progress.plan.document(), set(consult.started)
-    rest = {
+def build_prompt(goal: Goal, progress: Progress, command: CallPlanner, tokens: int) -> Message:
+    plan, started = progress.plan.document(), set(command.started)
+    remaining = {
         "steps": [step for step in plan["steps"] if step["id"] not in started],
         "result": plan.get("result"),
     }
     standing = [{"id": call.id, "tool": call.tool, "args": call.args} for call in progress.standing]
 
-    def data(title: str, value: Any) -> str:
+    def data_section(title: str, value: Any) -> str:
         return prompts.section(title, as_data(cut(value, tokens // 8)) if value else "")
 
     return prompts.user(
         *goal.sections(tokens // 8),
         prompts.section("The plan's reasoning", shorten(progress.plan.reasoning or "", 2000)),
-        prompts.section("Steps so far", *map(as_data, share(_account(progress, started), tokens // 2))),
-        data("Writes that stand", standing),
-        data("What people decided", list(progress.people)),
-        data("The failure", consult.failure and consult.failure.model_dump(exclude_defaults=True)),
+        prompts.section("Steps so far", *map(as_data, share(_steps_so_far(progress, started), tokens // 2))),
+        data_section("Writes that stand", standing),
+        data_section("What people decided", list(progress.human_decisions)),
+        data_section("The failure", command.failure and command.failure.model_dump(exclude_defaults=True)),
         prompts.section(
-            "Not yet started", cut(rest, tokens // 4) if rest["steps"] or rest["result"] else "Nothing."
+            "Not yet started",
+            cut(remaining, tokens // 4) if remaining["steps"] or remaining["result"] else "Nothing.",
         ),
-        _REJECTED if consult.feedback else _OCCASIONS[consult.reason],
-        "" if consult.may_replan else _NO_REVISION,
-        prompts.actions(allowed(consult)),
+        _REJECTED if command.feedback else _INSTRUCTIONS_BY_REASON[command.reason],
+        "" if command.may_replan else _NO_REVISION,
+        prompts.actions(allowed_actions(command)),
     )
 
 
-def _account(progress: Progress, started: Collection[str]) -> list[dict[str, Any]]:
+def _steps_so_far(progress: Progress, started: Collection[str]) -> list[dict[str, Any]]:
+    """Describe each started step, together with the outcome of its call or of its items."""
     entries: dict[str, dict[str, Any]] = {}
     for step in progress.plan.steps:
         if step.id in started:
             entries[step.id] = step.model_dump(mode="json", exclude_defaults=True)
     items: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for call in progress.calls:
-        seen = {"status": call.status, "tool": call.tool, "args": call.args, "error": call.error}
-        seen = {key: value for key, value in seen.items() if value}
-        seen |= {"result": call.result} if call.status == "done" else {}
+        outcome = {"status": call.status, "tool": call.tool, "args": call.args, "error": call.error}
+        outcome = {key: value for key, value in outcome.items() if value}
+        outcome |= {"result": call.result} if call.status == "done" else {}
         if call.id in entries:
-            entries[call.id] |= seen
+            entries[call.id] |= outcome
         else:
-            items[call.step].append({"id": call.id} | seen)
+            items[call.step].append({"id": call.id} | outcome)
     for name, entry in entries.items():
         if items[name] and "result" not in entry:
-            # Failures go first, because a cut takes the end of a list.
+            # Failures go first, because a list that is too long is cut at its end.
             entry["items"] = sorted(items[name], key=lambda item: "error" not in item)
     return list(entries.values())
 
 
 @dataclass
-class Judge:
+class DecisionValidator:
+    """Turns the model's reply into a decision, or raises UnusableReply to have it repaired."""
+
     goal: Goal
     progress: Progress
-    consult: CallPlanner
+    command: CallPlanner
     tools: Toolbox
     usable: Mapping[str, ToolSpec]
-    _miscited: bool = False
+    _had_bad_citations: bool = False
 
-    def __call__(self, reply: dict[str, Any]) -> Verdict:
+    def __call__(self, reply: dict[str, Any]) -> ReplanDecision:
         implied = "replan" if reply.get("steps") else "respond" if "answer" in reply else None
-        # The rules, which a draft shares, teach `"give_up": TEXT`.
+        # The system prompt, which is shared with drafting, teaches the form `"give_up": TEXT`.
         implied = implied or ("give_up" if reply.get("give_up") else None)
         action = str(reply.get("action", implied)).strip().lower()
-        if action == "give_up" or (action == "respond" and not self.consult.may_respond):
-            said = (reply.get(key) for key in ("reason", "give_up", "answer", "reasoning"))
-            why = next(filter(None, said), "it gave no reason")
+        if action == "give_up" or (action == "respond" and not self.command.may_respond):
+            reasons = (reply.get(key) for key in ("reason", "give_up", "answer", "reasoning"))
+            why = next(filter(None, reasons), "it gave no reason")
             raise SagaplanError(f"The model gave up: {shorten(as_text(why), 1000)}", code="GAVE_UP")
         if action == "respond":
-            return Verdict("respond", result=self._answer(reply))
-        if action == "replan" and not self.consult.may_replan:
+            return ReplanDecision("respond", result=self._validate_answer(reply))
+        if action == "replan" and not self.command.may_replan:
             raise SagaplanError(
                 "The model needs another revision of the plan, and the budget's revisions are spent.",
                 code="BUDGET",
                 details={"budget": "revisions"},
             )
         if action == "replan":
-            plan = revise(reply, self.goal, self.progress, self.consult.started, self.tools, self.usable)
-            return Verdict("replan", plan)
-        if action == "continue" and self.consult.reason != "failure" and not self.consult.feedback:
-            return Verdict("continue")
-        message = f"{action!r:.60} is no answer here. Choose one of: {', '.join(allowed(self.consult))}."
+            plan = revise(reply, self.goal, self.progress, self.command.started, self.tools, self.usable)
+            return ReplanDecision("replan", plan)
+        if action == "continue" and self.command.reason != "failure" and not self.command.feedback:
+            return ReplanDecision("continue")
+        message = (
+            f"{action!r:.60} is no answer here. Choose one of: {', '.join(allowed_actions(self.command))}."
+        )
         raise UnusableReply([Problem(code="INVALID_PLAN", path="action", message=message)])
 
-    def _answer(self, reply: dict[str, Any]) -> dict[str, Any]:
+    def _validate_answer(self, reply: dict[str, Any]) -> dict[str, Any]:
+        """Return the answer and its citations. The model gets one chance to correct bad citations."""
         if not (answer := as_text(reply.get("answer", "")).strip()):
             raise UnusableReply(
                 [Problem(code="INVALID_PLAN", path="answer", message="Give the answer, as text.")]
@@ -142,7 +151,7 @@ class Judge:
                 f"The run never saw {shorten(', '.join(map(repr, unseen)), 200)}. Cite only the ids of "
                 f"finished steps or of documents in their results: {shorten(', '.join(citable), 1000)}."
             )
-            final, self._miscited = self._miscited, True
+            final, self._had_bad_citations = self._had_bad_citations, True
             raise UnusableReply(
                 [Problem(code="UNSUPPORTED_ANSWER", path="citations", message=message)],
                 "UNSUPPORTED_ANSWER",
@@ -152,8 +161,9 @@ class Judge:
         return {"answer": answer, "citations": citations}
 
     def _citable(self) -> dict[str, None]:
+        """Return the ids that an answer may cite: the finished calls and the documents in their results."""
         done = [call for call in self.progress.calls if call.status == "done"]
-        # A task's result is the model's own writing, so an id in it proves nothing.
+        # A task's result is written by the model, so an id in it is not evidence.
         tasks = {step.id for step in self.progress.plan.steps if step.kind == "task"}
         results: Sequence[Any] = [call.result for call in done if call.step not in tasks]
         documents = documents_in([*results, *self.progress.task_results])

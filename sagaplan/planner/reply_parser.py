@@ -1,4 +1,7 @@
-"""Reading a model's reply leniently: the plain form and the strict one, whatever was asked for."""
+"""Parses a model's reply leniently.
+
+It accepts both the plain and the strict form, whichever was requested.
+"""
 
 import json
 import re
@@ -12,7 +15,7 @@ from sagaplan.planner.formats import AS_JSON
 _FENCE = re.compile(r"^[ \t]*```[^\n`]*\n(.*?)\n?[ \t]*```[ \t]*$", re.S | re.M)
 _OPENING = re.compile(r"[{\[]")
 _YAML_STEPS = re.compile(r"^steps:", re.M)
-_STARTS_TRIED = 50
+_MAX_CANDIDATES = 50
 
 
 class UnreadableReply(BadInput):
@@ -20,44 +23,53 @@ class UnreadableReply(BadInput):
 
 
 def read_json(text: str) -> Any:
-    """Find the JSON in a reply: all of it, in a fence, or amid prose."""
+    """Parse the JSON in a reply, which may be the whole reply, in a code fence, or surrounded by prose."""
     for candidate in (text, *reversed(_FENCE.findall(text))):
         try:
             return clean(json.loads(candidate, strict=False))
         except (ValueError, RecursionError):
             continue
-    return _amid_prose(text)
+    return _find_json_in_prose(text)
 
 
-def _amid_prose(text: str) -> Any:
-    """Take the longest value, unless a longer stretch is broken: a part must not pass for the whole."""
+def _find_json_in_prose(text: str) -> Any:
+    """Return the longest JSON value in the text.
+
+    Raise UnreadableReply if a longer stretch is invalid JSON, so that a fragment of a broken reply is not
+    mistaken for the whole reply.
+    """
     found: list[tuple[int, Any]] = []
-    at = 0
-    while (opening := _OPENING.search(text, at)) and len(found) < _STARTS_TRIED:
+    position = 0
+    while (opening := _OPENING.search(text, position)) and len(found) < _MAX_CANDIDATES:
         try:
-            value, at = json.JSONDecoder(strict=False).raw_decode(text, opening.start())
+            value, position = json.JSONDecoder(strict=False).raw_decode(text, opening.start())
         except json.JSONDecodeError as error:
             value = UnreadableReply(f"The reply is not valid JSON: {error}.")
-            at = max(error.pos, opening.end())
+            position = max(error.pos, opening.end())
             if (
-                text.count('"', opening.start(), at) >= 2
+                text.count('"', opening.start(), position) >= 2
                 and text[opening.start() - 1 : opening.start()] != "$"
             ):
-                at = max(at, text.rfind("}"), text.rfind("]"))
+                position = max(position, text.rfind("}"), text.rfind("]"))
         except (ValueError, RecursionError):
             raise UnreadableReply("The reply is too large or too deeply nested.") from None
-        found.append((at - opening.start(), value))
-    _, value = max(found, key=lambda one: one[0], default=(0, UnreadableReply("The reply holds no JSON.")))
+        found.append((position - opening.start(), value))
+    _, value = max(
+        found, key=lambda candidate: candidate[0], default=(0, UnreadableReply("The reply holds no JSON."))
+    )
     if isinstance(value, UnreadableReply):
         raise value
     return clean(value)
 
 
 def _yaml_plan(text: str) -> dict[str, Any] | None:
-    """A plan written as a plan file would be. Its unquoted scalars are left for the check to type."""
+    """Parse a reply that is written like a YAML plan file, or return None if it is not one.
+
+    The types of its unquoted scalars are left for the check to decide.
+    """
     if not _YAML_STEPS.search(text):
         return None
-    # Imported here, so that a worker that meets no YAML never loads its parser.
+    # This is imported here so that a worker that sees no YAML never loads the parser.
     from sagaplan.plan.yaml import parse
 
     try:
@@ -72,7 +84,7 @@ def _yaml_plan(text: str) -> dict[str, Any] | None:
 
 
 def read_object(text: str) -> dict[str, Any]:
-    """Read a plan or a ruling into its plain form. Whether it makes sense is for the check to say."""
+    """Parse a plan or a replanning decision into its plain form. The caller validates its content."""
     reply = _yaml_plan(text) or read_json(text)
     if isinstance(reply, list):
         reply = {"steps": reply}
@@ -81,31 +93,35 @@ def read_object(text: str) -> dict[str, Any]:
     if "steps" not in reply and isinstance(inner := reply.get("plan"), dict | list):
         rest = {key: value for key, value in reply.items() if key != "plan"}
         reply = rest | (inner if isinstance(inner, dict) else {"steps": inner})
-    plain = _present(reply)
+    plain = _without_nulls(reply)
     if isinstance(plain.get("steps"), list):
-        plain["steps"] = [_step(step) if isinstance(step, dict) else step for step in plain["steps"]]
+        plain["steps"] = [
+            _normalize_step(step) if isinstance(step, dict) else step for step in plain["steps"]
+        ]
     return plain
 
 
-def _present(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: _value(value) for key, value in fields.items() if value is not None}
+def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: _unwrap_json(value) for key, value in fields.items() if value is not None}
 
 
-def _step(given: dict[str, Any]) -> dict[str, Any]:
-    step = _present(given)
+def _normalize_step(given: dict[str, Any]) -> dict[str, Any]:
+    step = _without_nulls(given)
     if isinstance(step.get("options"), dict):
-        # Strict mode makes the model spell out each option, and `approval: false` would be a loosening.
-        options = _present(step.pop("options"))
+        # Strict mode makes the model give every option, so empty ones are dropped. Otherwise `approval:
+        # false` would count as loosening the tool's policy.
+        options = _without_nulls(step.pop("options"))
         step |= {key: value for key, value in options.items() if value not in ([], False, "")}
     args = step.get("args")
     if isinstance(args, str):
-        step["args"] = _value({AS_JSON: args})
+        step["args"] = _unwrap_json({AS_JSON: args})
     elif isinstance(args, list) and all(isinstance(pair, dict) and "name" in pair for pair in args):
-        step["args"] = {str(pair["name"]): _value(pair.get("value")) for pair in args}
+        step["args"] = {str(pair["name"]): _unwrap_json(pair.get("value")) for pair in args}
     return {key: value for key, value in step.items() if value != [] or key == "for_each"}
 
 
-def _value(given: Any) -> Any:
+def _unwrap_json(given: Any) -> Any:
+    """Decode a value that strict mode wrapped as `{"as_json": TEXT}`. Return any other value as it is."""
     if not (isinstance(given, dict) and list(given) == [AS_JSON] and isinstance(given[AS_JSON], str)):
         return given
     try:

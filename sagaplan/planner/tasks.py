@@ -1,4 +1,4 @@
-"""One turn of a `task` step: the prompt that its transcript makes, and what the reply asks for."""
+"""One turn of a `task` step: builds the prompt from the transcript, and interprets the model's reply."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -25,86 +25,96 @@ from sagaplan.planner.reply_parser import read_json
 from sagaplan.planner.tool_calls import aliases, declaration, identity
 from sagaplan.tools.tool import Tool
 
-CALLS_A_TURN = 16
+MAX_CALLS_PER_TURN = 16
 _STUB_TOKENS = 60
 _WORD = re.compile(r'"?[A-Za-z0-9_.-]{1,40}"?')
-"""A value too small to carry an instruction, which reads better without a fence."""
+"""A value that is too short to carry an instruction. It reads better without <data> tags."""
 
-Place = tuple[int, int]
-"""A tool call's turn, and its number in that turn."""
+CallPosition = tuple[int, int]
+"""The turn in which a tool call was made, and its number in that turn."""
 
 
 @dataclass(frozen=True)
 class Task:
     text: str
-    """As the plan has it. Its references are filled in here, so that what they bring is marked as data."""
+    """The text as it is in the plan. This module fills in its references, to mark their values as data."""
     environment: Environment = field(default_factory=Environment)
     returns: Schema | None = None
     tools: Mapping[str, Tool[..., Any]] = field(default_factory=dict)
 
 
 class RequestedCall(BaseModel, frozen=True):
-    """A tool call as the model asked for it: either the call that answers it, or why there is none."""
+    """A tool call that the model asked for.
+
+    `place` is the position of the call that answers it. If no call was made, `error` says why.
+    """
 
     id: str
     identity: str
-    place: Place | None = None
+    place: CallPosition | None = None
     error: str | None = None
 
 
 class TaskTurn(BaseModel, frozen=True):
-    """A finished turn, as it is kept."""
+    """A finished turn, as it is stored."""
 
     turn: int
     message: Message
     wishes: list[RequestedCall] = []
+    """Every tool call that the model asked for, including repeated and invalid ones."""
     calls: list[tuple[str, dict[str, Any]]] = []
+    """The tool and arguments of each new call that is to be made."""
     answered: bool = False
     result: Any = None
     complaint: Failure | None = None
-    """Why its answer was sent back."""
+    """Why the turn's answer was rejected and sent back to the model."""
     stale: bool = False
-    """It did nothing that an earlier turn had not."""
+    """Whether the turn only repeated what earlier turns had done."""
     failure: Failure | None = None
 
 
 @dataclass(frozen=True)
 class Transcript:
-    thoughts: Sequence[TaskTurn] = ()
-    results: Mapping[Place, Value] = field(default_factory=dict)
-    """For a call that failed, `{"error": ...}`."""
-    fetch: Callable[[Value], Any] = attrgetter("data")
-    """Opens a value that is a handle. A long task has too many to open them all on each turn."""
+    """A task's earlier turns, and the results of their tool calls."""
 
-    def result(self, place: Place) -> Any:
+    turns: Sequence[TaskTurn] = ()
+    results: Mapping[CallPosition, Value] = field(default_factory=dict)
+    """The result of a call that failed is `{"error": ...}`."""
+    fetch: Callable[[Value], Any] = attrgetter("data")
+    """Loads a value that is stored behind a handle. A long task has too many to load them all each turn."""
+
+    def result(self, place: CallPosition) -> Any:
         value = self.results[place]
         return self.fetch(value) if value.handle else value.data
 
 
-def request(task: Task, transcript: Transcript, tokens: int) -> Request:
-    shape = "Reply with the answer as plain text."
+def build_request(task: Task, transcript: Transcript, tokens: int) -> Request:
+    answer_instruction = "Reply with the answer as plain text."
     if task.returns not in (None, {"type": "string"}):
-        shape = f"Reply with JSON alone, fitting this schema: {compact(task.returns)}"
+        answer_instruction = f"Reply with JSON alone, fitting this schema: {compact(task.returns)}"
     messages = [
         {"role": "system", "content": prompts.TASK},
         prompts.user(
-            prompts.section("Task", _filled(task, tokens // 2 if task.tools else tokens)),
-            prompts.section("Answer", shape),
+            prompts.section("Task", _fill_references(task, tokens // 2 if task.tools else tokens)),
+            prompts.section("Answer", answer_instruction),
         ),
         *_conversation(transcript, tokens // 2),
     ]
     tools = [declaration(task.tools[name].spec, alias) for name, alias in aliases(task.tools).items()]
-    # Held to a format, many servers can no longer call a tool.
-    held = task.returns if task.returns and task.returns.get("type") == "object" and not tools else None
-    return Request("task", messages, Format("answer", held) if held else None, tools)
+    # Many servers cannot call a tool when the request also sets a response format.
+    enforced_schema = (
+        task.returns if task.returns and task.returns.get("type") == "object" and not tools else None
+    )
+    return Request("task", messages, Format("answer", enforced_schema) if enforced_schema else None, tools)
 
 
-def _brought(task: Task) -> list[Any]:
+def _referenced_values(task: Task) -> list[Any]:
     return [follow(reference, task.environment) for reference in references_in(task.text)]
 
 
-def _filled(task: Task, tokens: int) -> str:
-    values = _brought(task)
+def _fill_references(task: Task, tokens: int) -> str:
+    """Return the task's text with its references filled in, within a token budget."""
+    values = _referenced_values(task)
     texts = (
         as_text(value) if _WORD.fullmatch(text) else as_data(text)
         for value, text in zip(values, share(values, tokens), strict=True)
@@ -112,90 +122,101 @@ def _filled(task: Task, tokens: int) -> str:
     return "".join(part if isinstance(part, str) else next(texts) for part in parse_text(task.text))
 
 
-def _conversation(transcript: Transcript, room: int) -> list[Message]:
-    """Newer results get the room, and older ones shrink to a stub once it is used up."""
-    backwards: list[Message] = []
-    each = room // 2
-    for thought in reversed(transcript.thoughts):
-        if thought.complaint:
-            backwards.append(prompts.user(thought.complaint.message))
-        allowance = each // max(1, len(thought.wishes))
-        for wish in reversed(thought.wishes):
-            text = _told(wish, thought, transcript, min(allowance, room))
-            room -= count_tokens(text)
-            backwards.append({"role": "tool", "tool_call_id": wish.id, "content": text})
-        backwards.append(thought.message)
-    return backwards[::-1]
+def _conversation(transcript: Transcript, tokens_left: int) -> list[Message]:
+    """Return the messages of the earlier turns.
+
+    The token budget goes to the newest results first. Once it is used up, older results shrink to a stub.
+    """
+    newest_first: list[Message] = []
+    tokens_per_turn = tokens_left // 2
+    for turn in reversed(transcript.turns):
+        if turn.complaint:
+            newest_first.append(prompts.user(turn.complaint.message))
+        allowance = tokens_per_turn // max(1, len(turn.wishes))
+        for requested in reversed(turn.wishes):
+            text = _tool_result_text(requested, turn, transcript, min(allowance, tokens_left))
+            tokens_left -= count_tokens(text)
+            newest_first.append({"role": "tool", "tool_call_id": requested.id, "content": text})
+        newest_first.append(turn.message)
+    return newest_first[::-1]
 
 
-def _told(wish: RequestedCall, thought: TaskTurn, transcript: Transcript, tokens: int) -> str:
-    if wish.place is None or wish.place not in transcript.results:
-        return cut({"error": wish.error or "The call left no record."}, max(tokens, _STUB_TOKENS))
-    if tokens < _STUB_TOKENS and (size := transcript.results[wish.place].size):
+def _tool_result_text(requested: RequestedCall, turn: TaskTurn, transcript: Transcript, tokens: int) -> str:
+    """Return the content of the tool message that answers one requested call."""
+    if requested.place is None or requested.place not in transcript.results:
+        return cut({"error": requested.error or "The call left no record."}, max(tokens, _STUB_TOKENS))
+    if tokens < _STUB_TOKENS and (size := transcript.results[requested.place].size):
         return compact(f"[… {size:,} bytes cut …]")
-    result = transcript.result(wish.place)
-    if wish.place[0] != thought.turn:
+    result = transcript.result(requested.place)
+    if requested.place[0] != turn.turn:
         result = {"note": "You made this call before. Do something else, or answer.", "result": result}
     return cut(result, max(tokens, _STUB_TOKENS))
 
 
 def read_turn(task: Task, transcript: Transcript, reply: Reply, turn: int, last: bool) -> TaskTurn:
-    earlier = transcript.thoughts
-    thought = TaskTurn(turn=turn, message=reply.message)
+    """Interpret the model's reply as tool calls or as an answer.
+
+    The turn has a `failure` if the task must stop: it cited unseen evidence twice, kept repeating itself, or
+    has no turns left.
+    """
+    earlier = transcript.turns
+    current = TaskTurn(turn=turn, message=reply.message)
     if "tool_calls" in reply.message:
-        thought = _with_calls(thought, task, earlier)
+        current = _with_calls(current, task, earlier)
     else:
-        thought = _with_answer(thought, task, transcript, reply.text)
-    if thought.answered:
-        return thought
-    why = thought.complaint.message if thought.complaint else "It was still calling tools."
-    miscited = [
-        one for one in (*earlier, thought) if one.complaint and one.complaint.code == "UNSUPPORTED_ANSWER"
+        current = _with_answer(current, task, transcript, reply.text)
+    if current.answered:
+        return current
+    why = current.complaint.message if current.complaint else "It was still calling tools."
+    bad_citations = [
+        past for past in (*earlier, current) if past.complaint and past.complaint.code == "UNSUPPORTED_ANSWER"
     ]
-    if len(miscited) > 1:
+    if len(bad_citations) > 1:
         code, message = "UNSUPPORTED_ANSWER", f"The task's answer is withheld. {why}"
-    elif thought.stale and earlier[-1].stale:
+    elif current.stale and earlier[-1].stale:
         code, message = "REPEATED_ACTION", f"The task kept repeating itself, and was stopped. {why}"
     elif last:
         code = "STEP_BUDGET"
         message = f"The task had no result after {len(earlier) + 1} turns; the budget's task_turns. {why}"
     else:
-        return thought
-    made = [tool for one in earlier for tool, _ in one.calls]
+        return current
+    made = [tool for past in earlier for tool, _ in past.calls]
     details = {"reply": shorten(compact(reply.message), RAW_CHARACTERS), "called": made[-50:]}
-    return thought.model_copy(
-        update={"calls": [], "failure": Failure.of(code, message + reply.doubt, details)}
+    return current.model_copy(
+        update={"calls": [], "failure": Failure.of(code, message + reply.truncation_hint, details)}
     )
 
 
-def _with_calls(thought: TaskTurn, task: Task, earlier: Sequence[TaskTurn]) -> TaskTurn:
-    before = {wish.identity: wish for one in earlier for wish in one.wishes}
-    places = {key: wish.place for key, wish in before.items() if wish.place}
+def _with_calls(current: TaskTurn, task: Task, earlier: Sequence[TaskTurn]) -> TaskTurn:
+    """Add the requested tool calls to the turn. A repeated call reuses the earlier call's result."""
+    before = {requested.identity: requested for past in earlier for requested in past.wishes}
+    positions = {key: requested.place for key, requested in before.items() if requested.place}
     calls: list[tuple[str, dict[str, Any]]] = []
-    wishes = []
-    for asked in thought.message["tool_calls"]:
+    requested_calls = []
+    for tool_call in current.message["tool_calls"]:
         try:
-            tool, args, key = _read_call(asked["function"], task)
-            if key not in places:
-                if len(calls) == CALLS_A_TURN:
-                    raise BadInput(f"Not run: a turn makes {CALLS_A_TURN} calls at most. Ask again.")
+            tool, args, key = _read_call(tool_call["function"], task)
+            if key not in positions:
+                if len(calls) == MAX_CALLS_PER_TURN:
+                    raise BadInput(f"Not run: a turn makes {MAX_CALLS_PER_TURN} calls at most. Ask again.")
                 calls.append((tool, args))
-                places[key] = (thought.turn, len(calls))
-            wishes.append(RequestedCall(id=asked["id"], identity=key, place=places[key]))
+                positions[key] = (current.turn, len(calls))
+            requested_calls.append(RequestedCall(id=tool_call["id"], identity=key, place=positions[key]))
         except BadInput as error:
-            wishes.append(
-                RequestedCall(id=asked["id"], identity=digest(asked["function"]), error=error.message)
+            requested_calls.append(
+                RequestedCall(id=tool_call["id"], identity=digest(tool_call["function"]), error=error.message)
             )
-    stale = all(wish.identity in before for wish in wishes)
-    return thought.model_copy(update={"wishes": wishes, "calls": calls, "stale": stale})
+    stale = all(requested.identity in before for requested in requested_calls)
+    return current.model_copy(update={"wishes": requested_calls, "calls": calls, "stale": stale})
 
 
 def _read_call(function: Mapping[str, str], task: Task) -> tuple[str, dict[str, Any], str]:
+    """Return the tool, arguments and identity of a requested call, or raise BadInput."""
     named = {alias: name for name, alias in aliases(task.tools).items()}
-    asked = function["name"]
-    if (tool := task.tools.get(named.get(asked, asked))) is None:
-        hint = did_you_mean(asked, named) or f" Its tools are: {', '.join(named) or 'none'}."
-        raise BadInput(f"This task has no tool named {asked!r:.100}.{hint}")
+    asked_name = function["name"]
+    if (tool := task.tools.get(named.get(asked_name, asked_name))) is None:
+        hint = did_you_mean(asked_name, named) or f" Its tools are: {', '.join(named) or 'none'}."
+        raise BadInput(f"This task has no tool named {asked_name!r:.100}.{hint}")
     try:
         args = read_json(function["arguments"])
         if not isinstance(args, dict):
@@ -206,43 +227,46 @@ def _read_call(function: Mapping[str, str], task: Task) -> tuple[str, dict[str, 
         raise BadInput(f"Not run: the arguments are wrong: {error}") from None
 
 
-def _with_answer(thought: TaskTurn, task: Task, transcript: Transcript, text: str) -> TaskTurn:
+def _with_answer(current: TaskTurn, task: Task, transcript: Transcript, text: str) -> TaskTurn:
+    """Add the answer to the turn, or the reason why it is rejected."""
     try:
-        result = _fitted(text, task.returns or {"type": "string"})
-        _hold_citations(result, task, transcript)
+        result = _parse_answer(text, task.returns or {"type": "string"})
+        _validate_citations(result, task, transcript)
     except BadInput as error:
-        stale = any(one.message["content"] == thought.message["content"] for one in transcript.thoughts)
-        return thought.model_copy(update={"complaint": Failure.from_error(error), "stale": stale})
-    return thought.model_copy(update={"answered": True, "result": result})
+        stale = any(past.message["content"] == current.message["content"] for past in transcript.turns)
+        return current.model_copy(update={"complaint": Failure.from_error(error), "stale": stale})
+    return current.model_copy(update={"answered": True, "result": result})
 
 
-def _fitted(text: str, returns: Schema) -> Any:
+def _parse_answer(text: str, returns: Schema) -> Any:
+    """Return the first interpretation of the text that is valid for `returns`, or raise BadInput."""
     if not text:
         raise BadInput("The reply is empty. Give the answer.")
-    readings: list[Any] = [text]
+    candidates: list[Any] = [text]
     if returns != {"type": "string"}:
         with suppress(BadInput):
             value = read_json(text)
-            # Asked for JSON, models like to wrap a bare value in an object.
+            # When they are asked for JSON, models often wrap a bare value in an object.
             inner = list(value.values()) if isinstance(value, dict) and len(value) == 1 else []
             wants_text = returns.get("type") == "string" and not isinstance(value, str)
-            readings = [text, *inner] if wants_text else [value, *inner, text]
-    shape, faults = SchemaValidator(returns), []
-    for reading in readings:
+            candidates = [text, *inner] if wants_text else [value, *inner, text]
+    validator, errors = SchemaValidator(returns), []
+    for candidate in candidates:
         try:
-            return shape.fit(reading)
-        except SchemaMismatch as misfit:
-            faults.append(misfit.message)
-    raise BadInput(f"The answer does not fit the schema: {faults[0]}.")
+            return validator.fit(candidate)
+        except SchemaMismatch as error:
+            errors.append(error.message)
+    raise BadInput(f"The answer does not fit the schema: {errors[0]}.")
 
 
-def _hold_citations(result: Any, task: Task, transcript: Transcript) -> None:
+def _validate_citations(result: Any, task: Task, transcript: Transcript) -> None:
+    """Raise BadInput if the result cites anything that the task has not seen."""
     if not isinstance(result, dict) or not (citations := read_citations(result.get("citations"))):
         return
-    # An error may quote the model's own arguments back.
+    # Errors are not evidence, because an error may quote the model's own arguments.
     results = map(transcript.result, transcript.results)
-    found = [one for one in results if not (isinstance(one, dict) and list(one) == ["error"])]
-    seen = compact([task.text, _brought(task), found])
+    found = [output for output in results if not (isinstance(output, dict) and list(output) == ["error"])]
+    seen = compact([task.text, _referenced_values(task), found])
     if unseen := [name for name in citations if not mentions(seen, name)]:
         raise BadInput(
             f"The answer cites {shorten(', '.join(map(repr, unseen)), 200)}, which the task never saw. "
