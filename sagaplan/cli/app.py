@@ -1,4 +1,4 @@
-"""Gathers the commands, and turns errors into messages and exit statuses."""
+"""Builds the command line from the command modules, and turns errors into messages and exit statuses."""
 
 import io
 import os
@@ -15,7 +15,15 @@ from typer.core import TyperGroup
 
 from sagaplan.cli import commands
 from sagaplan.cli.dotenv import load_dotenv
-from sagaplan.cli.output import Exit, complain, discard_output, one_line, only_json, print_json, say
+from sagaplan.cli.output import (
+    Exit,
+    discard_output,
+    echo,
+    echo_stderr,
+    json_only_stdout,
+    one_line,
+    print_json,
+)
 from sagaplan.errors import BadInput, SagaplanError, SetupError
 
 _ORDER = (
@@ -26,23 +34,23 @@ _ORDER = (
     *("check", "plan", "save", "eval", "tools", "schema", "knowledge"),
     *("doctor", "serve", "token", "stats", "prune", "down"),
 )
-"""As `--help` lists them, a line to a panel. Any other command comes last in its panel."""
+"""The order of commands in `--help`, with one line for each panel. Other commands come last in theirs."""
 
 
-class _InOrder(TyperGroup):
+class _OrderedGroup(TyperGroup):
     def list_commands(self, ctx: object) -> list[str]:
         return sorted(self.commands, key=lambda name: _ORDER.index(name) if name in _ORDER else len(_ORDER))
 
 
-def _version(wanted: bool) -> None:
-    if wanted:
+def _version(requested: bool) -> None:
+    if requested:
         from importlib.metadata import version
 
-        say(f"sagaplan {version('sagaplan')}")
+        echo(f"sagaplan {version('sagaplan')}")
         raise typer.Exit
 
 
-def _options(
+def _root_options(
     version: Annotated[
         bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version and exit.")
     ] = False,
@@ -52,7 +60,11 @@ def _options(
 
 def build() -> typer.Typer:
     app = typer.Typer(
-        name="sagaplan", cls=_InOrder, callback=_options, add_completion=False, pretty_exceptions_enable=False
+        name="sagaplan",
+        cls=_OrderedGroup,
+        callback=_root_options,
+        add_completion=False,
+        pretty_exceptions_enable=False,
     )
     for module in pkgutil.iter_modules(commands.__path__):
         app.add_typer(import_module(f"{commands.__name__}.{module.name}").commands)
@@ -61,11 +73,11 @@ def build() -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    options = list(takewhile(lambda word: word != "--", arguments))
+    options = list(takewhile(lambda argument: argument != "--", arguments))
     as_json = "--json" in options and "--help" not in options
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    with only_json() if as_json else nullcontext():
+    with json_only_stdout() if as_json else nullcontext():
         try:
             status = _dispatch(arguments, as_json)
         except BrokenPipeError:
@@ -80,41 +92,41 @@ def _dispatch(arguments: list[str], as_json: bool) -> int:
         command = typer.main.get_command(build())
         with command.make_context("sagaplan", arguments) as context:
             command.invoke(context)
-        return Exit.FINE
-    except typer.Exit as ended:
-        return ended.exit_code
+        return Exit.OK
+    except typer.Exit as exit_request:
+        return exit_request.exit_code
     except BrokenPipeError:
         raise
     except (KeyboardInterrupt, typer.Abort):
         status, error = Exit.INTERRUPTED, SagaplanError("Interrupted.", code="INTERRUPTED")
-    except Exception as fault:
-        error = _explained(fault)
+    except Exception as exception:
+        error = _to_sagaplan_error(exception)
         status = Exit.BAD_INPUT if isinstance(error, BadInput | SetupError) else Exit.FAILED
-    complain(error.message)
+    echo_stderr(error.message)
     if as_json:
         print_json({"error": {"code": error.code, "message": error.message, "details": error.details}})
     return status
 
 
-def _misuse(fault: typer.TyperException) -> BadInput:
-    command = getattr(getattr(fault, "ctx", None), "command_path", "sagaplan")
-    said = fault.format_message().replace("Value error, ", "")
-    if command == "sagaplan" and (option := getattr(fault, "option_name", None)):
-        said = f"No such option here: {option}. Options follow the command, as in: sagaplan list --json"
-    elif said.startswith("Got unexpected extra"):
-        said += ". Put text of several words in quotes, and repeat an option for each of its values."
-    return BadInput(f"{said}\nSee: {command} --help", code="USAGE")
+def _usage_error(exception: typer.TyperException) -> BadInput:
+    command = getattr(getattr(exception, "ctx", None), "command_path", "sagaplan")
+    message = exception.format_message().replace("Value error, ", "")
+    if command == "sagaplan" and (option := getattr(exception, "option_name", None)):
+        message = f"No such option here: {option}. Options follow the command, as in: sagaplan list --json"
+    elif message.startswith("Got unexpected extra"):
+        message += ". Put text of several words in quotes, and repeat an option for each of its values."
+    return BadInput(f"{message}\nSee: {command} --help", code="USAGE")
 
 
-def _explained(fault: Exception) -> SagaplanError:
-    if isinstance(fault, SagaplanError):
-        return fault
-    if isinstance(fault, typer.TyperException):
-        return _misuse(fault)
+def _to_sagaplan_error(exception: Exception) -> SagaplanError:
+    if isinstance(exception, SagaplanError):
+        return exception
+    if isinstance(exception, typer.TyperException):
+        return _usage_error(exception)
     if os.environ.get("SAGAPLAN_TRACEBACK"):
-        raise fault
+        raise exception
     return SagaplanError(
-        f"sagaplan stopped on an unexpected {type(fault).__name__}: {one_line(fault)[:500]}\n"
+        f"sagaplan stopped on an unexpected {type(exception).__name__}: {one_line(exception)[:500]}\n"
         "To see where, run the command again with SAGAPLAN_TRACEBACK=1.",
         code="UNEXPECTED",
     )

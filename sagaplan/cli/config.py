@@ -1,4 +1,4 @@
-"""Reading sagaplan.toml."""
+"""Reads sagaplan.toml."""
 
 import re
 import tomllib
@@ -40,40 +40,40 @@ class Config(Table, frozen=True):
 
     @field_validator("calculator", mode="before")
     @classmethod
-    def _as_a_table(cls, given: Any) -> Any:
-        return True if given == {} else given
+    def _accept_empty_table(cls, value: Any) -> Any:
+        return True if value == {} else value
 
     @field_validator("sql", "http", "mcp", mode="before")
     @classmethod
-    def _unnamed(cls, given: Any, info: ValidationInfo) -> Any:
+    def _name_unnamed_table(cls, value: Any, info: ValidationInfo) -> Any:
         """Read `[sql]` as `[sql.sql]`."""
-        if isinstance(given, dict) and not all(isinstance(value, dict) for value in given.values()):
-            return {info.field_name: given}
-        return given
+        if isinstance(value, dict) and not all(isinstance(inner, dict) for inner in value.values()):
+            return {info.field_name: value}
+        return value
 
 
 def load_config() -> Config:
-    """Read ./sagaplan.toml, or give the defaults when there is none. It connects to nothing."""
+    """Read ./sagaplan.toml, or return the defaults if there is none. This connects to nothing."""
     if not Path(FILE).exists():
         return Config()
     text = read_text(FILE, limit=2**20)
     try:
-        given = tomllib.loads(text)
+        value = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise BadConfig(f"{FILE} is not valid TOML: {error}. {_advice(text, str(error))}") from None
-    return read_table(Config, given, FILE)
+    return read_table(Config, value, FILE)
 
 
 def _advice(text: str, error: str) -> str:
-    """Name the usual causes. The line itself is not shown, as it may hold a secret."""
-    if not (place := re.search(r"line (\d+), column (\d+)", error)):
+    """Suggest the likely cause of a TOML error. The line is not shown, because it may contain a secret."""
+    if not (position := re.search(r"line (\d+), column (\d+)", error)):
         return "Look for a quote or a bracket that is not closed."
-    line, column = text.split("\n")[int(place[1]) - 1], int(place[2]) - 1
-    sign = line[column : column + 1]
+    line, column = text.split("\n")[int(position[1]) - 1], int(position[2]) - 1
+    char = line[column : column + 1]
     if line.startswith("```"):
         return "Remove the ``` lines around it."
-    if not sign.isascii() and not sign.isalnum():
-        return f"Retype the {unicodedata.name(sign, ascii(sign)).lower()} there in plain ASCII."
+    if not char.isascii() and not char.isalnum():
+        return f"Retype the {unicodedata.name(char, ascii(char)).lower()} there in plain ASCII."
     if "\\" in line:
         return "Put text that has a backslash in 'single quotes'."
     if error.startswith("Invalid value"):

@@ -1,4 +1,4 @@
-"""Reading what a person typed about a request: which one is meant, and the values given for it."""
+"""Reads what a person typed about a request: which request is meant, and the values given for it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,54 +14,67 @@ from sagaplan.plan.problems import did_you_mean
 from sagaplan.starter import Run
 from sagaplan.store.views import RunView
 
-_KINDS = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
+_JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
 
 
-def _is_of(call: str | None, step: str) -> bool:
+def _belongs_to(call: str | None, step: str) -> bool:
     return call is not None and CallPath.parse(call).is_named_by(step)
 
 
-async def _asked(run: Run) -> list[Event]:
-    """From the log, which has the closed requests too, so that a repeat is still known for one."""
+async def _request_events(run: Run) -> list[Event]:
+    """Return the events that opened requests.
+
+    The event log has the closed requests too, so a repeated decision is still recognised as a repeat.
+    """
     types = ("approval_requested", "answer_requested")
     return [event async for event in run.events(follow=False) if event.type in types]
 
 
-async def addressed(run: Run, step: str, request: str | None) -> str:
-    """The request if one is named and it is the step's, or else the step."""
+async def request_or_step(run: Run, step: str, request: str | None) -> str:
+    """Return the request's id if one is given, and otherwise the step's. The request must be the step's."""
     if request is None:
         return step
-    owner = next((event.step for event in await _asked(run) if event.request == request), None)
-    if _is_of(owner, step):
+    owner = next((event.step for event in await _request_events(run) if event.request == request), None)
+    if _belongs_to(owner, step):
         return request
-    fault = f"is for the step {owner!r}, not {step!r}" if owner else f"is not one of run {run.id!r}"
+    reason = f"is for the step {owner!r}, not {step!r}" if owner else f"is not one of run {run.id!r}"
     raise Refused(
-        f"The request {request!r} {fault}, so nothing was sent. See: {command('approvals', run.id)}",
+        f"The request {request!r} {reason}, so nothing was sent. See: {command('approvals', run.id)}",
         code="WRONG_REQUEST" if owner else "STALE_REQUEST",
     )
 
 
 async def read_answer(run: Run, step: str, text: str) -> Any:
-    asked = [one for one in await _asked(run) if one.type == "answer_requested" and _is_of(one.step, step)]
+    questions = [
+        event
+        for event in await _request_events(run)
+        if event.type == "answer_requested" and _belongs_to(event.step, step)
+    ]
     try:
-        return read_value(text, asked[-1].data["args"]["returns"] if asked else None)
+        return read_value(text, questions[-1].data["args"]["returns"] if questions else None)
     except BadInput as error:
         raise BadInput(f"That is no answer to {step!r}. {error.message}", code=error.code) from None
 
 
 def argument_reader(view: RunView, step: str, tools: str | None) -> Callable[[str, str], Any]:
-    """Read by the tool's declared types, or with no toolbox at hand, by those of the present arguments."""
+    """Return a function that parses the text of an edited argument.
+
+    It uses the tool's declared types, or the types of the current arguments if the toolbox does not load.
+    """
     if spec := _spec(view, step, tools):
         return partial(_read_argument, spec)
     args: dict[str, Any] = next(
-        (one.args for one in view.approvals if one.tool and _is_of(one.step, step)), {}
+        (request.args for request in view.approvals if request.tool and _belongs_to(request.step, step)), {}
     )
-    schemas = {name: {"type": _KINDS[type(value)]} for name, value in args.items() if value is not None}
+    schemas = {name: {"type": _JSON_TYPES[type(value)]} for name, value in args.items() if value is not None}
     return lambda name, text: read_value(text, schemas.get(name))
 
 
 def _read_argument(spec: ToolSpec, name: str, text: str) -> Any:
-    """With no worker, a wrong name would otherwise be queued, and refused after its author has left."""
+    """Parse an argument, and check its name here.
+
+    If no worker is running, a wrong name would otherwise be queued, and refused after the person has left.
+    """
     schema = spec.input_schema
     names = schema.get("properties", {})
     closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
@@ -85,4 +98,4 @@ def _spec(view: RunView, step: str, tools: str | None) -> ToolSpec | None:
         if tools:
             raise
         return None
-    return next((specs.get(one.tool or "") for one in view.steps if one.id == step), None)
+    return next((specs.get(candidate.tool or "") for candidate in view.steps if candidate.id == step), None)

@@ -1,4 +1,4 @@
-"""The demo's projects. Each demo has its own copy of the example and its own queue, so none meets another."""
+"""The demo's projects. Each demo has its own copy of the example and its own queue, to keep them apart."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from rich.text import Text
 from sagaplan import examples
 from sagaplan.cli.lines import line
 from sagaplan.cli.project import Project, load_project
-from sagaplan.cli.reports import paste
+from sagaplan.cli.reports import command_hint
 from sagaplan.settings import Settings
 from sagaplan.store.views import RunView
 from sagaplan.tools.toolbox import Toolbox
@@ -34,20 +34,20 @@ def create(*, slow_database: bool) -> Project:
 
 
 def find(queue: str) -> Project | None:
-    """The project of an earlier demo, so that its run can be resumed from anywhere."""
+    """Return the project of an earlier demo, so that its run can be resumed from any folder."""
     return _load(queue) if re.fullmatch("demo-[0-9a-f]{6}", queue) and _folder(queue).is_dir() else None
 
 
-def farewell(project: Project, view: RunView) -> Iterator[Text]:
+def next_steps(project: Project, view: RunView) -> Iterator[Text]:
     root = project.config.root
     yield line()
     yield line(
         f"Its tools, plan and service are in {os.path.relpath(root) if Path.cwd() in root.parents else root}"
     )
-    yield paste("Read its record", "events", view.id)
+    yield command_hint("Read its record", "events", view.id)
     if view.status == "completed":
-        yield paste("See a fix undone", "demo", "--fail-verify")
-    yield paste("Stop Temporal", "down")
+        yield command_hint("See a fix undone", "demo", "--fail-verify")
+    yield command_hint("Stop Temporal", "down")
 
 
 def _folder(name: str) -> Path:
@@ -59,5 +59,5 @@ def _load(name: str) -> Project:
         project = load_project("tools.py")
     tools = Toolbox(name)
     tools.include(project.tools)
-    # Without the playbook, so that a model, if there is one, writes its own plan.
+    # The playbook is left out so that the model, if there is one, writes its own plan.
     return Project(tools, None, project.config)

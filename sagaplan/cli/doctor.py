@@ -1,4 +1,4 @@
-"""The checks of `sagaplan doctor`. Each goes the way that a worker would, and none runs a tool."""
+"""The checks of `sagaplan doctor`. Each one takes the same path as a worker, and none runs a tool."""
 
 import asyncio
 import os
@@ -32,11 +32,11 @@ from sagaplan.telemetry.interceptor import tracer_for
 from sagaplan.temporal import connection as temporal
 
 Status = Literal["ok", "warning", "skipped", "failed"]
-Verdict = tuple[Status, str]
+CheckResult = tuple[Status, str]
 
 _MODEL_SECONDS = 60.0
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|_PWD|HEADERS", re.IGNORECASE)
-_SHORTEST_SECRET = 8
+_MIN_SECRET_LENGTH = 8
 _CREDENTIALS = re.compile(r"(?<=://)([^/:@\s]*):[^\s/]+@|\b(\w*password)=[^\s&]+", re.IGNORECASE)
 
 
@@ -48,26 +48,26 @@ class Check:
     code: str | None = None
 
 
-async def examine(tools: str | None) -> AsyncIterator[Check]:
+async def run_checks(tools: str | None) -> AsyncIterator[Check]:
     async with AsyncExitStack() as stack:
         doctor = _Doctor(Settings.load(), stack)
-        yield await _checked("store", doctor.store)
-        yield await _checked("temporal", doctor.temporal)
-        yield await _checked("model", _model)
+        yield await _run_check("store", doctor.store)
+        yield await _run_check("temporal", doctor.temporal)
+        yield await _run_check("model", _model)
         try:
             config = load_config()
         except SagaplanError:
-            # The check of the tools says why.
+            # The check of the tools reports this error.
             config = Config()
         for name in config.mcp:
-            yield await _checked(f"mcp.{name}", partial(_mcp, config, name))
-        yield await _checked("tools", partial(doctor.tools, tools))
-        yield await _checked("playbooks", doctor.playbooks)
-        yield await _checked("workers", doctor.workers)
-        yield await _checked("traces", doctor.traces)
+            yield await _run_check(f"mcp.{name}", partial(_mcp, config, name))
+        yield await _run_check("tools", partial(doctor.tools, tools))
+        yield await _run_check("playbooks", doctor.playbooks)
+        yield await _run_check("workers", doctor.workers)
+        yield await _run_check("traces", doctor.traces)
 
 
-async def _checked(name: str, test: Callable[[], Awaitable[Verdict]]) -> Check:
+async def _run_check(name: str, test: Callable[[], Awaitable[CheckResult]]) -> Check:
     try:
         status, message = await test()
     except SagaplanError as error:
@@ -76,11 +76,11 @@ async def _checked(name: str, test: Callable[[], Awaitable[Verdict]]) -> Check:
 
 
 def _without_secrets(text: str) -> str:
-    """People paste this report, and a server or a tool's own module may have quoted anything."""
+    """Redact secrets. People share this report, and a server or a tool's module may have quoted anything."""
     for name, value in sorted(os.environ.items(), key=lambda pair: -len(pair[1])):
-        if _SECRET_NAME.search(name) and len(value.strip()) >= _SHORTEST_SECRET:
+        if _SECRET_NAME.search(name) and len(value.strip()) >= _MIN_SECRET_LENGTH:
             text = text.replace(value.strip(), f"${{{name}}}")
-    return _CREDENTIALS.sub(lambda found: f"{found[2]}=***" if found[2] else f"{found[1]}:***@", redact(text))
+    return _CREDENTIALS.sub(lambda match: f"{match[2]}=***" if match[2] else f"{match[1]}:***@", redact(text))
 
 
 class _Doctor:
@@ -90,7 +90,7 @@ class _Doctor:
         self._temporal: temporal.Connection | None = None
         self._project: Project | None = None
 
-    async def store(self) -> Verdict:
+    async def store(self) -> CheckResult:
         store = await Store.open(self._settings)
         self._stack.callback(store.close)
         await store.write(_try_writing)
@@ -98,20 +98,21 @@ class _Doctor:
         url = store.engine.url.set(drivername=store.engine.dialect.name, query={})
         return "ok", f"{url!r}, at schema {REVISIONS[-1]}, takes writes."
 
-    async def temporal(self) -> Verdict:
-        self._temporal = found = await temporal.connect(self._settings)
-        self._stack.push_async_callback(found.close)
-        if found.embedded:
-            return "ok", f"The embedded server is up at {found.address}. Stop it with: sagaplan down"
-        message = f"{found.address} has the namespace {found.namespace!r}."
+    async def temporal(self) -> CheckResult:
+        self._temporal = connection = await temporal.connect(self._settings)
+        self._stack.push_async_callback(connection.close)
+        if connection.embedded:
+            return "ok", f"The embedded server is up at {connection.address}. Stop it with: sagaplan down"
+        message = f"{connection.address} has the namespace {connection.namespace!r}."
         if self._store and self._store.engine.dialect.name == "sqlite":
             advice = "Workers on other machines cannot share a SQLite store: set SAGAPLAN_DATABASE_URL."
             return "warning", f"{message} {advice}"
         return "ok", message
 
-    async def tools(self, option: str | None) -> Verdict:
+    async def tools(self, option: str | None) -> CheckResult:
         try:
-            # On this thread, as a worker does: a tool's module may set a signal handler.
+            # The project is loaded on this thread, as in a worker, because a tool's module may set a signal
+            # handler.
             self._project = project = load_project(option)
         except SetupError as error:
             if error.code != "NO_TOOLS":
@@ -123,22 +124,22 @@ class _Doctor:
         writes = sum(spec.policy.writes for spec in specs)
         return "ok", f"{len(specs)} on the queue {project.tools.name!r}; {writes} of them can write."
 
-    async def playbooks(self) -> Verdict:
+    async def playbooks(self) -> CheckResult:
         if self._project is None:
             return "skipped", "They are checked against the tools, which did not load."
         specs, files = self._project.tools.specs(), Playbooks(self._project.playbooks).files()
         if not files:
             return "skipped", "There are none. Plan files in playbooks/ answer goals with no model call."
-        faults = [
+        problems = [
             f"{report.problems[0].message} See all its problems: sagaplan check {os.path.relpath(file)}"
             for file in files
             if not (report := check_file(file, specs)).ok
         ]
-        if faults:
-            raise SetupError("\n".join(faults), code="INVALID_PLAN")
+        if problems:
+            raise SetupError("\n".join(problems), code="INVALID_PLAN")
         return "ok", f"{len(files)} of {len(files)} pass the check."
 
-    async def workers(self) -> Verdict:
+    async def workers(self) -> CheckResult:
         if not (self._store and self._temporal and self._project):
             return "skipped", "This needs the store, Temporal and the tools."
         session = Session(self._settings, self._store)
@@ -150,7 +151,7 @@ class _Doctor:
         advice = "`sagaplan run` brings its own; for runs started elsewhere: sagaplan worker"
         return "warning", f"No worker polls {', '.join(map(repr, idle))}. {advice}"
 
-    async def traces(self) -> Verdict:
+    async def traces(self) -> CheckResult:
         if self._store is None:
             return "skipped", "This needs the store."
         if (tracer := tracer_for(self._store)) is None:
@@ -160,17 +161,17 @@ class _Doctor:
 
 
 def _try_writing(connection: Connection) -> None:
-    """It changes nothing, and is refused by a replica or for lack of a grant."""
+    """Run an update that matches no rows. A replica, or an account without the grant, refuses it."""
     try:
         connection.execute(tables.runs.update().where(false()).values(notified=0))
     except DatabaseError as error:
-        fault = str(error.orig).strip().splitlines()[0]
+        reason = str(error.orig).strip().splitlines()[0]
         raise SetupError(
-            f"The store takes no writes: {fault}. Point SAGAPLAN_DATABASE_URL at the primary, as its owner."
+            f"The store takes no writes: {reason}. Point SAGAPLAN_DATABASE_URL at the primary, as its owner."
         ) from None
 
 
-async def _model() -> Verdict:
+async def _model() -> CheckResult:
     settings = ModelSettings.load()
     if not (settings.configured or settings.openai_base_url):
         advice = "To plan from goals, set OPENAI_BASE_URL and SAGAPLAN_MODEL."
@@ -178,26 +179,26 @@ async def _model() -> Verdict:
     answers = []
     for name in filter(None, (settings.require()[1], settings.fallback_model)):
         timeout = min(settings.model_timeout, _MODEL_SECONDS)
-        once = {"model": name, "fallback_model": None, "model_attempts": 1, "model_timeout": timeout}
-        model, meter = Model(settings.model_copy(update=once)), UsageCounter()
+        overrides = {"model": name, "fallback_model": None, "model_attempts": 1, "model_timeout": timeout}
+        model, usage = Model(settings.model_copy(update=overrides)), UsageCounter()
         try:
-            await model.ask(Request("task", [{"role": "user", "content": "Reply with the word: ok"}]), meter)
+            await model.ask(Request("task", [{"role": "user", "content": "Reply with the word: ok"}]), usage)
         except SagaplanError as error:
             raise SetupError(f"{name}: {error.message}", code=error.code) from None
         finally:
             await model.close()
-        answers.append(f"{name} answered in {format_duration(sum(call.seconds for call in meter.calls))}.")
+        answers.append(f"{name} answered in {format_duration(sum(call.seconds for call in usage.calls))}.")
     return "ok", " ".join(answers)
 
 
-async def _mcp(config: Config, name: str) -> Verdict:
+async def _mcp(config: Config, name: str) -> CheckResult:
     from sagaplan.connectors.mcp import probe
 
     try:
         with chdir(config.root):
-            offered = await asyncio.to_thread(probe, name, config.mcp[name])
+            tool_names = await asyncio.to_thread(probe, name, config.mcp[name])
     except SetupError as error:
         if config.mcp[name].required:
             raise
         return "warning", f"{error.message} It is not required, so runs go on without its tools."
-    return "ok", f"It offers {len(offered)} tool{'' if len(offered) == 1 else 's'}."
+    return "ok", f"It offers {len(tool_names)} tool{'' if len(tool_names) == 1 else 's'}."

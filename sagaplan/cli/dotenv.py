@@ -1,4 +1,4 @@
-"""Reading .env."""
+"""Loads the .env file."""
 
 import io
 import os
@@ -7,12 +7,12 @@ from pathlib import Path
 from dotenv.main import resolve_variables
 from dotenv.parser import parse_stream
 
-from sagaplan.cli.output import complain
+from sagaplan.cli.output import echo_stderr
 from sagaplan.plan.text import read_text
 
 
 def load_dotenv() -> None:
-    """Put the variables of ./.env into the environment. One that is already set wins."""
+    """Put the variables of ./.env into the environment. A variable that is already set keeps its value."""
     # Some people call their virtual environment .env.
     if not Path(".env").is_file():
         return
@@ -23,13 +23,13 @@ def load_dotenv() -> None:
         elif line.key or line.error:
             text = line.original.string
             number = line.original.line + text[: len(text) - len(text.lstrip())].count("\n")
-            complain(f".env, line {number}: skipped, as it is not NAME=value. Check its quotes.")
+            echo_stderr(f".env, line {number}: skipped, as it is not NAME=value. Check its quotes.")
     for name, value in resolve_variables(pairs, override=False).items():
-        os.environ.setdefault(_storable(name), _storable(value or ""))
+        os.environ.setdefault(_encodable(name), _encodable(value or ""))
 
 
-def _storable(text: str) -> str:
-    """Under a locale that cannot spell the text, keep its UTF-8 bytes, as a shell would."""
+def _encodable(text: str) -> str:
+    """If the locale cannot encode the text, keep its UTF-8 bytes, as a shell would."""
     try:
         os.fsencode(text)
     except UnicodeEncodeError:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, assert_never
 
-from sagaplan.cli.output import complain, one_line, print_json, say
+from sagaplan.cli.output import echo, echo_stderr, one_line, print_json
 from sagaplan.plan import limits
 from sagaplan.plan.check import Report
 from sagaplan.plan.checked import (
@@ -36,49 +36,49 @@ def show_dry_run(
 ) -> None:
     """Print the problems, or else the dry run. `extra` adds keys to the JSON."""
     plan = report.plan if report.ok else None
-    shape = outline(plan, tools, durations.load(Settings.load()) or None) if plan else None
+    dry_run = outline(plan, tools, durations.load(Settings.load()) or None) if plan else None
     if as_json:
-        chart = {"mermaid": _chart(shape) if shape else None} if mermaid else {}
-        print_json({**_document(report, shape), **chart, **(extra or {})})
-    elif plan is None or shape is None:
-        # Standard output may be on its way into a chart's file.
-        (complain if mermaid else say)("\n".join([*_problems(report, name), *_warnings(report)]))
+        chart = {"mermaid": _chart(dry_run) if dry_run else None} if mermaid else {}
+        print_json({**_document(report, dry_run), **chart, **(extra or {})})
+    elif plan is None or dry_run is None:
+        # With --mermaid, standard output may be redirected into a chart file.
+        (echo_stderr if mermaid else echo)("\n".join([*_problems(report, name), *_warnings(report)]))
     elif mermaid:
-        say(_chart(shape))
+        echo(_chart(dry_run))
         for line in _warnings(report):
-            complain(line)
+            echo_stderr(line)
     else:
-        lines = [*_heading(plan, name), *_stages(plan, shape), "", *_summary(plan, shape)]
-        say("\n".join([*map(one_line, lines), *_warnings(report)]))
+        lines = [*_heading(plan, name), *_stages(plan, dry_run), "", *_summary(plan, dry_run)]
+        echo("\n".join([*map(one_line, lines), *_warnings(report)]))
 
 
-def _document(report: Report, shape: DryRun | None) -> dict[str, Any]:
+def _document(report: Report, dry_run: DryRun | None) -> dict[str, Any]:
     return {
         "ok": report.ok,
-        "problems": [one.model_dump() for one in report.problems],
-        "warnings": [one.model_dump() for one in report.warnings],
+        "problems": [problem.model_dump() for problem in report.problems],
+        "warnings": [problem.model_dump() for problem in report.warnings],
         "plan": report.plan.document() if report.plan else None,
-        "dry_run": shape.model_dump(mode="json") if shape else None,
+        "dry_run": dry_run.model_dump(mode="json") if dry_run else None,
     }
 
 
-def _counted(count: int, noun: str) -> str:
+def _pluralize(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _problems(report: Report, name: str) -> Iterator[str]:
-    yield one_line(f"{name} has {_counted(len(report.problems), 'problem')}:")
+    yield one_line(f"{name} has {_pluralize(len(report.problems), 'problem')}:")
     yield from (f"  {one_line(problem)}" for problem in report.problems)
 
 
 def _warnings(report: Report) -> Iterator[str]:
     if report.warnings:
-        yield f"\n{_counted(len(report.warnings), 'warning')}:"
+        yield f"\n{_pluralize(len(report.warnings), 'warning')}:"
         yield from (f"  {one_line(warning)}" for warning in report.warnings)
 
 
 def _heading(plan: Plan, name: str) -> Iterator[str]:
-    yield f"{name} passes the check: {_counted(len(plan.steps), 'step')}. Nothing was run."
+    yield f"{name} passes the check: {_pluralize(len(plan.steps), 'step')}. Nothing was run."
     if plan.goal:
         yield f"Goal: {plan.goal.strip()}"
     for key, schema in plan.inputs.items():
@@ -87,14 +87,14 @@ def _heading(plan: Plan, name: str) -> Iterator[str]:
         )
 
 
-def _stages(plan: Plan, shape: DryRun) -> Iterator[str]:
-    steps = {step.id: (step, one) for step, one in zip(plan.steps, shape.steps, strict=True)}
-    for number, stage in enumerate(shape.stages, 1):
+def _stages(plan: Plan, dry_run: DryRun) -> Iterator[str]:
+    steps = {step.id: (step, preview) for step, preview in zip(plan.steps, dry_run.steps, strict=True)}
+    for number, stage in enumerate(dry_run.stages, 1):
         yield ""
         yield f"Stage {number}" + (f" ({len(stage)} steps side by side)" if len(stage) > 1 else "")
-        for step, one in map(steps.__getitem__, stage):
-            yield f"  {step.id}: {_action(checked_step(step), one)}"
-            yield from (f"      {note}" for note in _notes(step, one))
+        for step, preview in map(steps.__getitem__, stage):
+            yield f"  {step.id}: {_action(checked_step(step), preview)}"
+            yield from (f"      {note}" for note in _notes(step, preview))
 
 
 def _value(value: Any) -> str:
@@ -102,15 +102,15 @@ def _value(value: Any) -> str:
 
 
 def _call(call: CallPreview, args: Mapping[str, Any]) -> str:
-    given = ", ".join(f"{name}={_value(value)}" for name, value in args.items())
-    return f"{'WRITE' if call.effect == 'write' else 'read'} {call.tool}({given})"
+    arguments = ", ".join(f"{name}={_value(value)}" for name, value in args.items())
+    return f"{'WRITE' if call.effect == 'write' else 'read'} {call.tool}({arguments})"
 
 
-def _action(step: CheckedStep, one: StepPreview) -> str:
+def _action(step: CheckedStep, preview: StepPreview) -> str:
     match step:
         case ToolStep():
-            assert one.call
-            return _call(one.call, step.args)
+            assert preview.call
+            return _call(preview.call, step.args)
         case TaskStep():
             return f"task for the model {_value(step.task)}" + (
                 f" with {', '.join(step.tools)}" if step.tools else ""
@@ -123,25 +123,25 @@ def _action(step: CheckedStep, one: StepPreview) -> str:
             assert_never(step)
 
 
-def _notes(step: Step, one: StepPreview) -> Iterator[str]:
-    if one.needs:
-        yield f"after {', '.join(one.needs)}"
+def _notes(step: Step, preview: StepPreview) -> Iterator[str]:
+    if preview.needs:
+        yield f"after {', '.join(preview.needs)}"
     if step.for_each is not None:
-        yield f"for each of {step.for_each if one.items is None else _counted(one.items, 'item')}"
+        yield f"for each of {step.for_each if preview.items is None else _pluralize(preview.items, 'item')}"
     for word, conditions in (("only when", step.when), ("fails unless", step.assert_)):
         if conditions:
             yield f"{word} {' and '.join(conditions)}"
     if step.until:
         every, within = format_duration(step.every), format_duration(step.within)
         yield f"every {every} until {' and '.join(step.until)}, within {within}"
-    if one.call and one.call.effect == "write":
-        yield _safeguards(one.call)
-    elif one.gated:
-        yield describe_gate(one.call.gate if one.call else ApprovalPolicy())
-    for index, spare in enumerate(one.fallbacks):
-        own = step.fallback.args if step.fallback and index == 0 else None
-        guards = f": {_safeguards(spare)}" if spare.effect == "write" or spare.gate else ""
-        yield f"falls back on {_call(spare, step.args if own is None else own)}{guards}"
+    if preview.call and preview.call.effect == "write":
+        yield _safeguards(preview.call)
+    elif preview.gated:
+        yield describe_approval(preview.call.gate if preview.call else ApprovalPolicy())
+    for index, fallback in enumerate(preview.fallbacks):
+        own_args = step.fallback.args if step.fallback and index == 0 else None
+        safeguards = f": {_safeguards(fallback)}" if fallback.effect == "write" or fallback.gate else ""
+        yield f"falls back on {_call(fallback, step.args if own_args is None else own_args)}{safeguards}"
     if step.fallback and step.fallback.tool is None:
         yield f"falls back on the value {_value(step.fallback.value)}"
     if step.reflect:
@@ -149,46 +149,55 @@ def _notes(step: Step, one: StepPreview) -> Iterator[str]:
 
 
 def _safeguards(call: CallPreview) -> str:
-    undo = f"undone by {call.undo}" if call.undo else "CANNOT BE UNDONE"
-    return describe_gate(call.gate) + (f"; {undo}" if call.effect == "write" else "")
+    """Describe a call's approval and, for a write, its compensation."""
+    compensation = f"undone by {call.undo}" if call.undo else "CANNOT BE UNDONE"
+    return describe_approval(call.gate) + (f"; {compensation}" if call.effect == "write" else "")
 
 
-def describe_gate(gate: ApprovalPolicy | None) -> str:
-    if gate is None:
+def describe_approval(approval: ApprovalPolicy | None) -> str:
+    if approval is None:
         return "no approval"
-    words = ["may need" if gate.conditional else "needs"]
-    words.append("approval" if gate.quorum == 1 else f"{gate.quorum} approvals")
-    if gate.roles:
-        words.append(f"by {' or '.join(gate.roles)}")
-    if gate.expires:
-        words.append(f"within {format_duration(gate.expires)}")
+    words = ["may need" if approval.conditional else "needs"]
+    words.append("approval" if approval.quorum == 1 else f"{approval.quorum} approvals")
+    if approval.roles:
+        words.append(f"by {' or '.join(approval.roles)}")
+    if approval.expires:
+        words.append(f"within {format_duration(approval.expires)}")
     return " ".join(words)
 
 
-def _summary(plan: Plan, shape: DryRun) -> Iterator[str]:
-    calls = [call for step in shape.steps for call in (step.call, *step.fallbacks) if call]
-    if shape.no_return:
-        yield f"Point of no return: {', '.join(shape.no_return)}. From there a rollback cannot be complete."
+def _summary(plan: Plan, dry_run: DryRun) -> Iterator[str]:
+    calls = [call for step in dry_run.steps for call in (step.call, *step.fallbacks) if call]
+    if dry_run.no_return:
+        yield f"Point of no return: {', '.join(dry_run.no_return)}. From there a rollback cannot be complete."
     elif any(call.effect == "write" for call in calls):
         yield "Point of no return: none. Every write can be undone."
     else:
         yield "The plan writes nothing."
-    work = f"{_counted(shape.worst_calls, 'tool call')} in {_counted(shape.worst_attempts, 'attempt')}"
-    undoing = (
-        f", then {_counted(shape.worst_compensations, 'compensation')}" if shape.worst_compensations else ""
+    work = (
+        f"{_pluralize(dry_run.worst_calls, 'tool call')} in {_pluralize(dry_run.worst_attempts, 'attempt')}"
     )
-    yield f"Worst case: {work} over {format_duration(shape.worst_seconds)}{undoing}."
-    if shape.expected_seconds is not None:
-        yield f"Expected time, from earlier runs: {format_duration(shape.expected_seconds)}."
-    if shape.unsized:
+    rollback = (
+        f", then {_pluralize(dry_run.worst_compensations, 'compensation')}"
+        if dry_run.worst_compensations
+        else ""
+    )
+    yield f"Worst case: {work} over {format_duration(dry_run.worst_seconds)}{rollback}."
+    if dry_run.expected_seconds is not None:
+        yield f"Expected time, from earlier runs: {format_duration(dry_run.expected_seconds)}."
+    if dry_run.unsized:
         yield (
-            f"That counts one item for {', '.join(shape.unsized)}; the real number is known only in the run, "
-            f"which stops at {limits.CALLS:,} calls."
+            f"That counts one item for {', '.join(dry_run.unsized)}; the real number is known "
+            f"only in the run, which stops at {limits.CALLS:,} calls."
         )
-    people = any(step.gated or step.kind == "ask" for step in shape.steps) or any(call.gate for call in calls)
-    model = any(step.kind == "task" or step.reflect for step in plan.steps)
+    needs_people = any(step.gated or step.kind == "ask" for step in dry_run.steps) or any(
+        call.gate for call in calls
+    )
+    needs_model = any(step.kind == "task" or step.reflect for step in plan.steps)
     if untimed := [
-        what for what, needed in (("waiting for people", people), ("the model's work", model)) if needed
+        activity
+        for activity, needed in (("waiting for people", needs_people), ("the model's work", needs_model))
+        if needed
     ]:
         deadline = (
             f" The plan's deadline, {format_duration(plan.timeout)}, covers all of it."
@@ -198,34 +207,34 @@ def _summary(plan: Plan, shape: DryRun) -> Iterator[str]:
         yield f"Not counted: {' and '.join(untimed)}.{deadline}"
 
 
-def _chart(shape: DryRun) -> str:
-    nodes = {step.id: f"s{index}" for index, step in enumerate(shape.steps)}
+def _chart(dry_run: DryRun) -> str:
+    nodes = {step.id: f"s{index}" for index, step in enumerate(dry_run.steps)}
     lines = ["flowchart TD"]
-    for step in shape.steps:
-        label = "<br/>".join(map(_escaped, _label(step, shape)))
+    for step in dry_run.steps:
+        label = "<br/>".join(map(_escaped, _label(step, dry_run)))
         calls = [call for call in (step.call, *step.fallbacks) if call and call.effect == "write"]
         style = ":::irreversible" if any(call.irreversible for call in calls) else ":::write" if calls else ""
         opening, closing = ("{{", "}}") if step.gated or step.kind == "ask" else ("[", "]")
         lines.append(f'  {nodes[step.id]}{opening}"{label}"{closing}{style}')
-    lines += [f"  {nodes[need]} --> {nodes[step.id]}" for step in shape.steps for need in step.needs]
+    lines += [f"  {nodes[need]} --> {nodes[step.id]}" for step in dry_run.steps for need in step.needs]
     lines.append("  classDef write fill:#fff3cd,stroke:#997404,color:#000")
     lines.append("  classDef irreversible fill:#f8d7da,stroke:#b02a37,color:#000")
     return "\n".join(lines)
 
 
-def _label(step: StepPreview, shape: DryRun) -> Iterator[str]:
+def _label(step: StepPreview, dry_run: DryRun) -> Iterator[str]:
     yield step.id
     repeated = "" if step.items == 1 else " for each item" if step.items is None else f" × {step.items}"
     yield (step.call.tool if step.call else step.kind) + repeated
     if step.gated:
-        yield describe_gate(step.call.gate if step.call else ApprovalPolicy())
+        yield describe_approval(step.call.gate if step.call else ApprovalPolicy())
     if step.call and step.call.effect == "write":
         yield f"undone by {step.call.undo}" if step.call.undo else "cannot be undone"
-    yield from (f"falls back on {spare.tool}" for spare in step.fallbacks)
-    if step.id in shape.no_return:
+    yield from (f"falls back on {fallback.tool}" for fallback in step.fallbacks)
+    if step.id in dry_run.no_return:
         yield "point of no return"
 
 
 def _escaped(text: str) -> str:
-    """Mermaid reads labels as HTML and Markdown, so all but plain characters go by their numbers."""
+    """Escape all but plain characters as numeric entities. Mermaid reads labels as HTML and Markdown."""
     return re.sub(r"[^\w ×-]|(?<![^\W_])_|_(?![^\W_])", lambda match: f"#{ord(match.group())};", text)

@@ -1,4 +1,7 @@
-"""A run's events as lines, and what they say of its steps. An event costs the same however large the run."""
+"""Turns a run's events into lines of output, and tracks the status of its steps.
+
+Handling an event takes the same time however large the run is.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,55 +11,59 @@ from typing import Any
 from rich.text import Text
 
 from sagaplan.cli import lines
-from sagaplan.cli.lines import brief, counted, cut, line, step_line
+from sagaplan.cli.lines import line, pluralize, short_json, step_line, truncate
 from sagaplan.engine.events import Event, typed
 from sagaplan.engine.ids import CallPath
 from sagaplan.engine.machine import step_status_after
 
-_PASSING = ("running", "polling", "compensating")
-_ALIKE = 5
-"""How many events of one type a step gets lines for, before it is only counted."""
+_TRANSIENT_STATUSES = ("running", "polling", "compensating")
+_MAX_LINES_PER_EVENT_TYPE = 5
+"""How many events of one type are printed for a step. Further ones are only counted."""
 
 
 @dataclass
 class StepRow:
-    """Where a step stands."""
+    """The current state of a step, for display."""
 
     action: str
     label: str = "pending"
     detail: str = ""
     size: int = 0
     items: dict[str, str] = field(default_factory=dict)
-    tally: Counter[str] = field(default_factory=Counter)
-    told: Counter[str] = field(default_factory=Counter)
+    counts: Counter[str] = field(default_factory=Counter)
+    event_counts: Counter[str] = field(default_factory=Counter)
 
     def count(self, item: str, status: str) -> None:
         if item in self.items:
-            self.tally[self.items[item]] -= 1
+            self.counts[self.items[item]] -= 1
         self.items[item] = status
-        self.tally[status] += 1
+        self.counts[status] += 1
 
     def summary(self) -> str:
-        return items_summary(self.size, self.tally) if self.size else self.detail
+        return items_summary(self.size, self.counts) if self.size else self.detail
 
 
-def items_summary(size: int, tally: Counter[str]) -> str:
-    parts = [f"{count:,} {status.replace('_', ' ')}" for status, count in tally.items() if count]
-    return counted(size, "item") + (f": {', '.join(parts)}" if parts else "")
+def items_summary(size: int, counts: Counter[str]) -> str:
+    parts = [f"{count:,} {status.replace('_', ' ')}" for status, count in counts.items() if count]
+    return pluralize(size, "item") + (f": {', '.join(parts)}" if parts else "")
 
 
-def origin(source: str | None, given: str | None = None) -> str:
+def origin(source: str | None, plan_origin: str | None = None) -> str:
+    """Describe where a plan came from."""
     kind, _, playbook = (source or "").partition(":")
     if kind == "given":
-        return given or "given by whoever started the run"
+        return plan_origin or "given by whoever started the run"
     return f"from the playbook {playbook!r}" if playbook else "written by the model"
 
 
 class EventPrinter:
-    """With `live`, what merely goes on gets no line, as the board shows it."""
+    """Formats a run's events.
 
-    def __init__(self, *, live: bool, given: str | None = None) -> None:
-        self._live, self._given = live, given
+    With `live`, a step that is only in progress gets no line, because the live display shows it.
+    """
+
+    def __init__(self, *, live: bool, plan_origin: str | None = None) -> None:
+        self._live, self._plan_origin = live, plan_origin
         self.steps: dict[str, StepRow] = {}
         self.width = 0
         self.run_label = "queued"
@@ -65,9 +72,10 @@ class EventPrinter:
         self.open: dict[str, None] = {}
         """The requests that are open, and the calls that need attention."""
 
-    def take(self, event: Event) -> list[Text]:
+    def handle(self, event: Event) -> list[Text]:
+        """Update the state with an event, and return the lines to print for it."""
         self.seen = event.number
-        self._follow_people(event)
+        self._track_open_requests(event)
         if event.type in ("run_status", "run_ended"):
             self.run_label = event.data["status"]
         if event.type == "plan_accepted":
@@ -77,11 +85,13 @@ class EventPrinter:
         step = self.steps.get(CallPath.parse(event.step or "").step)
         if status := _label(event):
             return self._step(event, step or StepRow(""), status)
-        if event.type in ("decision", "resolution") and (step is None or self._has_room(step, event)):
+        if event.type in ("decision", "resolution") and (
+            step is None or self._count_and_check_limit(step, event)
+        ):
             return [step_line(event.type, event.step or "", self.width, detail(event))]
         return []
 
-    def _follow_people(self, event: Event) -> None:
+    def _track_open_requests(self, event: Event) -> None:
         if event.type in ("approval_requested", "answer_requested"):
             self.open[event.request] = None
         elif event.type == "request_closed":
@@ -93,44 +103,55 @@ class EventPrinter:
 
     def _plan(self, data: dict[str, Any]) -> Iterator[Text]:
         steps = data["plan"]["steps"]
-        again = "Revised" if self.steps else "Plan"
-        self.steps = {one["id"]: self.steps.get(one["id"]) or StepRow(_action(one)) for one in steps}
-        self.width = lines.column(one["id"] + ("[00]" if one.get("for_each") else "") for one in steps)
-        yield lines.field(again, f"{counted(len(steps), 'step')}, {origin(data['source'], self._given)}")
+        title = "Revised" if self.steps else "Plan"
+        self.steps = {step["id"]: self.steps.get(step["id"]) or StepRow(_action(step)) for step in steps}
+        self.width = lines.column_width(
+            step["id"] + ("[00]" if step.get("for_each") else "") for step in steps
+        )
+        yield lines.field(
+            title, f"{pluralize(len(steps), 'step')}, {origin(data['source'], self._plan_origin)}"
+        )
         if data["source"] == "model" and data.get("reasoning"):
-            yield lines.field("Why", cut(data["reasoning"], 400))
+            yield lines.field("Why", truncate(data["reasoning"], 400))
         yield line()
 
     def _step(self, event: Event, step: StepRow, status: str) -> list[Text]:
-        name, path, said = str(event.step), CallPath.parse(str(event.step)), detail(event)
+        name, path, text = str(event.step), CallPath.parse(str(event.step)), detail(event)
         if name in self.steps:
-            step.label, step.detail = status, said
+            step.label, step.detail = status, text
             step.size = event.data.get("count", step.size)
-            said = step.summary() if status in ("running", "done", "compensated") else said
+            text = step.summary() if status in ("running", "done", "compensated") else text
         elif not path.task:
             step.count(name, status)
-        quiet = self._live and status in _PASSING
-        if not quiet and (self._has_room(step, event) or (name in self.steps and status != "polling")):
-            return [step_line(status, name, self.width, event.tool or step.action, said)]
-        tenth = max(step.size // 10, _ALIKE)
-        if not self._live and step.size and status not in _PASSING and step.told[event.type] % tenth == 0:
-            whole = "compensating" if status == "compensated" else "running"
-            return [step_line(whole, path.step, self.width, step.action, step.summary())]
+        quiet = self._live and status in _TRANSIENT_STATUSES
+        if not quiet and (
+            self._count_and_check_limit(step, event) or (name in self.steps and status != "polling")
+        ):
+            return [step_line(status, name, self.width, event.tool or step.action, text)]
+        interval = max(step.size // 10, _MAX_LINES_PER_EVENT_TYPE)
+        if (
+            not self._live
+            and step.size
+            and status not in _TRANSIENT_STATUSES
+            and step.event_counts[event.type] % interval == 0
+        ):
+            step_status = "compensating" if status == "compensated" else "running"
+            return [step_line(step_status, path.step, self.width, step.action, step.summary())]
         return []
 
     @staticmethod
-    def _has_room(step: StepRow, event: Event) -> bool:
-        step.told[event.type] += 1
-        return step.told[event.type] <= _ALIKE
+    def _count_and_check_limit(step: StepRow, event: Event) -> bool:
+        step.event_counts[event.type] += 1
+        return step.event_counts[event.type] <= _MAX_LINES_PER_EVENT_TYPE
 
 
 def _label(event: Event) -> str | None:
-    """The word for a call after an event: its status, or a more exact word where there is one."""
+    """Return the label of a call after an event: its status, or a more specific word if there is one."""
     if event.type == "request_closed":
         # An approved call is shown as waiting until it starts.
         return None
-    exact = {"step_polled": "polling", "step_degraded": "degraded", "attention_needed": "waiting"}
-    return exact.get(event.type) or step_status_after(typed(event))
+    specific = {"step_polled": "polling", "step_degraded": "degraded", "attention_needed": "waiting"}
+    return specific.get(event.type) or step_status_after(typed(event))
 
 
 def _action(step: dict[str, Any]) -> str:
@@ -138,22 +159,24 @@ def _action(step: dict[str, Any]) -> str:
 
 
 def detail(event: Event) -> str:
-    """The gist of an event, on one line."""
+    """Summarise an event on one line."""
     data = event.data
     if event.type in ("decision", "resolution"):
-        said = data.get("verdict") or data.get("action")
-        why = f" ({cut(data['reason'], 200)})" if data.get("reason") else ""
-        counts = "" if data["outcome"] == "accepted" else f": {data['outcome']}. {data.get('message', '')}"
-        return (f"{said}, by {data['by']}" if said else "unreadable") + why + counts
+        decision = data.get("verdict") or data.get("action")
+        reason = f" ({truncate(data['reason'], 200)})" if data.get("reason") else ""
+        outcome = "" if data["outcome"] == "accepted" else f": {data['outcome']}. {data.get('message', '')}"
+        return (f"{decision}, by {data['by']}" if decision else "unreadable") + reason + outcome
     if event.type == "attention_needed":
         return "needs a person"
     if error := data.get("error"):
-        return f"{error['code']}: {cut(error['message'], 200)}"
+        return f"{error['code']}: {truncate(error['message'], 200)}"
     if event.type in ("approval_requested", "answer_requested"):
         return f"for {'approval' if event.type == 'approval_requested' else 'an answer'}"
     if "count" in data:
-        return counted(data["count"], "item")
+        return pluralize(data["count"], "item")
     for name in ("status", "reason", "compensation", "closure", "source", "actor"):
         if name in data:
-            return cut(str(data[name]), 200)
-    return next((brief(data[name]) for name in ("result", "args") if data.get(name) not in (None, {})), "")
+            return truncate(str(data[name]), 200)
+    return next(
+        (short_json(data[name]) for name in ("result", "args") if data.get(name) not in (None, {})), ""
+    )

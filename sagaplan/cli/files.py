@@ -1,11 +1,11 @@
-"""Finding the files in a run's results, and saving one."""
+"""Finds the files in a run's results, and saves one."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from sagaplan.cli.lines import listed
+from sagaplan.cli.lines import join_names
 from sagaplan.errors import BadInput, NotFound
 from sagaplan.store.views import RunView
 
@@ -21,26 +21,29 @@ def files_in(value: Any) -> Iterator[dict[str, Any]]:
 
 
 def choose(view: RunView, name: str | None) -> dict[str, Any]:
-    """Without a name, the only file of the run's result, or else of its steps."""
-    made = [(step.id, file) for step in view.steps for file in files_in(step.result)]
-    if not made:
+    """Return the file with this name, step or id.
+
+    Without a name, return the only file in the run's result, or else the only one in its steps.
+    """
+    step_files = [(step.id, file) for step in view.steps for file in files_in(step.result)]
+    if not step_files:
         raise NotFound(f"Run {view.id!r} has made no file.", code="NO_FILE")
     if name is None:
-        wanted = list(files_in(view.result)) or [file for _, file in made]
+        matches = list(files_in(view.result)) or [file for _, file in step_files]
     else:
-        wanted = [file for step, file in made if name in (step, file["name"], file["file"])]
-    if len({file["file"] for file in wanted}) == 1:
-        return wanted[0]
-    choices = listed([f"{file['name']!r} (step {step}, id {file['file']})" for step, file in made])
-    fault = "has several such files" if wanted else f"has no file {name!r}"
-    raise NotFound(f"Run {view.id!r} {fault}. Give the name, step or id of one: {choices}", code="NO_FILE")
+        matches = [file for step, file in step_files if name in (step, file["name"], file["file"])]
+    if len({file["file"] for file in matches}) == 1:
+        return matches[0]
+    choices = join_names([f"{file['name']!r} (step {step}, id {file['file']})" for step, file in step_files])
+    reason = "has several such files" if matches else f"has no file {name!r}"
+    raise NotFound(f"Run {view.id!r} {reason}. Give the name, step or id of one: {choices}", code="NO_FILE")
 
 
 def save(data: bytes, name: str, out: Path | None, *, force: bool) -> Path:
-    # A tool or a model chose the name: it must not lead out of the folder, or be a dotfile such as .env.
-    plain = re.split(r"[/\\]", name)[-1]
-    plain = "".join(character if character.isprintable() else "_" for character in plain).lstrip(". -")
-    path = out if out and not out.is_dir() else (out or Path()) / (plain or "download")
+    # A tool or a model chose the name, so it must not lead out of the folder or be a dotfile such as .env.
+    filename = re.split(r"[/\\]", name)[-1]
+    filename = "".join(character if character.isprintable() else "_" for character in filename).lstrip(". -")
+    path = out if out and not out.is_dir() else (out or Path()) / (filename or "download")
     try:
         with path.open("wb" if force else "xb") as file:
             file.write(data)

@@ -1,4 +1,4 @@
-"""Working a run in this process and showing it, until it ends or can only wait."""
+"""Runs a worker in this process and shows a run's progress, until the run ends or waits for a person."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
@@ -10,10 +10,10 @@ from rich.text import Text
 from sagaplan.cli import lines, reports
 from sagaplan.cli.event_printer import EventPrinter
 from sagaplan.cli.lines import line
-from sagaplan.cli.output import Exit, complain, discard_output, print_json
-from sagaplan.cli.process import first, stop_signal
+from sagaplan.cli.output import Exit, discard_output, echo_stderr, print_json
+from sagaplan.cli.process import first_completed, stop_signal
 from sagaplan.cli.project import Project
-from sagaplan.cli.prompts import Asker
+from sagaplan.cli.prompts import Prompter
 from sagaplan.cli.terminal import Terminal, can_redraw, is_terminal
 from sagaplan.starter import Run
 from sagaplan.store.views import RequestView, RunView, StepView
@@ -29,124 +29,146 @@ class FollowOptions:
     """The `--tools` option, to repeat in the command that resumes."""
     by: str | None = None
     roles: Sequence[str] = ()
-    approves_all: bool = False
-    given: str | None = None
-    """Where a given plan came from."""
+    approve_all: bool = False
+    plan_origin: str | None = None
+    """How to describe the origin of a plan that the user supplied."""
 
 
-async def follow(run: Run, project: Project | None, manner: FollowOptions) -> int:
-    """Returns the exit status. A run that has ended needs no project."""
-    asks = not manner.as_json and is_terminal()
-    printer = EventPrinter(live=asks and can_redraw(), given=manner.given)
-    terminal = Terminal(printer) if asks else None
-    asker = Asker(run, terminal, by=manner.by, roles=manner.roles, approves_all=manner.approves_all)
-    follower = _Follower(run, printer, asker if asks or manner.approves_all else None)
+async def follow(run: Run, project: Project | None, options: FollowOptions) -> int:
+    """Follow the run, and return the exit status. `project` may be None for a run that has ended."""
+    interactive = not options.as_json and is_terminal()
+    printer = EventPrinter(live=interactive and can_redraw(), plan_origin=options.plan_origin)
+    terminal = Terminal(printer) if interactive else None
+    prompter = Prompter(run, terminal, by=options.by, roles=options.roles, approve_all=options.approve_all)
+    follower = _Follower(run, printer, prompter if interactive or options.approve_all else None)
     with stop_signal() as stop:
-        tell(reports.heading(view := await run.status(values=False)))
-        async with AsyncExitStack() as working:
+        show_lines(reports.heading(view := await run.status(values=False)))
+        async with AsyncExitStack() as worker_stack:
             if project and not view.ended:
-                await working.enter_async_context(Worker(project.tools, playbooks=project.playbooks))
-            async with AsyncExitStack() as screen:
+                await worker_stack.enter_async_context(Worker(project.tools, playbooks=project.playbooks))
+            async with AsyncExitStack() as terminal_stack:
                 if terminal:
-                    await screen.enter_async_context(terminal.opened())
-                outcome = await first(follower.until_stuck(view), follower.read(), stop.wait())
+                    await terminal_stack.enter_async_context(terminal.opened())
+                outcome = await first_completed(
+                    follower.until_ended_or_waiting(view), follower.print_events(), stop.wait()
+                )
             if interrupted := not isinstance(outcome, RunView):
-                complain("\nStopping once the running calls have ended. Interrupt again to stop at once.")
-                tell([line(f"Run {run.id} lives on."), *reports.onward(run.id, manner.tools)])
+                echo_stderr("\nStopping once the running calls have ended. Interrupt again to stop at once.")
+                show_lines([line(f"Run {run.id} lives on."), *reports.resume_hints(run.id, options.tools)])
             else:
-                tell(_closing(outcome, manner))
+                show_lines(_final_report(outcome, options))
         view = await run.status() if interrupted else outcome
-    if manner.as_json:
+    if options.as_json:
         print_json(view.model_dump(mode="json"))
     return Exit.INTERRUPTED if interrupted else reports.exit_status(view)
 
 
-def _closing(view: RunView, manner: FollowOptions) -> Iterable[Text]:
+def _final_report(view: RunView, options: FollowOptions) -> Iterable[Text]:
     if view.ended:
-        return reports.ending(view)
-    said = line((f"Run {view.id} waits for a person. Once that is settled:", "bold"))
-    return [*reports.waits(view), *reports.notes(view), line(), said, *reports.onward(view.id, manner.tools)]
+        return reports.final_report(view)
+    notice = line((f"Run {view.id} waits for a person. Once that is settled:", "bold"))
+    return [
+        *reports.pending_input(view),
+        *reports.notes(view),
+        line(),
+        notice,
+        *reports.resume_hints(view.id, options.tools),
+    ]
 
 
-def tell(shown: Iterable[Text]) -> None:
+def show_lines(rows: Iterable[Text]) -> None:
     try:
-        lines.show(shown)
+        lines.show(rows)
     except BrokenPipeError:
-        # A reader that has seen enough, such as `head`, is no reason to leave a saga half done.
+        # A reader such as `head` may close the pipe, which is no reason to leave a saga half done.
         discard_output()
 
 
 class _Follower:
-    def __init__(self, run: Run, printer: EventPrinter, asker: Asker | None) -> None:
-        self._run, self._printer, self._asker = run, printer, asker
-        self._news = asyncio.Event()
-        self._left: set[str] = set()
-        """What the person has left for later, or for others."""
+    def __init__(self, run: Run, printer: EventPrinter, prompter: Prompter | None) -> None:
+        self._run, self._printer, self._prompter = run, printer, prompter
+        self._new_event = asyncio.Event()
+        self._deferred: set[str] = set()
+        """The requests and calls that the person has left for later, or for somebody else."""
 
-    async def read(self) -> None:
+    async def print_events(self) -> None:
+        """Print the run's events. This never returns, and stops only when it is cancelled."""
         async for event in self._run.events():
-            tell(self._printer.take(event))
-            self._news.set()
-            self._news = asyncio.Event()
+            show_lines(self._printer.handle(event))
+            self._new_event.set()
+            self._new_event = asyncio.Event()
         await asyncio.Future()
 
-    async def until_stuck(self, found: RunView) -> RunView:
-        if self._asker and (found.approvals or found.questions or found.attention):
-            await self._take_queued(found)
+    async def until_ended_or_waiting(self, initial: RunView) -> RunView:
+        """Prompt for each request, and return once the run has ended or waits for somebody else."""
+        if self._prompter and (initial.approvals or initial.questions or initial.attention):
+            await self._wait_for_queued_decisions(initial)
         while True:
-            view = await first(self._until(self._has_more_to_ask), self._run.wait())
-            stuck = view is not None
+            view = await first_completed(self._wait_until(self._has_more_to_ask), self._run.wait())
+            ended_or_waiting = view is not None
             view = view or await self._run.status(values=False)
-            await self._caught_up(view)
-            if self._asker and (matter := self._next_matter(view)):
-                await self._put(self._asker, matter)
-            elif stuck and not self._has_more_to_ask():
+            await self._wait_for_printer(view)
+            if self._prompter and (pending := self._next_pending(view)):
+                await self._prompt_for(self._prompter, pending)
+            elif ended_or_waiting and not self._has_more_to_ask():
                 return view
             else:
-                # The printer is ahead of the view, or holds a request that has expired unnoticed.
+                # The printer is ahead of the view, or lists a request that has expired unnoticed.
                 await asyncio.sleep(0.1)
 
-    async def _take_queued(self, found: RunView) -> None:
-        """What the record has as open may have been decided while no worker ran."""
+    async def _wait_for_queued_decisions(self, initial: RunView) -> None:
+        """Give the worker time to apply decisions that were sent while no worker was running.
+
+        Until then, the store lists those requests as open.
+        """
 
         def has_moved_on() -> bool:
-            return self._printer.seen > found.last_event and self._printer.run_label not in reports.STUCK
+            return (
+                self._printer.seen > initial.last_event
+                and self._printer.run_label not in reports.WAITING_STATUSES
+            )
 
-        signs = [self._run.wait(), self._until(has_moved_on)]
-        if found.status not in reports.STUCK:
-            # With a long call in another branch, neither of those need come soon.
-            signs.append(asyncio.sleep(_QUEUED_SECONDS))
-        await first(*signs)
+        awaitables = [self._run.wait(), self._wait_until(has_moved_on)]
+        if initial.status not in reports.WAITING_STATUSES:
+            # If another branch has a long call, neither of those may happen soon.
+            awaitables.append(asyncio.sleep(_QUEUED_SECONDS))
+        await first_completed(*awaitables)
 
     def _has_more_to_ask(self) -> bool:
-        going = self._printer.run_label not in ("completed", "failed", "cancelled")
-        return bool(self._asker) and going and any(name not in self._left for name in self._printer.open)
+        is_open = self._printer.run_label not in ("completed", "failed", "cancelled")
+        return (
+            bool(self._prompter)
+            and is_open
+            and any(name not in self._deferred for name in self._printer.open)
+        )
 
-    def _next_matter(self, view: RunView) -> Sequence[RequestView] | StepView | None:
-        self._left &= self._printer.open.keys()
-        wanted = self._printer.open.keys() - self._left
+    def _next_pending(self, view: RunView) -> Sequence[RequestView] | StepView | None:
+        self._deferred &= self._printer.open.keys()
+        unanswered = self._printer.open.keys() - self._deferred
         if groups := reports.by_step(
-            one for one in (*view.approvals, *view.questions) if one.request in wanted
+            request for request in (*view.approvals, *view.questions) if request.request in unanswered
         ):
             return groups[0]
-        return next((view.step(name) for name in view.attention if name in wanted), None)
+        return next((view.step(name) for name in view.attention if name in unanswered), None)
 
-    async def _put(self, asker: Asker, matter: Sequence[RequestView] | StepView) -> None:
-        names = [matter.id] if isinstance(matter, StepView) else [one.request for one in matter]
+    async def _prompt_for(self, prompter: Prompter, pending: Sequence[RequestView] | StepView) -> None:
+        """Prompt the person, and stop prompting if the request is closed by something else meanwhile."""
+        names = [pending.id] if isinstance(pending, StepView) else [request.request for request in pending]
         seen = self._printer.seen
-        settled = await first(
-            asker.ask(matter), self._until(lambda: names[0] not in self._printer.open and not asker.answered)
+        decided = await first_completed(
+            prompter.ask(pending),
+            self._wait_until(lambda: names[0] not in self._printer.open and not prompter.answered),
         )
-        if settled is None:
-            tell([line(("That no longer waits for you.", "yellow"))])
-        elif settled:
-            await self._until(lambda: self._printer.seen > seen)
+        if decided is None:
+            show_lines([line(("That no longer waits for you.", "yellow"))])
+        elif decided:
+            await self._wait_until(lambda: self._printer.seen > seen)
         else:
-            self._left.update(names)
+            self._deferred.update(names)
 
-    async def _caught_up(self, view: RunView) -> None:
-        await self._until(lambda: self._printer.seen >= view.last_event)
+    async def _wait_for_printer(self, view: RunView) -> None:
+        await self._wait_until(lambda: self._printer.seen >= view.last_event)
 
-    async def _until(self, holds: Callable[[], bool]) -> None:
-        while not holds():
-            await self._news.wait()
+    async def _wait_until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            await self._new_event.wait()

@@ -24,7 +24,7 @@ ByOption = Annotated[
 
 
 def read_pairs(option: str, pairs: Sequence[str] | None, read: Callable[[str, str], Any]) -> dict[str, Any]:
-    """Read a repeated NAME=VALUE option. `read` is given each name and its text."""
+    """Read a repeated NAME=VALUE option. `read` converts each value, given its name and its text."""
     values = {}
     for pair in pairs or ():
         name, equals, text = pair.partition("=")

@@ -1,4 +1,4 @@
-"""What a command that talks to Temporal does about its event loop, logs and signals."""
+"""The event loop, logging and signal handling of commands that talk to Temporal."""
 
 import asyncio
 import logging
@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sagaplan.cli.output import complain, one_line
+from sagaplan.cli.output import echo_stderr, one_line
 
 if TYPE_CHECKING:
     from sagaplan.starter import Client
@@ -18,31 +18,32 @@ T = TypeVar("T")
 
 
 def with_client(work: "Callable[[Client], Awaitable[T]]", tools: "Toolbox | str | None" = None) -> T:
+    """Connect a client, run `work` with it in a new event loop, and return the result."""
     from sagaplan.starter import Client
 
     async def connected() -> T:
         async with await Client.connect(tools) as client:
             return await work(client)
 
-    with _only_notes():
+    with _warnings_only():
         return asyncio.run(connected())
 
 
-class _Notes(logging.Handler):
+class _WarningHandler(logging.Handler):
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
-        self._told: set[str] = set()
+        self._seen: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.name != "sagaplan.temporal" and (message := record.getMessage()) not in self._told:
-            self._told.add(message)
-            complain(one_line(message))
+        if record.name != "sagaplan.temporal" and (message := record.getMessage()) not in self._seen:
+            self._seen.add(message)
+            echo_stderr(one_line(message))
 
 
 @contextmanager
-def _only_notes() -> Iterator[None]:
-    """Show sagaplan's warnings once each, without tracebacks, and nothing of the SDK's log."""
-    handlers = {"sagaplan": _Notes(), "temporalio": logging.NullHandler()}
+def _warnings_only() -> Iterator[None]:
+    """Show each of sagaplan's warnings once, without a traceback, and hide the SDK's log."""
+    handlers = {"sagaplan": _WarningHandler(), "temporalio": logging.NullHandler()}
     loggers = {logging.getLogger(name): handler for name, handler in handlers.items()}
     propagated = {logger: logger.propagate for logger in loggers}
     for logger, handler in loggers.items():
@@ -56,36 +57,39 @@ def _only_notes() -> Iterator[None]:
             logger.propagate = propagated[logger]
 
 
-def _unbuffered(text: str) -> None:
+def _write_stderr(text: str) -> None:
     os.write(2, f"{text}\n".encode())
 
 
 @contextmanager
-def stop_signal(tell: Callable[[str], None] = _unbuffered) -> Iterator[asyncio.Event]:
-    """Set by the first SIGINT or SIGTERM. The second ends the process, even if a tool blocks the loop."""
-    loop, stop, heard = asyncio.get_running_loop(), asyncio.Event(), False
+def stop_signal(notify: Callable[[str], None] = _write_stderr) -> Iterator[asyncio.Event]:
+    """Yield an event that the first SIGINT or SIGTERM sets.
+
+    A second signal ends the process, even if a tool is blocking the event loop.
+    """
+    loop, stop, signalled = asyncio.get_running_loop(), asyncio.Event(), False
 
     def handle(number: int, _: object) -> None:
-        nonlocal heard
-        if heard:
+        nonlocal signalled
+        if signalled:
             try:
-                tell("Stopped at once. The next worker takes over the calls that were running.")
+                notify("Stopped at once. The next worker takes over the calls that were running.")
             finally:
                 os._exit(128 + number)
-        heard = True
+        signalled = True
         loop.call_soon_threadsafe(stop.set)
 
-    earlier = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield stop
     finally:
-        for number, handler in earlier.items():
+        for number, handler in previous.items():
             signal.signal(number, handler)
 
 
-async def first(*work: Awaitable[Any]) -> Any:
-    """The result of whichever ends first. The others are cancelled."""
-    tasks = [asyncio.ensure_future(one) for one in work]
+async def first_completed(*work: Awaitable[Any]) -> Any:
+    """Return the result of whichever awaitable finishes first, and cancel the others."""
+    tasks = [asyncio.ensure_future(awaitable) for awaitable in work]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         return next(task for task in tasks if task in done).result()

@@ -25,17 +25,17 @@ class Project:
 
 
 def load_project(tools: str | None) -> Project:
-    """Load the project in the working directory. `tools`, the `--tools` option, replaces that one key."""
+    """Load the project in the working directory. `tools` is the `--tools` option, and overrides that key."""
     config = load_config()
     playbooks = _playbooks(config)
     target = tools or config.tools
-    own = [import_toolbox(target, config.root)] if target else []
-    # The user's file may have changed the working directory, which connectors read paths against.
+    imported = [import_toolbox(target, config.root)] if target else []
+    # Connectors resolve paths against the working directory, which the user's file may have changed.
     with chdir(config.root):
-        parts = [*own, *_connectors(config)]
+        parts = [*imported, *_connectors(config)]
     if not parts:
         raise SetupError(_no_tools(config), code="NO_TOOLS")
-    name = config.name or (own[0] if own else Toolbox()).name
+    name = config.name or (imported[0] if imported else Toolbox()).name
     merged = Toolbox(name)
     for part in parts:
         merged.include(part)

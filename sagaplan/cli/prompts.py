@@ -1,4 +1,4 @@
-"""Putting a run's requests to the person at the terminal."""
+"""Prompts the person at the terminal for a run's approvals, answers and resolutions."""
 
 from collections.abc import Collection, Sequence
 
@@ -12,64 +12,70 @@ from sagaplan.starter import Run
 from sagaplan.store.views import RequestView, StepView
 
 _ACTIONS: dict[str, Action] = {"retry": "retry", "done": "done", "fail": "fail", "abandon": "abandon"}
-_MENDABLE = ("INVALID_ANSWER", "WRONG_TYPE", "RESULT_NEEDED", "BAD_RESULT", "BAD_INPUT")
-"""Refusals that the person may get past by typing something else."""
+_CORRECTABLE_CODES = ("INVALID_ANSWER", "WRONG_TYPE", "RESULT_NEEDED", "BAD_RESULT", "BAD_INPUT")
+"""The codes of errors that the person can correct by typing something else."""
 
 
-class Asker:
-    """`ask` returns whether the matter is settled. If it is not, it is left for somebody else."""
+class Prompter:
+    """Prompts for decisions, and sends them to the run."""
 
     def __init__(
-        self, run: Run, terminal: Terminal | None, *, by: str | None, roles: Sequence[str], approves_all: bool
+        self, run: Run, terminal: Terminal | None, *, by: str | None, roles: Sequence[str], approve_all: bool
     ) -> None:
         self._run, self._terminal = run, terminal
-        self._by, self._roles, self._approves_all = by, roles, approves_all
+        self._by, self._roles, self._auto_approve = by, roles, approve_all
         self.answered = False
-        """Whether the person's word is on its way, so that a request that closes now closes by it."""
+        """Whether the person has answered. If so, a request that closes now was closed by that answer."""
 
-    async def ask(self, matter: Sequence[RequestView] | StepView) -> bool:
+    async def ask(self, pending: Sequence[RequestView] | StepView) -> bool:
+        """Prompt for a group of requests, or for a call that needs attention.
+
+        Returns True if it was decided, and False if it is left for later or for somebody else.
+        """
         self.answered = False
-        if isinstance(matter, StepView):
-            show(reports.trouble(matter))
-            show(line(f"    {word:<9}{meaning}") for word, meaning in reports.resolutions(matter).items())
+        if isinstance(pending, StepView):
+            show(reports.attention_details(pending))
+            show(line(f"    {word:<9}{meaning}") for word, meaning in reports.resolutions(pending).items())
         else:
-            show([*reports.request(matter[0]), *reports.siblings(matter)])
+            show([*reports.request_details(pending[0]), *reports.siblings(pending)])
         while True:
             try:
-                if isinstance(matter, StepView):
-                    return await self._resolve(matter)
+                if isinstance(pending, StepView):
+                    return await self._resolve(pending)
                 return await (
-                    self._answer(matter[0]) if matter[0].kind == "question" else self._decide(matter)
+                    self._answer(pending[0]) if pending[0].kind == "question" else self._decide(pending)
                 )
             except (BadInput, Refused) as error:
                 show([line((error.message, "red"))])
-                if error.code not in _MENDABLE or self._terminal is None:
+                if error.code not in _CORRECTABLE_CODES or self._terminal is None:
                     return False
 
     async def _decide(self, group: Sequence[RequestView]) -> bool:
-        asked, by, roles = group[0], self._by, self._roles
-        if self._approves_all:
+        request, by, roles = group[0], self._by, self._roles
+        if self._auto_approve:
             show([line(("Approving for you, because of --yes.", "bold"))])
             choice: str | None = "yes"
             self.answered = True
         else:
             words = ["yes", "no", *(["all"] if group[1:] else []), "later"]
-            choice = await self._choose(f"Approve {asked.step}?", words)
+            choice = await self._choose(f"Approve {request.step}?", words)
         if choice in ("yes", "all"):
-            requests = asked.request if choice == "yes" else [one.request for one in group]
+            requests = request.request if choice == "yes" else [item.request for item in group]
             return (await self._run.approve(requests, by=by, roles=roles)).outcome == "accepted"
-        if choice == "no" and (reason := await self._type("Why not? (optional)")) is not None:
-            await self._run.reject(asked.request, by=by, roles=roles, reason=reason.strip() or None)
+        if choice == "no" and (reason := await self._read_line("Why not? (optional)")) is not None:
+            await self._run.reject(request.request, by=by, roles=roles, reason=reason.strip() or None)
             return True
         return False
 
-    async def _answer(self, asked: RequestView) -> bool:
+    async def _answer(self, request: RequestView) -> bool:
         if not (
-            text := await self._type(f"Your answer to {asked.step} (or just Enter for later):", fresh=True)
+            text := await self._read_line(
+                f"Your answer to {request.step} (or just Enter for later):", delay_input=True
+            )
         ):
             return False
-        value = read_value(text, asked.args["returns"])
-        await self._run.answer(asked.request, value, by=self._by, roles=self._roles)
+        value = read_value(text, request.args["returns"])
+        await self._run.answer(request.request, value, by=self._by, roles=self._roles)
         return True
 
     async def _resolve(self, step: StepView) -> bool:
@@ -78,25 +84,25 @@ class Asker:
             return False
         result = None
         if choice == "done" and step.status != "compensation_failed":
-            if (text := await self._type("Its result, as JSON (optional):")) is None:
+            if (text := await self._read_line("Its result, as JSON (optional):")) is None:
                 return False
             result = read_value(text, None) if text.strip() else None
         await self._run.resolve(step.id, _ACTIONS[choice], result=result, by=self._by)
         return True
 
     async def _choose(self, question: str, words: Collection[str]) -> str | None:
-        """A word or its first letter. There is no default."""
+        """Prompt until one of the words, or its first letter, is typed. There is no default."""
         prompt = f"{question} {', '.join(f'[{word[0]}]{word[1:]}' for word in words)}:"
-        fresh = True
-        while (typed := await self._type(prompt, fresh=fresh)) is not None:
+        delay_input = True
+        while (typed := await self._read_line(prompt, delay_input=delay_input)) is not None:
             for word in words:
                 if typed.strip().lower() in (word, word[0]):
                     return word
-            fresh = False
+            delay_input = False
         return None
 
-    async def _type(self, prompt: str, *, fresh: bool = False) -> str | None:
+    async def _read_line(self, prompt: str, *, delay_input: bool = False) -> str | None:
         self.answered = False
-        typed = await self._terminal.ask(prompt, fresh=fresh) if self._terminal else None
+        typed = await self._terminal.ask(prompt, delay_input=delay_input) if self._terminal else None
         self.answered = True
         return typed

@@ -1,4 +1,4 @@
-"""What is settled before a run starts or resumes: its tools, its plan and its inputs."""
+"""Loads a run's tools, plan and inputs before it starts or resumes."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 
 from sagaplan.cli import demo
 from sagaplan.cli.options import read_pairs
-from sagaplan.cli.output import complain, one_line
+from sagaplan.cli.output import echo_stderr, one_line
 from sagaplan.cli.project import Project, load_config, load_project
 from sagaplan.errors import BadInput, SetupError
 from sagaplan.llm.exchange import UsageCounter
@@ -24,7 +24,10 @@ from sagaplan.store.views import RunSummary
 
 
 def project_or_name(tools: str | None) -> Project | str:
-    """For a run that others will work, the toolbox's name is enough."""
+    """Load the project, or return just the toolbox's name if its tools do not load here.
+
+    The name is enough to start a run that another process will execute.
+    """
     name = load_config().name
     try:
         return load_project(tools)
@@ -32,11 +35,12 @@ def project_or_name(tools: str | None) -> Project | str:
         if tools or not name:
             raise
         if error.code != "NO_TOOLS":
-            complain(one_line(f"The tools do not load here, so the worker will check. {error.message}"))
+            echo_stderr(one_line(f"The tools do not load here, so the worker will check. {error.message}"))
         return name
 
 
 def project_of(run: RunSummary, tools: str | None) -> Project:
+    """Load the project that a run belongs to, and raise if the toolbox here is a different one."""
     project = (None if tools else demo.find(run.queue)) or load_project(tools)
     if project.tools.name != run.queue:
         raise BadInput(
@@ -48,31 +52,40 @@ def project_of(run: RunSummary, tools: str | None) -> Project:
 
 
 def read_plan(file: Path, project: Project | None, actor: Actor, *, review: bool) -> Plan:
+    """Load a plan file and, if there is a project, check it against the tools."""
     if project is None:
         return Plan.load(file)
     specs = project.tools.specs()
     try:
         plan = Plan.load(file)
     except InvalidPlan:
-        # So that a fault of form does not hide the others. A pipe cannot be read again.
+        # Check the whole file, so that a structural problem does not hide the other problems. That is not
+        # possible for a pipe, which cannot be read again.
         if file.is_file():
             check_file(file, specs, actor=actor, review=review).accepted()
         raise
     report = check(plan, specs, actor=actor, review=review)
     report.accepted()
     for warning in report.warnings:
-        complain(one_line(f"Warning: {warning}"))
+        echo_stderr(one_line(f"Warning: {warning}"))
     return plan
 
 
-def read_inputs(pairs: Sequence[str] | None, what: str | Plan, project: Project | None) -> dict[str, Any]:
-    declared = what.inputs if isinstance(what, Plan) else _playbook_inputs(what, project)
+def read_inputs(
+    pairs: Sequence[str] | None, goal_or_plan: str | Plan, project: Project | None
+) -> dict[str, Any]:
+    declared = (
+        goal_or_plan.inputs if isinstance(goal_or_plan, Plan) else _playbook_inputs(goal_or_plan, project)
+    )
     return read_pairs("--input", pairs, lambda name, text: read_value(text, declared.get(name)))
 
 
 def _playbook_inputs(goal: str, project: Project | None) -> Mapping[str, Schema]:
     matches = Playbooks(project.playbooks if project else None).matching(goal)
-    return next((one.plan.inputs for one, slots in matches if read_slots(one.plan, slots) is not None), {})
+    return next(
+        (playbook.plan.inputs for playbook, slots in matches if read_slots(playbook.plan, slots) is not None),
+        {},
+    )
 
 
 def read_budget(pairs: Sequence[str] | None) -> dict[str, Any]:
@@ -85,8 +98,11 @@ def read_budget(pairs: Sequence[str] | None) -> dict[str, Any]:
     return read_pairs("--budget", pairs, read)
 
 
-def require_a_plan(goal: str, project: Project, actor: Actor, inputs: Mapping[str, Any]) -> None:
-    """With no model, only a playbook can answer a goal. Raise now what the run would fail with."""
+def require_playbook_or_model(goal: str, project: Project, actor: Actor, inputs: Mapping[str, Any]) -> None:
+    """If no model is configured, raise now the error that the run would fail with.
+
+    Without a model, only a playbook can supply the plan for a goal.
+    """
 
     async def draft() -> None:
         planner = Planner(project.tools, playbooks=project.playbooks)

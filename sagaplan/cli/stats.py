@@ -1,11 +1,11 @@
-"""Gathering and showing `sagaplan stats`."""
+"""Gathers and prints the figures of `sagaplan stats`."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pydantic import BaseModel
 
-from sagaplan.cli.output import complain, one_line, say
+from sagaplan.cli.output import echo, echo_stderr, one_line
 from sagaplan.cli.project import load_project
 from sagaplan.errors import SagaplanError
 from sagaplan.plan.check import check
@@ -17,7 +17,7 @@ from sagaplan.store.metrics import statistics
 from sagaplan.store.metrics.statistics import Figures
 from sagaplan.telemetry import durations
 
-_EVENTS = 200_000
+_MAX_EVENTS = 200_000
 _FLAGS = {
     "failing": "at least 3 of its last 5 failed. Find those runs with: sagaplan list",
     "slow": "its last 5 took more than twice as long as it usually does.",
@@ -32,66 +32,76 @@ class Stats(BaseModel, frozen=True):
 
 
 def gather(store: Store, since: float, tools: str | None) -> Stats:
-    """It also hands the tools' times to the dry run."""
-    sample = store.now(lambda db: statistics.sample(db, since=since, events=_EVENTS), write=False)
-    usual = sample.usual_seconds()
-    if usual:
+    """Compute the figures. This also saves the tools' typical durations for the dry run."""
+    sample = store.now(lambda db: statistics.sample(db, since=since, events=_MAX_EVENTS), write=False)
+    typical_seconds = sample.usual_seconds()
+    if typical_seconds:
         settings = Settings.load()
         try:
             settings.make_home()
         except SagaplanError as error:
-            complain(f"The dry run will not get these times. {error.message}")
-        durations.update(settings, usual)
+            echo_stderr(f"The dry run will not get these times. {error.message}")
+        durations.update(settings, typical_seconds)
     plans = store.now(lambda db: statistics.first_plans(db, sample.latest_run), write=False)
     return Stats(
         runs=sample.runs,
         whole=sample.whole,
-        tools=_ranked(sample.tools, usual),
-        playbooks=_ranked(sample.playbooks, _dry_runs(plans, usual, tools) if plans else {}),
+        tools=_ranked(sample.tools, typical_seconds),
+        playbooks=_ranked(
+            sample.playbooks, _expected_playbook_seconds(plans, typical_seconds, tools) if plans else {}
+        ),
     )
 
 
-def _dry_runs(
-    plans: Mapping[str, Any], usual: Mapping[str, float], tools: str | None
+def _expected_playbook_seconds(
+    plans: Mapping[str, Any], typical_seconds: Mapping[str, float], tools: str | None
 ) -> dict[str, float | None]:
     try:
         specs = load_project(tools).tools.specs()
     except SagaplanError as error:
-        complain(f"A playbook's expected time needs the project's tools. {error.message}")
+        echo_stderr(f"A playbook's expected time needs the project's tools. {error.message}")
         return {}
     reports = {name: check(plan, specs) for name, plan in plans.items()}
     return {
-        name: outline(report.accepted(), specs, usual).expected_seconds
+        name: outline(report.accepted(), specs, typical_seconds).expected_seconds
         for name, report in reports.items()
         if report.ok
     }
 
 
-def _ranked(ends: Mapping[str, Any], expected: Mapping[str, float | None]) -> list[Figures]:
-    found = [statistics.figures(name, ends[name], expected.get(name)) for name in ends]
-    return sorted(found, key=lambda one: (not one.flags, -one.failure_rate, one.name))
+def _ranked(outcomes: Mapping[str, Any], expected: Mapping[str, float | None]) -> list[Figures]:
+    """Return the figures with the flagged ones first, and then by failure rate."""
+    figures = [statistics.figures(name, outcomes[name], expected.get(name)) for name in outcomes]
+    return sorted(figures, key=lambda entry: (not entry.flags, -entry.failure_rate, entry.name))
 
 
 def show(stats: Stats, since: str) -> None:
     if not stats.tools and not stats.playbooks:
-        say(f"No tool has been called in the last {since}. Start a run, or look further back with --since.")
+        echo(f"No tool has been called in the last {since}. Start a run, or look further back with --since.")
         return
     runs = f"{stats.runs:,} run{'' if stats.runs == 1 else 's'}"
-    say(f"From {'' if stats.whole else 'the newest '}{runs} of the last {since}.")
+    echo(f"From {'' if stats.whole else 'the newest '}{runs} of the last {since}.")
     for figures, subject, unit in ((stats.tools, "TOOL", "CALLS"), (stats.playbooks, "PLAYBOOK", "RUNS")):
         if figures:
-            head = [subject, unit, "FAILED", "RETRIES", "EXPECTED", "RECENT", "P95", ""]
-            say("\n".join(["", *_aligned([head, *map(_cells, figures)])]))
-    flags = {flag for one in (*stats.tools, *stats.playbooks) for flag in one.flags}
+            header = [subject, unit, "FAILED", "RETRIES", "EXPECTED", "RECENT", "P95", ""]
+            echo("\n".join(["", *_aligned([header, *map(_cells, figures)])]))
+    flags = {flag for entry in (*stats.tools, *stats.playbooks) for flag in entry.flags}
     if flags:
-        say("\n".join(["", *(f"{flag}: {_FLAGS[flag]}" for flag in sorted(flags))]))
+        echo("\n".join(["", *(f"{flag}: {_FLAGS[flag]}" for flag in sorted(flags))]))
 
 
-def _cells(one: Figures) -> list[str]:
-    times = (one.expected_seconds, one.recent_seconds, one.p95_seconds)
-    rate = "<1%" if 0 < one.failure_rate < 0.01 else f"{one.failure_rate:.0%}"
-    spelled = ("-" if time is None else format_duration(time) for time in times)
-    return [one_line(one.name), f"{one.count:,}", rate, f"{one.retries:,}", *spelled, ", ".join(one.flags)]
+def _cells(entry: Figures) -> list[str]:
+    times = (entry.expected_seconds, entry.recent_seconds, entry.p95_seconds)
+    rate = "<1%" if 0 < entry.failure_rate < 0.01 else f"{entry.failure_rate:.0%}"
+    formatted = ("-" if time is None else format_duration(time) for time in times)
+    return [
+        one_line(entry.name),
+        f"{entry.count:,}",
+        rate,
+        f"{entry.retries:,}",
+        *formatted,
+        ", ".join(entry.flags),
+    ]
 
 
 def _aligned(rows: list[list[str]]) -> Iterator[str]:

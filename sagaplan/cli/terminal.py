@@ -1,4 +1,4 @@
-"""The bottom of a terminal: the steps that have not ended, and a line to type on."""
+"""The live area at the bottom of a terminal: the steps that have not ended, and a prompt."""
 
 import asyncio
 import codecs
@@ -19,18 +19,18 @@ from sagaplan.cli.lines import line, show, step_line
 
 _SPINNER = "|/-\\"
 _TICK_SECONDS = 0.125
-_READING_SECONDS = 0.4
-"""Keys that come this soon after a request appears were meant for something else."""
-_SEQUENCE = re.compile(r"\x1b(\[[0-9;]*[~A-Za-z]|O.)?")
+_INPUT_DELAY_SECONDS = 0.4
+"""Keys pressed this soon after a request appears are ignored, because they were meant for something else."""
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-9;]*[~A-Za-z]|O.)?")
 _ACTIVE = ("running", "polling", "degraded", "compensating", "waiting")
 
 
 def is_terminal() -> bool:
-    """Whether a person is there to be asked."""
+    """Return whether the process is in the foreground of a terminal, so that it can prompt a person."""
     if os.name != "posix" or not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         return False
     try:
-        # A job in the background would be stopped as soon as it touched the keyboard.
+        # A background job would be stopped as soon as it read from the keyboard.
         return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
     except OSError:
         return True
@@ -60,8 +60,11 @@ class Terminal:
             yield
 
     @contextmanager
-    def _listening(self) -> Iterator[None]:
-        """Only for a prompt: a process that is killed cannot give the echo and the cursor back."""
+    def _reading_keys(self) -> Iterator[None]:
+        """Read the keyboard, with the echo and the cursor turned off.
+
+        This lasts only for one prompt, because a process that is killed cannot restore them.
+        """
         import termios
         import tty
 
@@ -77,19 +80,19 @@ class Terminal:
             stack.callback(loop.remove_reader, keyboard)
             yield
 
-    async def ask(self, prompt: str, *, fresh: bool = False) -> str | None:
-        """A line that was typed after the prompt appeared, or None for the end of input."""
+    async def ask(self, prompt: str, *, delay_input: bool = False) -> str | None:
+        """Return a line that was typed after the prompt appeared, or None at the end of input."""
         if self._hung_up:
             return None
-        with self._listening():
-            if fresh:
-                await asyncio.sleep(_READING_SECONDS)
-            typed = None if self._hung_up else await self._line(prompt)
+        with self._reading_keys():
+            if delay_input:
+                await asyncio.sleep(_INPUT_DELAY_SECONDS)
+            typed = None if self._hung_up else await self._read_line(prompt)
         if can_redraw():
             show([line((prompt, "bold"), f" {typed or ''}")])
         return typed
 
-    async def _line(self, prompt: str) -> str | None:
+    async def _read_line(self, prompt: str) -> str | None:
         import termios
 
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
@@ -111,7 +114,7 @@ class Terminal:
         if not data:
             self._hung_up = True
             asyncio.get_running_loop().remove_reader(sys.stdin.fileno())
-        for key in _SEQUENCE.sub("", self._decoder.decode(data or b"\x04")):
+        for key in _ESCAPE_SEQUENCE.sub("", self._decoder.decode(data or b"\x04")):
             if self._entered is None or self._entered.done():
                 return
             if key in "\r\n":
@@ -133,29 +136,29 @@ class Terminal:
     def _draw(self) -> None:
         if not self._live.is_started:
             return
-        rows = self._board(min(max(get_console().height - 6, 1), 12))
+        rows = self._status_rows(min(max(get_console().height - 6, 1), 12))
         for row in rows:
             row.no_wrap, row.overflow = True, "ellipsis"
         if self._entered:
             rows += [line(), line((self._prompt, "bold"), f" {self._typed}", (" ", "reverse"))]
         self._live.update(Group(*rows), refresh=True)
 
-    def _board(self, room: int) -> list[Text]:
+    def _status_rows(self, max_rows: int) -> list[Text]:
         printer, spinner = self._printer, _SPINNER[self._frame % len(_SPINNER)]
         if not printer.steps:
             return [
                 line((f"{spinner} {'Planning' if printer.run_label == 'planning' else 'Starting'}", "cyan"))
             ]
-        # Beside a prompt, only work that goes on is worth the room that the request needs.
-        wanted = _ACTIVE[:-1] if self._entered else (*_ACTIVE, "pending")
-        steps = [(name, step) for name, step in printer.steps.items() if step.label in wanted]
-        steps.sort(key=lambda one: one[1].label == "pending")
+        # During a prompt only the steps in progress are shown, to leave room for the request.
+        labels = _ACTIVE[:-1] if self._entered else (*_ACTIVE, "pending")
+        steps = [(name, step) for name, step in printer.steps.items() if step.label in labels]
+        steps.sort(key=lambda pair: pair[1].label == "pending")
         rows = []
-        for name, step in islice(steps, room):
+        for name, step in islice(steps, max_rows):
             row = step_line(step.label, name, printer.width, step.action, step.summary())
             rows.append(row if step.label in ("pending", "waiting") else line((spinner, "cyan")) + row[1:])
-        if len(steps) > room:
-            rows.append(line((f"  and {len(steps) - room:,} more", "dim")))
+        if len(steps) > max_rows:
+            rows.append(line((f"  and {len(steps) - max_rows:,} more", "dim")))
         if printer.run_label == "planning":
             rows.append(line((f"{spinner} Consulting the model", "cyan")))
         return rows

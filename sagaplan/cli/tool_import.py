@@ -1,4 +1,4 @@
-"""Finding the toolbox in a user's Python file or module."""
+"""Finds the toolbox in a user's Python file or module."""
 
 import os
 import sys
@@ -39,14 +39,15 @@ def import_toolbox(target: str, root: Path) -> Toolbox:
 
 
 def _make_importable(folder: Path) -> None:
-    # Last, so that a user's email.py or calendar.py cannot stand in for a module that sagaplan needs.
+    # The folder goes last, so that a user's email.py or calendar.py cannot shadow a module that sagaplan
+    # needs.
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
 
 
 def _import_file(path: Path, source: str) -> ModuleType:
     if not path.is_file() or path.suffix != ".py":
-        hint = did_you_mean(path.name, [near.name for near in path.parent.glob("*.py")])
+        hint = did_you_mean(path.name, [sibling.name for sibling in path.parent.glob("*.py")])
         raise BadTools(f"There is no Python file at {source}.{hint or ' Give a FILE.py or module:name.'}")
     path = path.resolve()
     _make_importable(path.parent)
@@ -67,7 +68,7 @@ def _import_file(path: Path, source: str) -> ModuleType:
 
 
 def _module_name(path: Path) -> str:
-    """The name that `import` knows the file by, so that it runs once; or else one that is free."""
+    """Return the name that `import` gives the file, so that it runs only once, or else an unused name."""
     top = path.parent
     while (top / "__init__.py").is_file() and top.name.isidentifier():
         top = top.parent
@@ -84,46 +85,48 @@ def _module_name(path: Path) -> str:
 
 @contextmanager
 def _importing(source: str) -> Iterator[None]:
+    """Turn errors in the user's module into `BadTools`, and send what it prints to standard error."""
     try:
         with redirect_stdout(sys.stderr):
             yield
     except SyntaxError as error:
-        place = _place(error.filename or source, error.lineno)
-        raise BadTools(f"Cannot load {source}. {place}: SyntaxError: {error.msg}") from None
+        location = _location(error.filename or source, error.lineno)
+        raise BadTools(f"Cannot load {source}. {location}: SyntaxError: {error.msg}") from None
     except (Exception, SystemExit) as error:
-        ours = error if isinstance(error, SagaplanError) else None
-        cause = ours.message if ours else f"{type(error).__name__}: {error}"
-        code = ours.code if ours else None
-        raise BadTools(f"Cannot load {source}. {_blame(error)}{cause}", code=code) from None
+        sagaplan_error = error if isinstance(error, SagaplanError) else None
+        cause = sagaplan_error.message if sagaplan_error else f"{type(error).__name__}: {error}"
+        code = sagaplan_error.code if sagaplan_error else None
+        raise BadTools(f"Cannot load {source}. {_error_location(error)}{cause}", code=code) from None
 
 
-def _blame(error: BaseException) -> str:
-    """The last line on the way to the error that is the user's own, or else where their module began."""
+def _error_location(error: BaseException) -> str:
+    """Return the last line of the user's own code in the traceback, or else the first module-level line."""
     frames = traceback.extract_tb(error.__traceback__)
     libraries = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), str(_PACKAGE))
     files = [frame for frame in frames if not frame.filename.startswith("<")]
-    own = [frame for frame in files if not any(map(Path(frame.filename).is_relative_to, libraries))]
-    blamed = own[-1:] or [frame for frame in files if frame.name == "<module>"][:1]
-    return "".join(f"{_place(frame.filename, frame.lineno)}: " for frame in blamed)
+    user_frames = [frame for frame in files if not any(map(Path(frame.filename).is_relative_to, libraries))]
+    shown_frames = user_frames[-1:] or [frame for frame in files if frame.name == "<module>"][:1]
+    return "".join(f"{_location(frame.filename, frame.lineno)}: " for frame in shown_frames)
 
 
-def _place(filename: str, line: int | None) -> str:
+def _location(filename: str, line: int | None) -> str:
     path = Path(filename)
     shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
     return f"{shown}, line {line}" if line else str(shown)
 
 
 def _toolbox_in(module: ModuleType, source: str, name: str) -> Toolbox:
-    found = {key: value for key, value in vars(module).items() if isinstance(value, Toolbox)}
-    if not found:
+    toolboxes = {key: value for key, value in vars(module).items() if isinstance(value, Toolbox)}
+    if not toolboxes:
         raise BadTools(f"{source} has no toolbox. Declare one at its top level: tools = Toolbox('shop')")
-    if name in found:
-        return found[name]
+    if name in toolboxes:
+        return toolboxes[name]
     if name:
-        hint = did_you_mean(name, found) or f" It has: {', '.join(found)}."
+        hint = did_you_mean(name, toolboxes) or f" It has: {', '.join(toolboxes)}."
         raise BadTools(f"{source} has no toolbox called {name!r}.{hint}")
-    if len(set(found.values())) > 1:
+    if len(set(toolboxes.values())) > 1:
         raise BadTools(
-            f"{source} has several toolboxes: {', '.join(found)}. Name one, as in {source}:{list(found)[-1]}"
+            f"{source} has several toolboxes: {', '.join(toolboxes)}. "
+            f"Name one, as in {source}:{list(toolboxes)[-1]}"
         )
-    return next(iter(found.values()))
+    return next(iter(toolboxes.values()))

@@ -19,23 +19,25 @@ def ten_thousand_writes_then_a_failure():
 
 @pytest.mark.parametrize("live", [True, False])
 def test_ten_thousand_items_take_a_screenful_and_the_failed_one_is_on_it(live):
-    story, at = EventPrinter(live=live), datetime.now(UTC)
+    printer, at = EventPrinter(live=live), datetime.now(UTC)
     events = enumerate(ten_thousand_writes_then_a_failure(), 1)
 
-    told = [
+    printed = [
         line.plain
         for number, (kind, step, data) in events
-        for line in story.take(Event(run="r", number=number, type=kind, at=at, step=step, data=data))
+        for line in printer.handle(Event(run="r", number=number, type=kind, at=at, step=step, data=data))
     ]
 
-    assert len(told) < 50
-    assert any("send[9999]" in line and "No such address." in line for line in told)
-    assert story.steps["send"].summary() == "10,000 items: 1 failed, 9,999 compensated"
+    assert len(printed) < 50
+    assert any("send[9999]" in line and "No such address." in line for line in printed)
+    assert printer.steps["send"].summary() == "10,000 items: 1 failed, 9,999 compensated"
 
 
 def test_an_approver_sees_invisible_characters_and_is_told_of_a_cut():
     def shown(value):
-        return "\n".join(line.plain for line in block("Arguments:", value, most=200, rest="the command"))
+        return "\n".join(
+            line.plain for line in block("Arguments:", value, limit=200, full_command="the command")
+        )
 
     assert shown({"to": "a\u200bb"}) == '  Arguments: {"to": "a\\u200bb"}'
     assert shown({"memo": "x" * 300, "to": "elsewhere"}).endswith("Cut short here. All of it: the command")

@@ -1,1 +1,1 @@
-"""One module for each group of commands. Heavy imports stay inside the functions, so --help is quick."""
+"""One module for each group of commands. Slow imports are inside the functions, so that --help is fast."""

@@ -1,4 +1,4 @@
-"""A person's word to a run: approve, reject, answer, resolve and cancel."""
+"""The commands that send a person's decision to a run: approve, reject, answer, resolve and cancel."""
 
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from sagaplan.cli.options import ByOption, JsonOption, RoleOption, RunArgument, ToolsOption, read_pairs
-from sagaplan.cli.output import one_line, print_json, say
+from sagaplan.cli.output import echo, one_line, print_json
 
 if TYPE_CHECKING:
     from sagaplan.engine.decisions import SignalResult
@@ -47,10 +47,10 @@ def approve(
     args = read_pairs("--arg", arg, read)
 
     async def send(run: "Run") -> "SignalResult":
-        name = await decision_input.addressed(run, step, request)
+        name = await decision_input.request_or_step(run, step, request)
         return await run.approve(name, by=by, roles=role or (), reason=reason, args=args)
 
-    _steer(run_id, step, send, as_json)
+    _send_decision(run_id, step, send, as_json)
 
 
 @commands.command(rich_help_panel=_PANEL)
@@ -68,13 +68,13 @@ def reject(
 
     async def send(run: "Run") -> "SignalResult":
         return await run.reject(
-            await decision_input.addressed(run, step, request), by=by, roles=role or (), reason=reason
+            await decision_input.request_or_step(run, step, request), by=by, roles=role or (), reason=reason
         )
 
-    _steer(run_id, step, send, as_json)
+    _send_decision(run_id, step, send, as_json)
 
 
-# Unknown options are values here, so that -5 can be an answer.
+# Unknown options are read as values, so that -5 can be an answer.
 @commands.command(rich_help_panel=_PANEL, context_settings={"ignore_unknown_options": True})
 def answer(
     run_id: RunArgument,
@@ -89,12 +89,12 @@ def answer(
     from sagaplan.cli import decision_input
 
     async def send(run: "Run") -> "SignalResult":
-        name = await decision_input.addressed(run, step, request)
+        name = await decision_input.request_or_step(run, step, request)
         return await run.answer(
             name, await decision_input.read_answer(run, step, value), by=by, roles=role or ()
         )
 
-    _steer(run_id, step, send, as_json)
+    _send_decision(run_id, step, send, as_json)
 
 
 @commands.command(rich_help_panel=_PANEL)
@@ -118,7 +118,9 @@ def resolve(
     from sagaplan.cli import decision_input
 
     value = None if result is None else decision_input.read_result(_view(run_id), step, result, tools)
-    _steer(run_id, step, lambda run: run.resolve(step, action, result=value, by=by, reason=reason), as_json)
+    _send_decision(
+        run_id, step, lambda run: run.resolve(step, action, result=value, by=by, reason=reason), as_json
+    )
 
 
 @commands.command(rich_help_panel=_PANEL)
@@ -138,7 +140,7 @@ def cancel(
     if as_json:
         print_json(view.model_dump(mode="json"))
     elif view.ended:
-        show(reports.ending(view))
+        show(reports.final_report(view))
     elif view.notes:
         show([line(f"Run {run_id} is told to cancel, but nothing is compensated yet."), *reports.notes(view)])
     else:
@@ -151,14 +153,16 @@ def _view(run_id: str) -> "RunView":
     return with_client(lambda client: client.run(run_id).status(values=False))
 
 
-def _steer(run_id: str, step: str, send: "Callable[[Run], Awaitable[SignalResult]]", as_json: bool) -> None:
+def _send_decision(
+    run_id: str, step: str, send: "Callable[[Run], Awaitable[SignalResult]]", as_json: bool
+) -> None:
     from sagaplan.cli.lines import command
     from sagaplan.cli.process import with_client
 
-    finding = with_client(lambda client: send(client.run(run_id)))
+    result = with_client(lambda client: send(client.run(run_id)))
     if as_json:
-        print_json({"run": run_id, "step": step} | finding.model_dump(mode="json"))
-    elif finding.outcome == "queued":
-        say(f"{finding.message} Start one: {command('resume', run_id)}")
+        print_json({"run": run_id, "step": step} | result.model_dump(mode="json"))
+    elif result.outcome == "queued":
+        echo(f"{result.message} Start one: {command('resume', run_id)}")
     else:
-        say(one_line(finding.message))
+        echo(one_line(result.message))

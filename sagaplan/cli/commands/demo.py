@@ -1,4 +1,4 @@
-"""The demo: an incident, from the first look to the verified fix."""
+"""The demo command, which takes an incident from diagnosis to a verified fix."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,11 +15,11 @@ _GOAL = (
     "The checkout service is slow. Find the cause from its metrics, logs and recent changes, and revert "
     "the change to blame. Then poll its metrics every second, for up to 10 s, until p95 is under 300 ms."
 )
-_SCENE = """\
+_INTRO = """\
 A checkout service is slow. The plan reads its metrics, logs and changes side by
 side, proposes a fix, waits for approval, makes the fix and verifies it.
 The service is simulated in files; Temporal, the gate and the undo are real."""
-_SABOTAGE = "This time the database is slow too: the fix will not help, and will be undone."
+_FAIL_VERIFY_NOTE = "This time the database is slow too: the fix will not help, and will be undone."
 _NO_MODEL = "No model is configured (SAGAPLAN_MODEL), so the example's plan file runs."
 
 
@@ -40,18 +40,20 @@ def demo(
 
     model = ModelSettings.load()
     planner = f"The model {model.require()[1]} writes the plan." if model.configured else _NO_MODEL
-    said = [*_SCENE.splitlines(), *([_SABOTAGE] if fail_verify else []), planner, ""]
-    show(map(line, said))
+    intro = [*_INTRO.splitlines(), *([_FAIL_VERIFY_NOTE] if fail_verify else []), planner, ""]
+    show(map(line, intro))
     project = demo.create(slow_database=fail_verify)
-    what = _GOAL if model.configured else Plan.load(project.config.root / demo.PLAYBOOK)
-    manner = follower.FollowOptions(as_json, approves_all=yes, given=f"from the example's {demo.PLAYBOOK}")
+    goal_or_plan = _GOAL if model.configured else Plan.load(project.config.root / demo.PLAYBOOK)
+    follow_options = follower.FollowOptions(
+        as_json, approve_all=yes, plan_origin=f"from the example's {demo.PLAYBOOK}"
+    )
 
     async def work(client: "Client") -> int:
-        run = await client.start(what, id=project.tools.name, on_failure="compensate")
-        status = await follower.follow(run, project, manner)
+        run = await client.start(goal_or_plan, id=project.tools.name, on_failure="compensate")
+        status = await follower.follow(run, project, follow_options)
         view = await run.status(values=False)
         if view.ended and not as_json:
-            follower.tell(demo.farewell(project, view))
+            follower.show_lines(demo.next_steps(project, view))
         return status
 
     raise typer.Exit(with_client(work, project.tools))

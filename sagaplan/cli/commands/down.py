@@ -3,7 +3,7 @@
 import typer
 
 from sagaplan.cli.options import JsonOption
-from sagaplan.cli.output import print_json, say
+from sagaplan.cli.output import echo, print_json
 
 commands = typer.Typer()
 
@@ -19,6 +19,6 @@ def down(as_json: JsonOption = False) -> None:
     if as_json:
         print_json({"stopped": stopped, "home": str(server.home)})
     elif stopped:
-        say(f"Stopped the embedded Temporal server of {server.home}.")
+        echo(f"Stopped the embedded Temporal server of {server.home}.")
     else:
-        say(f"No embedded Temporal server is running for {server.home}.")
+        echo(f"No embedded Temporal server is running for {server.home}.")

@@ -1,4 +1,4 @@
-"""Copying an example out, as the start of a project."""
+"""The init command, which copies an example as the start of a project."""
 
 import shlex
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ import typer
 from sagaplan import examples
 from sagaplan.cli.config import FILE
 from sagaplan.cli.options import JsonOption
-from sagaplan.cli.output import one_line, print_json, say
+from sagaplan.cli.output import echo, one_line, print_json
 from sagaplan.errors import BadInput, SetupError
 from sagaplan.plan.problems import did_you_mean
 
@@ -20,16 +20,18 @@ commands = typer.Typer()
 _EXAMPLES = {
     file.parent.name: file.parent for file in sorted(Path(examples.__file__).parent.glob(f"*/{FILE}"))
 }
-_SMALLEST = "minimal"
-# What an example makes as it runs goes in `data`.
-_LEFT_BEHIND = ("__pycache__", "data")
+_DEFAULT_EXAMPLE = "minimal"
+# An example writes the files that it makes while running into `data`.
+_EXCLUDED = ("__pycache__", "data")
 
 
 @commands.command(rich_help_panel="Start here")
 def init(
     name: Annotated[
         str | None,
-        typer.Argument(metavar="[NAME]", help=f"One of: {', '.join(_EXAMPLES)}.", show_default=_SMALLEST),
+        typer.Argument(
+            metavar="[NAME]", help=f"One of: {', '.join(_EXAMPLES)}.", show_default=_DEFAULT_EXAMPLE
+        ),
     ] = None,
     folder: Annotated[
         Path | None,
@@ -38,11 +40,11 @@ def init(
     as_json: JsonOption = False,
 ) -> None:
     """Start a project from an example. No file is ever replaced."""
-    example = _find(_SMALLEST if name is None else name)
+    example = _find(_DEFAULT_EXAMPLE if name is None else name)
     folder = (folder or Path(name or ".")).expanduser()
     files = sorted(_files(example))
     try:
-        files = _vacant(files, folder, example.name)
+        files = _files_to_copy(files, folder, example.name)
         _copy(files, example, folder)
     except OSError as error:
         raise SetupError(
@@ -52,17 +54,19 @@ def init(
     if as_json:
         print_json({"example": example.name, "folder": str(folder.resolve()), "files": list(map(str, files))})
     else:
-        say("\n".join(_told(example, folder, files)))
+        echo("\n".join(_instructions(example, folder, files)))
 
 
 def _find(name: str) -> Path:
     if name in _EXAMPLES:
         return _EXAMPLES[name]
     hint = did_you_mean(name, _EXAMPLES) or (
-        f" To start the smallest project in that folder: sagaplan init {_SMALLEST} {shlex.quote(name)}"
+        f" To start the smallest project in that folder: sagaplan init {_DEFAULT_EXAMPLE} {shlex.quote(name)}"
     )
-    listed = "".join(f"\n  {one:<10} {_title(example)}" for one, example in _EXAMPLES.items())
-    raise BadInput(f"No example is named {name!r}.{hint}\nThe examples are:{listed}", code="UNKNOWN_EXAMPLE")
+    listing = "".join(
+        f"\n  {example_name:<10} {_title(example)}" for example_name, example in _EXAMPLES.items()
+    )
+    raise BadInput(f"No example is named {name!r}.{hint}\nThe examples are:{listing}", code="UNKNOWN_EXAMPLE")
 
 
 def _readme(example: Path) -> list[str]:
@@ -76,35 +80,36 @@ def _title(example: Path) -> str:
 def _files(example: Path) -> Iterator[Path]:
     for path in example.rglob("*"):
         file = path.relative_to(example)
-        if path.is_file() and not any(part in _LEFT_BEHIND or part.startswith(".") for part in file.parts):
+        if path.is_file() and not any(part in _EXCLUDED or part.startswith(".") for part in file.parts):
             yield file
 
 
-def _vacant(files: list[Path], folder: Path, name: str) -> list[Path]:
-    taken = [file for file in files if (folder / file).exists() or (folder / file).is_symlink()]
-    # A repository that is new to sagaplan will have a README of its own.
-    if taken == [Path("README.md")]:
-        return [file for file in files if file not in taken]
-    if taken:
+def _files_to_copy(files: list[Path], folder: Path, name: str) -> list[Path]:
+    """Return the files to copy, and raise if any of them but the README already exists."""
+    existing = [file for file in files if (folder / file).exists() or (folder / file).is_symlink()]
+    # An existing repository usually has its own README, which is kept.
+    if existing == [Path("README.md")]:
+        return [file for file in files if file not in existing]
+    if existing:
         raise BadInput(
-            f"{one_line(folder.resolve())} already has {', '.join(map(str, taken))}, so nothing was written. "
-            f"Name another folder: sagaplan init {name} DIR",
+            f"{one_line(folder.resolve())} already has {', '.join(map(str, existing))}, "
+            f"so nothing was written. Name another folder: sagaplan init {name} DIR",
             code="FILE_EXISTS",
         )
     return files
 
 
 def _copy(files: list[Path], example: Path, folder: Path) -> None:
-    with ExitStack() as undo:
+    with ExitStack() as cleanup:
         for file in files:
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             with (folder / file).open("xb") as copy:
-                undo.callback((folder / file).unlink)
+                cleanup.callback((folder / file).unlink)
                 copy.write((example / file).read_bytes())
-        undo.pop_all()
+        cleanup.pop_all()
 
 
-def _told(example: Path, folder: Path, files: list[Path]) -> Iterator[str]:
+def _instructions(example: Path, folder: Path, files: list[Path]) -> Iterator[str]:
     here = folder.resolve() == Path.cwd().resolve()
     entries = dict.fromkeys(file.parts[0] + "/" * (len(file.parts) > 1) for file in files)
     yield f"Wrote {', '.join(entries)} in {'this folder' if here else one_line(folder)}."

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sagaplan.cli.options import JsonOption
-from sagaplan.cli.output import Exit, complain, one_line, print_json, say
+from sagaplan.cli.output import Exit, echo, echo_stderr, one_line, print_json
 from sagaplan.errors import BadInput
 
 if TYPE_CHECKING:
@@ -37,18 +37,18 @@ def add(
     """Index Markdown, text, PDF and JSON Lines files. Adding again indexes only what changed."""
     from sagaplan.cli.project import load_config
 
-    metadata = _pairs("--meta", meta)
+    metadata = _read_pairs("--meta", meta)
     configured = load_config().knowledge
     chosen = [path.absolute() for path in paths or ()] or (configured.paths if configured else ())
     if not chosen:
         raise BadInput("There is nothing to add. Give a file or a folder, or set paths under [knowledge].")
-    with _opened() as base, _progress_bar() as progress:
+    with _open_knowledge_base() as base, _progress_bar() as progress:
         report = base.add(chosen, metadata=metadata, progress=progress)
     _warn(report)
     if as_json:
         print_json(asdict(report))
     else:
-        say(_summary(report))
+        echo(_summary(report))
     if not (report.added or report.updated or report.unchanged or report.removed):
         raise typer.Exit(Exit.BAD_INPUT)
 
@@ -64,34 +64,37 @@ def search(
     as_json: JsonOption = False,
 ) -> None:
     """Show the passages that best match a query."""
-    narrowed = _pairs("--where", where)
-    with _opened() as base:
+    filters = _read_pairs("--where", where)
+    with _open_knowledge_base() as base:
         with _progress_bar() as progress:
             _warn(base.refresh(progress))
-        hits = base.search(" ".join(query), limit, where=narrowed)
+        hits = base.search(" ".join(query), limit, where=filters)
         if not hits:
-            complain("Nothing matches." if base.sources() else _EMPTY)
+            echo_stderr("Nothing matches." if base.sources() else _EMPTY)
     if as_json:
         print_json([hit.model_dump() for hit in hits])
     elif hits:
-        say("\n\n".join(map(_show, hits)))
+        echo("\n\n".join(map(_format_hit, hits)))
 
 
 @knowledge.command("list")
 def list_sources(as_json: JsonOption = False) -> None:
     """List the files in the index."""
-    with _opened() as base:
+    with _open_knowledge_base() as base:
         sources = base.sources()
     if as_json:
         print_json([asdict(source) for source in sources])
     elif sources:
-        say(
+        echo(
             "\n".join(
-                ["Passages  Source", *(f"{one.passages:8,}  {one_line(one.source)}" for one in sources)]
+                [
+                    "Passages  Source",
+                    *(f"{source.passages:8,}  {one_line(source.source)}" for source in sources),
+                ]
             )
         )
     else:
-        say(_EMPTY)
+        echo(_EMPTY)
 
 
 @knowledge.command()
@@ -105,17 +108,17 @@ def remove(
     """Take files out of the index. The files themselves are not touched."""
     if bool(paths) == everything:
         raise BadInput("Give either the files or folders to take out of the index, or --all.")
-    with _opened() as base:
+    with _open_knowledge_base() as base:
         removed = base.remove(
-            [path.absolute() for path in paths or ()] or [one.source for one in base.sources()]
+            [path.absolute() for path in paths or ()] or [source.source for source in base.sources()]
         )
     if as_json:
         print_json({"removed": removed})
     else:
-        say(f"Removed {_files(len(removed))} from the index.")
+        echo(f"Removed {_file_count(len(removed))} from the index.")
 
 
-def _opened() -> "KnowledgeBase":
+def _open_knowledge_base() -> "KnowledgeBase":
     from sagaplan.cli.project import load_config
     from sagaplan.knowledge.base import KnowledgeBase
 
@@ -133,16 +136,16 @@ def _progress_bar() -> Iterator["Progress"]:
     tasks: dict[str, TaskID] = {}
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bars:
 
-        def advance(doing: str, done: int, total: int) -> None:
-            if doing not in tasks:
-                tasks[doing] = bars.add_task(doing)
-            bars.update(tasks[doing], completed=done, total=total)
+        def advance(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage)
+            bars.update(tasks[stage], completed=done, total=total)
 
         yield advance
 
 
-def _pairs(option: str, given: list[str] | None) -> dict[str, str | list[str]]:
-    """A key that is given more than once has a list of values."""
+def _read_pairs(option: str, given: list[str] | None) -> dict[str, str | list[str]]:
+    """Read a repeated KEY=VALUE option. A key that is given more than once gets a list of values."""
     pairs: dict[str, list[str]] = {}
     for pair in given or ():
         key, equals, value = pair.partition("=")
@@ -154,23 +157,23 @@ def _pairs(option: str, given: list[str] | None) -> dict[str, str | list[str]]:
 
 def _warn(report: "Report") -> None:
     for warning in report.warnings:
-        complain(one_line(warning))
+        echo_stderr(one_line(warning))
 
 
 def _summary(report: "Report") -> str:
     counts = {outcome: len(names) for outcome, names in asdict(report).items() if outcome != "warnings"}
-    parts = [f"{_files(count)} {outcome}" for outcome, count in counts.items() if count]
+    parts = [f"{_file_count(count)} {outcome}" for outcome, count in counts.items() if count]
     return f"{', '.join(parts) or 'No files were found'}."
 
 
-def _files(count: int) -> str:
+def _file_count(count: int) -> str:
     return f"{count:,} file{'s' * (count != 1)}"
 
 
-def _show(hit: "Hit") -> str:
-    place = f"page {hit.page}" if hit.page else hit.heading
-    others = [f"{name}: {value}" for name, value in hit.record.items() if name != hit.heading]
-    parts = ["" if others and not hit.heading else hit.text, *others]
+def _format_hit(hit: "Hit") -> str:
+    location = f"page {hit.page}" if hit.page else hit.heading
+    fields = [f"{name}: {value}" for name, value in hit.record.items() if name != hit.heading]
+    parts = ["" if fields and not hit.heading else hit.text, *fields]
     body = "\n".join(filter(None, [hit.before, *parts, hit.after]))
-    title = one_line("  ".join(filter(None, [hit.id, place, f"({hit.score:.2f})"])))
+    title = one_line("  ".join(filter(None, [hit.id, location, f"({hit.score:.2f})"])))
     return "\n".join([title, *(f"    {line}".rstrip() for line in body.split("\n"))])

@@ -1,4 +1,4 @@
-"""Looking after an installation: doctor, stats and prune."""
+"""The maintenance commands: doctor, stats and prune."""
 
 import time
 from dataclasses import asdict
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sagaplan.cli.options import JsonOption, ToolsOption
-from sagaplan.cli.output import Exit, one_line, print_json, say
+from sagaplan.cli.output import Exit, echo, one_line, print_json
 from sagaplan.errors import BadInput
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 _PANEL = "Operate"
-_NAMED = 10
+_MAX_NAMED_RUNS = 10
 
 
 @commands.command(rich_help_panel=_PANEL)
@@ -26,25 +26,25 @@ def doctor(tools: ToolsOption = None, as_json: JsonOption = False) -> None:
     """Test Temporal, the store, the model, the MCP servers, the tools and the playbooks."""
     import asyncio
 
-    from sagaplan.cli.doctor import Check, examine
+    from sagaplan.cli.doctor import Check, run_checks
     from sagaplan.telemetry import logs
 
     checks: list[Check] = []
 
     async def report() -> None:
-        async for check in examine(tools):
+        async for check in run_checks(tools):
             checks.append(check)
             if not as_json:
                 message = check.message.replace("\n", "\n" + " " * 21)
-                say(f"{check.status:<8} {one_line(check.name):<11} {message}")
+                echo(f"{check.status:<8} {one_line(check.name):<11} {message}")
 
-    # What the parts would warn of is in the report.
+    # Logs are turned off, because the report already includes what they would warn about.
     logs.configure("CRITICAL")
     asyncio.run(report())
-    fine = all(check.status != "failed" for check in checks)
+    passed = all(check.status != "failed" for check in checks)
     if as_json:
-        print_json({"ok": fine, "checks": [asdict(check) for check in checks]})
-    if not fine:
+        print_json({"ok": passed, "checks": [asdict(check) for check in checks]})
+    if not passed:
         raise typer.Exit(Exit.BAD_INPUT)
 
 
@@ -85,23 +85,27 @@ def prune(
     if as_json:
         print_json({"dry_run": dry_run, **asdict(pruned)})
         return
-    runs, values = _count(pruned.runs, "run"), _count(pruned.values, "stored value")
-    say(f"{'Would remove' if dry_run else 'Removed'} {runs} and {values} ({decimal(pruned.bytes)}).")
+    runs, values = _pluralize(pruned.runs, "run"), _pluralize(pruned.values, "stored value")
+    echo(f"{'Would remove' if dry_run else 'Removed'} {runs} and {values} ({decimal(pruned.bytes)}).")
     if pruned.in_doubt:
-        named = ", ".join(pruned.in_doubt[:_NAMED]) + (", ..." if pruned.in_doubt[_NAMED:] else "")
-        say(f"Keeping {_count(len(pruned.in_doubt), 'old run')} with an unknown outcome: {named}")
-        say("Find out what happened, then say so: sagaplan resolve RUN STEP done|fail")
+        named = ", ".join(pruned.in_doubt[:_MAX_NAMED_RUNS]) + (
+            ", ..." if pruned.in_doubt[_MAX_NAMED_RUNS:] else ""
+        )
+        echo(f"Keeping {_pluralize(len(pruned.in_doubt), 'old run')} with an unknown outcome: {named}")
+        echo("Find out what happened, then say so: sagaplan resolve RUN STEP done|fail")
 
 
-def _count(number: int, noun: str) -> str:
+def _pluralize(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _ago(option: str, duration: str) -> float:
+    """Return the timestamp that lies this duration in the past."""
     from sagaplan.plan.durations import seconds
 
     try:
-        # Whoever types 30 means days, and a plan's reading of it would prune nearly everything.
+        # A unit is required. Someone who types 30 means days, but a plan reads that as seconds, which would
+        # prune nearly everything.
         if duration.strip()[-1:].isalpha():
             return time.time() - seconds(duration, zero=True)
     except ValueError:

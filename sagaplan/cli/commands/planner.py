@@ -1,4 +1,4 @@
-"""The model's commands: plan, save and eval."""
+"""The planner's commands: plan, save and eval."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sagaplan.cli.options import JsonOption, RoleOption, RunArgument, ToolsOption, read_pairs
-from sagaplan.cli.output import complain, one_line, print_json, say
+from sagaplan.cli.output import echo, echo_stderr, one_line, print_json
 from sagaplan.errors import BadInput, Refused
 
 if TYPE_CHECKING:
@@ -49,30 +49,30 @@ def plan(
     from sagaplan.plan.check import check
     from sagaplan.planner.plan_writer import taken, with_defaults, write_plan
 
-    wanted, tally = _goal(goal, inputs or [], role or []), UsageCounter()
+    planner_goal, usage_counter = _goal(goal, inputs or [], role or []), UsageCounter()
     if out and out.exists() and not force:
         raise taken(out)
     project = load_project(tools)
-    drafted = asyncio.run(_draft(project, wanted, tally))
+    drafted = asyncio.run(_draft(project, planner_goal, usage_counter))
     written, specs = with_defaults(drafted.plan, drafted.inputs), project.tools.specs()
     if out:
         write_plan(written, out, force=force)
     kind, _, playbook = drafted.source.partition(":")
     show_dry_run(
-        check(written, specs, actor=wanted.actor),
+        check(written, specs, actor=planner_goal.actor),
         specs,
         name=f"The playbook {playbook!r}" if playbook else "The model's plan",
         as_json=as_json,
         mermaid=mermaid,
-        extra={"source": drafted.source, "drafts": drafted.drafts, "usage": tally.totals()},
+        extra={"source": drafted.source, "drafts": drafted.drafts, "usage": usage_counter.totals()},
     )
-    tell = complain if as_json or mermaid else say
+    report = echo_stderr if as_json or mermaid else echo
     if kind == "model" and not as_json:
         if written.reasoning:
-            tell(f"Reasoning: {one_line(written.reasoning)}")
-        tell(f"Spent: {_spent(tally.totals())}.")
+            report(f"Reasoning: {one_line(written.reasoning)}")
+        report(f"Spent: {_format_usage(usage_counter.totals())}.")
     if out:
-        tell(f"Wrote {out}. Run it with: sagaplan run --plan {out}")
+        report(f"Wrote {out}. Run it with: sagaplan run --plan {out}")
 
 
 def _goal(text: str, inputs: list[str], roles: list[str]) -> "Goal":
@@ -87,17 +87,17 @@ def _goal(text: str, inputs: list[str], roles: list[str]) -> "Goal":
     return Goal(clean_text(text), Actor(roles=tuple(roles[:100])), given)
 
 
-async def _draft(project: "Project", goal: "Goal", tally: "UsageCounter") -> "Drafted":
+async def _draft(project: "Project", goal: "Goal", usage_counter: "UsageCounter") -> "Drafted":
     from sagaplan.planner.planner import Planner
 
     planner = Planner(project.tools, playbooks=project.playbooks)
     try:
-        return await planner.draft(goal, tally)
+        return await planner.draft(goal, usage_counter)
     finally:
         await planner.close()
 
 
-def _spent(usage: dict[str, int]) -> str:
+def _format_usage(usage: dict[str, int]) -> str:
     calls = usage["model_calls"]
     return (
         f"{calls:,} model call{'' if calls == 1 else 's'}, "
@@ -134,11 +134,11 @@ def save(
     if as_json:
         print_json({"path": str(out), "plan": playbook.document()})
     else:
-        say(f"Wrote {out}.")
+        echo(f"Wrote {out}.")
         for pattern in playbook.matches:
-            say(f"It answers: {one_line(pattern)}")
+            echo(f"It answers: {one_line(pattern)}")
         if not playbook.matches:
-            say("It answers no goal yet. Add one to the file, as in: matches: [why is checkout slow]")
+            echo("It answers no goal yet. Add one to the file, as in: matches: [why is checkout slow]")
 
 
 async def _playbook_of(run: str, matches: list[str]) -> "Plan":
@@ -163,9 +163,10 @@ async def _playbook_of(run: str, matches: list[str]) -> "Plan":
     finally:
         store.close()
     unreached = [name for name, call in ended.items() if call.reason == ANSWERED]
-    # "Now stop it" means nothing outside its conversation.
-    own = [pattern_for(row.goal)] if row.goal and not row.follows else []
-    return as_playbook(plan, [*revision.passed, *unreached], matches or plan.matches or own)
+    # A follow-up goal such as "Now stop it" means nothing outside its conversation, so it does not become a
+    # pattern.
+    goal_patterns = [pattern_for(row.goal)] if row.goal and not row.follows else []
+    return as_playbook(plan, [*revision.passed, *unreached], matches or plan.matches or goal_patterns)
 
 
 @commands.command("eval", rich_help_panel=_PANEL)
@@ -184,24 +185,24 @@ def evaluate(
     from sagaplan.cli.project import load_project
     from sagaplan.planner.evaluation import read_cases, summarise
 
-    chosen = read_cases(cases)[:limit]
-    own = load_project(tools).tools if any(case.tools is None for case in chosen) else None
-    scores = asyncio.run(_score_all(chosen, own))
+    selected = read_cases(cases)[:limit]
+    toolbox = load_project(tools).tools if any(case.tools is None for case in selected) else None
+    scores = asyncio.run(_score_all(selected, toolbox))
     summary = summarise(scores)
     if as_json:
-        print_json(summary | {"scores": [asdict(one) for one in scores]})
+        print_json(summary | {"scores": [asdict(score) for score in scores]})
     else:
-        say("\n".join(_summary(summary)))
+        echo("\n".join(_summary(summary)))
 
 
-async def _score_all(cases: "list[Case]", own: "Toolbox | None") -> "list[Score]":
+async def _score_all(cases: "list[Case]", toolbox: "Toolbox | None") -> "list[Score]":
     from sagaplan.planner.evaluation import score_all
 
     scores = []
-    async for one in score_all(cases, own):
-        scores.append(one)
-        ending = one.error or f"valid at draft {one.drafts}"
-        complain(one_line(f"[{len(scores)}/{len(cases)}] {one.id}: {ending}"))
+    async for score in score_all(cases, toolbox):
+        scores.append(score)
+        outcome = score.error or f"valid at draft {score.drafts}"
+        echo_stderr(one_line(f"[{len(scores)}/{len(cases)}] {score.id}: {outcome}"))
     return scores
 
 
@@ -215,7 +216,7 @@ def _summary(summary: dict[str, Any]) -> Iterator[str]:
             for part, f1 in summary["f1"].items()
         },
         "Errors": ", ".join(f"{count} {code}" for code, count in summary["errors"].items()) or "none",
-        "Spent": _spent(summary["usage"]),
+        "Spent": _format_usage(summary["usage"]),
         "Time": f"{summary['seconds']} s",
     }
     return (f"{name:<22}{value}" for name, value in rows.items())

@@ -1,4 +1,4 @@
-"""Looking at plans and tools without running anything: check, schema and tools."""
+"""The commands that inspect plans and tools without running anything: check, schema and tools."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sagaplan.cli.options import JsonOption, ToolsOption
-from sagaplan.cli.output import Exit, one_line, print_json, say
+from sagaplan.cli.output import Exit, echo, one_line, print_json
 from sagaplan.errors import NotFound, SetupError
 from sagaplan.plan.durations import format_duration
 
@@ -73,8 +73,8 @@ def list_tools(
     if as_json:
         print_json([spec.model_dump(mode="json") for spec in shown])
     else:
-        blocks = ("\n    ".join(map(one_line, _describe(spec, whole=name is not None))) for spec in shown)
-        say("\n\n".join(blocks) or "The toolbox is empty. Declare a tool with @tools.read or @tools.write.")
+        blocks = ("\n    ".join(map(one_line, _describe(spec, full=name is not None))) for spec in shown)
+        echo("\n\n".join(blocks) or "The toolbox is empty. Declare a tool with @tools.read or @tools.write.")
 
 
 def _specs(tools: str | None) -> "dict[str, ToolSpec]":
@@ -83,26 +83,28 @@ def _specs(tools: str | None) -> "dict[str, ToolSpec]":
     return load_project(tools).tools.specs()
 
 
-def _describe(spec: "ToolSpec", *, whole: bool) -> Iterator[str]:
+def _describe(spec: "ToolSpec", *, full: bool) -> Iterator[str]:
     from sagaplan.plan.check.types import UNKNOWN, of_schema
 
-    takes, gives = of_schema(spec.input_schema), of_schema(spec.output_schema)
-    required = {name for option in takes.options for name in option.required}
+    input_type, output_type = of_schema(spec.input_schema), of_schema(spec.output_schema)
+    required = {name for option in input_type.options for name in option.required}
     yield f"{spec.name} ({spec.policy.effect})"
-    yield from spec.description.strip().splitlines()[: None if whole else 1]
-    for name in takes.names():
-        wanted = takes.field(name) or UNKNOWN
-        yield f"takes {name}{'' if name in required else ' (optional)'}: {wanted.describe()}"
-    yield f"returns {gives.describe()}" + (f" with {', '.join(gives.names())}" if gives.names() else "")
+    yield from spec.description.strip().splitlines()[: None if full else 1]
+    for name in input_type.names():
+        field_type = input_type.field(name) or UNKNOWN
+        yield f"takes {name}{'' if name in required else ' (optional)'}: {field_type.describe()}"
+    yield f"returns {output_type.describe()}" + (
+        f" with {', '.join(output_type.names())}" if output_type.names() else ""
+    )
     yield "; ".join(_policy(spec))
 
 
 def _policy(spec: "ToolSpec") -> Iterator[str]:
-    from sagaplan.cli.dry_run import describe_gate
+    from sagaplan.cli.dry_run import describe_approval
 
     policy = spec.policy
     if policy.writes or policy.gate:
-        yield describe_gate(policy.gate)
+        yield describe_approval(policy.gate)
     if policy.writes:
         yield f"undone by {policy.undo.name}" if policy.undo else "cannot be undone"
         yield "idempotent" if policy.idempotent else "not idempotent"
@@ -115,4 +117,6 @@ def _policy(spec: "ToolSpec") -> Iterator[str]:
         yield f"falls back on {policy.fallback}"
     if policy.queue:
         yield f"on the queue {policy.queue}"
-    yield from (word for word, holds in (("prepared", policy.prepares), ("inline", policy.inline)) if holds)
+    yield from (
+        word for word, enabled in (("prepared", policy.prepares), ("inline", policy.inline)) if enabled
+    )

@@ -1,4 +1,7 @@
-"""Reading runs, which needs neither tools nor a worker: status, events, list, approvals and download."""
+"""The commands that read runs: status, events, list, approvals and download.
+
+They need neither tools nor a worker.
+"""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sagaplan.cli.options import JsonOption, RunArgument
-from sagaplan.cli.output import one_line, print_json, say
+from sagaplan.cli.output import echo, one_line, print_json
 from sagaplan.errors import BadInput
 
 if TYPE_CHECKING:
@@ -17,7 +20,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 _PANEL = "Read"
-_LARGEST = 2**31 - 1
+_MAX_LIMIT = 2**31 - 1
 
 
 @commands.command(rich_help_panel=_PANEL)
@@ -35,7 +38,7 @@ def status(
     if as_json:
         print_json(view.model_dump(mode="json"))
     else:
-        show(reports.whole(view))
+        show(reports.status_report(view))
     raise typer.Exit(reports.exit_status(view))
 
 
@@ -49,7 +52,7 @@ def events(
     """Show a run's event log."""
     from sagaplan.cli.event_printer import detail
     from sagaplan.cli.process import with_client
-    from sagaplan.cli.reports import moment
+    from sagaplan.cli.reports import format_time
 
     async def work(client: "Client") -> None:
         log = client.run(run_id).events(after, follow=follow)
@@ -57,8 +60,8 @@ def events(
             print_json([event.model_dump(mode="json") async for event in log])
             return
         async for event in log:
-            about = "  ".join(filter(None, [event.step, event.tool, detail(event)]))
-            say(one_line(f"{event.number:>4}  {moment(event.at)}  {event.type:<21}{about}").rstrip())
+            summary = "  ".join(filter(None, [event.step, event.tool, detail(event)]))
+            echo(one_line(f"{event.number:>4}  {format_time(event.at)}  {event.type:<21}{summary}").rstrip())
 
     with_client(work)
 
@@ -68,7 +71,7 @@ def list_runs(
     wanted: Annotated[
         list[str] | None, typer.Option("--status", metavar="STATUS", help="Only such runs. Repeatable.")
     ] = None,
-    limit: Annotated[int, typer.Option(metavar="N", min=1, max=_LARGEST, help="The most to show.")] = 50,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, max=_MAX_LIMIT, help="The most to show.")] = 50,
     before: Annotated[str | None, typer.Option(metavar="RUN", help="Only runs older than this one.")] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -84,7 +87,7 @@ def list_runs(
     elif runs:
         show(reports.table(runs))
     else:
-        say("No such runs." if wanted or before else "No runs yet. Try: sagaplan demo")
+        echo("No such runs." if wanted or before else "No runs yet. Try: sagaplan demo")
 
 
 def _run_status(name: str) -> "RunStatus":
@@ -92,7 +95,7 @@ def _run_status(name: str) -> "RunStatus":
 
     from sagaplan.engine.events import RunStatus
 
-    known: dict[str, RunStatus] = {one: one for part in get_args(RunStatus) for one in get_args(part)}
+    known: dict[str, RunStatus] = {value: value for part in get_args(RunStatus) for value in get_args(part)}
     if name not in known:
         raise BadInput(f"No run can have the status {name!r}. Choose from: {', '.join(known)}.")
     return known[name]
@@ -118,12 +121,12 @@ def approvals(
 
     requests = with_client(work)
     if as_json:
-        print_json([one.model_dump(mode="json") for one in requests])
+        print_json([request.model_dump(mode="json") for request in requests])
         return
     for group in reports.by_step(requests):
-        show(reports.in_brief(group) if run_id is None else reports.in_full(group))
+        show(reports.group_summary(group) if run_id is None else reports.group_details(group))
     if not requests:
-        say("Nothing waits for an approval or an answer.")
+        echo("Nothing waits for an approval or an answer.")
 
 
 @commands.command(rich_help_panel=_PANEL)
@@ -150,6 +153,6 @@ def download(
         if as_json:
             print_json(file | {"path": str(path)})
         else:
-            say(one_line(f"Saved {path} ({file['size']:,} bytes)."))
+            echo(one_line(f"Saved {path} ({file['size']:,} bytes)."))
 
     with_client(work)

@@ -1,4 +1,4 @@
-"""The commands that work runs: run, resume, retry and worker."""
+"""The commands that execute runs: run, resume, retry and worker."""
 
 import logging
 import os
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from sagaplan.cli.options import ByOption, JsonOption, RoleOption, RunArgument, ToolsOption
-from sagaplan.cli.output import Exit, complain, one_line, print_json, say
+from sagaplan.cli.output import Exit, echo, echo_stderr, one_line, print_json
 from sagaplan.errors import BadInput, SetupError
 
 if TYPE_CHECKING:
@@ -60,34 +60,38 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Start a run of a goal or a plan file, work it and follow it."""
-    _require_one(goal, plan)
+    _require_goal_or_plan(goal, plan)
     from sagaplan.cli import follower, run_setup
     from sagaplan.cli.process import with_client
     from sagaplan.cli.project import Project, load_project
     from sagaplan.client.names import actor_of
 
-    found = run_setup.project_or_name(tools) if detach else load_project(tools)
-    project = found if isinstance(found, Project) else None
-    who = actor_of(actor, role or ())
-    what = run_setup.read_plan(plan, project, who, review=review) if plan else str(goal)
-    given = run_setup.read_inputs(inputs, what, project)
-    options: StartOptions = {"id": run_id, "inputs": given, "actor": who, "follows": follows}
+    project_or_name = run_setup.project_or_name(tools) if detach else load_project(tools)
+    project = project_or_name if isinstance(project_or_name, Project) else None
+    run_actor = actor_of(actor, role or ())
+    goal_or_plan = run_setup.read_plan(plan, project, run_actor, review=review) if plan else str(goal)
+    run_inputs = run_setup.read_inputs(inputs, goal_or_plan, project)
+    options: StartOptions = {"id": run_id, "inputs": run_inputs, "actor": run_actor, "follows": follows}
     options |= {"review": review, "reflect": reflect, "on_failure": on_failure}
     options["budget"] = run_setup.read_budget(budget)
-    if project and isinstance(what, str) and not detach:
-        run_setup.require_a_plan(what, project, who, given)
+    if project and isinstance(goal_or_plan, str) and not detach:
+        run_setup.require_playbook_or_model(goal_or_plan, project, run_actor, run_inputs)
 
     async def work(client: "Client") -> int:
-        started = await client.start(what, **options)
+        started = await client.start(goal_or_plan, **options)
         if detach:
-            return await _detached(started, as_json)
-        manner = follower.FollowOptions(as_json, tools, who.name, who.roles, given=f"from {plan}")
-        return await follower.follow(started, project, manner)
+            return await _report_detached(started, as_json)
+        follow_options = follower.FollowOptions(
+            as_json, tools, run_actor.name, run_actor.roles, plan_origin=f"from {plan}"
+        )
+        return await follower.follow(started, project, follow_options)
 
-    raise typer.Exit(with_client(work, found.tools if isinstance(found, Project) else found))
+    raise typer.Exit(
+        with_client(work, project_or_name.tools if isinstance(project_or_name, Project) else project_or_name)
+    )
 
 
-def _require_one(goal: str | None, plan: Path | None) -> None:
+def _require_goal_or_plan(goal: str | None, plan: Path | None) -> None:
     if plan and goal is not None:
         raise BadInput(
             f"{goal!r} was read as a goal, which cannot go with --plan FILE. "
@@ -101,17 +105,17 @@ def _require_one(goal: str | None, plan: Path | None) -> None:
         )
 
 
-async def _detached(started: "Run", as_json: bool) -> int:
+async def _report_detached(started: "Run", as_json: bool) -> int:
     from sagaplan.cli import reports
 
     view = await started.status()
     for line in (*reports.heading(view), *reports.notes(view)):
-        complain(line.plain)
+        echo_stderr(line.plain)
     if as_json:
         print_json(view.model_dump(mode="json"))
     else:
-        say(view.id)
-    return Exit.FINE
+        echo(view.id)
+    return Exit.OK
 
 
 @commands.command(rich_help_panel="Run")
@@ -126,11 +130,12 @@ def resume(
     from sagaplan.cli import follower, run_setup
     from sagaplan.cli.process import with_client
 
-    # Apart, because a project's file may run an event loop of its own while it is imported.
+    # The project is loaded between two separate connections, because its file may run its own event loop
+    # while it is imported.
     view = with_client(lambda client: client.run(run_id).status(values=False))
     project = None if view.ended else run_setup.project_of(view, tools)
-    manner = follower.FollowOptions(as_json, tools, by, role or ())
-    raise typer.Exit(with_client(lambda client: follower.follow(client.run(run_id), project, manner)))
+    follow_options = follower.FollowOptions(as_json, tools, by, role or ())
+    raise typer.Exit(with_client(lambda client: follower.follow(client.run(run_id), project, follow_options)))
 
 
 @commands.command(rich_help_panel="Steer")
@@ -148,14 +153,14 @@ def retry(
     from sagaplan.cli.process import with_client
 
     view = with_client(lambda client: client.run(old).status(values=False))
-    # A run that cannot be retried is refused for that, and not for want of its tools.
+    # If the run cannot be retried, the error should say that, and not that its tools are missing.
     retryable = view.status != "completed" and view.ended and not view.retried_as
     project = run_setup.project_of(view, tools) if retryable and not detach else None
 
     async def work(client: "Client") -> int:
         started = await client.run(old).retry(id=run_id, actor=actor, roles=role or ())
         if detach:
-            return await _detached(started, as_json)
+            return await _report_detached(started, as_json)
         return await follower.follow(
             started, project, follower.FollowOptions(as_json, tools, actor, role or ())
         )
@@ -178,36 +183,38 @@ def worker(
 
     configure()
     if LogSettings.load().log_format == "text":
-        _work(tools, queue, grace, None)
+        _run_worker(tools, queue, grace, None)
         return
     log = logging.getLogger("sagaplan.worker")
     try:
-        _work(tools, queue, grace, log)
+        _run_worker(tools, queue, grace, log)
     except (BadInput, SetupError) as error:
         log.error("%s: %s", error.code, error.message)
         raise typer.Exit(Exit.BAD_INPUT) from None
 
 
-def _work(tools: str | None, queues: list[str] | None, grace: str, log: logging.Logger | None) -> None:
-    """With a log, all that the command has to say goes there."""
+def _run_worker(tools: str | None, queues: list[str] | None, grace: str, log: logging.Logger | None) -> None:
+    """Run a worker until it is stopped. If `log` is given, all the command's messages go to it."""
     import asyncio
 
-    from sagaplan.cli.lines import counted
+    from sagaplan.cli.lines import pluralize
     from sagaplan.cli.process import stop_signal
     from sagaplan.cli.project import load_project
     from sagaplan.worker import Worker
 
-    tell = log.info if log else say
+    report = log.info if log else echo
     project = load_project(tools)
-    working = Worker(project.tools, playbooks=project.playbooks, queues=queues, grace=grace)
+    queue_worker = Worker(project.tools, playbooks=project.playbooks, queues=queues, grace=grace)
 
     async def work() -> None:
         with stop_signal(log.warning) if log else stop_signal() as stop:
-            async with working:
-                has = counted(len(project.tools.specs()), "tool")
-                tell(one_line(f"The worker is ready, with {has}, on: {', '.join(working.queues)}"))
+            async with queue_worker:
+                tool_count = pluralize(len(project.tools.specs()), "tool")
+                report(
+                    one_line(f"The worker is ready, with {tool_count}, on: {', '.join(queue_worker.queues)}")
+                )
                 await stop.wait()
-                tell(f"Stopping. Running calls get {grace} to end; a second signal stops at once.")
-        tell("The worker has stopped.")
+                report(f"Stopping. Running calls get {grace} to end; a second signal stops at once.")
+        report("The worker has stopped.")
 
     asyncio.run(work())

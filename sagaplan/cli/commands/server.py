@@ -1,4 +1,4 @@
-"""The HTTP server, and the tokens that let people use it."""
+"""The commands that run the HTTP server and manage its tokens."""
 
 import logging
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from sagaplan.cli.options import JsonOption, ToolsOption
-from sagaplan.cli.output import Exit, complain, print_json, say
+from sagaplan.cli.output import Exit, echo, echo_stderr, print_json
 from sagaplan.errors import BadInput, SetupError
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def _project_if_any(tools: str | None) -> "Project | None":
 async def _serve(
     project: "Project | None", host: str, port: int, work: bool, roles: list[str], log: logging.Logger | None
 ) -> None:
-    """With a log, all that the command has to say goes there."""
+    """Serve until stopped. If `log` is given, all the command's messages go to it."""
     from contextlib import AsyncExitStack
 
     from sagaplan.api.server import serving
@@ -74,18 +74,18 @@ async def _serve(
         Settings.load(), project.tools if project else None, host=host, port=port, local_roles=roles
     )
     with stop_signal(log.warning) if log else stop_signal() as stop:
-        # The server is left first, so that it takes no new run while the worker finishes its calls.
-        async with AsyncExitStack() as later, server as url:
-            doing = "It has no tools, so it only reads and steers runs."
+        # The server stops first, so that it accepts no new run while the worker finishes its calls.
+        async with AsyncExitStack() as worker_stack, server as url:
+            description = "It has no tools, so it only reads and steers runs."
             if project and work:
-                await later.enter_async_context(Worker(project.tools, playbooks=project.playbooks))
-                doing = f"It also works the queue {project.tools.name!r}."
+                await worker_stack.enter_async_context(Worker(project.tools, playbooks=project.playbooks))
+                description = f"It also works the queue {project.tools.name!r}."
             elif project:
-                doing = f"Runs wait for a worker on the queue {project.tools.name!r}."
+                description = f"Runs wait for a worker on the queue {project.tools.name!r}."
             if log:
-                log.info("Serving on %s. %s", url, doing)
+                log.info("Serving on %s. %s", url, description)
             else:
-                say(f"Serving on {url}\n{doing} Stop it with Ctrl-C.")
+                echo(f"Serving on {url}\n{description} Stop it with Ctrl-C.")
             await stop.wait()
 
 
@@ -111,12 +111,14 @@ def add(
     """Make a token and print it. From the first one on, the server asks everyone for a token."""
     from sagaplan.store import tokens
 
-    made, secret = _in_store(lambda connection: tokens.add(connection, name, role or []))
+    created, secret = _in_store(lambda connection: tokens.add(connection, name, role or []))
     if as_json:
-        print_json(made.model_dump(mode="json") | {"token": secret})
+        print_json(created.model_dump(mode="json") | {"token": secret})
     else:
-        complain(f"A token for {name}, with {_roles(made.roles)}. Copy it now: it cannot be shown again.")
-        say(secret)
+        echo_stderr(
+            f"A token for {name}, with {_roles(created.roles)}. Copy it now: it cannot be shown again."
+        )
+        echo(secret)
 
 
 @token.command("list")
@@ -124,17 +126,19 @@ def list_tokens(as_json: JsonOption = False) -> None:
     """List the tokens, without their secrets."""
     from sagaplan.store import tokens
 
-    found = _in_store(tokens.listed)
+    records = _in_store(tokens.listed)
     if as_json:
-        print_json([one.model_dump(mode="json") for one in found])
+        print_json([record.model_dump(mode="json") for record in records])
         return
-    for one in found:
+    for record in records:
         state = (
-            f"revoked {one.revoked_at:%Y-%m-%d}" if one.revoked_at else f"made    {one.created_at:%Y-%m-%d}"
+            f"revoked {record.revoked_at:%Y-%m-%d}"
+            if record.revoked_at
+            else f"made    {record.created_at:%Y-%m-%d}"
         )
-        say(f"{one.id}  {state}  {one.name}, with {_roles(one.roles)}")
-    if not found:
-        say("There are no tokens. Make one with: sagaplan token add NAME --role admin")
+        echo(f"{record.id}  {state}  {record.name}, with {_roles(record.roles)}")
+    if not records:
+        echo("There are no tokens. Make one with: sagaplan token add NAME --role admin")
 
 
 @token.command()
@@ -147,9 +151,9 @@ def revoke(
 
     revoked = _in_store(lambda connection: tokens.revoke(connection, name))
     if as_json:
-        print_json([one.model_dump(mode="json") for one in revoked])
+        print_json([record.model_dump(mode="json") for record in revoked])
     else:
-        say("\n".join(f"Revoked the token {one.id} of {one.name}." for one in revoked))
+        echo("\n".join(f"Revoked the token {record.id} of {record.name}." for record in revoked))
 
 
 def _roles(roles: list[str]) -> str:
