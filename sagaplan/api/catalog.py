@@ -1,11 +1,11 @@
-"""What a caller may use: their tools, and the check of a plan."""
+"""The routes that describe the caller and their tools, and that check a plan."""
 
 import asyncio
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from sagaplan.api.routing import Calling, router
+from sagaplan.api.routing import CurrentCaller, router
 from sagaplan.plan.check import check_parsed
 from sagaplan.plan.dry_run import DryRun, outline
 from sagaplan.plan.loader import ParsedPlan, from_data, from_text
@@ -19,7 +19,7 @@ routes = router("Tools and plans")
 GivenPlan = Annotated[dict[str, Any] | str, Field(description="A plan as JSON, or the text of a YAML file.")]
 
 
-def draft_of(plan: GivenPlan) -> ParsedPlan[Plan]:
+def parse_plan(plan: GivenPlan) -> ParsedPlan[Plan]:
     return from_text(Plan, plan) if isinstance(plan, str) else from_data(Plan, plan)
 
 
@@ -43,7 +43,7 @@ class Checked(BaseModel):
 
 
 @routes.get("/v1/me")
-async def me(caller: Calling) -> Me:
+async def me(caller: CurrentCaller) -> Me:
     """Who the server takes you for."""
     tools = caller.service.tools
     return Me(
@@ -55,20 +55,20 @@ async def me(caller: Calling) -> Me:
 
 
 @routes.get("/v1/tools")
-async def list_tools(caller: Calling) -> list[ToolSpec]:
+async def list_tools(caller: CurrentCaller) -> list[ToolSpec]:
     """The tools that your roles let you use."""
     return [tool.spec for tool in caller.service.tools or () if caller.person.may_use(tool.spec.policy)]
 
 
 @routes.post("/v1/check")
-async def check_plan(caller: Calling, body: PlanToCheck) -> Checked:
+async def check_plan(caller: CurrentCaller, body: PlanToCheck) -> Checked:
     """Every problem that a plan would have if you ran it, or else what it would do. Nothing runs."""
     specs = caller.service.toolbox().specs()
 
     def checked() -> Checked:
-        report = check_parsed(draft_of(body.plan), specs, actor=caller.person, review=body.review)
+        report = check_parsed(parse_plan(body.plan), specs, actor=caller.person, review=body.review)
         measured = durations.load(caller.service.session.settings) or None
-        shape = outline(report.accepted(), specs, measured) if report.ok else None
-        return Checked(ok=report.ok, problems=report.problems, warnings=report.warnings, dry_run=shape)
+        dry_run = outline(report.accepted(), specs, measured) if report.ok else None
+        return Checked(ok=report.ok, problems=report.problems, warnings=report.warnings, dry_run=dry_run)
 
     return await asyncio.to_thread(checked)

@@ -1,4 +1,4 @@
-"""The OpenAI-compatible routes: a user's message is a goal."""
+"""The OpenAI-compatible routes, which run a user's message as a goal."""
 
 import asyncio
 import json
@@ -12,7 +12,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
 from sagaplan.api import chat_render
-from sagaplan.api.routing import Calling, router
+from sagaplan.api.routing import CurrentCaller, router
 from sagaplan.api.service import Caller
 from sagaplan.api.streams import EventStream, race
 from sagaplan.client.run import Run
@@ -24,7 +24,7 @@ from sagaplan.store.views import RunView
 routes = router("Chat")
 
 _WAIT_SECONDS = 300
-"""Within the OpenAI clients' own timeout, after which they would send the goal again."""
+"""This is shorter than the OpenAI clients' own timeout, after which they would send the goal again."""
 _NOT_STARTED = "The earlier run has not ended, so this message started nothing.\n\n"
 
 
@@ -80,12 +80,16 @@ class _Turn:
 
 
 def _usage(view: RunView) -> dict[str, int]:
-    taken, given = view.usage.input_tokens, view.usage.output_tokens
-    return {"prompt_tokens": taken, "completion_tokens": given, "total_tokens": taken + given}
+    input_tokens, output_tokens = view.usage.input_tokens, view.usage.output_tokens
+    return {
+        "prompt_tokens": input_tokens,
+        "completion_tokens": output_tokens,
+        "total_tokens": input_tokens + output_tokens,
+    }
 
 
 @routes.get("/v1/models")
-async def list_models(caller: Calling) -> dict[str, Any]:
+async def list_models(caller: CurrentCaller) -> dict[str, Any]:
     """The toolbox, as the one model."""
     names = [] if caller.service.tools is None else [caller.service.tools.name]
     models = [{"id": name, "object": "model", "created": 0, "owned_by": "sagaplan"} for name in names]
@@ -94,7 +98,7 @@ async def list_models(caller: Calling) -> dict[str, Any]:
 
 @routes.post("/v1/chat/completions", responses={200: {"content": {EventStream.media_type: {}}}})
 async def complete_chat(
-    caller: Calling,
+    caller: CurrentCaller,
     request: Request,
     body: Chat,
     idempotency_key: Annotated[str | None, Header(description="Makes the request safe to repeat.")] = None,
@@ -105,35 +109,49 @@ async def complete_chat(
     turn = _Turn(run, caller.service.toolbox().name, address, preface)
     if body.stream:
         usage = bool(body.stream_options and body.stream_options.include_usage)
-        cut_short = turn.chunk(turn.interrupted, "stop") + "data: [DONE]\n\n"
-        return EventStream(caller, _stream(turn, usage), cut_short=cut_short)
+        interrupted_message = turn.chunk(turn.interrupted, "stop") + "data: [DONE]\n\n"
+        return EventStream(caller, _stream(turn, usage), interrupted_message=interrupted_message)
     try:
-        await race(run.wait(), asyncio.sleep(_WAIT_SECONDS), caller.dismissal(), request.receive())
+        await race(
+            run.wait(),
+            asyncio.sleep(_WAIT_SECONDS),
+            caller.wait_for_shutdown_or_revocation(),
+            request.receive(),
+        )
         await caller.service.identify(caller.secret)
         view = await run.status(values=False)
     except SagaplanError:
-        # An error would invite the client to send the goal again.
-        content, more = turn.interrupted.lstrip(), {}
+        # An error response would make the client send the goal again.
+        content, extra_fields = turn.interrupted.lstrip(), {}
     else:
-        content, more = preface + chat_render.reply(view, address), {"usage": _usage(view)}
+        content, extra_fields = preface + chat_render.reply(view, address), {"usage": _usage(view)}
     choice = {"index": 0, "message": {"role": "assistant", "content": content}, "finish_reason": "stop"}
-    return JSONResponse(turn.envelope("chat.completion", choices=[choice], **more))
+    return JSONResponse(turn.envelope("chat.completion", choices=[choice], **extra_fields))
 
 
 async def _run_for(caller: Caller, messages: list[Message], key: str | None) -> tuple[Run, str]:
+    """Start a run for the last message, unless the conversation's earlier run has not ended.
+
+    Returns the run, and the text to put before the reply.
+    """
     if messages[-1].role != "user" or not messages[-1].text.strip():
         raise BadInput("The last message must be a user's, with text: it is the goal.")
-    earlier = await _earlier(caller, messages)
-    # "Yes, go ahead" must neither approve the waiting run nor start its twin.
+    earlier = await _earlier_run_id(caller, messages)
+    # A reply such as "Yes, go ahead" must neither approve the waiting run nor start a duplicate of it.
     if earlier and not (await caller.service.store.read(runs.get, earlier)).ended:
         return Run(caller.service.session, earlier), _NOT_STARTED
     run_id = f"chat-{digest([caller.service.store.id, caller.person.name, key])[:16]}" if key else None
     return await caller.client.start(messages[-1].text, id=run_id, actor=caller.person, follows=earlier), ""
 
 
-async def _earlier(caller: Caller, messages: list[Message]) -> str | None:
-    shown = (chat_render.run_shown_in(one.text) for one in reversed(messages) if one.role == "assistant")
-    if (run := next(filter(None, shown), None)) is None:
+async def _earlier_run_id(caller: Caller, messages: list[Message]) -> str | None:
+    """Return the run that the latest reply links to, if the caller may follow up on it."""
+    linked = (
+        chat_render.linked_run_id(message.text)
+        for message in reversed(messages)
+        if message.role == "assistant"
+    )
+    if (run := next(filter(None, linked), None)) is None:
         return None
     try:
         await caller.service.store.read(authorization.check_followable, caller.person, run)

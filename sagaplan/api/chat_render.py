@@ -1,4 +1,4 @@
-"""A run in the words of a chat: Markdown, in which others' text cannot load or hide anything."""
+"""Renders a run as Markdown for a chat. Text from tools and models cannot load or hide anything in it."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from sagaplan.plan.jsondata import shorten
 from sagaplan.store.views import RunView
 
 _RESULT_CHARACTERS = 20_000
-_NAMED = 5
+_MAX_NAMED_STEPS = 5
 _FOOTER = re.compile(r"\[Open the run\]\([^\s()]*/#/runs/([^\s()/]+)\)")
 _ENDED_AS: dict[StepStatus | None, str] = {
     "done": "done",
@@ -27,28 +27,29 @@ def link(base: str, run: str) -> str:
     return f"{base.rstrip('/')}/#/runs/{quote(run, safe='')}"
 
 
-def run_shown_in(text: str) -> str | None:
-    """The last link is ours, whatever a result above it says."""
-    found = _FOOTER.findall(text)
-    return unquote(found[-1]) if found else None
+def linked_run_id(text: str) -> str | None:
+    """Return the run that a reply links to. Only the last link counts, because a result may imitate one."""
+    matches = _FOOTER.findall(text)
+    return unquote(matches[-1]) if matches else None
 
 
-def _inert(text: str) -> str:
-    # An image would be fetched unasked, and a link's words could pass for an approval of ours.
+def _escape_markdown(text: str) -> str:
+    # An image would be fetched automatically, and a link could be made to look like sagaplan's own link to an
+    # approval.
     return re.sub(r"<(?=[A-Za-z/!?])", "&lt;", text).replace("](", "]\\(").replace("]:", "]\\:")
 
 
 def progress(event: Event) -> str:
     if event.type == "plan_accepted":
         return "- The plan is revised\n" if event.data.get("revision") else "- The plan is checked\n"
-    if (words := _ENDED_AS.get(step_status_after(typed(event)))) and CallPath.parse(event.step or "").is_step:
-        return f"- `{event.step}`: {words}\n"
+    if (label := _ENDED_AS.get(step_status_after(typed(event)))) and CallPath.parse(event.step or "").is_step:
+        return f"- `{event.step}`: {label}\n"
     return ""
 
 
 def _names(steps: list[str]) -> str:
-    more = f" and {len(steps) - _NAMED:,} more" if steps[_NAMED:] else ""
-    return ", ".join(f"`{step}`" for step in steps[:_NAMED]) + more
+    more = f" and {len(steps) - _MAX_NAMED_STEPS:,} more" if steps[_MAX_NAMED_STEPS:] else ""
+    return ", ".join(f"`{step}`" for step in steps[:_MAX_NAMED_STEPS]) + more
 
 
 def _result(result: object) -> str:
@@ -59,7 +60,7 @@ def _result(result: object) -> str:
     ):
         result = result["answer"]
     if result is None or isinstance(result, str):
-        return _inert(shorten(result or "The run completed.", _RESULT_CHARACTERS))
+        return _escape_markdown(shorten(result or "The run completed.", _RESULT_CHARACTERS))
     # No line of indented JSON can start with a backtick, so nothing in it closes the fence.
     return f"```json\n{shorten(json.dumps(result, ensure_ascii=False, indent=2), _RESULT_CHARACTERS)}\n```"
 
@@ -68,13 +69,16 @@ def _state(view: RunView) -> str:
     if view.status == "completed":
         return _result(view.result)
     if view.ended:
-        why = f" {view.error.code}: {view.error.message}" if view.error else ""
+        reason = f" {view.error.code}: {view.error.message}" if view.error else ""
         standing = f"\n\nStill in effect, or may be: {_names(view.standing)}." if view.standing else ""
-        return f"The run {'failed' if view.status == 'failed' else 'was cancelled'}.{_inert(why)}{standing}"
+        outcome = "failed" if view.status == "failed" else "was cancelled"
+        return f"The run {outcome}.{_escape_markdown(reason)}{standing}"
     if steps := [request.step for request in (*view.approvals, *view.questions)] + view.attention:
         need = "approval" if view.approvals else "an answer" if view.questions else "attention"
         return f"The run waits for {need}: {_names(steps)}. Give it on the run's page; a reply here does not."
-    return _inert(" ".join([f"The run is {view.status}. Its page will have the answer.", *view.notes]))
+    return _escape_markdown(
+        " ".join([f"The run is {view.status}. Its page will have the answer.", *view.notes])
+    )
 
 
 def footer(address: str) -> str:

@@ -1,4 +1,4 @@
-"""Routes for whoever operates the server."""
+"""The health, readiness and metrics routes."""
 
 from datetime import timedelta
 
@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel
 
 from sagaplan.api import problems
-from sagaplan.api.routing import Calling, router, service_of
+from sagaplan.api.routing import CurrentCaller, router, service_of
 from sagaplan.api.service import forbidden
 from sagaplan.client.session import asking_temporal
 from sagaplan.store import tokens
@@ -19,8 +19,8 @@ from sagaplan.temporal.connection import Unreachable
 probes = APIRouter(tags=["Operating"])
 routes = router("Operating")
 
-_PROBE = timedelta(seconds=3)
-_METRICS = "metrics"
+_PROBE_TIMEOUT = timedelta(seconds=3)
+_METRICS_ROLE = "metrics"
 
 
 class Health(BaseModel):
@@ -40,14 +40,16 @@ async def readiness(request: Request) -> Health:
     await service.store.read(tokens.ever_made)
     client = (await service.session.temporal()).client
     with asking_temporal():
-        if not await client.service_client.check_health(timeout=_PROBE):
+        if not await client.service_client.check_health(timeout=_PROBE_TIMEOUT):
             raise Unreachable("Temporal says that it is not serving.")
     return Health()
 
 
 @routes.get("/metrics", response_class=PlainTextResponse)
-async def metrics(caller: Calling) -> PlainTextResponse:
+async def metrics(caller: CurrentCaller) -> PlainTextResponse:
     """Prometheus metrics. For the roles `metrics` and `admin`."""
-    if {_METRICS, ADMIN}.isdisjoint(caller.person.roles):
-        raise forbidden(f"Metrics need the role {_METRICS} or {ADMIN}, and {caller.person.name} has neither.")
+    if {_METRICS_ROLE, ADMIN}.isdisjoint(caller.person.roles):
+        raise forbidden(
+            f"Metrics need the role {_METRICS_ROLE} or {ADMIN}, and {caller.person.name} has neither."
+        )
     return PlainTextResponse(await exposition(caller.service.store), media_type=CONTENT_TYPE_LATEST)

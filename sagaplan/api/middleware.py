@@ -1,4 +1,4 @@
-"""What every request and response passes through: the browser's defences."""
+"""Browser security for every request: the origin check and the response headers."""
 
 import re
 
@@ -26,7 +26,7 @@ _HEADERS = {
 
 
 def _is_foreign(headers: Headers) -> bool:
-    """A page on another port of this machine is foreign too."""
+    """Return whether the host is not loopback or the origin differs from it, even if only in its port."""
     host = headers.get("host", "")
     return not _LOOPBACK.fullmatch(host) or headers.get("origin", f"http://{host}") != f"http://{host}"
 
@@ -37,7 +37,7 @@ class SecurityMiddleware:
         self._service = service
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_guarded(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 for name, value in _HEADERS.items():
@@ -46,8 +46,9 @@ class SecurityMiddleware:
 
         app = self._app
         try:
-            # A browser never sends a token by itself, so with tokens another page can do nothing.
-            if _is_foreign(Headers(scope=scope)) and await self._service.is_open():
+            # A browser never sends a token automatically, so once tokens are required another site can do
+            # nothing.
+            if _is_foreign(Headers(scope=scope)) and await self._service.allows_anonymous():
                 raise Refused(
                     "With no tokens, the server answers only at a loopback address and only to its own page. "
                     "To open it to others: sagaplan token add NAME",
@@ -55,4 +56,4 @@ class SecurityMiddleware:
                 )
         except SagaplanError as error:
             app = await problems.respond(Request(scope), error)
-        await app(scope, receive, send_guarded)
+        await app(scope, receive, send_with_headers)

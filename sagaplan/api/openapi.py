@@ -13,7 +13,7 @@ _RELEASED_NAMES = {
     "SignalResult": "Finding",
     "StepPreview": "StepOutline",
 }
-"""By the name of the class today."""
+"""Maps the name of each class to the name of its schema in the released document."""
 
 _PREFIX = "#/components/schemas/"
 

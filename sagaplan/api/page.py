@@ -1,4 +1,4 @@
-"""The web page's files. They hold no data, so they need no token."""
+"""Serves the web page's files. They contain no data, so they need no token."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from fastapi.responses import FileResponse
 routes = APIRouter(include_in_schema=False)
 
 _FOLDER = Path(__file__).with_name("static")
-# Not the system's own table, which on some machines calls a script plain text.
+# The system's table of media types is not used, because on some machines it lists scripts as plain text.
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _FILES = {path.name: path for path in _FOLDER.iterdir() if path.suffix in _TYPES}
 

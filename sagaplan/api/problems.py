@@ -18,7 +18,7 @@ from sagaplan.plan.source import format_place
 log = logging.getLogger("sagaplan.api")
 
 MEDIA_TYPE = "application/problem+json"
-_MOST_FAULTS = 50
+_MAX_PROBLEMS = 50
 
 _BY_CODE = {
     "BAD_JSON": 400,
@@ -33,7 +33,7 @@ _BY_CODE = {
     "RESULT_NEEDED": 422,
 }
 _BY_CLASS = ((Unauthenticated, 401), (NotFound, 404), (BadInput, 422), (Refused, 409), (SetupError, 503))
-_AWAY = {"STORE_UNREACHABLE": "its store", "TEMPORAL_UNREACHABLE": "Temporal"}
+_UNREACHABLE_SERVICES = {"STORE_UNREACHABLE": "its store", "TEMPORAL_UNREACHABLE": "Temporal"}
 
 
 class ProblemDetails(BaseModel):
@@ -57,7 +57,8 @@ def _problem(
     body = ProblemDetails(title=title, status=status, code=code, detail=detail, details=details or {})
     data, extra = body.model_dump(), dict(headers or {})
     if request.scope["path"].endswith(("/v1/chat/completions", "/v1/models")):
-        # OpenAI's clients look for the message here, and would start the run again by themselves.
+        # OpenAI's clients look for the message here. Without the header they would retry, and start the run
+        # again.
         data["error"] = {"message": detail, "code": code, "type": title.lower().replace(" ", "_")}
         extra["X-Should-Retry"] = "false"
     if status == 401:
@@ -67,39 +68,47 @@ def _problem(
     return Response(json.dumps(data), status, extra, MEDIA_TYPE)
 
 
-def _ours(request: Request, error: SagaplanError) -> Response:
+def _from_sagaplan_error(request: Request, error: SagaplanError) -> Response:
     by_class = next((status for kind, status in _BY_CLASS if isinstance(error, kind)), 500)
     status = _BY_CODE.get(error.code, by_class)
     if status < 500:
         return _problem(request, status, error.code, error.message, error.details)
-    # The message names hosts and settings, which are for the operator.
+    # The message names hosts and settings, so it goes to the operator's log and not to the caller.
     log.warning("%s", error.message)
-    fault = f"cannot reach {_AWAY[error.code]}" if error.code in _AWAY else "is not ready"
-    return _problem(request, status, error.code, f"The server {fault}. Try again shortly; its log says more.")
+    reason = (
+        f"cannot reach {_UNREACHABLE_SERVICES[error.code]}"
+        if error.code in _UNREACHABLE_SERVICES
+        else "is not ready"
+    )
+    return _problem(
+        request, status, error.code, f"The server {reason}. Try again shortly; its log says more."
+    )
 
 
-def _invalid(request: Request, error: RequestValidationError) -> Response:
-    faults = [
-        {"code": "BAD_VALUE", "path": format_place(tuple(fault["loc"])), "message": _reword(fault)}
-        for fault in error.errors()[:_MOST_FAULTS]
+def _from_validation_error(request: Request, error: RequestValidationError) -> Response:
+    problems = [
+        {"code": "BAD_VALUE", "path": format_place(tuple(issue["loc"])), "message": _reword(issue)}
+        for issue in error.errors()[:_MAX_PROBLEMS]
     ]
-    detail = " ".join(["The request is not valid.", *(f"{one['path']}: {one['message']}." for one in faults)])
-    return _problem(request, 422, BadInput.code, detail, {"problems": faults})
+    detail = " ".join(
+        ["The request is not valid.", *(f"{problem['path']}: {problem['message']}." for problem in problems)]
+    )
+    return _problem(request, 422, BadInput.code, detail, {"problems": problems})
 
 
-def _reword(fault: Mapping[str, Any]) -> str:
-    if fault["type"] != "extra_forbidden":
-        return str(fault["msg"]).removeprefix("Value error, ")
-    if fault["loc"][-1] in ("actor", "by", "roles"):
+def _reword(issue: Mapping[str, Any]) -> str:
+    if issue["type"] != "extra_forbidden":
+        return str(issue["msg"]).removeprefix("Value error, ")
+    if issue["loc"][-1] in ("actor", "by", "roles"):
         return "Names and roles come from the token. Leave it out"
     return "There is no such field. See /docs"
 
 
 async def respond(request: Request, error: Exception) -> Response:
     if isinstance(error, SagaplanError):
-        return _ours(request, error)
+        return _from_sagaplan_error(request, error)
     if isinstance(error, RequestValidationError):
-        return _invalid(request, error)
+        return _from_validation_error(request, error)
     if isinstance(error, HTTPException):
         code, detail = HTTPStatus(error.status_code).name, f"{error.detail}. The routes are listed at /docs."
         return _problem(request, error.status_code, code, detail, headers=error.headers)
@@ -112,6 +121,7 @@ def install(app: FastAPI) -> None:
 
 
 def documented(*statuses: str) -> dict[int | str, dict[str, Any]]:
+    """Return the OpenAPI description of problem responses with these statuses."""
     content = {MEDIA_TYPE: {"schema": ProblemDetails.model_json_schema()}}
     return {
         status: {"description": "A problem, with a stable code", "content": content} for status in statuses

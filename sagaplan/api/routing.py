@@ -1,4 +1,4 @@
-"""Routes that know their caller before they read a byte of the body, and read only sound JSON."""
+"""Routes that authenticate the caller before they read the body, and accept only valid, bounded JSON."""
 
 import json
 import math
@@ -17,17 +17,17 @@ from sagaplan.api.service import Caller, Service
 from sagaplan.errors import BadInput
 from sagaplan.plan import limits
 
-_UNFIT = re.compile("[\0\ud800-\udfff]")
+_INVALID_CHARACTERS = re.compile("[\0\ud800-\udfff]")
 _TOO_DEEP = f"nests deeper than the limit of {limits.RESULT_NESTING}. Flatten it"
 
 
-def _bad_json(fault: str) -> BadInput:
-    return BadInput(f"The body {fault}.", code="BAD_JSON")
+def _bad_json(reason: str) -> BadInput:
+    return BadInput(f"The body {reason}.", code="BAD_JSON")
 
 
-def _vet(value: Any, depth: int = limits.RESULT_NESTING) -> None:
+def _validate_json(value: Any, depth: int = limits.RESULT_NESTING) -> None:
     if isinstance(value, str):
-        if _UNFIT.search(value):
+        if _INVALID_CHARACTERS.search(value):
             raise _bad_json("has text with a NUL or half a surrogate pair. Remove it")
     elif isinstance(value, int | float):
         if not (-(2**63) <= value < 2**64 if isinstance(value, int) else math.isfinite(value)):
@@ -36,10 +36,12 @@ def _vet(value: Any, depth: int = limits.RESULT_NESTING) -> None:
         if depth == 0:
             raise _bad_json(_TOO_DEEP)
         for inner in (*value, *value.values()) if isinstance(value, dict) else value:
-            _vet(inner, depth - 1)
+            _validate_json(inner, depth - 1)
 
 
-class _VettedRequest(Request):
+class _ValidatedRequest(Request):
+    """A request whose body `read` loads and validates before FastAPI sees it."""
+
     data = b""
     value: Any = None
 
@@ -50,7 +52,7 @@ class _VettedRequest(Request):
         return self.value
 
     async def read(self, limit: int) -> None:
-        self.data = await self._at_most(limit)
+        self.data = await self._read_limited(limit)
         if not self.data:
             return
         if self.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
@@ -61,9 +63,9 @@ class _VettedRequest(Request):
             raise _bad_json(_TOO_DEEP) from None
         except ValueError as error:
             raise _bad_json(f"is not JSON: {str(error).partition(';')[0]}") from None
-        _vet(self.value)
+        _validate_json(self.value)
 
-    async def _at_most(self, limit: int) -> bytes:
+    async def _read_limited(self, limit: int) -> bytes:
         too_large = BadInput(
             f"The body is over the limit of {limit:,} bytes. Have a tool read the large values.",
             code="BODY_TOO_LARGE",
@@ -90,17 +92,17 @@ class _Route(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
-        async def handle_vetted(request: Request) -> Response:
+        async def handle_validated(request: Request) -> Response:
             service = service_of(request)
             scheme, secret = get_authorization_scheme_param(request.headers.get("authorization"))
             request.state.caller = await service.identify(secret if scheme.lower() == "bearer" else None)
             if "\0" in request.scope["path"] or b"%00" in request.scope["query_string"]:
                 raise BadInput("The address has a NUL in it. Remove it.")
-            vetted = _VettedRequest(request.scope, request.receive)
-            await vetted.read(service.options.max_body_bytes)
-            return await handle(vetted)
+            validated = _ValidatedRequest(request.scope, request.receive)
+            await validated.read(service.options.max_body_bytes)
+            return await handle(validated)
 
-        return handle_vetted
+        return handle_validated
 
 
 async def _caller(request: Request) -> Caller:
@@ -108,14 +110,15 @@ async def _caller(request: Request) -> Caller:
     return caller
 
 
-Calling = Annotated[Caller, Depends(_caller)]
+CurrentCaller = Annotated[Caller, Depends(_caller)]
 
 
 def router(tag: str) -> APIRouter:
+    """Return a router whose routes authenticate the caller and validate the body."""
     return APIRouter(
         route_class=_Route,
         tags=[tag],
-        # Only so that OpenAPI names the scheme.
+        # This is here only so that the OpenAPI document names the security scheme.
         dependencies=[Depends(HTTPBearer(auto_error=False))],
         responses=problems.documented("4XX", "503"),
     )

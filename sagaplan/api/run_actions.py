@@ -1,4 +1,4 @@
-"""Starting runs and steering them. Who acts is always the caller."""
+"""The routes that start runs and send decisions to them. The actor is always the caller."""
 
 import asyncio
 from typing import Annotated, Any, Self
@@ -8,8 +8,8 @@ from fastapi import Response
 from pydantic import BaseModel, Field, model_validator
 from sqlalchemy import Connection
 
-from sagaplan.api.catalog import GivenPlan, draft_of
-from sagaplan.api.routing import Calling, router
+from sagaplan.api.catalog import GivenPlan, parse_plan
+from sagaplan.api.routing import CurrentCaller, router
 from sagaplan.api.service import Caller, forbidden
 from sagaplan.client import signals
 from sagaplan.client.run import Run
@@ -25,7 +25,7 @@ from sagaplan.store.views import RunView
 routes = router("Starting and steering")
 
 Reason = Annotated[str | None, Field(max_length=2000)]
-Named = Annotated[
+RequestNames = Annotated[
     Name | Annotated[list[Name], Field(min_length=1, max_length=REQUESTS_A_SIGNAL)],
     Field(description="A request's id, or a list of them. A step's id stands for its open requests."),
 ]
@@ -48,14 +48,14 @@ class NewRun(_Body):
     follows: str | None = Field(None, description="An earlier run, which the planner is shown.")
 
     @model_validator(mode="after")
-    def _one_of_two(self) -> Self:
+    def _require_goal_or_plan(self) -> Self:
         if (self.goal is None) == (self.plan is None):
             raise ValueError("Give either a goal or a plan")
         return self
 
 
 class Rejection(_Body):
-    request: Named
+    request: RequestNames
     reason: Reason = None
 
 
@@ -84,21 +84,22 @@ class RetryBody(_Body):
 
 
 @routes.post("/v1/runs", status_code=201)
-async def start_run(caller: Calling, body: NewRun, response: Response) -> RunView:
+async def start_run(caller: CurrentCaller, body: NewRun, response: Response) -> RunView:
     """Start a run of a goal or a plan. Your own used `id` with the same input gives the existing run."""
     if body.follows is not None:
         await caller.service.store.read(authorization.check_followable, caller.person, body.follows)
-    what = body.goal if body.goal is not None else await asyncio.to_thread(_plan, caller, body)
+    goal_or_plan = body.goal if body.goal is not None else await asyncio.to_thread(_plan, caller, body)
     options = body.model_dump(exclude={"goal", "plan"})
-    return await _created(await caller.client.start(what, actor=caller.person, **options), response)
+    return await _created(await caller.client.start(goal_or_plan, actor=caller.person, **options), response)
 
 
 def _plan(caller: Caller, body: NewRun) -> Plan:
     assert body.plan is not None
-    draft = draft_of(body.plan)
-    # From the draft, so that a fault of form does not hide the faults of meaning.
-    check_parsed(draft, caller.service.toolbox().specs(), actor=caller.person, review=body.review).accepted()
-    return draft.whole()
+    parsed = parse_plan(body.plan)
+    # The parsed plan is checked even if it is malformed, so that a structural problem does not hide the
+    # others.
+    check_parsed(parsed, caller.service.toolbox().specs(), actor=caller.person, review=body.review).accepted()
+    return parsed.whole()
 
 
 async def _created(run: Run, response: Response) -> RunView:
@@ -107,41 +108,41 @@ async def _created(run: Run, response: Response) -> RunView:
 
 
 @routes.post("/v1/runs/{run}/approve")
-async def approve(caller: Calling, run: str, body: ApprovalBody) -> SignalResult:
+async def approve(caller: CurrentCaller, run: str, body: ApprovalBody) -> SignalResult:
     """Approve a call or a plan, with edited arguments if you give them."""
     return await _decide(caller, run, body.request, "approve", reason=body.reason, args=body.args or None)
 
 
 @routes.post("/v1/runs/{run}/reject")
-async def reject(caller: Calling, run: str, body: Rejection) -> SignalResult:
+async def reject(caller: CurrentCaller, run: str, body: Rejection) -> SignalResult:
     """Reject a call, a plan or a question. A reason sends a model's plan back for another draft."""
     return await _decide(caller, run, body.request, "reject", reason=body.reason)
 
 
 @routes.post("/v1/runs/{run}/answer")
-async def answer(caller: Calling, run: str, body: Answer) -> SignalResult:
+async def answer(caller: CurrentCaller, run: str, body: Answer) -> SignalResult:
     """Answer an `ask` step."""
     return await _decide(caller, run, body.request, "answer", value=body.value)
 
 
 async def _decide(
-    caller: Caller, run: str, names: str | list[str], verdict: str, **said: Any
+    caller: Caller, run: str, names: str | list[str], verdict: str, **fields: Any
 ) -> SignalResult:
     person, requester = caller.person, await caller.requester_of(run)
     found = await caller.service.store.read(_requests, run, [names] if isinstance(names, str) else names)
     for request in found.values():
         if not authorization.may_act(person, requester, roles := request.gate.roles):
-            whose = (
+            deciders = (
                 f"the role {' or '.join(roles)}"
                 if roles
                 else f"{requester}, who started the run, or an admin"
             )
             raise forbidden(
-                f"The request for {request.step!r} is for {whose}, so {person.name} cannot decide it."
+                f"The request for {request.step!r} is for {deciders}, so {person.name} cannot decide it."
             )
-    # By id, so that no request that opens from here on is decided unchecked.
-    session, who = caller.service.session, {"by": person.name, "roles": list(person.roles)}
-    return await signals.decide(session, run, list(found), verdict=verdict, **who, **said)
+    # The decision names requests by id, so that one that opens after the check above is not decided too.
+    session, identity = caller.service.session, {"by": person.name, "roles": list(person.roles)}
+    return await signals.decide(session, run, list(found), verdict=verdict, **identity, **fields)
 
 
 def _requests(connection: Connection, run: str, names: list[str]) -> dict[str, Request]:
@@ -157,23 +158,25 @@ def _requests(connection: Connection, run: str, names: list[str]) -> dict[str, R
 
 
 @routes.post("/v1/runs/{run}/resolve")
-async def resolve(caller: Calling, run: str, body: Resolution) -> SignalResult:
+async def resolve(caller: CurrentCaller, run: str, body: Resolution) -> SignalResult:
     """Say what became of a call that needs attention. For the requester and admins."""
-    return await (await caller.steered(run)).resolve(by=caller.person.name, **body.model_dump())
+    return await (await caller.controllable_run(run)).resolve(by=caller.person.name, **body.model_dump())
 
 
 @routes.post("/v1/runs/{run}/cancel", status_code=202)
-async def cancel(caller: Calling, run: str, body: Cancellation | None = None) -> RunView:
+async def cancel(caller: CurrentCaller, run: str, body: Cancellation | None = None) -> RunView:
     """Ask the run to stop and compensate. For the requester and admins."""
-    handle = await caller.steered(run)
+    handle = await caller.controllable_run(run)
     await handle.cancel(by=caller.person.name, reason=body.reason if body else None)
     return await handle.status()
 
 
 @routes.post("/v1/runs/{run}/retry", status_code=201)
-async def retry(caller: Calling, run: str, response: Response, body: RetryBody | None = None) -> RunView:
+async def retry(
+    caller: CurrentCaller, run: str, response: Response, body: RetryBody | None = None
+) -> RunView:
     """Continue a failed or cancelled run as a new one, with your name and roles. As for cancel."""
-    handle, store = await caller.steered(run), caller.service.store
+    handle, store = await caller.controllable_run(run), caller.service.store
     if (await store.read(runs.get, run)).follows:
         await store.read(authorization.check_followable, caller.person, run)
     return await _created(await handle.retry(id=body.id if body else None, actor=caller.person), response)

@@ -1,4 +1,4 @@
-"""Reading runs, their steps, their files and their events."""
+"""The routes that read runs, and their steps, files and events."""
 
 import asyncio
 import json
@@ -12,7 +12,7 @@ from urllib.parse import quote
 from fastapi import Header, Query, Request, Response
 from sqlalchemy import Connection
 
-from sagaplan.api.routing import Calling, router
+from sagaplan.api.routing import CurrentCaller, router
 from sagaplan.api.service import Caller
 from sagaplan.api.streams import EventStream
 from sagaplan.client.reconciliation import reconcile_all
@@ -25,11 +25,14 @@ from sagaplan.store.views import RequestView, RevisionView, RunSummary, RunView,
 routes = router("Reading")
 
 _RECONCILE_SECONDS = 2.0
-_LARGEST = 2**31 - 1
+_MAX_INT32 = 2**31 - 1
 
 
 async def _some_have_ended(caller: Caller, ids: list[str]) -> bool:
-    """A list is worth having even while Temporal is slow or away."""
+    """Reconcile the runs with Temporal, and return whether any of them turned out to have ended.
+
+    This gives up after a short time, because a list is still useful while Temporal is slow or down.
+    """
     with suppress(TimeoutError):
         async with asyncio.timeout(_RECONCILE_SECONDS):
             return await reconcile_all(caller.service.session, ids)
@@ -38,7 +41,7 @@ async def _some_have_ended(caller: Caller, ids: list[str]) -> bool:
 
 @routes.get("/v1/runs")
 async def list_runs(
-    caller: Calling,
+    caller: CurrentCaller,
     request: Request,
     response: Response,
     status: Annotated[tuple[RunStatus, ...], Query(max_length=20)] = (),
@@ -50,10 +53,8 @@ async def list_runs(
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
 ) -> list[RunSummary]:
     """The runs that you may see, newest first. When there are more, a `Link` header gives the next page."""
-    wanted = partial(
-        authorization.summaries, statuses=status, ids=id, queue=queue, actor=actor, search=search
-    )
-    page = partial(caller.service.store.read, wanted, caller.person, before=before, limit=limit + 1)
+    query = partial(authorization.summaries, statuses=status, ids=id, queue=queue, actor=actor, search=search)
+    page = partial(caller.service.store.read, query, caller.person, before=before, limit=limit + 1)
     found = await page()
     if await _some_have_ended(caller, [run.id for run in found if not run.ended]):
         found = await page()
@@ -64,61 +65,68 @@ async def list_runs(
 
 @routes.get("/v1/approvals")
 async def list_approvals(
-    caller: Calling,
+    caller: CurrentCaller,
     request: Request,
     response: Response,
     mine: Annotated[bool, Query(description="Only those that you may decide.")] = False,
-    offset: Annotated[int, Query(ge=0, le=_LARGEST)] = 0,
+    offset: Annotated[int, Query(ge=0, le=_MAX_INT32)] = 0,
     limit: Annotated[int, Query(ge=1, le=1000)] = 200,
 ) -> list[RequestView]:
     """The open approvals and questions of the runs that you may see, oldest first."""
-    wanted = partial(authorization.approvals, person=caller.person, mine=mine, enough=offset + limit + 1)
-    page = partial(caller.service.store.read, wanted)
+    query = partial(authorization.approvals, person=caller.person, mine=mine, enough=offset + limit + 1)
+    page = partial(caller.service.store.read, query)
     found = (await page())[offset:]
-    if await _some_have_ended(caller, list({one.run for one in found})):
+    if await _some_have_ended(caller, list({approval.run for approval in found})):
         found = (await page())[offset:]
     if found[limit:]:
         _link_next(request, response, offset=offset + limit)
     return found[:limit]
 
 
-def _link_next(request: Request, response: Response, **place: str | int) -> None:
-    following = request.url.include_query_params(**place)
-    response.headers["Link"] = f'<{following.path}?{following.query}>; rel="next"'
+def _link_next(request: Request, response: Response, **params: str | int) -> None:
+    next_url = request.url.include_query_params(**params)
+    response.headers["Link"] = f'<{next_url.path}?{next_url.query}>; rel="next"'
 
 
 @routes.get("/v1/runs/{run}")
 async def get_run(
-    caller: Calling,
+    caller: CurrentCaller,
     run: str,
     values: Annotated[bool, Query(description="False leaves out the steps' arguments and results.")] = True,
 ) -> RunView:
     """A run as it is now, in the form that Python and the command line give."""
-    return await (await caller.seen(run)).status(values=values)
+    return await (await caller.readable_run(run)).status(values=values)
 
 
 @routes.get("/v1/runs/{run}/steps/{step:path}")
-async def get_step(caller: Calling, run: str, step: str) -> StepView:
+async def get_step(caller: CurrentCaller, run: str, step: str) -> StepView:
     """One step, item or call, with its arguments and result."""
-    await caller.seen(run)
+    await caller.readable_run(run)
     return await caller.service.store.read(_step, run, step)
 
 
 def _step(connection: Connection, run: str, step: str) -> StepView:
-    shown = next((one for one in queries.view(connection, run, values=False).steps if one.id == step), None)
-    if shown is None:
+    step_view = next(
+        (
+            candidate
+            for candidate in queries.view(connection, run, values=False).steps
+            if candidate.id == step
+        ),
+        None,
+    )
+    if step_view is None:
         raise NotFound(f"Run {run!r} has no step {step[:200]!r}.", code="UNKNOWN_STEP")
     if (row := calls.rows(connection, run, [step]).get(step)) is None:
-        return shown
-    return shown.model_copy(
+        return step_view
+    return step_view.model_copy(
         update={"args": blobs.opened(connection, row.args), "result": blobs.opened(connection, row.result)}
     )
 
 
 @routes.get("/v1/runs/{run}/revisions")
-async def list_revisions(caller: Calling, run: str) -> list[RevisionView]:
+async def list_revisions(caller: CurrentCaller, run: str) -> list[RevisionView]:
     """The run's plan and each revision of it, oldest first."""
-    return await (await caller.seen(run)).revisions()
+    return await (await caller.readable_run(run)).revisions()
 
 
 @routes.get(
@@ -130,14 +138,14 @@ async def list_revisions(caller: Calling, run: str) -> list[RevisionView]:
     },
 )
 async def stream_events(
-    caller: Calling,
+    caller: CurrentCaller,
     run: str,
-    after: Annotated[int, Query(ge=0, le=_LARGEST, description="The last number that you have.")] = 0,
-    last_event_id: Annotated[int | None, Header(ge=0, le=_LARGEST, description="Overrules after.")] = None,
+    after: Annotated[int, Query(ge=0, le=_MAX_INT32, description="The last number that you have.")] = 0,
+    last_event_id: Annotated[int | None, Header(ge=0, le=_MAX_INT32, description="Overrules after.")] = None,
     follow: Annotated[bool, Query(description="False ends the stream at the latest event.")] = True,
 ) -> Response:
     """The run's events until it ends, as server-sent events with their numbers as ids."""
-    handle = await caller.seen(run)
+    handle = await caller.readable_run(run)
     start = after if last_event_id is None else last_event_id
     status, latest = await caller.service.store.read(runs.progress, run)
     if status in ENDINGS and start >= latest:
@@ -146,7 +154,7 @@ async def stream_events(
 
     async def messages() -> AsyncGenerator[str]:
         async for event in handle.events(start, follow=follow):
-            # As ASCII, because many clients also break lines at U+2028 and U+0085.
+            # The JSON is ASCII, because many clients also break lines at U+2028 and U+0085.
             data = json.dumps(event.model_dump(mode="json"), separators=(",", ":"))
             yield f"id: {event.number}\nevent: {event.type}\ndata: {data}\n\n"
 
@@ -158,13 +166,14 @@ async def stream_events(
     response_class=Response,
     responses={200: {"description": "The file", "content": {"application/octet-stream": {}}}},
 )
-async def download_file(caller: Calling, run: str, file: str) -> Response:
+async def download_file(caller: CurrentCaller, run: str, file: str) -> Response:
     """The bytes of a `File`, by its `file` id. Whatever its type, a browser saves it and never shows it."""
-    data = await (await caller.seen(run)).download(file)
+    data = await (await caller.readable_run(run)).download(file)
     name = await caller.service.store.read(_file_name, run, file)
-    plain = re.sub(r"[^\w. -]", "_", name, flags=re.ASCII)
+    ascii_name = re.sub(r"[^\w. -]", "_", name, flags=re.ASCII)
+    encoded = quote(name, safe="")
     headers = {
-        "Content-Disposition": f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name, safe='')}",
+        "Content-Disposition": f"attachment; filename=\"{ascii_name}\"; filename*=UTF-8''{encoded}",
         "Content-Security-Policy": "sandbox; default-src 'none'",
     }
     return Response(data, headers=headers, media_type="application/octet-stream")
@@ -179,5 +188,5 @@ def _file_name(connection: Connection, run: str, file: str) -> str:
                 yield from names(inner)
 
     name = next(names(queries.view(connection, run).model_dump()), "")
-    fit = "".join(sign if sign.isprintable() and sign not in "/\\" else "_" for sign in name[-150:])
-    return fit.strip(". ") or file
+    sanitized = "".join(char if char.isprintable() and char not in "/\\" else "_" for char in name[-150:])
+    return sanitized.strip(". ") or file

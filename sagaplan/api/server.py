@@ -1,4 +1,4 @@
-"""Listening on a port, and stopping cleanly."""
+"""Runs the API on a port, and stops it cleanly."""
 
 import asyncio
 import logging
@@ -28,19 +28,21 @@ _GRACE_SECONDS = 5
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        # Uvicorn would raise the signal again as it ends, and kill a worker that has calls to finish.
+        # Uvicorn would raise the signal again as it exits, which would kill a worker that has calls to
+        # finish.
         yield
 
 
 @contextmanager
 def _binding(host: str, port: int) -> Iterator[None]:
+    """Turn a failure to resolve or bind the address into a `SetupError`."""
     try:
         yield
     except (OSError, UnicodeError) as error:
         number = getattr(error, "errno", None) or 0
-        fault = os.strerror(number) if number > 0 else "no such host"
+        reason = os.strerror(number) if number > 0 else "no such host"
         raise SetupError(
-            f"Cannot listen on {host!r}, port {port}: {fault}. Choose another --host or --port.",
+            f"Cannot listen on {host!r}, port {port}: {reason}. Choose another --host or --port.",
             code="CANNOT_LISTEN",
         ) from None
 
@@ -83,7 +85,7 @@ async def _running(service: Service, listener: socket.socket) -> AsyncIterator[N
     config = uvicorn.Config(
         build(service),
         log_config=None,
-        # An open page asks every few seconds, and its requests would bury all other lines.
+        # An open page polls every few seconds, so the access log would drown out all other lines.
         log_level="info" if log.isEnabledFor(logging.DEBUG) else "warning",
         lifespan="off",
         ws="none",

@@ -1,4 +1,4 @@
-"""What every route works with, and who is calling."""
+"""The state that all routes share, and the identity of the caller."""
 
 import asyncio
 from contextlib import suppress
@@ -40,7 +40,7 @@ class Service:
     options: ApiSettings
     loopback: bool
     local_roles: tuple[str, ...] = ()
-    """Besides admin, the roles of whoever calls while there are no tokens."""
+    """The roles that every caller has, besides admin, while there are no tokens."""
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
@@ -56,18 +56,22 @@ class Service:
             )
         return self.tools
 
-    async def is_open(self) -> bool:
-        """Revoked tokens count, since a server on loopback may have been put behind a proxy."""
+    async def allows_anonymous(self) -> bool:
+        """Return whether callers need no token: the server is on loopback, and no token was ever made.
+
+        Revoked tokens count too, because a server on loopback may have been put behind a proxy.
+        """
         return self.loopback and not await self.store.read(tokens.ever_made)
 
     async def identify(self, secret: str | None) -> "Caller":
+        """Return the caller that a token belongs to, or raise `Unauthenticated`."""
         if secret and (person := await self.store.read(tokens.holder, secret)):
             return Caller(self, person, secret)
-        # Chat clients send some key whether or not one is needed.
-        if await self.is_open():
+        # An unknown token is ignored here, because chat clients send a key whether or not one is needed.
+        if await self.allows_anonymous():
             return Caller(self, Actor(name=this_user(), roles=(authorization.ADMIN, *self.local_roles)), None)
-        fault = "That token is unknown or revoked." if secret else "Send Authorization: Bearer TOKEN."
-        raise Unauthenticated(f"{fault} An operator makes one with: sagaplan token add NAME")
+        reason = "That token is unknown or revoked." if secret else "Send Authorization: Bearer TOKEN."
+        raise Unauthenticated(f"{reason} An operator makes one with: sagaplan token add NAME")
 
 
 @dataclass(frozen=True)
@@ -83,18 +87,20 @@ class Caller:
     async def requester_of(self, run: str) -> str:
         return await self.service.store.read(authorization.requester_of, self.person, run)
 
-    async def seen(self, run: str) -> Run:
+    async def readable_run(self, run: str) -> Run:
+        """Return a handle to the run, or raise if the caller may not see it."""
         await self.requester_of(run)
         return Run(self.service.session, run)
 
-    async def steered(self, run: str) -> Run:
+    async def controllable_run(self, run: str) -> Run:
+        """Return a handle to the run, or raise unless the caller started it or is an admin."""
         requester = await self.requester_of(run)
         if not authorization.may_act(self.person, requester):
             raise forbidden(f"Only {requester}, who started run {run!r}, or an admin may do that.")
         return Run(self.service.session, run)
 
-    async def dismissal(self) -> None:
-        """Return once the caller should no longer be answered: the server stops, or their access ends."""
+    async def wait_for_shutdown_or_revocation(self) -> None:
+        """Return when the server starts to stop, or when the caller's access ends."""
         while True:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.service.stopping.wait(), _RECHECK_SECONDS)

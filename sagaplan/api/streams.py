@@ -1,4 +1,7 @@
-"""Responses that last: they end when the work does, the client leaves or the caller is dismissed."""
+"""Streaming responses.
+
+A stream ends when its messages do, the client disconnects, the server stops or the caller's access ends.
+"""
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable
@@ -13,9 +16,9 @@ from sagaplan.api.service import Caller
 _PING_SECONDS = 15
 
 
-async def race(*contenders: Awaitable[Any]) -> None:
-    """Run them until one ends, and raise what it raised."""
-    tasks = [asyncio.ensure_future(contender) for contender in contenders]
+async def race(*awaitables: Awaitable[Any]) -> None:
+    """Run the awaitables until one finishes, cancel the others, and raise its exception if it has one."""
+    tasks = [asyncio.ensure_future(awaitable) for awaitable in awaitables]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
@@ -29,12 +32,14 @@ async def race(*contenders: Awaitable[Any]) -> None:
 class EventStream(StreamingResponse):
     media_type = "text/event-stream"
 
-    def __init__(self, caller: Caller, messages: AsyncGenerator[str], *, cut_short: str = "") -> None:
-        """`cut_short` is sent last if the messages were not all sent."""
+    def __init__(
+        self, caller: Caller, messages: AsyncGenerator[str], *, interrupted_message: str = ""
+    ) -> None:
+        """`interrupted_message` is sent last if the stream ends before all the messages were sent."""
         super().__init__(messages, headers={"X-Accel-Buffering": "no"})
         self._caller = caller
         self._messages = messages
-        self._last = cut_short
+        self._final_message = interrupted_message
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def write(text: str, *, more: bool = True) -> None:
@@ -44,9 +49,10 @@ class EventStream(StreamingResponse):
             async with aclosing(self._messages):
                 async for message in self._messages:
                     await write(message)
-                    # Writing seldom waits, and a long backlog must not keep a client's leaving unheard.
+                    # A write rarely yields to the event loop, so without this a long backlog would keep a
+                    # disconnect from being noticed.
                     await asyncio.sleep(0)
-            self._last = ""
+            self._final_message = ""
 
         async def ping() -> None:
             # Proxies close a connection that stays silent.
@@ -55,5 +61,10 @@ class EventStream(StreamingResponse):
                 await write(": ping\n\n")
 
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
-        await race(relay(), ping(), self.listen_for_disconnect(receive), self._caller.dismissal())
-        await write(self._last, more=False)
+        await race(
+            relay(),
+            ping(),
+            self.listen_for_disconnect(receive),
+            self._caller.wait_for_shutdown_or_revocation(),
+        )
+        await write(self._final_message, more=False)

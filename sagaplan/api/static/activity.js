@@ -1,15 +1,15 @@
-// A run's events, newest first.
+// The list of a run's events, newest first.
 
 import { readEvents } from "./api.js";
 import { button, disclosure, h, show, sync, toast } from "./dom.js";
-import { wordsFor } from "./format.js";
+import { statusLabel } from "./format.js";
 import { valueView } from "./values.js";
 
 export const RECENT = 200;
 
-function sentence({ type, data }) {
+function describeEvent({ type, data }) {
   if (type === "run_started") return `Started by ${data.actor}`;
-  if (type === "run_status" || type === "run_ended") return `Run: ${wordsFor(data.status).toLowerCase()}`;
+  if (type === "run_status" || type === "run_ended") return `Run: ${statusLabel(data.status).toLowerCase()}`;
   if (type === "request_closed") return `Request ${data.closure}`;
   if (type === "decision" || type === "resolution") {
     return `${data.by ?? "Someone"}: ${data.message}${data.reason ? ` “${data.reason}”` : ""}`;
@@ -24,7 +24,7 @@ function row(event) {
     { datetime: event.at },
     new Date(event.at).toLocaleTimeString([], { hour12: false }),
   );
-  const summary = [time, " ", event.step && h("code", event.step), " ", sentence(event)];
+  const summary = [time, " ", event.step && h("code", event.step), " ", describeEvent(event)];
   return h(
     "li",
     disclosure(summary, () => valueView(event.data, event.run)),
@@ -35,13 +35,13 @@ export function activityLog(run, signal) {
   const [list, earlier, events] = [h("ol.plain.activity"), h("div"), new Map()];
   const node = h("div.stack.tight", list, earlier);
   let limit = RECENT;
-  async function widen(first) {
+  async function showMore(first) {
     limit += RECENT;
     try {
       const reading = new AbortController();
       const query = { after: Math.max(0, first - 1 - RECENT), follow: false };
       for await (const batch of readEvents(run, query, AbortSignal.any([signal, reading.signal]))) {
-        node.hear(batch);
+        node.addEvents(batch);
         if (batch.at(-1)?.number >= first) break;
       }
       reading.abort();
@@ -49,7 +49,7 @@ export function activityLog(run, signal) {
       toast(error.message);
     }
   }
-  node.hear = (batch) => {
+  node.addEvents = (batch) => {
     for (const event of batch) events.set(event.number, event);
     const numbers = [...events.keys()].sort((one, other) => other - one);
     for (const number of numbers.splice(limit)) events.delete(number);
@@ -60,7 +60,7 @@ export function activityLog(run, signal) {
       (number) => row(events.get(number)),
     );
     show(earlier, numbers.at(-1) > 1 && numbers.at(-1), (first) =>
-      button("Show earlier events", () => widen(first), ".link"),
+      button("Show earlier events", () => showMore(first), ".link"),
     );
   };
   return node;

@@ -1,16 +1,17 @@
-// The token travels only in a header, which is why events are read with fetch and not EventSource.
+// The client of the HTTP API.
+// The token is sent only in a header, which is why events are read with fetch and not EventSource.
 
 const KEY = "sagaplan-token";
 
 export const session = { me: null };
 
-export function keepToken(token, lasting) {
+export function storeToken(token, persistent) {
   localStorage.removeItem(KEY);
   sessionStorage.removeItem(KEY);
-  if (token) (lasting ? localStorage : sessionStorage).setItem(KEY, token);
+  if (token) (persistent ? localStorage : sessionStorage).setItem(KEY, token);
 }
 
-/** An approver must see the exact number, and JavaScript would round one past 2^53. */
+/** Parse JSON without rounding integers above 2^53, because an approver must see the exact number. */
 export function parse(text) {
   if (!JSON.rawJSON || !/\d{16}/.test(text)) return JSON.parse(text);
   return JSON.parse(text, (_, value, context) =>
@@ -18,10 +19,10 @@ export function parse(text) {
   );
 }
 
-function tellReach(fault) {
+function showConnectionError(message) {
   const banner = document.getElementById("offline");
-  banner.hidden = !fault;
-  banner.textContent = fault;
+  banner.hidden = !message;
+  banner.textContent = message;
 }
 
 export async function send(path, { body, signal, token } = {}) {
@@ -40,13 +41,13 @@ export async function send(path, { body, signal, token } = {}) {
     });
   } catch (error) {
     if (signal?.aborted) throw error;
-    tellReach("The server does not answer, so this page may be behind. Trying again…");
+    showConnectionError("The server does not answer, so this page may be behind. Trying again…");
     throw new Error("The server does not answer. Try again.");
   }
   const problem = response.ok
     ? {}
     : await response.json().catch(() => ({ detail: `The server answered ${response.status}.` }));
-  tellReach(response.status >= 500 ? problem.detail : "");
+  showConnectionError(response.status >= 500 ? problem.detail : "");
   if (response.status === 401 && session.me) dispatchEvent(new Event("signed-out"));
   if (!response.ok) throw Object.assign(new Error(problem.detail), { problem, status: response.status });
   return response;
@@ -55,23 +56,26 @@ export async function send(path, { body, signal, token } = {}) {
 export const get = async (path, signal) => parse(await (await send(path, { signal })).text());
 export const post = async (path, body) => parse(await (await send(path, { body })).text());
 export const runPath = (id) => `v1/runs/${encodeURIComponent(id)}`;
-export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
-/** Pages of a list, until there are `wanted` entries. Returns them, and whether there are more. */
-export async function gather(path, wanted, signal) {
-  const found = [];
-  while (path && found.length < wanted) {
+/** Fetch a list's pages until there are `minimum` entries. Returns them, and whether there are more. */
+export async function fetchPages(path, minimum, signal) {
+  const entries = [];
+  while (path && entries.length < minimum) {
     const response = await send(path, { signal });
-    found.push(...parse(await response.text()));
+    entries.push(...parse(await response.text()));
     path = response.headers.get("Link")?.match(/^<\/(.*)>/)[1];
   }
-  return [found, Boolean(path)];
+  return [entries, Boolean(path)];
 }
 
-/** Run `work` now, every so often and when poked, never twice at once and never in a hidden tab. */
-export function keepFresh(work, milliseconds, signal) {
+/**
+ * Run `work` now, at each interval, and whenever the returned function is called.
+ * It never runs twice at once, and never in a hidden tab.
+ */
+export function poll(work, milliseconds, signal) {
   let [busy, again] = [false, false];
-  async function poke() {
+  async function refreshNow() {
     again = true;
     if (busy) return;
     busy = true;
@@ -79,17 +83,17 @@ export function keepFresh(work, milliseconds, signal) {
       again = false;
       const began = performance.now();
       await work().catch((error) => error instanceof TypeError && reportError(error));
-      // A large run is read less often.
-      await pause(Math.min(100 + performance.now() - began, 3000));
+      // The delay grows with the time that the work took, so a large run is read less often.
+      await sleep(Math.min(100 + performance.now() - began, 3000));
     }
     busy = false;
   }
-  const timer = setInterval(poke, milliseconds);
+  const timer = setInterval(refreshNow, milliseconds);
   signal.addEventListener("abort", () => clearInterval(timer));
-  addEventListener("acted", poke, { signal });
-  document.addEventListener("visibilitychange", poke, { signal });
-  poke();
-  return poke;
+  addEventListener("acted", refreshNow, { signal });
+  document.addEventListener("visibilitychange", refreshNow, { signal });
+  refreshNow();
+  return refreshNow;
 }
 
 export async function* readEvents(id, query, signal) {
@@ -104,8 +108,8 @@ export async function* readEvents(id, query, signal) {
   }
 }
 
-/** Hear every event after a number, across broken connections, until the run ends. */
-export async function follow(id, after, hear, signal) {
+/** Pass every event after number `after` to `onEvents`, reconnecting as needed, until the run ends. */
+export async function follow(id, after, onEvents, signal) {
   while (!signal.aborted) {
     // A browser allows six connections to a server, which hidden tabs must not use up.
     const hidden = new AbortController();
@@ -115,7 +119,7 @@ export async function follow(id, after, hear, signal) {
         ? []
         : readEvents(id, { after }, AbortSignal.any([signal, hidden.signal]))) {
         after = events.at(-1)?.number ?? after;
-        hear(events);
+        onEvents(events);
         if (events.at(-1)?.type === "run_ended") return;
       }
     } catch (error) {
@@ -123,15 +127,15 @@ export async function follow(id, after, hear, signal) {
     } finally {
       hidden.abort();
     }
-    await pause(1000);
+    await sleep(1000);
   }
 }
 
-export const maySteer = (requester) => session.me.name === requester || session.me.roles.includes("admin");
+export const mayControl = (requester) => session.me.name === requester || session.me.roles.includes("admin");
 
-/** Only for what to offer: the server decides. */
+/** This only chooses which controls to show. The server enforces the permission. */
 export function mayDecide({ roles, requester }) {
-  const holds = (role) =>
+  const hasRole = (role) =>
     role === "requester" ? session.me.name === requester : session.me.roles.includes(role);
-  return roles.length ? roles.some(holds) : maySteer(requester);
+  return roles.length ? roles.some(hasRole) : mayControl(requester);
 }

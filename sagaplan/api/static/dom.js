@@ -1,6 +1,6 @@
 // Everything on the page is built here, from nodes and text. Nothing is ever parsed as HTML.
 
-function dress(node, attributes, children) {
+function populate(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
     else if (name === "style") Object.assign(node.style, value);
@@ -16,55 +16,55 @@ export function fill(node, ...children) {
   return node;
 }
 
-/** `h("p.muted", {title}, "text")`. The attributes may be left out, and so are children that are falsy. */
+/** Build an element: `h("p.muted", {title}, "text")`. Attributes are optional. Falsy children are skipped. */
 export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
   const node = document.createElement(tag);
   if (classes.length) node.classList.add(...classes);
-  return dress(node, rest[0]?.constructor === Object ? rest.shift() : {}, rest);
+  return populate(node, rest[0]?.constructor === Object ? rest.shift() : {}, rest);
 }
 
 export function svg(tag, attributes, ...children) {
-  return dress(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+  return populate(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-/** Make a parent show these items. Nodes that need no change stay, with their focus and typed text. */
+/** Update a parent's children to show these items. Unchanged nodes keep their focus and typed text. */
 export function sync(parent, items, keyOf, render) {
   const old = new Map([...parent.children].map((node) => [node.key, node]));
   const focused = [...parent.children].find((node) => node.contains(document.activeElement));
   const nodes = items.map((item) => {
-    const [key, looks] = [keyOf(item), JSON.stringify(item)];
+    const [key, snapshot] = [keyOf(item), JSON.stringify(item)];
     let node = old.get(key);
-    if (node?.looks !== looks) {
+    if (node?.snapshot !== snapshot) {
       if (node?.update) node.update(item);
       else node = render(item);
     }
-    return Object.assign(node, { key, looks });
+    return Object.assign(node, { key, snapshot });
   });
   const kept = new Set(nodes);
   for (const node of old.values()) if (!kept.has(node)) node.remove();
-  let place = parent.firstElementChild;
+  let cursor = parent.firstElementChild;
   for (const node of nodes) {
-    if (node === place) place = place.nextElementSibling;
-    else parent.insertBefore(node, place);
+    if (node === cursor) cursor = cursor.nextElementSibling;
+    else parent.insertBefore(node, cursor);
   }
   if (focused && !kept.has(focused)) {
-    const heir = nodes.find((node) => node.key === focused.key);
-    const target = heir?.matches("a, button") ? heir : heir?.querySelector("a, button");
+    const replacement = nodes.find((node) => node.key === focused.key);
+    const target = replacement?.matches("a, button") ? replacement : replacement?.querySelector("a, button");
     (target ?? document.querySelector("main")).focus({ preventScroll: true });
   }
 }
 
-/** Like `sync`, for one thing or none. */
+/** Like `sync`, for a single item. A falsy item empties the parent. */
 export function show(parent, item, render) {
   sync(parent, item ? [item] : [], () => "", render);
 }
 
-export function button(label, onclick, look = "") {
-  return h(`button${look}`, { type: "button", onclick }, label);
+export function button(label, onclick, classes = "") {
+  return h(`button${classes}`, { type: "button", onclick }, label);
 }
 
-export function more(label, reveal) {
+export function showMoreButton(label, reveal) {
   return button(label, (event) => event.currentTarget.replaceWith(...[reveal()].flat()), ".link");
 }
 

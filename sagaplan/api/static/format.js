@@ -1,3 +1,5 @@
+// Formats statuses, counts and times for display.
+
 import { h, svg } from "./dom.js";
 
 const CHECK = "M4.8 8.3l2.2 2.2 4.2-4.7";
@@ -26,7 +28,7 @@ const STATUSES = {
 };
 
 export const toneOf = (status) => STATUSES[status][0];
-export const wordsFor = (status) => STATUSES[status][1];
+export const statusLabel = (status) => STATUSES[status][1];
 export const hasEnded = (run) => ["completed", "failed", "cancelled"].includes(run.status);
 
 export function icon(status) {
@@ -40,7 +42,7 @@ export function icon(status) {
 }
 
 export function badge(status) {
-  return h(`span.badge.${toneOf(status)}`, icon(status), wordsFor(status));
+  return h(`span.badge.${toneOf(status)}`, icon(status), statusLabel(status));
 }
 
 export function count(number, noun) {
@@ -54,8 +56,8 @@ export function duration(from, to) {
   return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
 }
 
-function relative(moment) {
-  const seconds = (new Date(moment) - Date.now()) / 1000;
+function relative(timestamp) {
+  const seconds = (new Date(timestamp) - Date.now()) / 1000;
   const [unit, size] =
     [
       ["day", 86400],
@@ -66,8 +68,12 @@ function relative(moment) {
   return new Intl.RelativeTimeFormat("en").format(Math.round(seconds / size), unit);
 }
 
-export function when(moment) {
-  return h("time.relative", { datetime: moment, title: new Date(moment).toLocaleString() }, relative(moment));
+export function relativeTime(timestamp) {
+  return h(
+    "time.relative",
+    { datetime: timestamp, title: new Date(timestamp).toLocaleString() },
+    relative(timestamp),
+  );
 }
 
 setInterval(() => {

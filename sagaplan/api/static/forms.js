@@ -1,40 +1,47 @@
+// Forms, their error messages, and controls that are built from a JSON Schema.
+
 import { parse } from "./api.js";
 import { fill, h, toast } from "./dom.js";
 import { notice } from "./format.js";
 
-export function faultView(error) {
+export function errorView(error) {
   const problems = error.problem?.details?.problems;
   if (!problems?.length) return notice("bad", null, error.message);
-  const place = ({ line, path }) => [line && `line ${line}`, path].filter(Boolean).join(", ");
-  const listed = problems.map((one) => h("li", place(one) && h("code", `${place(one)}: `), one.message));
+  const formatLocation = ({ line, path }) => [line && `line ${line}`, path].filter(Boolean).join(", ");
+  const listed = problems.map((item) =>
+    h("li", formatLocation(item) && h("code", `${formatLocation(item)}: `), item.message),
+  );
   return notice("bad", problems.length > 1 ? `${problems.length} problems` : "A problem", h("ul", listed));
 }
 
-/** A form that sends once at a time and shows what went wrong. `act` gets the pressed button's value. */
-export function form(act, ...content) {
-  const fault = h("div", { role: "alert" });
+/**
+ * A form that allows one submission at a time, and shows its error if it fails.
+ * `handleSubmit` receives the value of the button that was pressed.
+ */
+export function form(handleSubmit, ...content) {
+  const errorBox = h("div", { role: "alert" });
   let busy = false;
   async function onsubmit(event) {
     event.preventDefault();
     if (busy) return;
     node.ariaBusy = busy = true;
-    fill(fault);
+    fill(errorBox);
     try {
-      const finding = await act(event.submitter?.value);
-      if (finding?.message) toast(finding.message);
+      const result = await handleSubmit(event.submitter?.value);
+      if (result?.message) toast(result.message);
     } catch (error) {
-      // The form may be gone by now, if somebody else was faster.
-      if (node.isConnected) fill(fault, faultView(error));
+      // The form may be gone by now, if somebody else decided the request first.
+      if (node.isConnected) fill(errorBox, errorView(error));
       else toast(error.message);
     }
     node.ariaBusy = busy = false;
     dispatchEvent(new Event("acted"));
   }
-  const node = h("form.stack.tight", { onsubmit }, content, fault);
+  const node = h("form.stack.tight", { onsubmit }, content, errorBox);
   return node;
 }
 
-export const submit = (label, value, look = "") => h(`button${look}`, { value }, label);
+export const submit = (label, value, classes = "") => h(`button${classes}`, { value }, label);
 export const labelled = (label, control) => h("label.field", h("span", label), control);
 
 function readJson(label, text) {
@@ -45,7 +52,7 @@ function readJson(label, text) {
   }
 }
 
-/** A control for a JSON Schema. `read()` gives its value, and `changed()` whether it was touched. */
+/** A control for a JSON Schema. `read()` returns its value, and `changed()` whether it was edited. */
 export function field(label, schema, initial) {
   if (schema.type === "object" && schema.properties) return fields(schema);
   const choices = schema.enum ?? (schema.type === "boolean" ? [true, false] : null);
@@ -56,7 +63,7 @@ export function field(label, schema, initial) {
     ? h(
         "select",
         h("option", { value: "" }, "Choose…"),
-        choices.map((one, value) => h("option", { value }, plain(one))),
+        choices.map((item, value) => h("option", { value }, plain(item))),
       )
     : h("textarea.code", {
         rows: Math.min(text.split("\n").length + Math.floor(text.length / 50), 10),
@@ -73,7 +80,7 @@ export function field(label, schema, initial) {
   return { node: labelled([label, hint], control), read, changed: () => control.value !== before };
 }
 
-/** One control for each property. `read()` leaves out those that are optional and untouched. */
+/** One control for each property. `read()` leaves out those that are optional and were not edited. */
 export function fields({ properties, required = [] }, initial = {}) {
   const parts = Object.entries(properties).map(([name, schema]) => [
     name,

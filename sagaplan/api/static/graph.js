@@ -1,23 +1,23 @@
-// A run's steps as a graph. The items of a for_each stay inside their step's node, as a bar.
+// Draws a run's steps as a graph. The items of a for_each are shown as a bar inside their step's node.
 
 import { button, fill, h, svg } from "./dom.js";
-import { count, duration, icon, toneOf, wordsFor } from "./format.js";
+import { count, duration, icon, statusLabel, toneOf } from "./format.js";
 import { NODE, layout } from "./layout.js";
 
 const MARGIN = 24;
-const LEGIBLE = 0.7;
+const MIN_FIT_SCALE = 0.7;
 const ARROWS = { ArrowUp: [0, -1], ArrowDown: [0, 1], ArrowLeft: [-1, 0], ArrowRight: [1, 0] };
 const KINDS = { task: "model task", wait: "timer", ask: "question" };
 
-export const whatItDoes = (step) => step.tool ?? KINDS[step.kind] ?? "";
+export const actionLabel = (step) => step.tool ?? KINDS[step.kind] ?? "";
 
-export function tally(members) {
+export function countByStatus(members) {
   return [...Map.groupBy(members, (member) => member.status)]
-    .map(([status, some]) => [status, some.length])
+    .map(([status, group]) => [status, group.length])
     .sort();
 }
 
-function face(step, parts) {
+function nodeContent(step, parts) {
   const total = parts.reduce((sum, [, number]) => sum + number, 0);
   const took = step.status === "done" && step.started_at && duration(step.started_at, step.ended_at);
   const size =
@@ -25,12 +25,12 @@ function face(step, parts) {
     (step.status === "running"
       ? `${total.toLocaleString()} so far`
       : count(total, step.kind === "task" ? "call" : "item"));
-  const aside = step.degraded ? "fell back" : size || took;
+  const caption = step.degraded ? "fell back" : size || took;
   const bar = parts.map(([status, number]) => h(`i.${toneOf(status)}`, { style: { flexGrow: number } }));
   return [
     icon(step.status),
     h("b", step.id),
-    h("small", h("span", whatItDoes(step)), h("span", aside || wordsFor(step.status).toLowerCase())),
+    h("small", h("span", actionLabel(step)), h("span", caption || statusLabel(step.status).toLowerCase())),
     total && h("span.bar", bar),
   ];
 }
@@ -47,13 +47,13 @@ export class Graph {
   #canvas = h("div.canvas", { role: "group", "aria-label": "Steps. The arrow keys move between them." });
   #sheet = h("div.sheet", this.#canvas);
   #viewport = h("div.viewport", this.#sheet);
-  #shape = null;
+  #structure = null;
   #drawing = null;
   #zoom = null;
 
   constructor(choose) {
     this.choose = choose;
-    const zoomer = (label, sign, factor) =>
+    const zoomButton = (label, sign, factor) =>
       Object.assign(
         button(sign, () => this.#rescale(factor)),
         { ariaLabel: label },
@@ -61,31 +61,31 @@ export class Graph {
     this.node = h(
       "div.graph",
       this.#viewport,
-      h("div.zoom", zoomer("Zoom out", "−", 0.8), zoomer("Zoom in", "+", 1.25)),
+      h("div.zoom", zoomButton("Zoom out", "−", 0.8), zoomButton("Zoom in", "+", 1.25)),
     );
     new ResizeObserver(() => requestAnimationFrame(() => this.#rescale())).observe(this.node);
   }
 
   update(steps, chosen) {
     const members = Map.groupBy(steps, (step) => step.parent);
-    const whole = new Map(members.get(null).map((step) => [step.id, step]));
-    const shape = JSON.stringify([...whole.values()].map((step) => [step.id, step.needs]));
-    if (shape !== this.#shape) this.#draw([...whole.values()]);
-    this.#shape = shape;
-    for (const place of this.#drawing.nodes) {
-      const [step, parts] = [whole.get(place.id), tally(members.get(place.id) ?? [])];
-      const looks = JSON.stringify([step, parts]);
-      if (looks !== place.looks) fill(place.button, face(step, parts));
-      place.looks = looks;
-      Object.assign(place.button, {
+    const topLevel = new Map(members.get(null).map((step) => [step.id, step]));
+    const structure = JSON.stringify([...topLevel.values()].map((step) => [step.id, step.needs]));
+    if (structure !== this.#structure) this.#draw([...topLevel.values()]);
+    this.#structure = structure;
+    for (const placed of this.#drawing.nodes) {
+      const [step, parts] = [topLevel.get(placed.id), countByStatus(members.get(placed.id) ?? [])];
+      const snapshot = JSON.stringify([step, parts]);
+      if (snapshot !== placed.snapshot) fill(placed.button, nodeContent(step, parts));
+      placed.snapshot = snapshot;
+      Object.assign(placed.button, {
         className: `node ${toneOf(step.status)} is-${step.status}`,
-        ariaLabel: `${step.id}, ${whatItDoes(step)}, ${wordsFor(step.status)}`,
-        ariaPressed: place.id === chosen,
-        tabIndex: place.id === chosen ? 0 : -1,
+        ariaLabel: `${step.id}, ${actionLabel(step)}, ${statusLabel(step.status)}`,
+        ariaPressed: placed.id === chosen,
+        tabIndex: placed.id === chosen ? 0 : -1,
       });
     }
     for (const { from, to, line } of this.#drawing.edges) {
-      line.classList.toggle("ahead", ["pending", "skipped"].includes(whole.get(to).status));
+      line.classList.toggle("ahead", ["pending", "skipped"].includes(topLevel.get(to).status));
       line.classList.toggle("chosen", [from, to].includes(chosen));
     }
     if (chosen !== this.chosen) requestAnimationFrame(() => this.#reveal(chosen));
@@ -95,14 +95,14 @@ export class Graph {
   #draw(steps) {
     const { nodes, edges, width, height } = (this.#drawing = layout(steps));
     for (const edge of edges) edge.line = svg("path", { d: edge.d, class: "edge" });
-    for (const place of nodes) {
-      const box = { left: place.x - NODE.width / 2, top: place.y, ...NODE };
-      place.button = h("button", {
+    for (const placed of nodes) {
+      const box = { left: placed.x - NODE.width / 2, top: placed.y, ...NODE };
+      placed.button = h("button", {
         type: "button",
-        title: place.id,
+        title: placed.id,
         style: Object.fromEntries(Object.entries(box).map(([name, pixels]) => [name, `${pixels}px`])),
-        onclick: () => this.choose(place.id, true),
-        onkeydown: (event) => this.#move(event, place),
+        onclick: () => this.choose(placed.id, true),
+        onkeydown: (event) => this.#move(event, placed),
       });
     }
     const lines = svg(
@@ -113,7 +113,7 @@ export class Graph {
     fill(
       this.#canvas,
       lines,
-      nodes.map((place) => place.button),
+      nodes.map((placed) => placed.button),
     );
     this.#rescale();
   }
@@ -129,7 +129,7 @@ export class Graph {
   #rescale(factor) {
     if (!this.#drawing) return;
     const { width, height } = this.#drawing;
-    const fitted = Math.max(LEGIBLE, Math.min(1, (this.node.clientWidth - 2 * MARGIN) / width));
+    const fitted = Math.max(MIN_FIT_SCALE, Math.min(1, (this.node.clientWidth - 2 * MARGIN) / width));
     if (factor) this.#zoom = Math.max(0.1, Math.min(1.5, (this.#zoom ?? fitted) * factor));
     const scale = this.#zoom ?? fitted;
     this.#canvas.style.transform = `scale(${scale})`;
@@ -137,9 +137,9 @@ export class Graph {
     this.#reveal(this.chosen);
   }
 
-  /** Scroll the drawing, and never the page. */
+  /** Bring a step into view by scrolling the drawing, and never the page. */
   #reveal(id) {
-    const box = this.#drawing.nodes.find((place) => place.id === id)?.button.getBoundingClientRect();
+    const box = this.#drawing.nodes.find((placed) => placed.id === id)?.button.getBoundingClientRect();
     const frame = this.#viewport.getBoundingClientRect();
     if (!box) return;
     const off = (low, high) =>

@@ -1,11 +1,11 @@
-// A layered drawing of a plan: each step lies below all that it waits for.
+// Lays a plan out in layers, so that each step is below all the steps that it depends on.
 
 export const NODE = { width: 196, height: 58 };
 const GAP = { across: 20, down: 42, lane: 6 };
 const SWEEPS = 4;
 
-/** In an order that puts needs first, without the edges that a longer path already implies. */
-function reduced(steps) {
+/** Return the nodes in topological order, without the edges that a longer path already implies. */
+function transitiveReduction(steps) {
   const byId = new Map(steps.map((step) => [step.id, step]));
   const nodes = new Map();
   function visit(id) {
@@ -32,8 +32,8 @@ function reduced(steps) {
   return [...nodes.values()];
 }
 
-/** A long edge gets a lane in each layer that it crosses, shared with others to the same step. */
-function route(nodes, layers) {
+/** A long edge gets a lane in each layer that it crosses, shared with other edges to the same step. */
+function routeEdges(nodes, layers) {
   const edges = [];
   for (const node of nodes) {
     const lanes = new Map([[node.layer, node]]);
@@ -55,14 +55,14 @@ function route(nodes, layers) {
   return edges;
 }
 
-/** Put each node as near to its wish as its neighbours allow: nodes that collide move as a block. */
-function settle(layer) {
+/** Put each node as near to its `targetX` as its neighbours allow. Nodes that collide move as a block. */
+function placeLayer(layer) {
   const blocks = [];
   let offset = 0;
   for (const node of layer) {
     node.offset = offset + node.width / 2;
     offset += node.width + GAP.across;
-    let block = { sum: node.wish - node.offset, size: 1 };
+    let block = { sum: node.targetX - node.offset, size: 1 };
     while (blocks.length && blocks.at(-1).sum / blocks.at(-1).size > block.sum / block.size) {
       const left = blocks.pop();
       block = { sum: left.sum + block.sum, size: left.size + block.size };
@@ -78,11 +78,11 @@ function settle(layer) {
 function sweep(layers, side) {
   for (const layer of layers) {
     for (const node of layer) {
-      node.wish = node[side].length
+      node.targetX = node[side].length
         ? node[side].reduce((sum, other) => sum + other.x, 0) / node[side].length
         : (node.x ?? 0);
     }
-    settle(layer.sort((one, other) => one.wish - other.wish));
+    placeLayer(layer.sort((one, other) => one.targetX - other.targetX));
   }
 }
 
@@ -99,10 +99,10 @@ function path({ from, to, through }) {
 }
 
 export function layout(steps) {
-  const nodes = reduced(steps);
+  const nodes = transitiveReduction(steps);
   const layers = [];
   for (const node of nodes) (layers[node.layer] ??= []).push(node);
-  const edges = route(nodes, layers);
+  const edges = routeEdges(nodes, layers);
   sweep(layers, "above");
   for (let round = 0; round < SWEEPS; round++) {
     sweep(layers.toReversed(), "below");

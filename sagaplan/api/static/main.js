@@ -1,15 +1,15 @@
-// Signing in, and choosing the page from the address.
+// The entry point. It handles signing in, and chooses the page from the URL.
 
-import { get, keepFresh, keepToken, send, session } from "./api.js";
+import { get, poll, send, session, storeToken } from "./api.js";
 import { button, fill, h } from "./dom.js";
-import { faultView, form, labelled, submit } from "./forms.js";
+import { errorView, form, labelled, submit } from "./forms.js";
 import { inboxPage, waitingForMe } from "./inbox.js";
 import { runPage } from "./run.js";
 import { runsPage } from "./runs.js";
 import { toolsPage } from "./tools.js";
 
 const [main, who, waiting] = ["main", "#who", "#waiting"].map((selector) => document.querySelector(selector));
-let [visit, signedIn] = [new AbortController(), new AbortController()];
+let [pageController, signedIn] = [new AbortController(), new AbortController()];
 
 function decoded(text) {
   try {
@@ -20,9 +20,9 @@ function decoded(text) {
 }
 
 function route() {
-  visit.abort();
+  pageController.abort();
   if (!session.me) return;
-  const { signal } = (visit = new AbortController());
+  const { signal } = (pageController = new AbortController());
   const [, name, id] = location.hash.split("/").map(decoded);
   const section = ["inbox", "tools"].includes(name) ? name : "";
   for (const link of document.querySelectorAll("nav a"))
@@ -36,8 +36,8 @@ function route() {
 }
 
 async function countWaiting() {
-  const { requests, more, stuck } = await waitingForMe(signedIn.signal, 1);
-  const total = requests.length + stuck.length;
+  const { requests, more, needAttention } = await waitingForMe(signedIn.signal, 1);
+  const total = requests.length + needAttention.length;
   Object.assign(waiting, { hidden: !total, textContent: `${total}${more ? "+" : ""}` });
 }
 
@@ -51,15 +51,15 @@ function enter(me) {
     name,
     me.authenticated && button("Sign out", signOut, ".link"),
   );
-  keepFresh(countWaiting, 5000, signedIn.signal);
+  poll(countWaiting, 5000, signedIn.signal);
   route();
 }
 
 function signOut() {
   session.me = null;
-  keepToken(null);
+  storeToken(null);
   signedIn.abort();
-  visit.abort();
+  pageController.abort();
   waiting.hidden = true;
   document.title = "Sign in · sagaplan";
   const token = h("input", {
@@ -68,10 +68,10 @@ function signOut() {
     autocomplete: "current-password",
     pattern: " *[!-~]+ *",
   });
-  const lasting = h("input", { type: "checkbox" });
-  async function act() {
+  const persistent = h("input", { type: "checkbox" });
+  async function handleSubmit() {
     const me = await (await send("v1/me", { token: token.value.trim() })).json();
-    keepToken(token.value.trim(), lasting.checked);
+    storeToken(token.value.trim(), persistent.checked);
     enter(me);
   }
   const advice = h(
@@ -80,14 +80,14 @@ function signOut() {
     h("code", "sagaplan token add NAME"),
     ".",
   );
-  const remember = h("label.row.muted", lasting, "Stay signed in on this device");
+  const remember = h("label.row.muted", persistent, "Stay signed in on this device");
   fill(who);
   fill(
     main,
     h(
       "div.card.signin",
       form(
-        act,
+        handleSubmit,
         h("h1", "Sign in"),
         advice,
         labelled("Token", token),
@@ -102,7 +102,7 @@ function signOut() {
 function start() {
   get("v1/me").then(enter, (error) => {
     if (error.status === 401) return signOut();
-    fill(main, faultView(error));
+    fill(main, errorView(error));
     setTimeout(start, 3000);
   });
 }

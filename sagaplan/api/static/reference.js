@@ -1,4 +1,4 @@
-// The OpenAPI document, for reading.
+// Renders the OpenAPI document as a reference page.
 
 import { disclosure, fill, h, section } from "./dom.js";
 
@@ -20,8 +20,8 @@ function referred(schema) {
 }
 
 function entry(name, schema, required, description = schema.description) {
-  const preset = "default" in schema && ` = ${JSON.stringify(schema.default)}`;
-  const type = [h("span.literal", typeOf(schema)), preset, required && " (required)"];
+  const defaultText = "default" in schema && ` = ${JSON.stringify(schema.default)}`;
+  const type = [h("span.literal", typeOf(schema)), defaultText, required && " (required)"];
   const inner = referred(schema);
   return h(
     "div",
@@ -43,10 +43,10 @@ function properties({ properties = {}, required = [] }) {
 
 function content(body) {
   return Object.entries(body.content ?? {}).map(([type, { schema = {} }]) => {
-    const shape = referred(schema) ?? schema;
+    const resolved = referred(schema) ?? schema;
     return [
       h("p.muted", type, referred(schema) && `: ${typeOf(schema)}`),
-      shape.properties && h("div.value", properties(shape)),
+      resolved.properties && h("div.value", properties(resolved)),
     ];
   });
 }
@@ -85,8 +85,8 @@ fill(
   document.querySelector("main"),
   h("h1", "HTTP API"),
   h("p.muted", spec.info.description),
-  [...Map.groupBy(operations, (one) => one.tags[0])].map(([tag, some]) => [
+  [...Map.groupBy(operations, (one) => one.tags[0])].map(([tag, group]) => [
     h("h2", tag),
-    h("div.card.flush", some.map(operationView)),
+    h("div.card.flush", group.map(operationView)),
   ]),
 );

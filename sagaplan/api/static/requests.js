@@ -1,29 +1,29 @@
-// What waits for a person. A card belongs to one request id, and its buttons send that id.
+// Cards for requests, and for calls that need attention. A request's card sends only its own request id.
 
-import { mayDecide, maySteer, post, runPath } from "./api.js";
+import { mayControl, mayDecide, post, runPath } from "./api.js";
 import { button, fill, h, section, show, sync } from "./dom.js";
-import { count, icon, meta, notice, when } from "./format.js";
+import { count, icon, meta, notice, relativeTime } from "./format.js";
 import { field, fields, form, labelled, submit } from "./forms.js";
 import { planView } from "./revisions.js";
 import { longText, valueView } from "./values.js";
 
 const FIRST_CARDS = 5;
 const BATCH = 200;
-const SETTLE_MILLISECONDS = 600;
+const CLICK_GUARD_MILLISECONDS = 600;
 
-function standing({ quorum, votes, roles, expires_at, opened_at }) {
+function requestStatus({ quorum, votes, roles, expires_at, opened_at }) {
   return meta(
-    ["Asked ", when(opened_at)],
+    ["Asked ", relativeTime(opened_at)],
     roles.length && `For ${roles.join(" or ")}`,
     quorum > 1 && `${votes.length} of ${quorum} approvals${votes.length ? `: ${votes.join(", ")}` : ""}`,
-    expires_at && ["Expires ", when(expires_at)],
+    expires_at && ["Expires ", relativeTime(expires_at)],
   );
 }
 
-/** Something that takes another's place must not catch a click that was meant for the other. */
-function settling(...content) {
+/** New controls are disabled for a moment, so they do not catch a click meant for those they replaced. */
+function brieflyDisabled(...content) {
   const node = h("fieldset.stack.tight", { disabled: true }, content);
-  setTimeout(() => (node.disabled = false), SETTLE_MILLISECONDS);
+  setTimeout(() => (node.disabled = false), CLICK_GUARD_MILLISECONDS);
   return node;
 }
 
@@ -44,10 +44,10 @@ function controls(request, args) {
     accept.textContent = edits ? "Approve with edits" : "Approve";
     args.querySelector("textarea")?.focus();
   }
-  function act(verdict) {
-    const said = verdict === "answer" ? { value: answer.read() } : { reason: reason.value || null };
-    if (verdict === "approve" && edits) said.args = edits.read();
-    return post(`${runPath(request.run)}/${verdict}`, { request: request.request, ...said });
+  function handleSubmit(verdict) {
+    const body = verdict === "answer" ? { value: answer.read() } : { reason: reason.value || null };
+    if (verdict === "approve" && edits) body.args = edits.read();
+    return post(`${runPath(request.run)}/${verdict}`, { request: request.request, ...body });
   }
   const editable = request.kind === "approval" && request.tool && Object.keys(request.args ?? {}).length;
   const buttons = h(
@@ -57,8 +57,8 @@ function controls(request, args) {
     submit("Reject", "reject", ".danger.apart"),
   );
   return form(
-    act,
-    settling(answer ? answer.node : labelled(["Reason ", h("small", "optional")], reason), buttons),
+    handleSubmit,
+    brieflyDisabled(answer ? answer.node : labelled(["Reason ", h("small", "optional")], reason), buttons),
   );
 }
 
@@ -66,7 +66,7 @@ function requestCard(request) {
   const { kind, run, step, tool, prepared, reversible } = request;
   const [status, args] = [h("div"), h("div", valueView(request.args, run))];
   const heading = { question: ["Question from ", h("code", step)], plan: "Review the plan" }[kind];
-  const undo = h(
+  const reversibleBadge = h(
     `span.badge.${reversible ? "idle" : "bad"}`,
     reversible ? "Can be undone" : "Cannot be undone",
   );
@@ -76,7 +76,7 @@ function requestCard(request) {
       "header.row",
       icon("waiting"),
       h("h2", heading ?? ["Approve ", h("code", step)]),
-      reversible !== null && undo,
+      reversible !== null && reversibleBadge,
     ),
     status,
     kind === "question" && h("p.prose", longText(request.args.question)),
@@ -87,13 +87,13 @@ function requestCard(request) {
       ? controls(request, args)
       : notice("idle", null, "This is for somebody else to decide."),
   );
-  card.update = (latest) => fill(status, standing(latest));
+  card.update = (latest) => fill(status, requestStatus(latest));
   card.update(request);
   return card;
 }
 
-function together({ run, ids }) {
-  async function act(verdict) {
+function batchForm({ run, ids }) {
+  async function handleSubmit(verdict) {
     for (let at = 0; at < ids.length; at += BATCH) {
       await post(`${runPath(run)}/${verdict}`, { request: ids.slice(at, at + BATCH) });
     }
@@ -101,8 +101,8 @@ function together({ run, ids }) {
   }
   const shown = `the ${ids.length.toLocaleString()} shown`;
   return form(
-    act,
-    settling(
+    handleSubmit,
+    brieflyDisabled(
       h("div.row", submit(`Approve ${shown}`, "approve"), submit(`Reject ${shown}`, "reject", ".danger")),
     ),
   );
@@ -116,33 +116,33 @@ export function requestList() {
   node.update = (requests) => {
     const shown = requests.slice(0, limit);
     const ids = shown.filter((one) => one.kind === "approval" && mayDecide(one)).map((one) => one.request);
-    const widen = () => ((limit += BATCH), node.update(node.requests));
+    const showMore = () => ((limit += BATCH), node.update(node.requests));
     Object.assign(node, { requests, hidden: !requests.length }).lastChild.hidden =
       ids.length < 2 && !requests[limit];
     sync(cards, shown, (one) => one.request, requestCard);
-    show(batch, ids.length > 1 && { run: shown[0].run, ids }, together);
+    show(batch, ids.length > 1 && { run: shown[0].run, ids }, batchForm);
     show(rest, requests.length - shown.length, (left) =>
-      button(`Show more (${left.toLocaleString()} left)`, widen, ".link"),
+      button(`Show more (${left.toLocaleString()} left)`, showMore, ".link"),
     );
   };
   return node;
 }
 
 function choicesFor({ status }, ended) {
-  const undoing = status === "compensation_failed";
-  const doubt = status === "unknown";
+  const compensationFailed = status === "compensation_failed";
+  const outcomeUnknown = status === "unknown";
   return [
-    !ended && ["retry", undoing ? "Try the undo again" : "Try again"],
-    ["done", undoing ? "It is undone" : doubt ? "It happened" : "Mark as done"],
-    !undoing && ["fail", doubt ? "It did not happen" : "Let it fail"],
-    !ended && (undoing || doubt) && ["abandon", "Leave it standing"],
+    !ended && ["retry", compensationFailed ? "Try the undo again" : "Try again"],
+    ["done", compensationFailed ? "It is undone" : outcomeUnknown ? "It happened" : "Mark as done"],
+    !compensationFailed && ["fail", outcomeUnknown ? "It did not happen" : "Let it fail"],
+    !ended && (compensationFailed || outcomeUnknown) && ["abandon", "Leave it standing"],
   ].filter(Boolean);
 }
 
 export function attentionCard({ run, requester, step, ended }) {
   const result = field("Result, if it happened and the plan reads it", {});
   const reason = h("textarea", { rows: 1, maxlength: 2000 });
-  function act(action) {
+  function handleSubmit(action) {
     const given = action === "done" && result.changed() ? result.read() : null;
     return post(`${runPath(run)}/resolve`, {
       step: step.id,
@@ -169,8 +169,8 @@ export function attentionCard({ run, requester, step, ended }) {
     h("header.row", icon("needs_attention"), h("h2", "Resolve ", h("code", step.id))),
     h("p", advice[step.status] ?? "This step failed, and the run is paused."),
     step.error && notice("bad", step.error.code, step.error.message),
-    maySteer(requester)
-      ? form(act, settling(inputs, buttons))
+    mayControl(requester)
+      ? form(handleSubmit, brieflyDisabled(inputs, buttons))
       : notice("idle", null, `This is for ${requester} or an admin.`),
   );
 }

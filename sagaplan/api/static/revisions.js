@@ -1,5 +1,7 @@
+// Displays a plan, and what changed in each revision of it.
+
 import { disclosure, h, section } from "./dom.js";
-import { count, meta, when } from "./format.js";
+import { count, meta, relativeTime } from "./format.js";
 import { longText, valueView } from "./values.js";
 
 const OPEN_STEPS = 8;
@@ -46,7 +48,7 @@ export function revisionsView(revisions, run) {
     h(
       "article.stack.tight",
       h("h2", revision.number ? `Revision ${revision.number}` : "First plan"),
-      meta(sourceOf(revision), when(revision.at)),
+      meta(sourceOf(revision), relativeTime(revision.at)),
       planView(revision.plan, run, revisions[index - 1]?.plan),
     );
   return h(

@@ -1,28 +1,28 @@
-// One run, live. Its events say when to read it again, so the page never works out a state by itself.
+// The live page of one run. An event only triggers a new read, so the page never derives a status itself.
 
 import { RECENT, activityLog } from "./activity.js";
-import { follow, get, keepFresh, maySteer, post, runPath } from "./api.js";
+import { follow, get, mayControl, poll, post, runPath } from "./api.js";
 import { button, fill, h, section, show, sync } from "./dom.js";
-import { badge, count, duration, hasEnded, meta, notice, runHref, titleOf, when } from "./format.js";
-import { faultView, form, labelled, submit } from "./forms.js";
+import { badge, count, duration, hasEnded, meta, notice, relativeTime, runHref, titleOf } from "./format.js";
+import { errorView, form, labelled, submit } from "./forms.js";
 import { Graph } from "./graph.js";
 import { attentionCard, requestList } from "./requests.js";
 import { revisionsView, sourceOf } from "./revisions.js";
 import { stepPanel } from "./step.js";
 import { longText, valueView } from "./values.js";
 
-const NAMED = 20;
-const MOST_TELLING = ["unknown", "compensation_failed", "failed", "waiting", "compensating", "running"];
+const MAX_LISTED = 20;
+const STATUS_PRIORITY = ["unknown", "compensation_failed", "failed", "waiting", "compensating", "running"];
 
 function confirmCancel(id) {
   const reason = h("input", { maxlength: 2000 });
-  const act = () =>
+  const handleSubmit = () =>
     post(`${runPath(id)}/cancel`, { reason: reason.value || null }).then(() => dialog.close());
   const dialog = h(
     "dialog.card",
     { onclose: () => dialog.remove(), "aria-label": "Cancel this run?" },
     form(
-      act,
+      handleSubmit,
       h("h2", "Cancel this run?"),
       h("p", "Nothing new will start, and its writes will be undone where they can be."),
       labelled(["Reason ", h("small", "optional")], reason),
@@ -42,7 +42,7 @@ function heading(run) {
   const retry = () =>
     post(`${runPath(run.id)}/retry`, {}).then(({ id }) => void (location.hash = runHref(id)));
   const { model_calls, input_tokens, output_tokens } = run.usage;
-  const steers = maySteer(run.actor);
+  const canControl = mayControl(run.actor);
   return h(
     "header.heading",
     h(
@@ -55,17 +55,17 @@ function heading(run) {
       /^https?:\/\//.test(run.link) &&
         h("a.button", { href: run.link, target: "_blank", rel: "noreferrer" }, "Open in Temporal ↗"),
       h("a.button", { href: `#/follow/${encodeURIComponent(run.id)}` }, "Follow up"),
-      steers &&
+      canControl &&
         !hasEnded(run) &&
         run.status !== "compensating" &&
         button("Cancel", () => confirmCancel(run.id), ".danger"),
-      steers &&
+      canControl &&
         ["failed", "cancelled"].includes(run.status) &&
         !run.retried_as &&
         form(retry, submit("Retry", "", ".primary")),
     ),
     meta(
-      [`Started by ${run.actor} `, when(run.created_at)],
+      [`Started by ${run.actor} `, relativeTime(run.created_at)],
       run.ended_at && `Took ${duration(run.created_at, run.ended_at)}`,
       sourceOf(run),
       model_calls && `${count(model_calls, "model call")}, ${count(input_tokens + output_tokens, "token")}`,
@@ -77,12 +77,17 @@ function heading(run) {
 }
 
 function notices({ error, notes, standing }) {
-  const others = standing.length > NAMED && ` and ${count(standing.length - NAMED, "other")}`;
+  const others = standing.length > MAX_LISTED && ` and ${count(standing.length - MAX_LISTED, "other")}`;
   return h(
     "div.stack.tight",
     error && notice("bad", `${error.code}${error.step ? ` at ${error.step}` : ""}`, error.message),
     standing.length &&
-      notice("ask", "Still in effect, or may be", h("code", standing.slice(0, NAMED).join(", ")), others),
+      notice(
+        "ask",
+        "Still in effect, or may be",
+        h("code", standing.slice(0, MAX_LISTED).join(", ")),
+        others,
+      ),
     notes.map((note) => notice("idle", null, note)),
   );
 }
@@ -111,25 +116,27 @@ function tabs(panels) {
   return h("section.card.board", h("div.tabs", buttons), Object.values(panels));
 }
 
-function inDoubt(run) {
+function stepsToResolve(run) {
   const ended = hasEnded(run);
-  const waits = (step) =>
+  const needsResolution = (step) =>
     ended ? step.status === "unknown" && !run.retried_as : run.attention.includes(step.id);
   return run.steps
-    .filter(waits)
-    .slice(0, NAMED)
+    .filter(needsResolution)
+    .slice(0, MAX_LISTED)
     .map((step) => ({ run: run.id, requester: run.actor, step, ended }));
 }
 
 /** Until the person chooses a step, the page shows the one that matters most. */
-function mostTelling(steps) {
-  const whole = steps.filter((step) => !step.parent);
-  const urgent = MOST_TELLING.map((status) => whole.find((step) => step.status === status)).find(Boolean);
-  return urgent ?? whole.findLast((step) => step.status === "done") ?? whole[0];
+function defaultStep(steps) {
+  const topLevel = steps.filter((step) => !step.parent);
+  const urgent = STATUS_PRIORITY.map((status) => topLevel.find((step) => step.status === status)).find(
+    Boolean,
+  );
+  return urgent ?? topLevel.findLast((step) => step.status === "done") ?? topLevel[0];
 }
 
 export function runPage(id, signal) {
-  const [head, notes, result, doubts, drawing, plans] = [
+  const [head, notes, result, attentionCards, drawing, plans] = [
     h("div"),
     h("div"),
     h("div"),
@@ -144,36 +151,36 @@ export function runPage(id, signal) {
     stepPanel(id, choose, signal),
   ];
   const board = tabs({ Graph: drawing, Plan: plans, Activity: h("div.padded", log) });
-  const columns = h("div.columns", h("div.asks.stack", doubts, requests, result), board, detail);
+  const columns = h("div.columns", h("div.asks.stack", attentionCards, requests, result), board, detail);
   const page = h("div.stack", h("p.empty", "Loading…"));
   let [run, chosen, revision] = [null, null, undefined];
 
   function choose(step, reveal = true) {
     chosen = step;
-    paint();
+    render();
     if (!detail.contains(document.activeElement) && !graph.node.contains(document.activeElement))
       detail.focus({ preventScroll: true });
     const { top } = detail.getBoundingClientRect();
     if (reveal && (top < 0 || top > innerHeight * 0.7)) scrollBy(0, top - innerHeight * 0.4);
   }
 
-  function paint() {
+  function render() {
     const { steps, approvals, questions, attention, standing, last_event, result: value, ...summary } = run;
-    const lasting = hasEnded(run) && run.status !== "completed" ? standing : [];
-    const step = steps.find((one) => one.id === chosen) ?? mostTelling(steps);
+    const inEffect = hasEnded(run) && run.status !== "completed" ? standing : [];
+    const step = steps.find((one) => one.id === chosen) ?? defaultStep(steps);
     document.title = `${titleOf(run).slice(0, 60)} · sagaplan`;
     show(head, { ...summary, notes: null }, heading);
     show(
       notes,
-      (run.error || run.notes.length || lasting.length) && {
+      (run.error || run.notes.length || inEffect.length) && {
         error: run.error,
         notes: run.notes,
-        standing: lasting,
+        standing: inEffect,
       },
       notices,
     );
     show(result, value !== null && { id, result: value }, resultCard);
-    sync(doubts, inDoubt(run), (one) => one.step.id, attentionCard);
+    sync(attentionCards, stepsToResolve(run), (one) => one.step.id, attentionCard);
     requests.update([...approvals, ...questions]);
     show(drawing, step ? "drawn" : run.status, () =>
       step ? graph.node : h("p.empty", hasEnded(run) ? "No step ran." : "There is no plan yet."),
@@ -188,18 +195,23 @@ export function runPage(id, signal) {
     try {
       run = await get(`${runPath(id)}?values=false`, signal);
     } catch (error) {
-      if (first) fill(page, faultView(error), h("a", { href: "#/" }, "Back to the runs"));
+      if (first) fill(page, errorView(error), h("a", { href: "#/" }, "Back to the runs"));
       return;
     }
     if (first) fill(page, head, notes, columns);
     if (first)
-      follow(id, Math.max(0, run.last_event - RECENT), (events) => (log.hear(events), poke()), signal);
-    paint();
+      follow(
+        id,
+        Math.max(0, run.last_event - RECENT),
+        (events) => (log.addEvents(events), refreshNow()),
+        signal,
+      );
+    render();
     const latest = run.revision;
     if (latest !== revision) fill(plans, revisionsView(await get(`${runPath(id)}/revisions`, signal), id));
     revision = latest;
   }
 
-  const poke = keepFresh(refresh, 10000, signal);
+  const refreshNow = poll(refresh, 10000, signal);
   return page;
 }

@@ -1,6 +1,8 @@
-import { gather, keepFresh, session } from "./api.js";
+// The page that lists runs.
+
+import { fetchPages, poll, session } from "./api.js";
 import { button, h, show, sync } from "./dom.js";
-import { badge, duration, meta, runHref, titleOf, when } from "./format.js";
+import { badge, duration, meta, relativeTime, runHref, titleOf } from "./format.js";
 import { startBox } from "./starting.js";
 
 const PAGE = 50;
@@ -21,7 +23,11 @@ export function runRow(run) {
       meta(h("code", run.id), run.actor, run.status === "failed" && run.error?.code),
     ),
     badge(run.status),
-    h("div.times", when(run.created_at), h("small", run.ended_at && duration(run.created_at, run.ended_at))),
+    h(
+      "div.times",
+      relativeTime(run.created_at),
+      h("small", run.ended_at && duration(run.created_at, run.ended_at)),
+    ),
   );
 }
 
@@ -38,22 +44,22 @@ export function runsPage(signal, follows) {
   function restart() {
     wanted = PAGE;
     for (const one of filters) one.ariaPressed = one.textContent === filter;
-    poke();
+    refreshNow();
   }
   async function refresh() {
     const query = new URLSearchParams([
       ...FILTERS[filter].map((status) => ["status", status]),
       ["search", search.value],
     ]);
-    const [runs, more] = await gather(`v1/runs?${query}`, wanted, signal);
+    const [runs, more] = await fetchPages(`v1/runs?${query}`, wanted, signal);
     const none =
       !runs.length && (search.value || filter !== "All" ? "No run matches." : "There are no runs yet.");
     sync(list, runs, (run) => run.id, runRow);
     show(foot, none || more, () =>
-      none ? h("p.empty", none) : button("Show older runs", () => ((wanted += PAGE), poke()), ".link"),
+      none ? h("p.empty", none) : button("Show older runs", () => ((wanted += PAGE), refreshNow()), ".link"),
     );
   }
-  const poke = keepFresh(refresh, 3000, signal);
+  const refreshNow = poll(refresh, 3000, signal);
   search.addEventListener("input", restart);
   restart();
   return h(

@@ -32,7 +32,7 @@ export function startBox(follows) {
   const onkeydown = (event) =>
     event.key === "Enter" && (event.ctrlKey || event.metaKey) && node.requestSubmit();
   const text = h("textarea", { required: true, onkeydown });
-  const [review, verdict, inputs] = [
+  const [review, checkResult, inputs] = [
     h("input", { type: "checkbox" }),
     h("div", { role: "status" }),
     field("Inputs", { type: "object" }),
@@ -42,7 +42,7 @@ export function startBox(follows) {
     button(name === "goal" ? "Goal" : "Plan", () => setMode(name)),
   );
   let mode;
-  // Kept while the form is unchanged, so that sending it again after a lost reply starts no second run.
+  // The id is kept while the form is unchanged, so resubmitting after a lost reply starts no second run.
   let id = newId();
   function setMode(name) {
     [mode, id] = [name, newId()];
@@ -57,15 +57,15 @@ export function startBox(follows) {
       spellcheck: name === "goal",
     });
     inputs.node.hidden = check.hidden = name === "goal";
-    fill(verdict);
+    fill(checkResult);
   }
-  async function act(pressed) {
+  async function handleSubmit(pressed) {
     const given = { [mode]: text.value, review: review.checked };
-    fill(verdict);
+    fill(checkResult);
     if (pressed === "check") {
       const report = await post("v1/check", given);
       if (!report.ok) throw Object.assign(new Error(), { problem: { details: report } });
-      return void fill(verdict, dryRun(report));
+      return void fill(checkResult, dryRun(report));
     }
     if (mode === "plan" && inputs.changed()) given.inputs = inputs.read();
     location.hash = runHref((await post("v1/runs", { ...given, id, follows })).id);
@@ -75,7 +75,7 @@ export function startBox(follows) {
     follows ? ["Follow up on ", h("a", { href: runHref(follows) }, follows)] : "Start a run",
   );
   const node = form(
-    act,
+    handleSubmit,
     h("div.row.between", title, h("div.segments", modes)),
     text,
     inputs.node,
@@ -84,7 +84,7 @@ export function startBox(follows) {
       h("label.row.muted", review, "Review the plan before it runs"),
       h("div.row", check, submit("Start", "start", ".primary")),
     ),
-    verdict,
+    checkResult,
   );
   node.classList.add("card");
   node.addEventListener("input", () => (id = newId()));

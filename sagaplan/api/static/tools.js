@@ -1,6 +1,8 @@
+// The page that lists the tools and their policies.
+
 import { get } from "./api.js";
 import { disclosure, fill, h } from "./dom.js";
-import { faultView } from "./forms.js";
+import { errorView } from "./forms.js";
 import { valueView } from "./values.js";
 
 function toolRow({ name, description, input_schema, output_schema, policy: { effect, gate, undo } }) {
@@ -33,7 +35,7 @@ export function toolsPage(signal) {
         list,
         tools.length ? tools.map(toolRow) : h("p.empty", "This server has no tools that you may use."),
       ),
-    (error) => fill(list, faultView(error)),
+    (error) => fill(list, errorView(error)),
   );
   return h("div.stack.narrow", h("h1", "Tools"), list);
 }

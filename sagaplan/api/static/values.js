@@ -1,23 +1,28 @@
-// JSON for people: exact, with types told apart, nothing invisible, and large values opened bit by bit.
+// Displays JSON values exactly. Types look different from each other, invisible characters are marked,
+// and large values are expanded a part at a time.
 
 import { runPath, send } from "./api.js";
-import { button, disclosure, h, more, toast } from "./dom.js";
+import { button, disclosure, h, showMoreButton, toast } from "./dom.js";
 import { count } from "./format.js";
 
 const ENTRIES = 50;
 const CHARACTERS = 2000;
 const OPEN_DEPTH = 3;
-const UNSEEN = /((?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}])/u;
+const INVISIBLE = /((?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}])/u;
 
 export function exactText(text) {
-  const spelled = (sign) => h("mark", `U+${sign.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`);
-  return text.split(UNSEEN).map((piece, index) => (index % 2 ? spelled(piece) : piece));
+  const codePointMark = (char) =>
+    h("mark", `U+${char.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`);
+  return text.split(INVISIBLE).map((piece, index) => (index % 2 ? codePointMark(piece) : piece));
 }
 
 export function longText(text) {
   const rest = text.slice(CHARACTERS);
   const label = `Show ${count(rest.length, "more character")}`;
-  return [exactText(text.slice(0, CHARACTERS)), rest && more(label, () => h("span", exactText(rest)))];
+  return [
+    exactText(text.slice(0, CHARACTERS)),
+    rest && showMoreButton(label, () => h("span", exactText(rest))),
+  ];
 }
 
 export const isScalar = (value) => value === null || typeof value !== "object" || JSON.isRawJSON?.(value);
@@ -46,7 +51,10 @@ function rows(entries, run, depth) {
       ),
     );
   return rest.length
-    ? [...shown, more(`Show more (${rest.length.toLocaleString()} left)`, () => rows(rest, run, depth))]
+    ? [
+        ...shown,
+        showMoreButton(`Show more (${rest.length.toLocaleString()} left)`, () => rows(rest, run, depth)),
+      ]
     : shown;
 }
 
