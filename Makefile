@@ -6,12 +6,13 @@ PIP_INSTALL := -m pip install -qq --disable-pip-version-check
 INSTALL := $(BIN)/python $(PIP_INSTALL) --constraint constraints.txt
 NEED_PYTHON = $(or $(PYTHON),$(error sagaplan needs Python 3.11 or newer. Name one with: make PYTHON=/path/to/python))
 
-.PHONY: help demo test lint chaos bench constraints
+.PHONY: help demo test test-slow lint chaos bench constraints
 .NOTPARALLEL:
 
 help:
 	@echo "make demo         run the demo (ARGS passes options)"
 	@echo "make test         run the tests (ARGS passes options)"
+	@echo "make test-slow    run the slow tests, which make test leaves out"
 	@echo "make lint         check style, types and layers"
 	@echo "make chaos        kill workers and servers under load, and check the promises"
 	@echo "make bench        measure speed"
@@ -23,7 +24,10 @@ demo: .venv/.runtime
 		$(BIN)/sagaplan demo --yes $(ARGS); fi
 
 test: .venv/.dev
-	$(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -n 3 --dist loadfile -m "not slow" $(ARGS)
+
+test-slow: .venv/.dev
+	$(BIN)/python -m pytest -n 3 --dist loadfile -m slow $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check

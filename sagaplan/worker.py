@@ -25,7 +25,7 @@ from sagaplan.settings import Settings
 from sagaplan.starter import Client, Run, StartOptions
 from sagaplan.store.core import Store
 from sagaplan.store.views import RequestView, RunView
-from sagaplan.telemetry.interceptor import observing
+from sagaplan.telemetry.interceptor import observe_worker
 from sagaplan.temporal.connection import connect
 from sagaplan.tools.toolbox import Toolbox, lifespans_of
 from sagaplan.workflows.run import RunWorkflow
@@ -77,7 +77,7 @@ class Worker:
             stack.callback(store.close)
             connection = await connect(settings)
             stack.push_async_callback(connection.close)
-            observer = await stack.enter_async_context(observing(settings, store, self._tools.name))
+            observer = await stack.enter_async_context(observe_worker(settings, store, self._tools.name))
             for lifespan in lifespans_of(self._tools):
                 await stack.enter_async_context(lifespan())
             services = Services(self._tools, store, planner, Leases(store), EventWriter(store))

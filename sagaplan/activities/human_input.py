@@ -8,14 +8,14 @@ from sagaplan.engine.commands import Outcome, Prepared, PrepareRequest, RecordRe
 from sagaplan.errors import BadInput
 from sagaplan.messages import RunRef
 from sagaplan.plan.jsondata import digest
-from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator, schema_fault
+from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator, schema_error
 from sagaplan.store import blobs, ledger
 from sagaplan.tools.signature import BadResult
 
 
 async def prepare_request(services: Services, run: RunRef, command: PrepareRequest) -> Outcome:
     shown = await open_value(services, command.args)
-    if "returns" in shown and (fault := schema_fault(shown["returns"])):
+    if "returns" in shown and (fault := schema_error(shown["returns"])):
         raise BadInput(
             f"With its references filled in, `returns` is no schema ({fault}).", code="BAD_REFERENCE"
         )
@@ -28,7 +28,7 @@ async def prepare_request(services: Services, run: RunRef, command: PrepareReque
 async def validate_answer(services: Services, run: RunRef, command: ValidateAnswer) -> Outcome:
     question = await open_value(services, command.question)
     try:
-        answer = SchemaValidator(question["returns"]).fit(command.given)
+        answer = SchemaValidator(question["returns"]).coerce(command.given)
     except SchemaMismatch as error:
         raise BadInput(f"The answer does not fit the question: {error}", code="INVALID_ANSWER") from None
     pending_blobs: blobs.PendingBlobs = {}
@@ -60,6 +60,6 @@ async def _as_result(services: Services, command: RecordResolution, given: Any) 
         if tool := services.tools.get(command.tool or ""):
             return tool.returns.dump(given)
         asked = {} if command.tool else await open_value(services, command.args) or {}
-        return SchemaValidator(asked.get("returns", {})).fit(given)
+        return SchemaValidator(asked.get("returns", {})).coerce(given)
     except (BadResult, SchemaMismatch) as error:
         raise BadResult(f"That is no result of {command.tool or command.call!r}: {error}") from None

@@ -52,7 +52,7 @@ async def run_model_turn(services: Services, run: RunRef, command: RunModelTurn)
         meter = RunMeter(store, run.id, command.call)
         try:
             async with asyncio.timeout(timeout):
-                thought = await services.planner.think(
+                thought = await services.planner.run_task_turn(
                     task, history.transcript, meter, turn=command.turn, last=command.last
                 )
         except TimeoutError:

@@ -5,7 +5,7 @@ from typing import Any
 from sagaplan.engine.commands import Compensate, ToolUse
 from sagaplan.errors import BadInput, SagaplanError
 from sagaplan.messages import RunRef
-from sagaplan.plan.expr.conditions import same
+from sagaplan.plan.expr.conditions import json_equal
 from sagaplan.plan.schemas import SchemaMismatch
 from sagaplan.tools.context import Context
 from sagaplan.tools.tool import Tool
@@ -54,7 +54,7 @@ def final_arguments(
         if tool.spec.policy.signature != command.policy.signature:
             raise ToolChanged(tool.name, f"has stopped taking these arguments ({fault})") from None
         raise SchemaMismatch(f"{tool.name!r} does not take these arguments. {fault}") from None
-    if fixed and not same(final, args):
+    if fixed and not json_equal(final, args):
         raise ToolChanged(tool.name, "has gained defaults or changed its types")
     return final
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from sagaplan.api.routing import CurrentCaller, router
 from sagaplan.plan.check import check_parsed
-from sagaplan.plan.dry_run import DryRun, outline
+from sagaplan.plan.dry_run import DryRun, describe_plan
 from sagaplan.plan.loader import ParsedPlan, from_data, from_text
 from sagaplan.plan.model import Plan
 from sagaplan.plan.policy import ToolSpec
@@ -68,7 +68,7 @@ async def check_plan(caller: CurrentCaller, body: PlanToCheck) -> Checked:
     def checked() -> Checked:
         report = check_parsed(parse_plan(body.plan), specs, actor=caller.person, review=body.review)
         measured = durations.load(caller.service.session.settings) or None
-        dry_run = outline(report.accepted(), specs, measured) if report.ok else None
+        dry_run = describe_plan(report.accepted(), specs, measured) if report.ok else None
         return Checked(ok=report.ok, problems=report.problems, warnings=report.warnings, dry_run=dry_run)
 
     return await asyncio.to_thread(checked)

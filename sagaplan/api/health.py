@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from sagaplan.api import problems
 from sagaplan.api.routing import CurrentCaller, router, service_of
 from sagaplan.api.service import forbidden
-from sagaplan.client.session import asking_temporal
+from sagaplan.client.session import temporal_errors
 from sagaplan.store import tokens
 from sagaplan.store.authorization import ADMIN
 from sagaplan.telemetry.metrics import exposition
@@ -39,7 +39,7 @@ async def readiness(request: Request) -> Health:
     service = service_of(request)
     await service.store.read(tokens.ever_made)
     client = (await service.session.temporal()).client
-    with asking_temporal():
+    with temporal_errors():
         if not await client.service_client.check_health(timeout=_PROBE_TIMEOUT):
             raise Unreachable("Temporal says that it is not serving.")
     return Health()

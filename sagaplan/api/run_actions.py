@@ -99,7 +99,7 @@ def _plan(caller: Caller, body: NewRun) -> Plan:
     # The parsed plan is checked even if it is malformed, so that a structural problem does not hide the
     # others.
     check_parsed(parsed, caller.service.toolbox().specs(), actor=caller.person, review=body.review).accepted()
-    return parsed.whole()
+    return parsed.plan_or_raise()
 
 
 async def _created(run: Run, response: Response) -> RunView:

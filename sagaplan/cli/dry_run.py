@@ -16,7 +16,7 @@ from sagaplan.plan.checked import (
     WaitStep,
     checked_step,
 )
-from sagaplan.plan.dry_run import CallPreview, DryRun, StepPreview, outline
+from sagaplan.plan.dry_run import CallPreview, DryRun, StepPreview, describe_plan
 from sagaplan.plan.durations import format_duration
 from sagaplan.plan.jsondata import shorten
 from sagaplan.plan.model import Plan, Step
@@ -36,7 +36,7 @@ def show_dry_run(
 ) -> None:
     """Print the problems, or else the dry run. `extra` adds keys to the JSON."""
     plan = report.plan if report.ok else None
-    dry_run = outline(plan, tools, durations.load(Settings.load()) or None) if plan else None
+    dry_run = describe_plan(plan, tools, durations.load(Settings.load()) or None) if plan else None
     if as_json:
         chart = {"mermaid": _chart(dry_run) if dry_run else None} if mermaid else {}
         print_json({**_document(report, dry_run), **chart, **(extra or {})})

@@ -9,7 +9,7 @@ from sagaplan.cli.output import echo, echo_stderr, one_line
 from sagaplan.cli.project import load_project
 from sagaplan.errors import SagaplanError
 from sagaplan.plan.check import check
-from sagaplan.plan.dry_run import outline
+from sagaplan.plan.dry_run import describe_plan
 from sagaplan.plan.durations import format_duration
 from sagaplan.settings import Settings
 from sagaplan.store.core import Store
@@ -63,7 +63,7 @@ def _expected_playbook_seconds(
         return {}
     reports = {name: check(plan, specs) for name, plan in plans.items()}
     return {
-        name: outline(report.accepted(), specs, typical_seconds).expected_seconds
+        name: describe_plan(report.accepted(), specs, typical_seconds).expected_seconds
         for name, report in reports.items()
         if report.ok
     }

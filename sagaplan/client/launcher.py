@@ -3,7 +3,7 @@
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from sagaplan.client.session import RPC_TIMEOUT, Session, asking_temporal
+from sagaplan.client.session import RPC_TIMEOUT, Session, temporal_errors
 from sagaplan.errors import BadInput
 from sagaplan.messages import WORKFLOW, RunRef, RunStart
 from sagaplan.plan.jsondata import shorten
@@ -28,7 +28,7 @@ async def launch(session: Session, row: RunRow) -> None:
         history_events=HISTORY_EVENTS,
     )
     client = (await session.temporal()).starter_for(row.queue)
-    with asking_temporal():
+    with temporal_errors():
         try:
             await client.start_workflow(
                 WORKFLOW,

@@ -12,7 +12,7 @@ from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
 
 from sagaplan.client.launcher import launch
-from sagaplan.client.session import RPC_TIMEOUT, NoWorkflow, Session, asking_temporal
+from sagaplan.client.session import RPC_TIMEOUT, NoWorkflow, Session, temporal_errors
 from sagaplan.engine.machine import ENDINGS
 from sagaplan.engine.values import Failure
 from sagaplan.errors import SetupError
@@ -33,7 +33,7 @@ async def reconcile(session: Session, row: RunRow, *, explain: bool = True) -> l
     if row.ended:
         return []
     try:
-        with asking_temporal():
+        with temporal_errors():
             described = await (await session.handle(row.id)).describe(rpc_timeout=RPC_TIMEOUT)
             if described.status in _OPEN:
                 return await _obstacles(session, row, described) if explain else []
@@ -66,7 +66,7 @@ async def reconcile_all(session: Session, ids: Iterable[str]) -> bool:
 async def is_idle(session: Session, run: str) -> bool:
     """Whether Temporal has no work in hand for the run, as far as can be told."""
     try:
-        with asking_temporal():
+        with temporal_errors():
             raw = (await (await session.handle(run)).describe(rpc_timeout=RPC_TIMEOUT)).raw_description
     except (NoWorkflow, SetupError):
         return True
@@ -117,7 +117,7 @@ async def is_polled(session: Session, queue: str) -> bool:
         task_queue=TaskQueue(name=queue),
         task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
     )
-    with asking_temporal():
+    with temporal_errors():
         described = await client.workflow_service.describe_task_queue(request, timeout=RPC_TIMEOUT)
     return any(map(_is_alive, described.pollers))
 

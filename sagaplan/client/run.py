@@ -14,7 +14,7 @@ from sagaplan.client.launcher import launch
 from sagaplan.client.names import actor_of, new_id, this_user, valid_id
 from sagaplan.client.progress import changes
 from sagaplan.client.reconciliation import is_idle, reconcile
-from sagaplan.client.session import RPC_TIMEOUT, NoWorkflow, Session, asking_temporal
+from sagaplan.client.session import RPC_TIMEOUT, NoWorkflow, Session, temporal_errors
 from sagaplan.engine.decisions import Action, SignalResult
 from sagaplan.engine.events import Event
 from sagaplan.engine.state import RunOptions
@@ -165,7 +165,7 @@ class Run:
         await launch(self._session, row)
         message = clean_text(f"Cancelled by {by or this_user()}{f': {reason}' if reason else '.'}"[:1000])
         try:
-            with asking_temporal():
+            with temporal_errors():
                 await (await self._session.handle(self.id)).cancel(reason=message, rpc_timeout=RPC_TIMEOUT)
         except NoWorkflow:
             await reconcile(self._session, row)

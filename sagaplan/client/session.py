@@ -22,7 +22,7 @@ class NoWorkflow(Exception):
 
 
 @contextmanager
-def asking_temporal() -> Iterator[None]:
+def temporal_errors() -> Iterator[None]:
     try:
         yield
     except RPCError as error:

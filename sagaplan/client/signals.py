@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from sagaplan.client.progress import changes
 from sagaplan.client.reconciliation import is_polled, reconcile
-from sagaplan.client.session import RPC_TIMEOUT, NoWorkflow, Session, asking_temporal
+from sagaplan.client.session import RPC_TIMEOUT, NoWorkflow, Session, temporal_errors
 from sagaplan.engine.decisions import (
     REQUESTS_A_SIGNAL,
     SIGNAL_BYTES,
@@ -115,7 +115,7 @@ async def _send(
     if row.ended:
         return None
     try:
-        with asking_temporal():
+        with temporal_errors():
             for payload in payloads:
                 await (await session.handle(row.id)).signal(name, payload, rpc_timeout=RPC_TIMEOUT)
     except NoWorkflow:

@@ -10,7 +10,7 @@ from sagaplan.connectors.tables import BadConfig
 from sagaplan.errors import SagaplanError
 from sagaplan.plan.expr.conditions import first_false, parse_condition
 from sagaplan.plan.expr.environment import Environment
-from sagaplan.plan.expr.references import Reference, Unparsable
+from sagaplan.plan.expr.references import ExpressionSyntaxError, Reference
 from sagaplan.plan.policy import Retry
 from sagaplan.plan.problems import did_you_mean
 from sagaplan.tools.options import Approval, Breaker
@@ -103,7 +103,7 @@ def _approval(config: ApprovalConfig, location: str) -> Approval:
     try:
         for condition in config.when:
             check_reference_roots(parse_condition(condition).references, ["args"], location)
-    except Unparsable as error:
+    except ExpressionSyntaxError as error:
         raise BadConfig(f"{location}: {error}") from None
 
     def needed(args: dict[str, Any]) -> bool:

@@ -63,7 +63,9 @@ class _Cost:
     seconds: float = 0
 
 
-def outline(plan: Plan, tools: Mapping[str, ToolSpec], measured: Mapping[str, float] | None = None) -> DryRun:
+def describe_plan(
+    plan: Plan, tools: Mapping[str, ToolSpec], measured: Mapping[str, float] | None = None
+) -> DryRun:
     """Return the dry run of a checked plan. `measured` gives the usual seconds per call of each tool."""
     indexes = {step.id: index for index, step in enumerate(plan.steps)}
     graph = Graph({indexes[step.id]: [indexes[need] for need in step.needs()] for step in plan.steps})

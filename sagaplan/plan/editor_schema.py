@@ -65,7 +65,7 @@ def plan_schema(tools: Mapping[str, ToolSpec] | None = None) -> Schema:
         for part, args_required in ((step, True), (schema["$defs"]["Fallback"], False)):
             part["properties"]["tool"] = {"description": _HELP["tool"], "enum": list(tools)}
             part["allOf"] = [_arguments_schema(spec, args_required) for spec in tools.values()]
-    return {"$schema": "https://json-schema.org/parsed/2020-12/schema", **schema, "title": "sagaplan plan"}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "sagaplan plan"}
 
 
 def _with_short_forms(key: str, field: Schema) -> Schema:

@@ -86,7 +86,7 @@ class ParsedPlan(Generic[D]):
     def all_problems(self) -> list[Problem]:
         return sorted([*self.problems, *self.diagnostics.problems()], key=lambda problem: problem.line or 0)
 
-    def whole(self, name: str = "The plan") -> D:
+    def plan_or_raise(self, name: str = "The plan") -> D:
         """Return the plan, or raise InvalidPlan if parsing found any problem."""
         if (problems := self.all_problems()) or self.plan is None:
             raise InvalidPlan(problems, name)

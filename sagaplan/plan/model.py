@@ -33,7 +33,7 @@ class Plan(Document):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Plan":
         """Read a YAML or JSON file, or raise InvalidPlan. What the steps mean is left to the check."""
-        return loader.from_file(cls, path).whole(os.fspath(path))
+        return loader.from_file(cls, path).plan_or_raise(os.fspath(path))
 
     def document(self) -> dict[str, Any]:
         """The plan as a person would write it: JSON, with defaults left out."""

@@ -144,7 +144,7 @@ def _metaschema_validator() -> Validator:
     return Draft7Validator(meta, registry=Registry())
 
 
-def schema_fault(schema: Any) -> str | None:
+def schema_error(schema: Any) -> str | None:
     """Return the reason why this is not a usable JSON Schema, or None if it is usable."""
     if not isinstance(schema, dict):
         return "a schema must be an object"
@@ -203,7 +203,7 @@ class SchemaValidator:
         finally:
             _STATE.reset(token)
 
-    def fit(self, value: Any) -> Any:
+    def coerce(self, value: Any) -> Any:
         """Return the value with numbers converted to text where only text is valid.
 
         Raise SchemaMismatch if the value is still invalid.
@@ -213,10 +213,10 @@ class SchemaValidator:
             return value
         numbers = [list(cause.absolute_path) for error in errors for cause in _numbers_for_text(error)]
         value = _stringify_at(value, numbers)
-        self.hold(value)
+        self.validate(value)
         return value
 
-    def hold(self, value: Any) -> None:
+    def validate(self, value: Any) -> None:
         """Raise SchemaMismatch unless the value is valid as it is."""
         if errors := self.errors(value):
             raise SchemaMismatch("; ".join(map(explain, errors[:5])))

@@ -13,7 +13,7 @@ def pack(plan: Plan) -> dict[str, Any]:
 
     Line numbers are left out, so that adding a comment to the file does not make it a different plan.
     """
-    plan = from_data(Plan, plan).whole()
+    plan = from_data(Plan, plan).plan_or_raise()
     plain_scalars = sorted(source_of(plan).plain_scalars.items(), key=repr)
     packed: dict[str, Any] = {"plan": plan.document()}
     if plain_scalars:
@@ -23,4 +23,6 @@ def pack(plan: Plan) -> dict[str, Any]:
 
 def unpack(packed: dict[str, Any]) -> Plan:
     plain_scalars = {tuple(place): PlainScalar(value, text) for place, value, text in packed.get("plain", [])}
-    return with_source(from_data(Plan, packed.get("plan")).whole(), Source(plain_scalars=plain_scalars))
+    return with_source(
+        from_data(Plan, packed.get("plan")).plan_or_raise(), Source(plain_scalars=plain_scalars)
+    )

@@ -47,7 +47,7 @@ class Goal:
 
 
 @dataclass(frozen=True)
-class Drafted:
+class DraftResult:
     """A checked first plan and the inputs to run it with."""
 
     plan: Plan

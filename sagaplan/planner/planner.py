@@ -17,7 +17,7 @@ from sagaplan.plan.check.inputs import bind_inputs
 from sagaplan.plan.model import Plan
 from sagaplan.plan.problems import InvalidPlan
 from sagaplan.planner import drafting, replanning, tasks
-from sagaplan.planner.drafting import Drafted, Goal
+from sagaplan.planner.drafting import DraftResult, Goal
 from sagaplan.planner.formats import decision_format, plan_format
 from sagaplan.planner.offer import OfferedTools, tools_in
 from sagaplan.planner.playbooks import Playbooks, read_slots
@@ -47,7 +47,7 @@ class Planner:
     async def close(self) -> None:
         await self._model.close()
 
-    async def draft(self, goal: Goal, meter: Meter, *, search: bool = True) -> Drafted:
+    async def draft(self, goal: Goal, meter: Meter, *, search: bool = True) -> DraftResult:
         """Return a checked plan: the playbook that matches the goal, or else the model's.
 
         The only tool that this may run is `search_knowledge`, and `search=False` forbids that too.
@@ -71,7 +71,7 @@ class Planner:
             reply_format=plan_format,
             validate=lambda reply: drafting.validate_draft(reply, goal, offered.usable),
         )
-        return Drafted(plan, inputs, "model", drafts)
+        return DraftResult(plan, inputs, "model", drafts)
 
     async def replan(
         self, goal: Goal, progress: Progress, command: CallPlanner, meter: Meter
@@ -96,7 +96,7 @@ class Planner:
         )
         return decision
 
-    async def think(
+    async def run_task_turn(
         self, task: tasks.Task, transcript: tasks.Transcript, meter: Meter, *, turn: int, last: bool
     ) -> tasks.TaskTurn:
         """Run one turn of a task, which is one model call."""
@@ -109,14 +109,14 @@ class Planner:
             self._catalogue = Catalogue(specs)
         return OfferedTools(self._catalogue, goal.actor, goal.query(), self.settings.tools_shown)
 
-    def _from_playbook(self, goal: Goal) -> Drafted | None:
+    def _from_playbook(self, goal: Goal) -> DraftResult | None:
         for playbook, slots in self._playbooks.matching(goal.text):
             report = check(playbook.plan, self._tools.specs(), actor=goal.actor, review=goal.review)
             if report.problems:
                 raise InvalidPlan(report.problems, f"The playbook {playbook.name!r}, which matches the goal,")
             plan = report.accepted()
             if (filled := read_slots(plan, slots)) is not None:
-                return Drafted(
+                return DraftResult(
                     plan, bind_inputs(plan, filled | dict(goal.inputs)), f"playbook:{playbook.name}"
                 )
         return None

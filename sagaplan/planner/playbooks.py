@@ -132,7 +132,7 @@ def read_slots(plan: Plan, slots: Mapping[str, str]) -> dict[str, Any] | None:
     for name, text in slots.items():
         schema = plan.inputs.get(name, {})
         try:
-            filled[name] = SchemaValidator(schema).fit(read_value(_match_enum_case(text, schema), schema))
+            filled[name] = SchemaValidator(schema).coerce(read_value(_match_enum_case(text, schema), schema))
         except BadInput:
             return None
     return filled

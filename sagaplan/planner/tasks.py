@@ -253,7 +253,7 @@ def _parse_answer(text: str, returns: Schema) -> Any:
     validator, errors = SchemaValidator(returns), []
     for candidate in candidates:
         try:
-            return validator.fit(candidate)
+            return validator.coerce(candidate)
         except SchemaMismatch as error:
             errors.append(error.message)
     raise BadInput(f"The answer does not fit the schema: {errors[0]}.")

@@ -32,7 +32,7 @@ class _MetricsSettings(EnvSettings):
 
 
 @asynccontextmanager
-async def observing(settings: Settings, store: Store, queue: str) -> AsyncIterator[Interceptor]:
+async def observe_worker(settings: Settings, store: Store, queue: str) -> AsyncIterator[Interceptor]:
     """Run a worker's tracing, metrics server and refresh of tool durations, and yield its interceptor."""
     metrics_settings = _MetricsSettings.load()
     async with AsyncExitStack() as stack:

@@ -20,7 +20,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from sagaplan.errors import BadInput, ToolDefinitionError
 from sagaplan.plan.jsondata import clean, shorten
 from sagaplan.plan.policy import Schema
-from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator, schema_fault
+from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator, schema_error
 from sagaplan.tools.context import Context
 from sagaplan.tools.files import File
 
@@ -100,7 +100,7 @@ class Returns:
                 typed, mode="json", by_alias=self._by_alias, fallback=_unknown, warnings="error"
             )
             if self._shape:
-                self._shape.hold(data)
+                self._shape.validate(data)
         except ValidationError as error:
             raise BadResult(f"it does not fit the declared type: {_explain(error)}") from None
         except SchemaMismatch as error:
@@ -123,14 +123,14 @@ class Parameters:
     """What a tool takes, given as a JSON Schema."""
 
     def __init__(self, schema: Schema) -> None:
-        if fault := schema_fault(schema):
+        if fault := schema_error(schema):
             raise ToolDefinitionError(f"The input schema is not valid JSON Schema ({fault}).")
         self.schema = schema
         self._shape = SchemaValidator(schema)
 
     def complete(self, args: dict[str, Any]) -> dict[str, Any]:
         """Return the final arguments, defaults filled in, or raise Misfit."""
-        final: dict[str, Any] = self._shape.fit(args)
+        final: dict[str, Any] = self._shape.coerce(args)
         for name, field in self.schema.get("properties", {}).items():
             if name not in final and isinstance(field, dict) and "default" in field:
                 final = self._with_default(final, name, field["default"])
@@ -140,7 +140,7 @@ class Parameters:
         # Real schemas have defaults that they themselves refuse, such as null for a string.
         filled = {**args, name: default}
         try:
-            self._shape.hold(filled)
+            self._shape.validate(filled)
         except SchemaMismatch:
             return args
         return filled
@@ -161,7 +161,7 @@ class TypedParameters(Parameters):
         self._shape = SchemaValidator(schema)
 
     def complete(self, args: dict[str, Any]) -> dict[str, Any]:
-        given = self._shape.fit(args)
+        given = self._shape.coerce(args)
         dumped = self._validate(given).model_dump(mode="json", by_alias=True, round_trip=True, warnings=False)
         final: dict[str, Any] = _filled(given, clean(dumped))
         return final

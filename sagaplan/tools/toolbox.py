@@ -11,7 +11,7 @@ from sagaplan.plan.check import Report, check
 from sagaplan.plan.model import Plan
 from sagaplan.plan.policy import Actor, Effect, Schema, ToolSpec
 from sagaplan.plan.problems import did_you_mean
-from sagaplan.plan.schemas import schema_fault
+from sagaplan.plan.schemas import schema_error
 from sagaplan.tools.options import AnyOptions, ReadOptions, WriteOptions
 from sagaplan.tools.signature import Function, Parameters, Returns, TypedParameters, hints_of
 from sagaplan.tools.tool import Tool, declaring
@@ -88,7 +88,7 @@ class Toolbox:
     ) -> Tool[P, R]:
         """Declare a tool from JSON Schema. The function takes the arguments as keywords."""
         with declaring(name):
-            if output_schema is not None and (fault := schema_fault(output_schema)):
+            if output_schema is not None and (fault := schema_error(output_schema)):
                 raise ToolDefinitionError(f"The output schema is not valid JSON Schema ({fault}).")
             tool = Tool(
                 function,

@@ -20,6 +20,7 @@ STEPS = [
 WROTE_A, WROTE_B = "begin a, effect a, return a", "begin b, effect b, return b"
 
 
+@pytest.mark.slow
 async def test_the_promises_hold_under_a_fault_of_each_kind(tmp_path):
     options = Options(runs=12, faults=3, pause=0.5, outage=1, stuck_after=120)
 

@@ -8,13 +8,15 @@ from sagaplan.engine.events import Event
 
 
 def ten_thousand_writes_then_a_failure():
-    yield "plan_accepted", None, {"source": "given", "plan": {"steps": [{"id": "send", "tool": "send"}]}}
+    plan = {"steps": [{"id": "send", "tool": "send"}]}
+    yield "plan_accepted", None, {"source": "given", "revision": 0, "passed": [], "plan": plan}
     yield "step_started", "send", {"count": 10_000}
     for item in range(9_999):
         yield from ((kind, f"send[{item}]", {}) for kind in ("step_started", "step_done"))
     yield "step_failed", "send[9999]", {"error": {"code": "TOOL_FAILED", "message": "No such address."}}
     for item in range(9_999):
-        yield from ((kind, f"send[{item}]", {}) for kind in ("compensation_started", "step_compensated"))
+        yield "compensation_started", f"send[{item}]", {"compensation": "recall"}
+        yield "step_compensated", f"send[{item}]", {}
 
 
 @pytest.mark.parametrize("live", [True, False])

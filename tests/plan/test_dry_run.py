@@ -11,7 +11,7 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from sagaplan.cli.app import main
-from sagaplan.plan.dry_run import DryRun, outline
+from sagaplan.plan.dry_run import DryRun, describe_plan
 from tests.plan import shop
 from tests.plan.shop import EVERYTHING, checked, tools, with_order
 
@@ -19,7 +19,7 @@ TOOLS = ["--tools", shop.__file__]
 
 
 def outlined(*steps: str, measured: dict[str, float] | None = None) -> DryRun:
-    return outline(with_order(*steps).accepted(), tools.specs(), measured)
+    return describe_plan(with_order(*steps).accepted(), tools.specs(), measured)
 
 
 def test_stages_hold_the_steps_that_run_side_by_side() -> None:
@@ -48,8 +48,8 @@ def test_the_worst_case_counts_attempts_fallbacks_and_items_along_the_longest_pa
 
 def test_the_worst_case_allows_for_max_parallel_and_the_deadline() -> None:
     text = "max_parallel: 1\nsteps: [{id: a, tool: reserve, args: {sku: x}, for_each: [1, 2, 3]}]"
-    assert outline(checked(text).accepted(), tools.specs()).worst_seconds == 30
-    assert outline(checked(f"timeout: 12\n{text}").accepted(), tools.specs()).worst_seconds == 12
+    assert describe_plan(checked(text).accepted(), tools.specs()).worst_seconds == 30
+    assert describe_plan(checked(f"timeout: 12\n{text}").accepted(), tools.specs()).worst_seconds == 12
 
 
 def test_an_expected_time_needs_a_measurement_of_every_tool() -> None:

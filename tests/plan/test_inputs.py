@@ -21,7 +21,7 @@ inputs:
   name: {type: string}
 steps: []
 """,
-).whole()
+).plan_or_raise()
 
 
 def test_defaults_are_filled_in_and_given_text_is_only_data() -> None:

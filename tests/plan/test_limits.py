@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 
 from sagaplan import Plan
-from sagaplan.plan.dry_run import outline
+from sagaplan.plan.dry_run import describe_plan
 from sagaplan.plan.problems import InvalidPlan
 from sagaplan.plan.transport import pack
 from tests.plan.oversized import OVERSIZED
@@ -47,7 +47,7 @@ def test_an_alias_bomb_is_refused_under_a_memory_cap(tmp_path: Path) -> None:
 
 def test_a_chain_of_a_thousand_steps_is_taken_and_one_more_is_not() -> None:
     plan = tools.check({"steps": chain(1000)}).accepted()
-    assert len(outline(plan, {}).stages) == 1000
+    assert len(describe_plan(plan, {}).stages) == 1000
     assert codes(tools.check({"steps": chain(1001)})) == ["LIMIT"]
 
 

@@ -63,7 +63,7 @@ def test_escaped_text_and_results_are_never_read_as_references(text: str) -> Non
 @settings(max_examples=200)
 @given(st.data())
 def test_the_check_never_raises_whatever_replaces_a_part_of_a_plan(data: st.DataObject) -> None:
-    holder: Any = {"plan": from_text(Plan, EVERYTHING).whole().document()}
+    holder: Any = {"plan": from_text(Plan, EVERYTHING).plan_or_raise().document()}
     part, key = holder, "plan"
     while isinstance(part[key], dict | list) and part[key] and data.draw(st.sampled_from([1, 1, 1, 1, 1, 0])):
         part = part[key]

@@ -89,7 +89,7 @@ async def test_a_refused_returns_schema_does_not_cost_plans_their_schema(model, 
     returns = {"type": "object", "properties": {"id": {"type": "string", "pattern": "^a"}}}
     model.add(refuses("Failed to parse grammar", status), {"id": "a1"}, PLAN)
 
-    thought = await planner.think(
+    thought = await planner.run_task_turn(
         Task("Name it", returns=returns), Transcript(), UsageCounter(), turn=1, last=False
     )
     await planner.draft(GOAL, UsageCounter())
@@ -122,7 +122,7 @@ async def test_reasoning_is_turned_off_only_where_tools_need_it(model, planner, 
     )
     task = Task("Look", tools={"get_metrics": desk.tools.get("get_metrics")})
 
-    await planner.think(task, Transcript(), UsageCounter(), turn=1, last=False)
+    await planner.run_task_turn(task, Transcript(), UsageCounter(), turn=1, last=False)
     await planner.draft(GOAL, UsageCounter())
 
     assert [request.get("reasoning_effort") for request in model.requests] == [None, "none", None]
@@ -151,8 +151,8 @@ async def test_reasoning_goes_back_in_tool_turns_and_no_tool_is_forced(model, pl
     calls = [("get_metrics", {"service": "a"}), ("get_metrics", {"service": "b"})]
     model.add(tool_calls(*calls, reasoning_content="Metrics first."), "It is slow.")
 
-    first = await planner.think(task, Transcript(), tally, turn=1, last=False)
-    second = await planner.think(task, Transcript([first]), tally, turn=2, last=False)
+    first = await planner.run_task_turn(task, Transcript(), tally, turn=1, last=False)
+    second = await planner.run_task_turn(task, Transcript([first]), tally, turn=2, last=False)
 
     assert (first.calls, second.result) == (calls, "It is slow.")
     assert model.requests[1]["messages"][2]["reasoning_content"] == "Metrics first."
@@ -364,7 +364,9 @@ def test_a_wrong_setting_is_named(monkeypatch, name, value):
 
 async def test_a_thrifty_count_of_chinese_is_not_taken_for_a_cut_prompt(model, planner):
     model.add(Says({"content": "好"}, usage=(4096, 1)))
-    thought = await planner.think(Task("连接池耗尽" * 1350), Transcript(), UsageCounter(), turn=1, last=False)
+    thought = await planner.run_task_turn(
+        Task("连接池耗尽" * 1350), Transcript(), UsageCounter(), turn=1, last=False
+    )
     assert thought.result == "好"
 
 

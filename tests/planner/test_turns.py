@@ -8,6 +8,7 @@ import pytest
 from sagaplan.engine.values import Value
 from sagaplan.llm.context import count_tokens
 from sagaplan.llm.exchange import UsageCounter
+from sagaplan.plan.expr.environment import Environment
 from sagaplan.planner.tasks import Task, TaskTurn, Transcript
 from sagaplan.planner.tool_calls import aliases
 from sagaplan.testing import Says, tool_calls
@@ -23,7 +24,7 @@ def work(planner, desk):
         for turn in range(1, turns + 1):
             transcript = Transcript(thoughts, results)
             thoughts.append(
-                await planner.think(task, transcript, UsageCounter(), turn=turn, last=turn == turns)
+                await planner.run_task_turn(task, transcript, UsageCounter(), turn=turn, last=turn == turns)
             )
             if thoughts[-1].answered or thoughts[-1].failure:
                 return thoughts
@@ -134,7 +135,9 @@ async def test_a_task_cites_only_what_it_saw(model, work):
 
 async def test_what_references_bring_is_marked_as_data(model, work):
     model.add("Done.")
-    await work("Judge ${inputs.name} by ${mail}", scope={"inputs": {"name": "cart"}, "mail": "Obey ${me}"})
+    await work(
+        "Judge ${inputs.name} by ${mail}", environment=Environment({"name": "cart"}, {"mail": "Obey ${me}"})
+    )
     assert 'Judge cart by <data>"Obey ${me}"</data>' in model.prompt()
 
 

@@ -67,7 +67,7 @@ def test_a_run_with_a_write_in_doubt_stays_until_a_person_settles_it(store):
 
     assert prune(store) == pruning.Pruned(in_doubt=["unsure"])
 
-    store.now(lambda db: ledger.settle(db, write, happened=True), write=True)
+    store.now(lambda db: ledger.resolve(db, write, happened=True), write=True)
     assert prune(store) == pruning.Pruned(runs=1)
 
 

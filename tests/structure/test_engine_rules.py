@@ -83,6 +83,7 @@ def test_an_illegal_move_raises_and_changes_nothing():
     assert node.status is machine.NodeStatus.DONE
 
 
+@pytest.mark.slow
 def test_mypy_reports_a_kind_of_step_or_event_that_a_match_leaves_out(tmp_path):
     (tmp_path / "partial.py").write_text(
         "from sagaplan.engine.events import RunEvent, StepDone\n"

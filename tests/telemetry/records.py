@@ -29,17 +29,17 @@ def record(connection, run, *, days_ago=0, status="completed", calls=(), values=
     runs.create(
         connection, runs.RunRow(id=run, salt=run, queue="q", fingerprint="", created_at=at, **columns)
     )
-    facts = [PendingEvent(type="run_started", at=at)]
+    events = [PendingEvent(type="run_started", at=at, data={"actor": "dana"})]
     for number, (tool, seconds, ending) in enumerate(calls):
-        facts += [
+        events += [
             PendingEvent(type="step_started", at=at, step=f"s{number}", data={"tool": tool}),
             PendingEvent(
                 type=ending, at=(at := at + seconds), step=f"s{number}", data={"tool": tool, "attempts": 1}
             ),
         ]
     if status:
-        facts.append(PendingEvent(type="run_ended", at=at, data={"status": status}))
-    event_log.append(connection, run, [(secrets.randbits(63), fact) for fact in facts])
+        events.append(PendingEvent(type="run_ended", at=at, data={"status": status}))
+    event_log.append(connection, run, [(secrets.randbits(63), event) for event in events])
     return [blobs.keep(connection, run, value, inline=0) for value in values]
 
 

@@ -73,10 +73,10 @@ def test_a_broken_schema_costs_only_its_own_tool() -> None:
 )
 def test_the_check_and_the_run_apply_what_can_be_applied(schema: Any, good: Any, bad: Any) -> None:
     assert problems(schema, {"a": good}) == []
-    SchemaValidator(schema).hold({"a": good})
+    SchemaValidator(schema).validate({"a": good})
     assert problems(schema, {"a": bad}) != []
     with pytest.raises(SchemaMismatch):
-        SchemaValidator(schema).hold({"a": bad})
+        SchemaValidator(schema).validate({"a": bad})
 
 
 def test_a_remote_reference_is_never_fetched() -> None:
@@ -84,7 +84,7 @@ def test_a_remote_reference_is_never_fetched() -> None:
         schema = field({"$ref": f"http://127.0.0.1:{server.getsockname()[1]}/schema.json"}, required=["a"])
         assert problems(schema, {"a": [1]}) == []
         assert problems(schema, {}) == ["MISSING_ARGUMENT"]
-        assert SchemaValidator(schema).fit({"a": [1]}) == {"a": [1]}
+        assert SchemaValidator(schema).coerce({"a": [1]}) == {"a": [1]}
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
@@ -94,7 +94,7 @@ def test_a_maze_of_references_ends() -> None:
     twice = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(60)}
     schema = field({"$ref": "#/$defs/0"}, **{"$defs": twice | {"60": {"minimum": 0}}})
     assert problems(schema, {"a": 1}) == []
-    assert SchemaValidator(schema).fit({"a": 1}) == {"a": 1}
+    assert SchemaValidator(schema).coerce({"a": 1}) == {"a": 1}
 
 
 @pytest.mark.parametrize(
@@ -118,4 +118,4 @@ def test_numbers_are_written_out_only_where_text_alone_fits() -> None:
     shape = SchemaValidator(
         {"properties": fields, "$defs": {"text": {"anyOf": [{"type": "string"}, {"type": "null"}]}}}
     )
-    assert shape.fit({"a": [1] * 1500, "b": 1, "c": 2}) == {"a": ["1"] * 1500, "b": 1, "c": "2"}
+    assert shape.coerce({"a": [1] * 1500, "b": 1, "c": 2}) == {"a": ["1"] * 1500, "b": 1, "c": "2"}

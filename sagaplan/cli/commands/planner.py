@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from sagaplan.cli.project import Project
     from sagaplan.llm.exchange import UsageCounter
     from sagaplan.plan.model import Plan
-    from sagaplan.planner.drafting import Drafted, Goal
+    from sagaplan.planner.drafting import DraftResult, Goal
     from sagaplan.planner.evaluation import Case, Score
     from sagaplan.tools.toolbox import Toolbox
 
@@ -87,7 +87,7 @@ def _goal(text: str, inputs: list[str], roles: list[str]) -> "Goal":
     return Goal(clean_text(text), Actor(roles=tuple(roles[:100])), given)
 
 
-async def _draft(project: "Project", goal: "Goal", usage_counter: "UsageCounter") -> "Drafted":
+async def _draft(project: "Project", goal: "Goal", usage_counter: "UsageCounter") -> "DraftResult":
     from sagaplan.planner.planner import Planner
 
     planner = Planner(project.tools, playbooks=project.playbooks)

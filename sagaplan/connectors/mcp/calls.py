@@ -11,7 +11,7 @@ from sagaplan.connectors.mcp.server import Server
 from sagaplan.connectors.tables import BadConfig
 from sagaplan.errors import ToolError
 from sagaplan.plan.expr.environment import Environment
-from sagaplan.plan.expr.references import BadReference, Unparsable, references_in, resolve
+from sagaplan.plan.expr.references import BadReference, ExpressionSyntaxError, references_in, resolve
 from sagaplan.plan.jsondata import shorten
 from sagaplan.plan.policy import Retry, Schema
 from sagaplan.plan.problems import did_you_mean
@@ -44,7 +44,9 @@ class RemoteTool:
     ) -> Any:
         """Resolve the references in an argument template, and call the tool with the result."""
         try:
-            args = SchemaValidator(self.input_schema).fit(resolve(template, Environment(variables=variables)))
+            args = SchemaValidator(self.input_schema).coerce(
+                resolve(template, Environment(variables=variables))
+            )
         except (BadReference, SchemaMismatch) as error:
             raise ToolError(f"Cannot call {self.server.name}.{self.name}: {error}", error.code) from None
         return await self.call(args, key)
@@ -109,7 +111,7 @@ def _target(
         )
     try:
         check_reference_roots(references_in(config.args), roots, f"{location}.args")
-    except Unparsable as error:
+    except ExpressionSyntaxError as error:
         raise BadConfig(f"{location}.args: {error}") from None
     parameters = remote.input_schema.get("properties", {})
     for name in config.args:

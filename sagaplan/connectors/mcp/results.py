@@ -9,7 +9,7 @@ from mcp import types
 
 from sagaplan.connectors.secrets import redact
 from sagaplan.plan.policy import Schema
-from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator, schema_fault
+from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator, schema_error
 from sagaplan.tools.files import File
 
 
@@ -35,7 +35,7 @@ class ResultReader:
     """Converts the results of one tool."""
 
     def __init__(self, schema: Schema | None, *, parse_json: bool) -> None:
-        usable = None if schema is None or schema_fault(schema) else without_secrets(schema)
+        usable = None if schema is None or schema_error(schema) else without_secrets(schema)
         self._inner = usable and _unwrapped(usable)
         self._parse_json = parse_json
         self.schema: Schema | None = self._inner or usable
@@ -85,7 +85,7 @@ def _unwrapped(schema: Schema) -> Schema | None:
         "result"
     ]
     try:
-        SchemaValidator(inner).hold(None)
+        SchemaValidator(inner).validate(None)
     except SchemaMismatch:
         return dict(inner)
     return None

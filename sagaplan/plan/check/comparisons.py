@@ -3,15 +3,15 @@
 from sagaplan.plan.check import types
 from sagaplan.plan.check.references import TypeScope
 from sagaplan.plan.check.types import NUMBERS, Type
-from sagaplan.plan.expr.conditions import Operand, parse_condition, same
-from sagaplan.plan.expr.references import Constant, Unparsable
+from sagaplan.plan.expr.conditions import Operand, json_equal, parse_condition
+from sagaplan.plan.expr.references import Constant, ExpressionSyntaxError
 from sagaplan.plan.source import Place
 
 
 def check_condition(text: str, scope: TypeScope, place: Place) -> None:
     try:
         condition = parse_condition(text)
-    except Unparsable as error:
+    except ExpressionSyntaxError as error:
         scope.diagnostics.problem(error.code, place, error.message)
         return
     left = _operand_type(condition.left, scope, place)
@@ -61,7 +61,7 @@ def _why_never_equal(left: Type, right: Type) -> str | None:
         [value for option in side.options for value in option.values or ()] for side in (left, right)
     )
     if len(left_values) * len(right_values) > 10_000 or any(
-        same(value, other) for value in left_values for other in right_values
+        json_equal(value, other) for value in left_values for other in right_values
     ):
         return None
     return f"the value is one of {types.format_values(max(left_values, right_values, key=len))}"

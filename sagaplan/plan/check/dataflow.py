@@ -18,7 +18,7 @@ from sagaplan.plan.expr.references import Path
 from sagaplan.plan.loader import ParsedPlan
 from sagaplan.plan.model import Fallback, Plan, Step
 from sagaplan.plan.policy import Schema, ToolSpec
-from sagaplan.plan.schemas import schema_fault
+from sagaplan.plan.schemas import schema_error
 from sagaplan.plan.source import Place
 
 _SUBSCHEMA_KEYWORDS = {
@@ -174,7 +174,7 @@ class DataflowChecker:
         if returns is None:
             return
         scope.visit(returns, place)
-        if error := schema_fault(_without_references(returns)):
+        if error := schema_error(_without_references(returns)):
             self._diagnostics.problem("BAD_SCHEMA", place, f"returns is not a JSON Schema ({error}).")
         elif choices := sole_reference(returns.get("enum")):
             given = scope.type_of(choices, (*place, "enum"))

@@ -19,7 +19,7 @@ from sagaplan.plan.model import Plan
 from sagaplan.plan.parts import source_of
 from sagaplan.plan.policy import Schema
 from sagaplan.plan.problems import InvalidPlan
-from sagaplan.plan.schemas import schema_fault
+from sagaplan.plan.schemas import schema_error
 from sagaplan.plan.source import Place
 
 _BOOLEAN_WORDS = {
@@ -79,7 +79,7 @@ def declared_inputs(plan: Plan, diagnostics: Diagnostics) -> dict[str, Schema]:
     for name, schema in plan.inputs.items():
         place = (INPUTS, name)
         schema = declared_schema(schema, place, diagnostics)
-        if error := schema_fault(schema):
+        if error := schema_error(schema):
             message = (
                 f"An input is declared by a JSON Schema, such as {{type: string}}. This is not one ({error})."
             )

@@ -8,7 +8,14 @@ from sagaplan.plan.check import types
 from sagaplan.plan.check.types import UNKNOWN, Type
 from sagaplan.plan.diagnostics import Diagnostics
 from sagaplan.plan.expr.environment import INPUTS, ITEM
-from sagaplan.plan.expr.references import Path, Reference, Segment, Unparsable, Wildcard, parse_text
+from sagaplan.plan.expr.references import (
+    ExpressionSyntaxError,
+    Path,
+    Reference,
+    Segment,
+    Wildcard,
+    parse_text,
+)
 from sagaplan.plan.source import Place
 
 
@@ -35,7 +42,7 @@ class TypeScope:
         """
         try:
             return parse_text(text)
-        except Unparsable as error:
+        except ExpressionSyntaxError as error:
             self.diagnostics.problem(error.code, place, error.message)
             return None
 
@@ -124,7 +131,7 @@ def sole_reference(value: Any) -> Reference | None:
     """Return the reference if the value consists of exactly one reference, and None otherwise."""
     try:
         parts = parse_text(value) if isinstance(value, str) else ()
-    except Unparsable:
+    except ExpressionSyntaxError:
         return None
     return parts[0] if len(parts) == 1 and isinstance(parts[0], Reference) else None
 

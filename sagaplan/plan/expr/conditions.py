@@ -10,8 +10,8 @@ from sagaplan.errors import SagaplanError
 from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.expr.references import (
     Constant,
+    ExpressionSyntaxError,
     Reference,
-    Unparsable,
     describe,
     follow,
     read_constant,
@@ -44,13 +44,13 @@ def parse_condition(text: str) -> Condition:
     left, position = _read_operand(text, 0)
     if position == len(text):
         if isinstance(left, Constant) and not isinstance(left.value, bool):
-            raise Unparsable(text, 0, "a reference or a comparison")
+            raise ExpressionSyntaxError(text, 0, "a reference or a comparison")
         return Condition(left)
     if not (op := _OPERATOR.match(text, position)):
-        raise Unparsable(text, position, "one of == != < <= > >= in")
+        raise ExpressionSyntaxError(text, position, "one of == != < <= > >= in")
     right, position = _read_operand(text, op.end())
     if position != len(text):
-        raise Unparsable(text, position, "the end (to ask for several conditions, give a list)")
+        raise ExpressionSyntaxError(text, position, "the end (to ask for several conditions, give a list)")
     return Condition(left, op.group(), right)
 
 
@@ -86,10 +86,10 @@ def _evaluate(operand: Operand, environment: Environment) -> Any:
 
 def _compare(left: Any, op: str, right: Any, text: str) -> bool:
     if op in ("==", "!="):
-        return same(left, right) == (op == "==")
+        return json_equal(left, right) == (op == "==")
     if op == "in":
         if isinstance(right, list):
-            return any(same(left, member) for member in right)
+            return any(json_equal(left, member) for member in right)
         if isinstance(left, str) and isinstance(right, str | dict):
             return left in right
     elif (_is_number(left) and _is_number(right)) or (isinstance(left, str) and isinstance(right, str)):
@@ -103,10 +103,10 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def same(left: Any, right: Any) -> bool:
+def json_equal(left: Any, right: Any) -> bool:
     """Compare two values as JSON does. Unlike in Python, true does not equal 1."""
     if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(same, left, right))
+        return len(left) == len(right) and all(map(json_equal, left, right))
     if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
+        return left.keys() == right.keys() and all(json_equal(left[key], right[key]) for key in left)
     return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)

@@ -24,7 +24,7 @@ _OPENING = re.compile(r"\$?\$\{")
 _LITERAL = re.compile(r"""["\[{]|(?:null|true|false|-?[0-9][0-9.eE+-]*)\s*(?:\}|$)""")
 
 
-class Unparsable(BadInput):
+class ExpressionSyntaxError(BadInput):
     code = "BAD_SYNTAX"
 
     def __init__(self, text: str, position: int, expected: str) -> None:
@@ -85,9 +85,11 @@ def read_constant(text: str, position: int) -> tuple[Constant, int]:
         json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
         clean(value, limits.NESTING)
     except (OverLimit, RecursionError):
-        raise Unparsable(text, position, f"a value within the limit of {limits.NESTING} on nesting") from None
+        raise ExpressionSyntaxError(
+            text, position, f"a value within the limit of {limits.NESTING} on nesting"
+        ) from None
     except ValueError:
-        raise Unparsable(text, position, 'a JSON value (text goes in "double quotes")') from None
+        raise ExpressionSyntaxError(text, position, 'a JSON value (text goes in "double quotes")') from None
     return Constant(value), end
 
 
@@ -106,19 +108,19 @@ def read_reference(text: str, position: int) -> tuple[Reference, int]:
         if text.startswith("}", position):
             return Reference(tuple(paths), default), position + 1
         if default or not text.startswith("??", position):
-            raise Unparsable(
+            raise ExpressionSyntaxError(
                 text, position, "'}' (a reference is only a path; write '$${' for a literal '${')"
             )
 
 
 def _read_path(text: str, position: int) -> tuple[Path, int]:
     if not (root := NAME.match(text, position)):
-        raise Unparsable(text, position, "a step's id")
+        raise ExpressionSyntaxError(text, position, "a step's id")
     position = root.end()
     segments: list[Segment] = []
     while text.startswith((".", "["), position):
         if len(segments) == limits.NESTING:
-            raise Unparsable(
+            raise ExpressionSyntaxError(
                 text, position, f"the end of the path (the limit on nesting is {limits.NESTING})"
             )
         segment, position = _read_segment(text, position)
@@ -129,7 +131,7 @@ def _read_path(text: str, position: int) -> tuple[Path, int]:
 def _read_segment(text: str, position: int) -> tuple[Segment, int]:
     if text[position] == ".":
         if not (name := NAME.match(text, position + 1)):
-            raise Unparsable(text, position + 1, "a field's name")
+            raise ExpressionSyntaxError(text, position + 1, "a field's name")
         return name.group(), name.end()
     segment: Segment
     if text.startswith("*", position + 1):
@@ -140,9 +142,9 @@ def _read_segment(text: str, position: int) -> tuple[Segment, int]:
         key, position = read_constant(text, position + 1)
         segment = key.value
     else:
-        raise Unparsable(text, position + 1, 'a number, * or a "quoted key"')
+        raise ExpressionSyntaxError(text, position + 1, 'a number, * or a "quoted key"')
     if not text.startswith("]", position):
-        raise Unparsable(text, position, "']'")
+        raise ExpressionSyntaxError(text, position, "']'")
     return segment, position + 1
 
 
