@@ -23,8 +23,7 @@ from tests.released.unpacking import run_released, unpack
 from tests.support.rig import PATIENCE_SECONDS
 from tests.support.world import World
 
-pytestmark = pytest.mark.slow
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
 
 EARLY = ["early_bill", "early_limit", "early_parcel"]
 LATE = ["late_bill", "late_limit", "late_parcel"]
