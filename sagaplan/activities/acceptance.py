@@ -11,6 +11,7 @@ from sagaplan.engine.commands import AcceptedPlan, AcceptPlan, Inheritance, Kept
 from sagaplan.engine.events import EVENT_TYPES
 from sagaplan.messages import RunRef
 from sagaplan.plan.check import check
+from sagaplan.plan.check.comparison_hints import comparison_hints
 from sagaplan.plan.check.inputs import bind_inputs
 from sagaplan.plan.model import Plan
 from sagaplan.plan.policy import Policy
@@ -46,6 +47,7 @@ async def accept_checked(
     inheritance: Inheritance | None = None,
 ) -> PlannerResult:
     """Store a plan that has passed the check, and hand it to the engine."""
+    comparisons = await asyncio.to_thread(comparison_hints, plan, services.tools.specs())
 
     def keep(connection: Connection) -> AcceptedPlan:
         return AcceptedPlan(
@@ -56,6 +58,7 @@ async def accept_checked(
             source=source,
             listens=[kind for kind in EVENT_TYPES if listeners_of(services.tools, kind)],
             inheritance=inheritance,
+            comparisons=comparisons,
         )
 
     return PlannerResult(action="replan", accepted=await services.store.write(keep))

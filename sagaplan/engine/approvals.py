@@ -23,7 +23,8 @@ from sagaplan.plan.policy import ApprovalPolicy
 def take_final_arguments(node: Node, outcome: Prepared) -> None:
     node.args, node.args_digest = outcome.value, outcome.digest
     if isinstance(node.detail, ToolCall):
-        node.detail.prepared = outcome.prepared
+        call = node.detail
+        call.prepared, call.given, call.defaults = outcome.prepared, outcome.given, outcome.defaults
 
 
 def stage(run: RunState, node: Node) -> None:
@@ -68,6 +69,7 @@ def _ask_about(run: RunState, node: Node, expires_at: float | None = None) -> Re
         tool=node.tool,
         prepared=node.call.prepared if policy else None,
         reversible=policy.undo is not None if policy and policy.writes else None,
+        defaults=node.call.defaults or None if policy else None,
     )
     return request
 
@@ -87,6 +89,7 @@ def _open(
     tool: str | None = None,
     prepared: Value | None = None,
     reversible: bool | None = None,
+    defaults: list[str] | None = None,
 ) -> None:
     run.requests[request.id] = request
     run.open_requests[request.id] = True
@@ -105,6 +108,7 @@ def _open(
             args=args,
             prepared=prepared,
             reversible=reversible,
+            defaults=defaults,
         )
     )
 

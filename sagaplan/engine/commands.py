@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BaseModel, Field, field_serializer
 
 from sagaplan.engine.ids import RUN
-from sagaplan.engine.values import Failure, Value
+from sagaplan.engine.values import Failure, Value, added
 from sagaplan.plan.model import Plan
 from sagaplan.plan.policy import AttemptPolicy, Policy
 
@@ -46,6 +46,10 @@ class Prepared(Outcome, frozen=True):
     gated: bool = False
     settled: bool = False
     """The ledger already has this write, as after a reset. Nothing will run, so nobody is asked."""
+    given: Value | None = added(None)
+    """What the plan and any edits gave, if validation or defaults made something else of it."""
+    defaults: list[str] = added([])
+    """The paths of the final arguments that are defaults."""
 
 
 class KeptCalls(BaseModel, frozen=True):
@@ -78,6 +82,8 @@ class AcceptedPlan(BaseModel, frozen=True):
     """`given`, `model` or `playbook:NAME`."""
     listens: list[str] = []
     inheritance: Inheritance | None = None
+    comparisons: dict[str, Any] = added({})
+    """By step, what the schemas say of the values that its conditions compare."""
 
     @field_serializer("plan")
     def _as_written(self, plan: Plan) -> dict[str, Any]:
@@ -173,6 +179,8 @@ class Evaluate(_Command, frozen=True):
     own: Value | None = None
     """For `until`, the latest result."""
     same_args: bool = False
+    comparisons: Any = added(None)
+    """The step's entry in `AcceptedPlan.comparisons`. A plan that release 0.1.0 accepted has none."""
 
 
 class ToolUse(_Command, frozen=True):
@@ -211,6 +219,8 @@ class Invoke(ToolUse, frozen=True):
     """How many times a person has ordered a retry."""
     revision: int = 0
     variant: int = 0
+    given: Value | None = added(None)
+    """What the final arguments were made from, if that differs from them."""
 
     @property
     def in_ledger(self) -> bool:

@@ -19,7 +19,7 @@ from sagaplan.engine.ids import RUN
 from sagaplan.engine.machine import CompensationStatus, ScopeStatus
 from sagaplan.engine.nodes import for_each, lifecycle
 from sagaplan.engine.nodes.state import Node
-from sagaplan.engine.state import RunOptions, RunState
+from sagaplan.engine.state import RULES, RunOptions, RunState
 from sagaplan.engine.values import Failure
 from sagaplan.plan.jsondata import shorten
 
@@ -31,9 +31,11 @@ class Engine:
         self.run = run
 
     @classmethod
-    def begin(cls, salt: str, options: RunOptions, *, given: bool, began: float, now: float) -> "Engine":
+    def begin(
+        cls, salt: str, options: RunOptions, *, given: bool, began: float, now: float, rules: int = RULES
+    ) -> "Engine":
         """`given` says that the run has a plan already. Otherwise the planner is asked for one."""
-        run = RunState(salt, options, began=began, now=now)
+        run = RunState(salt, options, began=began, now=now, rules=rules)
         run.emit(events.RunStarted(actor=options.actor.name))
         if given:
             run.send(AcceptPlan())

@@ -136,6 +136,8 @@ class RequestOpened(CallEvent, frozen=True):
     args: Value | None = None
     prepared: Value | None = None
     reversible: bool | None = None
+    defaults: list[str] | None = None
+    """The paths of the arguments that the plan did not give."""
 
 
 class RequestClosed(BaseModel, frozen=True):

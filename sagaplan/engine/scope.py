@@ -101,7 +101,7 @@ def _on_success(run: RunState, node: Node) -> None:
     # A write's node is kept for the rest of the run. The store has these values, so the state need not.
     node.args = node.result = None
     if isinstance(call := node.detail, ToolCall):
-        call.prepared = call.edits = None
+        call.prepared = call.given = call.edits = None
         if call.tool not in (tools_done := run.step_state_of(node).tools_done):
             tools_done.append(call.tool)
 

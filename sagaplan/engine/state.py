@@ -26,6 +26,10 @@ VERSION = 2
 """Of the saved state. A change that an older state cannot take by defaults needs a step in legacy.py."""
 
 
+RULES = 2
+"""The edition of the rules that a new run gets."""
+
+
 class RunOptions(BaseModel, frozen=True):
     """What the caller chose when starting a run."""
 
@@ -113,6 +117,8 @@ class RunState:
     began: float
     now: float
     version: int = VERSION
+    rules: int = 1
+    """The edition of the engine's rules that the run follows for life. See legacy.py."""
     status: RunStatus = "queued"
 
     accepted: AcceptedPlan | None = None

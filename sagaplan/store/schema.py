@@ -10,7 +10,7 @@ from sagaplan.store import tables
 from sagaplan.store.database import transaction
 
 MIGRATIONS = Path(__file__).with_name("migrations")
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 """Oldest first. Listed here so that opening an up-to-date store does not load Alembic."""
 
 _LOCK = 0x5A6A_91A4

@@ -157,6 +157,7 @@ requests = Table(
     Column("closed_by", Text),
     Column("opened_at", Double, nullable=False),
     Column("closed_at", Double),
+    Column("defaults", Json),
     Index("requests_by_state", "closed", "opened_at"),
 )
 

@@ -65,8 +65,9 @@ class RunWorkflow:
     async def _engine(self, start: RunStart) -> Engine:
         if start.carried is None:
             began = workflow.info().workflow_start_time.timestamp()
+            rules = 2 if workflow.patched("rules-2") else 1
             return Engine.begin(
-                start.salt, start.options, given=start.given, began=began, now=workflow.time()
+                start.salt, start.options, given=start.given, began=began, now=workflow.time(), rules=rules
             )
         self._signals[:0] = start.carried.signals
         engine = Engine(await self._shielded(snapshot.load(start.run, start.carried.chunks)))

@@ -27,7 +27,7 @@ class Driver:
         return getattr(self.engine, name)
 
     def begin(self, salt, options, given, now):
-        self.engine = Engine.begin(salt, RunOptions(**options), given=given, began=now, now=now)
+        self.engine = Engine.begin(salt, RunOptions(**options), given=given, began=now, now=now, rules=1)
 
     def take_events(self):
         return [json.loads(event.model_dump_json()) for event in self.engine.take_events()]

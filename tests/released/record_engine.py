@@ -4,6 +4,8 @@ git archive 0bc86d2 | tar -x -C RELEASE
 PYTHONPATH=RELEASE python tests/released/record_engine.py FOLDER
 """
 
+# ruff: noqa: I001 (it imports modules that only the release has)
+
 import json
 import lzma
 import sys

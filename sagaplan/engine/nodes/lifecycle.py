@@ -66,7 +66,16 @@ def _evaluation(run: RunState, node: Node) -> Evaluate:
         return Evaluate(call=node.id, step=step.id, part=part, have=have, count=node.detail.count)
     loop = for_each.loop_of(run, step.id)
     items = loop.items if loop else None
-    command = Evaluate(call=node.id, step=step.id, part="call", have=have, items=items, index=node.path.index)
+    assert run.accepted
+    command = Evaluate(
+        call=node.id,
+        step=step.id,
+        part="call",
+        have=have,
+        items=items,
+        index=node.path.index,
+        comparisons=run.accepted.comparisons.get(step.id),
+    )
     if node.status is NodeStatus.CHECKING:
         return command.model_copy(update={"part": "until", "own": node.result})
     if node.variant:
@@ -124,6 +133,8 @@ def _on_bound(run: RunState, node: Node, outcome: Evaluated) -> None:
         case _:
             assert_never(node.detail)
     node.args = outcome.value
+    if isinstance(node.detail, ToolCall):
+        node.detail.given = None
     run.queue(node, Trigger.PREPARE if prepares else Trigger.RUN)
 
 

@@ -16,6 +16,9 @@ from sagaplan.plan.checked import AskStep, CheckedStep, TaskStep, ToolStep, Wait
 class ToolCall:
     tool: str
     prepared: Value | None = None
+    given: Value | None = None
+    """What the final arguments were made from, if that differs from them."""
+    defaults: list[str] = field(default_factory=list)
     edits: dict[str, Any] | None = None
     """What approvers have changed in the arguments."""
     spent: int = 0

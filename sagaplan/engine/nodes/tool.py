@@ -48,7 +48,7 @@ def preparation(run: RunState, node: Node, edits: dict[str, Any] | None) -> Prep
         policy=policy,
         key=run.key_of(node),
         attempt_policy=policy.attempt_policy,
-        args=node.args,
+        args=node.call.given or node.args,
         edits=edits,
     )
 
@@ -79,6 +79,7 @@ def invoke(run: RunState, node: Node) -> None:
             order=call.retries_ordered,
             revision=run.step_state_of(node).revision,
             variant=node.variant,
+            given=call.given,
         )
     )
 

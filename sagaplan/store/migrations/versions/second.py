@@ -1,0 +1,11 @@
+"""Columns for one saga across retries, and for what a person is shown. Existing rows leave them null."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    op.add_column("requests", sa.Column("defaults", sa.Text()))
