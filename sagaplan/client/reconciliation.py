@@ -6,10 +6,14 @@ import time
 from collections.abc import Iterable
 
 import psutil
-from temporalio.api.enums.v1 import PendingActivityState, TaskQueueType
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.enums.v1 import PendingActivityState, TaskQueueType, WorkflowExecutionStatus
 from temporalio.api.taskqueue.v1 import PollerInfo, TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
-from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
+from temporalio.api.workflowservice.v1 import (
+    DescribeTaskQueueRequest,
+    DescribeWorkflowExecutionRequest,
+    DescribeWorkflowExecutionResponse,
+)
 
 from sagaplan.client.launcher import launch
 from sagaplan.client.session import RPC_TIMEOUT, NoWorkflow, Session, temporal_errors
@@ -21,7 +25,18 @@ from sagaplan.store import runs, termination
 from sagaplan.store.core import StoreUnavailable
 from sagaplan.store.runs import RunRow
 
-_OPEN = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+_ENDED = (
+    WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_COMPLETED,
+    WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_FAILED,
+    WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_CANCELED,
+    WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_TERMINATED,
+    WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_TIMED_OUT,
+)
+"""Recording an end cannot be taken back, so any other status counts as open, even one that is new."""
+_RUNNING = (
+    WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_RUNNING,
+    WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW,
+)
 _POLL_SECONDS = 75
 """A live worker renews its long poll every minute."""
 _LAUNCH_SECONDS = 10
@@ -33,10 +48,9 @@ async def reconcile(session: Session, row: RunRow, *, explain: bool = True) -> l
     if row.ended:
         return []
     try:
-        with temporal_errors():
-            described = await (await session.handle(row.id)).describe(rpc_timeout=RPC_TIMEOUT)
-            if described.status in _OPEN:
-                return await _obstacles(session, row, described) if explain else []
+        described = await _describe(session, row.id)
+        if described.workflow_execution_info.status not in _ENDED:
+            return await _obstacles(session, row, described) if explain else []
         error = Failure.of("TERMINATED", "The workflow was ended in Temporal, so nothing was compensated.")
         await session.store.write(termination.record_termination, row.id, error)
         return []
@@ -66,11 +80,22 @@ async def reconcile_all(session: Session, ids: Iterable[str]) -> bool:
 async def is_idle(session: Session, run: str) -> bool:
     """Whether Temporal has no work in hand for the run, as far as can be told."""
     try:
-        with temporal_errors():
-            raw = (await (await session.handle(run)).describe(rpc_timeout=RPC_TIMEOUT)).raw_description
+        raw = await _describe(session, run)
     except (NoWorkflow, SetupError):
         return True
     return not (raw.pending_activities or raw.HasField("pending_workflow_task"))
+
+
+async def _describe(session: Session, run: str) -> DescribeWorkflowExecutionResponse:
+    # The SDK's own `describe` raises ValueError for a status that is newer than the SDK.
+    client = (await session.temporal()).client
+    request = DescribeWorkflowExecutionRequest(
+        namespace=client.namespace, execution=WorkflowExecution(workflow_id=run)
+    )
+    with temporal_errors():
+        return await client.workflow_service.describe_workflow_execution(
+            request, retry=True, timeout=RPC_TIMEOUT
+        )
 
 
 async def _missing(session: Session, row: RunRow) -> list[str]:
@@ -86,9 +111,19 @@ async def _missing(session: Session, row: RunRow) -> list[str]:
     return []
 
 
-async def _obstacles(session: Session, row: RunRow, described: WorkflowExecutionDescription) -> list[str]:
+async def _obstacles(session: Session, row: RunRow, raw: DescribeWorkflowExecutionResponse) -> list[str]:
+    status = raw.workflow_execution_info.status
+    if status == WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_PAUSED:
+        return [
+            "Its workflow is paused in Temporal. To let it go on: "
+            f"temporal workflow unpause --workflow-id {row.id}"
+        ]
+    if status not in _RUNNING:
+        return [
+            f"Temporal gives its workflow a status that sagaplan does not know ({status}), "
+            "so the run counts as open. Look at it in the Temporal UI."
+        ]
     notes, queues = [], [row.queue]
-    raw = described.raw_description
     for pending in raw.pending_activities:
         if pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED:
             queues.append(pending.activity_options.task_queue.name or row.queue)

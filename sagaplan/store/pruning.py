@@ -1,4 +1,4 @@
-"""Removing old finished runs, and the values that no other run uses. It is safe beside live workers.
+"""Removing old finished runs, and the values that no other run needs. It is safe beside live workers.
 
 A run and its retries go together or not at all, as the later ones rest on the ledger of the earlier.
 A pruned run's id is kept, and never used again. So a Temporal reset of its workflow has no row to claim
@@ -6,14 +6,14 @@ a write under, and runs none.
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Connection, Select, exists, func, literal, select, tuple_
 
 from sagaplan.engine.machine import ENDINGS
-from sagaplan.store import ledger
+from sagaplan.store import in_use, ledger
 from sagaplan.store.core import Store
 from sagaplan.store.metrics import counters
 from sagaplan.store.metrics.measurements import AnyRow
@@ -26,6 +26,7 @@ _VALUES_AT_ONCE = 200
 _BYTES_AT_ONCE = 64 << 20
 
 _HEAD = (runs.c.id, runs.c.queue, runs.c.tallied, runs.c.last_event, runs.c.created_at, runs.c.lineage)
+_UNUSED = ~exists().where(blob_uses.c.digest == blobs.c.digest)
 
 
 @dataclass
@@ -40,11 +41,16 @@ class Pruned:
 def prune(store: Store, before: float, *, dry_run: bool = False) -> Pruned:
     """Remove the runs that ended before a time, each batch in a transaction of its own."""
     sweep = _Sweep(before, dry_run)
-    for batch in (sweep.runs, sweep.values):
+
+    def repeat(batch: Callable[[Connection], bool]) -> None:
         while store.now(batch, write=not dry_run):
             if store.engine.dialect.name == "sqlite" and not dry_run:
                 # SQLite's writers do not queue but look again, and would never find the lock free.
                 time.sleep(_SQLITE_POLL_SECONDS)
+
+    repeat(sweep.runs)
+    store.now(sweep.read_names, write=False)
+    repeat(sweep.values)
     return sweep.done
 
 
@@ -56,6 +62,7 @@ class _Sweep:
         self._last_value = ""
         self._imagined: set[str] = set()
         """The runs that a dry run would have removed."""
+        self._named = in_use.NamedBlobs()
 
     def runs(self, connection: Connection) -> bool:
         """Look at the next batch. Returns whether there was one."""
@@ -66,9 +73,11 @@ class _Sweep:
         if not latest:
             return False
         self._last_run = (latest[-1].created_at, latest[-1].id)
-        unended = select(runs.c.follows).where(runs.c.status.not_in(ENDINGS), runs.c.follows.is_not(None))
-        followed = set(connection.scalars(unended))
-        self._remove(connection, [row for run in latest for row in self._chain(connection, run, followed)])
+        chains = [self._chain(connection, run) for run in latest]
+        # Asked once the rows are locked, so that a run which started in the meantime counts.
+        needed = in_use.needed_runs(connection, in_use.OPEN & runs.c.follows.is_not(None))
+        unneeded = [chain for chain in chains if chain and needed.isdisjoint(row.id for row in chain)]
+        self._remove(connection, [row for chain in unneeded for row in chain])
         return True
 
     def _old(self) -> _Query:
@@ -78,12 +87,12 @@ class _Sweep:
         # A row that is locked is in use: a retry is being opened, say, or a reset has claimed a write.
         return query if self._dry_run else query.with_for_update(skip_locked=True)
 
-    def _chain(self, connection: Connection, run: AnyRow, followed: set[str]) -> list[AnyRow]:
+    def _chain(self, connection: Connection, run: AnyRow) -> list[AnyRow]:
         """The run with those that it continues, or nothing if any of them must stay."""
         ids, chain = [*run.lineage, run.id], [run]
         if run.lineage:
             chain += connection.execute(self._locking(self._old().where(runs.c.id.in_(run.lineage))))
-        if len(chain) < len(ids) or not followed.isdisjoint(ids):
+        if len(chain) < len(ids):
             return []
         if ledger.unknown_outcomes(connection, ids):
             self.done.in_doubt.append(run.id)
@@ -100,22 +109,33 @@ class _Sweep:
             counters.add(connection, rows)
             connection.execute(runs.delete().where(runs.c.id.in_(ids)))
 
+    def read_names(self, connection: Connection) -> None:
+        """Do the long reading without a lock. `values` then reads only the open runs that have changed."""
+        if self._imagined or connection.scalar(select(blobs.c.digest).where(_UNUSED).limit(1)):
+            live = in_use.needed_runs(connection, in_use.OPEN | in_use.RETRYABLE, without=self._imagined)
+            self._named.add(connection, live - self._imagined)
+
     def values(self, connection: Connection) -> bool:
-        """Also those left by a prune that was interrupted."""
-        unused = ~exists().where(blob_uses.c.digest == blobs.c.digest)
+        """Remove the next batch of unused values, also those left by a prune that was interrupted."""
         page = select(blobs.c.digest, func.length(blobs.c.data)).where(blobs.c.digest > self._last_value)
-        page = (page if self._dry_run else page.where(unused)).order_by(blobs.c.digest).limit(_VALUES_AT_ONCE)
+        page = (
+            (page if self._dry_run else page.where(_UNUSED)).order_by(blobs.c.digest).limit(_VALUES_AT_ONCE)
+        )
         sizes: dict[str, int] = {}
         for digest, size in connection.execute(self._locking(page)).all():
             if sum(sizes.values()) < _BYTES_AT_ONCE:
                 sizes[digest], self._last_value = size, digest
+        if not sizes:
+            return False
+        self._named.add(connection, in_use.needed_runs(connection, in_use.OPEN))
+        unnamed = sizes.keys() - self._named.digests
         if self._dry_run:
-            uses = connection.execute(select(blob_uses).where(blob_uses.c.digest.in_(sizes)))
-            gone = sizes.keys() - {use.digest for use in uses if use.run not in self._imagined}
+            uses = connection.execute(select(blob_uses).where(blob_uses.c.digest.in_(unnamed)))
+            gone = unnamed - {use.digest for use in uses if use.run not in self._imagined}
         else:
             # Asked again now that the rows are locked: `blobs.put` may have added a use in between.
-            removal = blobs.delete().where(blobs.c.digest.in_(sizes), unused).returning(blobs.c.digest)
+            removal = blobs.delete().where(blobs.c.digest.in_(unnamed), _UNUSED).returning(blobs.c.digest)
             gone = set(connection.scalars(removal))
         self.done.values += len(gone)
         self.done.bytes += sum(sizes[digest] for digest in gone)
-        return bool(sizes)
+        return True

@@ -2,20 +2,25 @@ import asyncio
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from sqlalchemy import func, select
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
-from sagaplan import Plan
+from sagaplan import File, Plan, ToolError
 from sagaplan.cli.app import main
+from sagaplan.engine import events
+from sagaplan.engine.events import PendingEvent
+from sagaplan.engine.values import Value
 from sagaplan.errors import BadInput, NotFound
-from sagaplan.store import blobs, ledger, pruning, runs, tables
+from sagaplan.store import blobs, event_log, ledger, pruning, runs, tables
 from sagaplan.store.database import transaction
 from sagaplan.store.metrics import counters
 from sagaplan.telemetry.metrics import exposition
 from sagaplan.temporal.connection import connect
+from tests.support.fixtures import step
 from tests.telemetry.records import DAY, record, store, total
 
 __all__ = ["store"]
@@ -57,6 +62,140 @@ def test_a_run_goes_only_with_its_retries_and_after_the_open_runs_that_follow_it
 
     assert prune(store).runs == 2
     assert left(store) == {"kept-1", "kept-2", "followed", "follower"}
+
+
+def old_file(db):
+    """A file that only an old run has, as a result describes it."""
+    (value,) = record(db, "maker", days_ago=40, values=["a,b"])
+    return {"file": value.handle, "name": "a.csv", "media_type": "text/csv", "size": 5}
+
+
+def add_event(db, run, event):
+    event_log.append(db, run, [(1, PendingEvent.of(event, time.time()))])
+
+
+def name_in_a_large_value(db, file):
+    record(db, "live", status=None, values=[[file]])
+
+
+def name_in_a_result(db, file):
+    record(db, "live", status=None)
+    add_event(db, "live", events.StepDone(step="a", result=Value(data=file)))
+
+
+def name_in_the_ledger(db, file):
+    record(db, "live", status=None)
+    write = ledger.Entry(key="k", phase="write", run="live", call="a", args=Value(data={"report": file}))
+    db.execute(tables.ledger.insert(), write.model_dump(mode="json"))
+
+
+def name_in_an_earlier_try(db, file):
+    record(db, "first", days_ago=40, status="failed", retried_as="live", inputs=file)
+    record(db, "live", status=None, lineage=["first"])
+
+
+def name_in_a_run_followed_indirectly(db, file):
+    record(db, "first", days_ago=40, inputs=file)
+    record(db, "second", days_ago=40, follows="first")
+    record(db, "live", status=None, follows="second")
+
+
+NAMINGS = [
+    lambda db, file: record(db, "live", status=None, inputs={"reports": [file]}),
+    lambda db, file: record(db, "live", status=None, plan={"plan": {"result": file["file"]}}),
+    lambda db, file: record(db, "live", status="failed", inputs=file),
+    name_in_a_large_value,
+    name_in_a_result,
+    name_in_the_ledger,
+    name_in_an_earlier_try,
+    name_in_a_run_followed_indirectly,
+]
+
+
+def test_a_file_stays_while_a_run_that_can_go_on_names_it(store, monkeypatch):
+    monkeypatch.setattr(pruning, "_SQLITE_POLL_SECONDS", 0)
+    for name in NAMINGS:
+        with transaction(store.engine) as db:
+            db.execute(tables.pruned.delete())
+            name(db, file := old_file(db))
+
+        assert prune(store, dry_run=True) == prune(store) == pruning.Pruned(runs=1), name
+        assert prune(store) == pruning.Pruned()
+        assert file["file"] in left(store, tables.blobs)
+        with pytest.raises(NotFound):
+            store.now(partial(blobs.fetch, digest=file["file"], run="live"), write=False)
+
+        with transaction(store.engine) as db:
+            db.execute(tables.runs.update().values(status="failed", ended_at=0))
+        assert prune(store, dry_run=True) == prune(store)
+        assert left(store) == left(store, tables.blobs) == set()
+
+
+@pytest.mark.parametrize("starts", [True, False], ids=["by a new run", "by an open run"])
+def test_a_file_that_is_named_while_a_prune_is_under_way_stays(store, monkeypatch, starts):
+    with transaction(store.engine) as db:
+        file = old_file(db)
+        record(db, "live", status=None)
+    now = store.now
+
+    def name_it(db):
+        if starts:
+            record(db, "new", status=None, inputs=file)
+        else:
+            add_event(db, "live", events.StepDone(step="a", result=Value(data=file)))
+
+    def interrupted(work, *, write):
+        answer = now(work, write=write)
+        if not write:
+            now(name_it, write=True)
+        return answer
+
+    monkeypatch.setattr(store, "now", interrupted)
+
+    assert prune(store) == pruning.Pruned(runs=1)
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_files_from_an_answer_an_edit_and_a_resolution_outlive_their_run(store, tools, start):
+    published = []
+
+    @tools.read
+    def export() -> list[File]:
+        return [File("a.txt", text) for text in ("answer", "edit", "resolution", "unused")]
+
+    @tools.read(approval=True)
+    def choose(file: File | None = None) -> File:
+        return file
+
+    @tools.read
+    def find() -> File:
+        raise ToolError("Not found.", code="MISSING")
+
+    @tools.write(approval=True)
+    def publish(files: list[File]) -> None:
+        published.extend(file.read() for file in files)
+
+    files = (await (await start([step("e", "export")], plan={"result": "${e}"})).result()).result
+    steps = [
+        {"id": "a", "ask": "Which?", "returns": {"type": "object"}},
+        step("b", "choose", after="a"),
+        step("c", "find", after="b"),
+        step("p", "publish", {"files": ["${a}", "${b}", "${c}"]}),
+    ]
+    run = await start(steps, on_failure="pause")
+    await run.wait()
+    await run.answer("a", files[0], by="ana")
+    await run.wait()
+    await run.approve("b", args={"file": files[1]}, by="ana")
+    await run.wait()
+    await run.resolve("c", "done", result=files[2], by="ana")
+    await run.wait()
+
+    assert pruning.prune(store, time.time()).runs == 1
+    assert files[3]["file"] not in left(store, tables.blobs)
+    await run.approve("p", by="ana")
+    await run.result()
+    assert published == [b"answer", b"edit", b"resolution"]
 
 
 def test_a_run_with_a_write_in_doubt_stays_until_a_person_settles_it(store):
