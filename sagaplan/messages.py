@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from sagaplan.engine.commands import Command, Evaluate, Evaluated
+from sagaplan.engine.commands import Command, Evaluate, Evaluated, Outcome, ToolUse
 from sagaplan.engine.events import PendingEvent
 from sagaplan.engine.state import RunOptions
 from sagaplan.engine.values import Value
@@ -18,6 +18,7 @@ EVALUATE = "sagaplan.evaluate"
 WITHDRAW = "sagaplan.withdraw"
 SAVE = "sagaplan.save_state"
 LOAD = "sagaplan.load_state"
+CANCEL = "sagaplan.cancel"
 
 HEARTBEAT_SECONDS = 1.0
 HEARTBEAT_TIMEOUT_SECONDS = 10.0
@@ -28,14 +29,32 @@ SLACK_SECONDS = 30.0
 """Temporal's timeout is this much longer than the tool's, which the activity enforces itself."""
 
 STORE_MISMATCH = "STORE_MISMATCH"
+REDIRECT = "REDIRECT"
+"""The type of the error with which a worker sends an activity to another queue."""
+QUEUE_GONE = "QUEUE_GONE"
+"""The code in the outcome of an activity that was taken off a queue which no tool uses."""
 
 SignalName = Literal["decide", "resolve"]
+
+
+def private_queue(queue: str, toolbox: str) -> str:
+    """The task queue for what another toolbox's worker took from `queue`. Only `toolbox` polls it."""
+    return f"{queue} (toolbox {toolbox})"
+
+
+def not_started(command: ToolUse, attempts: int) -> Outcome:
+    """The outcome of an activity that made `attempts` attempts, and did not get to start the next."""
+    return command.answer(
+        status="again", attempts=0 if command.in_ledger else command.attempts_spent + attempts
+    )
 
 
 class RunRef(BaseModel, frozen=True):
     id: str
     store: str
     actor: Actor = Actor()
+    toolbox: str | None = None
+    """The workflow fills it in. It is missing from the activities that release 0.1.0 scheduled."""
 
 
 class Signal(BaseModel, frozen=True):

@@ -14,10 +14,12 @@ from temporalio import worker as temporal
 
 from sagaplan.activities.event_writer import EventWriter
 from sagaplan.activities.leases import Leases
+from sagaplan.activities.redirects import Redirects
 from sagaplan.activities.registry import Activities
 from sagaplan.activities.services import Services
+from sagaplan.client.stranded import freeing_stranded_calls
 from sagaplan.errors import BadInput, Refused
-from sagaplan.messages import HEARTBEAT_SECONDS
+from sagaplan.messages import HEARTBEAT_SECONDS, private_queue
 from sagaplan.plan.durations import DurationLike, seconds
 from sagaplan.plan.model import Plan
 from sagaplan.planner.planner import Planner
@@ -63,7 +65,7 @@ class Worker:
             self._grace = seconds(grace, zero=True)
         except ValueError as error:
             raise BadInput(f"grace: {error}") from None
-        self._tools = tools
+        self._tools, self._all_queues = tools, named
         self._playbooks = None if playbooks is None else Path(playbooks)
         self._settings = settings
         self._stack = AsyncExitStack()
@@ -88,7 +90,7 @@ class Worker:
                     task_queue=queue,
                     workflows=[RunWorkflow] if queue == self._tools.name else [],
                     activities=activities,
-                    interceptors=[observer],
+                    interceptors=[Redirects(self._tools), observer],
                     max_concurrent_activities=_SLOTS,
                     # A busy worker must not take more of these than it can end within Temporal's 10 s.
                     max_concurrent_workflow_tasks=16,
@@ -97,18 +99,25 @@ class Worker:
                     max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
                     graceful_shutdown_timeout=timedelta(seconds=self._grace),
                 )
-                for queue in self.queues
+                for queue in self._task_queues(self.queues)
             ]
             stack.push_async_callback(self._stop, workers, services)
             for worker in workers:
                 await worker.__aenter__()
             if self._tools.name in self.queues:
                 stack.enter_context(connection.serving(self._tools.name))
+                in_use = self._task_queues(self._all_queues)
+                await stack.enter_async_context(
+                    freeing_stranded_calls(connection.client, store, self._tools.name, in_use)
+                )
             self._stack = stack.pop_all()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._stack.aclose()
+
+    def _task_queues(self, queues: list[str]) -> list[str]:
+        return [*queues, *(private_queue(queue, self._tools.name) for queue in queues)]
 
     async def _stop(self, workers: list[temporal.Worker], services: Services) -> None:
         loop = asyncio.get_running_loop()

@@ -47,7 +47,16 @@ class Activities:
         self._evaluator = Evaluator(services)
 
     def all(self) -> list[Callable[..., Any]]:
-        return [self.command, self.record, self.notify, self.evaluate, self.withdraw, self.save, self.load]
+        return [
+            self.command,
+            self.record,
+            self.notify,
+            self.evaluate,
+            self.withdraw,
+            self.save,
+            self.load,
+            self.cancel,
+        ]
 
     @activity.defn(dynamic=True)
     async def command(self, arguments: Sequence[RawValue]) -> Outcome:
@@ -123,6 +132,13 @@ class Activities:
     async def load(self, chunk: Chunk) -> str:
         with self._services.serving(chunk.run):
             return str(await self._services.store.read(blobs.opened, Value(handle=chunk.content)))
+
+    @activity.defn(name=messages.CANCEL)
+    async def cancel(self, run: RunRef) -> None:
+        with self._services.serving(run):
+            await (
+                activity.client().get_workflow_handle(run.id, run_id=activity.info().workflow_run_id).cancel()
+            )
 
 
 def _for_temporal(job: Job, outcome: Outcome, *, final: bool) -> ApplicationError:

@@ -21,6 +21,7 @@ from sagaplan.errors import SagaplanError, SetupError
 from sagaplan.llm.client import Model
 from sagaplan.llm.exchange import Request, UsageCounter
 from sagaplan.llm.settings import ModelSettings
+from sagaplan.messages import private_queue
 from sagaplan.plan.check import check_file
 from sagaplan.plan.durations import format_duration
 from sagaplan.planner.playbooks import Playbooks
@@ -145,7 +146,8 @@ class _Doctor:
         session = Session(self._settings, self._store)
         session.connection, tools = self._temporal, self._project.tools
         queues = dict.fromkeys([tools.name, *filter(None, (tool.spec.policy.queue for tool in tools))])
-        idle = [queue for queue in queues if not await is_polled(session, queue)]
+        # Another toolbox's workers may poll a queue of the same name, but never the private one.
+        idle = [queue for queue in queues if not await is_polled(session, private_queue(queue, tools.name))]
         if not idle:
             return "ok", f"A worker polls {', '.join(map(repr, queues))}."
         advice = "`sagaplan run` brings its own; for runs started elsewhere: sagaplan worker"

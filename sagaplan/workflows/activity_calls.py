@@ -11,16 +11,17 @@ from temporalio.exceptions import ActivityError, ApplicationError, CancelledErro
 from sagaplan import messages
 from sagaplan.engine.commands import Command, Outcome, ToolUse
 from sagaplan.engine.values import Failure
-from sagaplan.messages import LEDGER_HEARTBEAT_TIMEOUT_SECONDS, SLACK_SECONDS, Job
+from sagaplan.messages import LEDGER_HEARTBEAT_TIMEOUT_SECONDS, SLACK_SECONDS, Job, not_started
 from sagaplan.workflows import ui_text
-from sagaplan.workflows.internal_activities import HEARTBEAT_TIMEOUT, internal_activity
+from sagaplan.workflows.internal_activities import HEARTBEAT_TIMEOUT, internal_activity, redirected_to
+from sagaplan.workflows.router import Router
 
 
-async def execute(job: Job, *, inline: bool = False) -> Outcome:
+async def execute(job: Job, router: Router, *, inline: bool = False) -> Outcome:
     command = job.command
     try:
         if isinstance(command, ToolUse):
-            return await _execute_tool(job, command, inline)
+            return await _execute_tool(job, command, router, inline)
         name, summary = ui_text.of_command(command)
         if inline:
             return await _try_inline(name, job, summary)
@@ -48,7 +49,38 @@ async def _try_inline(name: str, job: Job, summary: str) -> Outcome:
     return outcome
 
 
-async def _execute_tool(job: Job, command: ToolUse, inline: bool) -> Outcome:
+async def _execute_tool(job: Job, command: ToolUse, router: Router, inline: bool) -> Outcome:
+    """A call that has to go to another queue answers `again`, so the run can stop or continue as new."""
+    route = router.route(command)
+    try:
+        outcome = await _start_tool(job, command, route.queue, router.start_timeout(route), inline)
+    except (ActivityError, ApplicationError) as error:
+        cause = error.cause if isinstance(error, ActivityError) else error
+        if queue := redirected_to(cause):
+            await router.on_redirect(command, route, queue)
+            return _outcome_of(job.command, cause)
+        if isinstance(cause, TimeoutError) and cause.type == TimeoutType.SCHEDULE_TO_START:
+            router.on_not_taken(command, route)
+            return not_started(command, _attempts_made(command, cause.cause))
+        router.on_served(command)
+        raise
+    if outcome.status == "again" and outcome.failure.code == messages.QUEUE_GONE:
+        router.on_queue_gone(command)
+        return not_started(command, outcome.attempts)
+    router.on_served(command)
+    return outcome
+
+
+def _attempts_made(command: ToolUse, last_failure: BaseException | None) -> int:
+    """How many attempts an activity made before no worker took the next. Temporal keeps only the last one."""
+    if isinstance(last_failure, ApplicationError) and last_failure.details:
+        return Outcome.model_validate(last_failure.details[0]).attempts - command.attempts_spent
+    return 0 if last_failure is None or _is_transient(last_failure) else 1
+
+
+async def _start_tool(
+    job: Job, command: ToolUse, queue: str, start_timeout: timedelta | None, inline: bool
+) -> Outcome:
     attempt_policy = command.attempt_policy
     name, summary = ui_text.of_command(job.command)
     options: dict[str, Any] = {
@@ -66,10 +98,21 @@ async def _execute_tool(job: Job, command: ToolUse, inline: bool) -> Outcome:
         heartbeat_timeout = (
             timedelta(seconds=LEDGER_HEARTBEAT_TIMEOUT_SECONDS) if command.in_ledger else HEARTBEAT_TIMEOUT
         )
-        options |= {"task_queue": command.policy.queue, "heartbeat_timeout": heartbeat_timeout}
+        options |= {
+            "task_queue": queue,
+            "schedule_to_start_timeout": start_timeout,
+            "heartbeat_timeout": heartbeat_timeout,
+        }
     start: Any = workflow.execute_local_activity if inline else workflow.execute_activity
     outcome: Outcome = await start(name, job, **options)
     return outcome
+
+
+def _is_transient(cause: BaseException | None) -> bool:
+    return isinstance(cause, ApplicationError) and cause.type in (
+        messages.STORE_MISMATCH,
+        "STORE_UNREACHABLE",
+    )
 
 
 def _outcome_of(command: Command, cause: BaseException | None) -> Outcome:
@@ -77,11 +120,7 @@ def _outcome_of(command: Command, cause: BaseException | None) -> Outcome:
         raise asyncio.CancelledError
     if isinstance(cause, ApplicationError) and cause.details:
         return command.answer.model_validate(cause.details[0])
-    transient = isinstance(cause, ApplicationError) and cause.type in (
-        messages.STORE_MISMATCH,
-        "STORE_UNREACHABLE",
-    )
-    if transient or command.in_ledger or not isinstance(command, ToolUse):
+    if _is_transient(cause) or command.in_ledger or not isinstance(command, ToolUse):
         # What became of a write is never guessed from a timeout. The next activity asks the ledger.
         return command.answer(status="again", attempts=command.attempts_spent)
     error = Failure.of("WORKER_LOST", "The worker stopped during the last attempt.")

@@ -17,6 +17,7 @@ from sagaplan.engine.commands import (
     Invoke,
     Outcome,
     RunModelTurn,
+    ToolUse,
 )
 from sagaplan.engine.core import Engine
 from sagaplan.messages import Job, RunRef, Withdrawal
@@ -25,6 +26,7 @@ from sagaplan.workflows.activity_calls import execute
 from sagaplan.workflows.evaluator import Evaluator
 from sagaplan.workflows.event_buffer import EventBuffer, Spawn
 from sagaplan.workflows.internal_activities import internal_activity
+from sagaplan.workflows.router import Router
 
 _INLINE_SECONDS = 1.0
 _INLINE_BYTES = 512 << 10
@@ -46,6 +48,7 @@ class Dispatcher:
         self._ref, self._engine, self._spawn = ref, engine, spawn
         self.event_buffer = EventBuffer(ref, spawn)
         self._evaluator = Evaluator(ref, engine.run, self.event_buffer, spawn, self._complete)
+        self._router = Router()
         self._in_flight: dict[str, _InFlight] = {}
         self._weight = 0
         self._inline: set[str] = set()
@@ -94,17 +97,21 @@ class Dispatcher:
         if inline := self._may_inline(command):
             self._inline.add(command.call)
         # A local activity runs before its workflow task is committed, so its events may yet change.
-        carries = isinstance(command, Invoke | Compensate) and not (inline or command.policy.queue)
+        carries = isinstance(command, Invoke | Compensate) and self._on_main_queue(command) and not inline
         job = Job(command=command, run=self._ref, events=self.event_buffer.attach() if carries else [])
         flight.task = self._spawn(self._execute(job, self.event_buffer.total, inline))
         flight.task.add_done_callback(lambda task: self._stopped(command, task))
+
+    def _on_main_queue(self, command: Invoke | Compensate) -> bool:
+        """Whether it goes to the run's own queue, by the plan and by what workers have said since."""
+        return not command.policy.queue and self._router.is_main(command)
 
     def _may_inline(self, command: Command) -> bool:
         if isinstance(command, AcceptPlan):
             # Once only: if the store is away, a usual activity waits for it, where `status` can see why.
             first, self._checked_inline = not self._checked_inline, True
             return first
-        if not (isinstance(command, Invoke) and command.policy.inline):
+        if not (isinstance(command, Invoke) and command.policy.inline and self._on_main_queue(command)):
             return False
         self._streak_began = self._streak_began or workflow.time()
         return workflow.time() - self._streak_began < _INLINE_SECONDS and self._streak_bytes <= _INLINE_BYTES
@@ -112,9 +119,12 @@ class Dispatcher:
     async def _execute(self, job: Job, events_before: int, inline: bool) -> None:
         if isinstance(job.command, CallPlanner | RunModelTurn):
             await self.event_buffer.recorded(events_before)
-        outcome = await execute(job, inline=inline)
+        outcome = await execute(job, self._router, inline=inline)
         if outcome.recorded is not None:
             self.event_buffer.confirm(outcome.recorded)
+        if job.events and isinstance(job.command, ToolUse) and not self._router.is_main(job.command):
+            # The worker that redirected the job did not record its events.
+            self.event_buffer.want(events_before)
         self._complete(job.command, outcome)
 
     def _stopped(self, command: Command, task: asyncio.Task[None]) -> None:

@@ -11,9 +11,10 @@ from temporalio.exceptions import ApplicationError
 
 from sagaplan.engine.core import Engine
 from sagaplan.engine.values import Value
-from sagaplan.messages import WORKFLOW, CarriedState, RunStart, Signal
+from sagaplan.messages import CANCEL, WORKFLOW, CarriedState, RunRef, RunStart, Signal
 from sagaplan.workflows import signals, snapshot, ui_text
 from sagaplan.workflows.dispatcher import Dispatcher
+from sagaplan.workflows.internal_activities import internal_activity
 
 T = TypeVar("T")
 
@@ -43,6 +44,8 @@ class RunWorkflow:
 
     @workflow.run
     async def run(self, start: RunStart) -> dict[str, Any]:
+        ref = start.run.model_copy(update={"toolbox": workflow.info().task_queue})
+        start = start.model_copy(update={"run": ref})
         engine = await self._engine(start)
         dispatcher = Dispatcher(start.run, engine, self._spawn)
         event_buffer = dispatcher.event_buffer
@@ -57,6 +60,7 @@ class RunWorkflow:
             workflow.set_current_details(ui_text.details(start.run.id, engine.run))
             if event_buffer.settled and dispatcher.oldest_in_flight is None:
                 if engine.over:
+                    await self._renew_cancel(ref, engine)
                     return self._result(engine)
                 if draining:
                     await self._continue_as_new(start, engine)
@@ -148,6 +152,13 @@ class RunWorkflow:
         if not cancelled and sum(len(signal.text) + 100 for signal in self._signals) < _CARRIED_CHARACTERS:
             carried = CarriedState(chunks=chunks, signals=self._signals)
             workflow.continue_as_new(start.model_copy(update={"carried": carried}))
+
+    async def _renew_cancel(self, ref: RunRef, engine: Engine) -> None:
+        """A cancel is lost over a continue-as-new, and a workflow needs one to close as cancelled."""
+        lost = engine.run.status == "cancelled" and workflow.cancellation_reason() is None
+        if lost and workflow.patched("renew-cancel"):
+            # Temporal does not let a workflow cancel itself with a command.
+            await self._shielded(internal_activity(CANCEL, ref, type(None), summary="Close as cancelled"))
 
     def _result(self, engine: Engine) -> dict[str, Any]:
         run, error = engine.run, engine.run.root.error

@@ -3,9 +3,11 @@
 import asyncio
 
 import pytest
+from temporalio.client import WorkflowFailureError
 
 from sagaplan import ToolError
 from sagaplan.client import launcher
+from tests.replay.live import replay
 from tests.support.fixtures import history, step, until
 
 COUNT = 100
@@ -67,3 +69,20 @@ async def test_requests_and_decisions_survive_continuing_as_new(start, client, w
     await run.approve("each")
     assert ((await run.result()).status, sorted(written)) == ("completed", list(range(COUNT)))
     assert len(await history(client, run)) > 2
+
+
+async def test_a_run_that_continues_as_new_during_its_rollback_closes_as_cancelled(start, client, written):
+    run = await start([*puts(), {"id": "sure", "ask": "Keep them?", "after": ["each"]}])
+    await run.wait()
+    await run.cancel(by="dana")
+    outcome = await run.result()
+    assert (outcome.status, outcome.error.message) == ("cancelled", "Cancelled by dana.")
+    assert sorted(written) == list(range(-COUNT, COUNT))
+    with pytest.raises(WorkflowFailureError):
+        await (await client._session.handle(run.id)).result()
+    *earlier, last = await history(client, run)
+    assert last[-1].HasField("workflow_execution_canceled_event_attributes")
+    requested = "workflow_execution_cancel_requested_event_attributes"
+    assert any(event.HasField(requested) for events in earlier for event in events)
+    assert max(map(len, [*earlier, last])) < 1000
+    await replay(run, last)
