@@ -7,7 +7,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +18,7 @@ from sagaplan.plan.durations import format_duration
 from sagaplan.store import blobs
 from sagaplan.store.core import Store
 from sagaplan.tools.files import FILE_ACCESS, FileAccess
-from sagaplan.tools.tool import Job
+from sagaplan.tools.functions import Job
 
 _TRACEBACK_FRAMES = 6
 
@@ -47,7 +47,7 @@ class Attempt:
         job: Job,
         timeout: float,
         store: Store,
-        dump: Callable[[Any], Any] = lambda _: None,
+        dump: Callable[[Any], Any] | None = None,
         inline: int = limits.INLINE_BYTES,
     ) -> None:
         self._job, self._timeout, self._dump, self._inline = job, timeout, dump, inline
@@ -92,14 +92,21 @@ class Attempt:
         except BaseException as error:
             # Also SystemExit, and a CancelledError of the tool's own making: none may stop the worker.
             return AttemptResult(error=_failure_from(error), outcome_unknown=True)
+        if _never_ran(returned, is_read=self._dump is not None):
+            message = "It returned a generator, whose code has not run. Use return in place of yield."
+            # A wrapper around the generator may have had an effect of its own.
+            return AttemptResult(
+                error=Failure.of("INVALID_RESULT", message), outcome_unknown=True, final=True
+            )
         if returned is None or isinstance(returned, int | float):
             return self._packed(returned)
         return await asyncio.to_thread(self._packed, returned)
 
     def _packed(self, returned: Any) -> AttemptResult:
         try:
+            data = self._dump(returned) if self._dump else None
             return AttemptResult(
-                blobs.pack_value(self._dump(returned), self._pending_blobs, self._inline), self._pending_blobs
+                blobs.pack_value(data, self._pending_blobs, self._inline), self._pending_blobs
             )
         except Exception as error:
             code = "LIMIT" if isinstance(error, SagaplanError) and error.code == "LIMIT" else "INVALID_RESULT"
@@ -128,6 +135,18 @@ class Attempt:
         if error:
             raise error
         return returned
+
+
+def _never_ran(returned: Any, *, is_read: bool) -> bool:
+    """Whether a function gave back a generator in place of doing its work.
+
+    A generator expression is a result like any other, provided that something reads the result.
+    """
+    if isinstance(returned, AbstractContextManager | AbstractAsyncContextManager):
+        returned = getattr(returned, "gen", None)
+    if inspect.isgenerator(returned):
+        return not (is_read and returned.gi_code.co_name == "<genexpr>")
+    return inspect.isasyncgen(returned)
 
 
 def _failure_from(error: BaseException) -> Failure:

@@ -8,7 +8,7 @@ from sagaplan.activities.services import Services, log
 from sagaplan.engine.events import EVENT_TYPES, Event
 from sagaplan.messages import RunRef
 from sagaplan.store import queries, runs
-from sagaplan.tools.signature import Function
+from sagaplan.tools.functions import Function
 from sagaplan.tools.toolbox import listeners_of
 
 _SECONDS = 30.0

@@ -7,15 +7,16 @@ from uuid import uuid4
 
 from temporalio import activity
 
+from sagaplan.activities.arguments import context_for, for_invoke, for_prepare
 from sagaplan.activities.attempts import Attempt, AttemptResult
 from sagaplan.activities.services import WAIT_SECONDS, NotStarted, Services, retry_store
-from sagaplan.activities.tool_compat import context_for, final_arguments, live_tool
+from sagaplan.activities.tool_compat import live_tool
 from sagaplan.engine.commands import Invoke, Outcome, Prepare, Prepared, ToolUse
 from sagaplan.engine.ids import CallPath
 from sagaplan.engine.values import Failure, Value
 from sagaplan.messages import RunRef
 from sagaplan.plan.jsondata import clean, digest
-from sagaplan.store import blobs, calls, ledger
+from sagaplan.store import arguments, blobs, calls, ledger
 from sagaplan.store.core import StoreUnavailable
 from sagaplan.tools.tool import Tool
 
@@ -46,9 +47,12 @@ async def store_blobs(services: Services, run: RunRef, pending_blobs: blobs.Pend
 async def read(services: Services, run: RunRef, command: Invoke) -> Outcome:
     number = command.spent + activity.info().attempt
     tool = live_tool(services.tools, command)
-    args = final_arguments(tool, command, await open_value(services, command.args), fixed=command.final)
-    ctx = context_for(tool, command, run, number, args, await open_value(services, command.prepared))
-    job, limiter = tool.call_job(ctx), services.limiters.of(tool)
+    args, given, prepared = [
+        await open_value(services, one) for one in (command.args, command.given, command.prepared)
+    ]
+    call = for_invoke(tool, command, args, given)
+    ctx = context_for(tool, command, run, number, call.final, prepared)
+    job, limiter = tool.call_job(ctx, call.keywords), services.limiters.of(tool)
     if not await limiter.enter(WAIT_SECONDS):
         raise NotStarted
     if refusal := limiter.refusal():
@@ -76,10 +80,13 @@ async def prepare(services: Services, run: RunRef, command: Prepare) -> Outcome:
                 value=done.args, prepared=done.prepared, digest=str(done.args_digest), settled=True
             )
     tool = live_tool(services.tools, command)
-    args = final_arguments(tool, command, await open_value(services, command.args) | (command.edits or {}))
+    shown = {}
+    if command.edits:
+        shown = await retry_store(lambda: services.store.read(arguments.shown, run.id, command.call))
+    call = for_prepare(tool, command, await open_value(services, command.args), shown)
     number, inline = activity.info().attempt, inline_limit_for_request(command.call)
     ending = AttemptResult()
-    if job := tool.prepare_job(context_for(tool, command, run, number, clean(args))):
+    if job := tool.prepare_job(context_for(tool, command, run, number, call.final)):
         ending = await Attempt(
             job, command.attempt_policy.timeout, services.store, tool.prepared.dump, inline
         ).ending()
@@ -87,10 +94,17 @@ async def prepare(services: Services, run: RunRef, command: Prepare) -> Outcome:
         # A person waits to hear about their edit, and can send it again.
         ending = replace(ending, final=ending.final or bool(command.edits))
         return await _failed(services, run, command, "prepare", number, ending)
-    value = blobs.pack_value(args, ending.pending_blobs, inline)
+    # `given` is kept even if it equals the final arguments: its absence marks those that 0.1 prepared.
+    value, given = (blobs.pack_value(one, ending.pending_blobs, inline) for one in (call.final, call.given))
     await store_blobs(services, run, ending.pending_blobs)
-    gated = await _is_gated(services, tool, command, args)
-    return Prepared(value=value, prepared=ending.value, digest=digest(args), gated=gated)
+    return Prepared(
+        value=value,
+        given=given,
+        defaults=list(call.defaults),
+        prepared=ending.value,
+        digest=digest(call.final),
+        gated=await _is_gated(services, tool, command, call.final),
+    )
 
 
 async def _is_gated(services: Services, tool: Tool[..., Any], command: Prepare, args: dict[str, Any]) -> bool:

@@ -3,11 +3,7 @@
 from typing import Any
 
 from sagaplan.engine.commands import Compensate, ToolUse
-from sagaplan.errors import BadInput, SagaplanError
-from sagaplan.messages import RunRef
-from sagaplan.plan.expr.conditions import json_equal
-from sagaplan.plan.schemas import SchemaMismatch
-from sagaplan.tools.context import Context
+from sagaplan.errors import SagaplanError
 from sagaplan.tools.tool import Tool
 from sagaplan.tools.toolbox import Toolbox
 
@@ -40,39 +36,3 @@ def live_tool(tools: Toolbox, command: ToolUse) -> Tool[..., Any]:
     if changed := [aspect for aspect, differs in aspects.items() if differs]:
         raise ToolChanged(command.tool, f"has changed its {' and '.join(changed)}")
     return tool
-
-
-def final_arguments(
-    tool: Tool[..., Any], command: ToolUse, args: Any, *, fixed: bool = False
-) -> dict[str, Any]:
-    """Fill in the defaults. `fixed` arguments were shown to someone, and must need no filling in."""
-    try:
-        final = tool.parameters.complete(args)
-    except Exception as error:
-        # A validator in the tool's own types may raise anything.
-        fault = str(error) if isinstance(error, BadInput) else f"{type(error).__name__}: {error}"
-        if tool.spec.policy.signature != command.policy.signature:
-            raise ToolChanged(tool.name, f"has stopped taking these arguments ({fault})") from None
-        raise SchemaMismatch(f"{tool.name!r} does not take these arguments. {fault}") from None
-    if fixed and not json_equal(final, args):
-        raise ToolChanged(tool.name, "has gained defaults or changed its types")
-    return final
-
-
-def context_for(
-    tool: Tool[..., Any],
-    command: ToolUse,
-    run: RunRef,
-    attempt: int,
-    args: dict[str, Any],
-    prepared: Any = None,
-) -> Context:
-    return Context(
-        run_id=run.id,
-        step_id=command.call,
-        idempotency_key=command.key,
-        attempt=attempt,
-        args=args,
-        actor=run.actor,
-        prepared=None if prepared is None else tool.prepared.load(prepared),
-    )

@@ -2,25 +2,26 @@
 
 import asyncio
 import math
-from collections.abc import Callable
 from typing import Any
 from uuid import uuid4
 
 from temporalio import activity
 
+from sagaplan.activities.arguments import CallArguments, context_for, for_invoke, for_repeat
 from sagaplan.activities.attempts import Attempt, AttemptResult
 from sagaplan.activities.limiters import Limiter
 from sagaplan.activities.reads import RetryAttempt, open_value, store_blobs
 from sagaplan.activities.services import WAIT_SECONDS, NotStarted, Services, retry_store
-from sagaplan.activities.tool_compat import context_for, final_arguments, live_tool
+from sagaplan.activities.tool_compat import live_tool
 from sagaplan.engine.commands import Compensate, Invoke, Outcome
 from sagaplan.engine.values import Failure
 from sagaplan.errors import SagaplanError
 from sagaplan.messages import RunRef
 from sagaplan.plan.jsondata import digest
-from sagaplan.store import blobs, calls, ledger
+from sagaplan.store import arguments, blobs, calls, ledger
 from sagaplan.store.core import StoreUnavailable
 from sagaplan.store.ledger import ClaimRequest, Entry, Granted, Running
+from sagaplan.tools.functions import Job
 from sagaplan.tools.tool import Tool
 
 DEAD_SECONDS = 5.0
@@ -34,16 +35,19 @@ _POLLS_UNTIL_DEAD = DEAD_SECONDS / _POLL_SECONDS
 async def write(services: Services, run: RunRef, command: Invoke) -> Outcome:
     wanted = Entry(key=command.key, phase="write", run=run.id, call=command.call, tool=command.tool)
     pending_blobs: blobs.PendingBlobs = {}
-    given = await open_value(services, command.args)
+    args, given = await open_value(services, command.args), await open_value(services, command.given)
+    attempted = None
+    if not command.final and (activity.info().attempt > 1 or command.spent or command.order):
+        attempted = await retry_store(lambda: services.store.read(arguments.attempted, command.key))
     try:
         tool = live_tool(services.tools, command)
-        args = final_arguments(tool, command, given, fixed=command.final)
+        call = for_invoke(tool, command, args, given, attempted)
     except SagaplanError as error:
         # The ledger must still answer, because the write may have been made before the tool changed.
         return await _refuse(services, _claim_request(wanted, command), Failure.from_error(error))
     wanted.args, wanted.args_digest, wanted.prepared = (
-        blobs.pack_value(args, pending_blobs),
-        digest(args),
+        blobs.pack_value(call.final, pending_blobs),
+        digest(call.final),
         command.prepared,
     )
     wanted.variant, wanted.revision = command.variant, command.revision
@@ -51,7 +55,7 @@ async def write(services: Services, run: RunRef, command: Invoke) -> Outcome:
     limiter = services.limiters.of(tool)
     if not await limiter.enter(WAIT_SECONDS):
         raise NotStarted
-    return await _attempt(services, run, command, tool, _claim_request(wanted, command), limiter)
+    return await _attempt(services, run, command, tool, _claim_request(wanted, command), limiter, call)
 
 
 async def compensate(services: Services, run: RunRef, command: Compensate) -> Outcome:
@@ -60,7 +64,7 @@ async def compensate(services: Services, run: RunRef, command: Compensate) -> Ou
         tool = live_tool(services.tools, command)
     except SagaplanError as error:
         return await _refuse(services, _claim_request(wanted, command), Failure.from_error(error))
-    return await _attempt(services, run, command, tool, _claim_request(wanted, command), None)
+    return await _attempt(services, run, command, tool, _claim_request(wanted, command))
 
 
 def _claim_request(wanted: Entry, command: Invoke | Compensate) -> ClaimRequest:
@@ -86,7 +90,8 @@ async def _attempt(
     command: Invoke | Compensate,
     tool: Tool[..., Any],
     request: ClaimRequest,
-    limiter: Limiter | None,
+    limiter: Limiter | None = None,
+    call: CallArguments | None = None,
 ) -> Outcome:
     async def work() -> Outcome | RetryAttempt | NotStarted:
         try:
@@ -94,7 +99,7 @@ async def _attempt(
                 claimed = await _claim(services, request, limiter.refusal() if limiter else None)
                 if isinstance(claimed, Outcome):
                     return claimed
-                ending = await _run(services, run, command, tool, request, claimed)
+                ending = await _run(services, run, command, tool, request, claimed, call)
                 if limiter:
                     limiter.note(healthy=ending.healthy)
                 return await _record(services, request, claimed, ending)
@@ -143,19 +148,26 @@ async def _run(
     tool: Tool[..., Any],
     request: ClaimRequest,
     granted: Granted,
+    call: CallArguments | None,
 ) -> AttemptResult:
     write = granted.write
     values = (write.args, write.prepared, write.result if isinstance(command, Compensate) else None)
     args, prepared, result = [await open_value(services, value, math.inf) for value in values]
     try:
         ctx = context_for(tool, command, run, granted.number, args or {}, prepared)
-        job = tool.undo_job(ctx, result) if isinstance(command, Compensate) else tool.call_job(ctx)
+        if isinstance(command, Invoke):
+            assert call
+            job: Job | None = tool.call_job(ctx, for_repeat(tool, command, call, args or {}))
+        else:
+            job = tool.undo_job(ctx, result)
+    except SagaplanError as error:
+        return AttemptResult(error=Failure.from_error(error), final=True)
     except Exception as error:
         return AttemptResult(
             error=Failure.of("INVALID_ARGUMENTS", f"{type(error).__name__}: {error}"), final=True
         )
     assert job
-    dump: Callable[[Any], Any] = tool.returns.dump if isinstance(command, Invoke) else lambda _: None
+    dump = tool.returns.dump if isinstance(command, Invoke) else None
     attempt = Attempt(job, command.attempt_policy.timeout, services.store, dump)
     ending = await attempt.ending()
     if not attempt.running.done():

@@ -8,7 +8,7 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -88,31 +88,46 @@ def short_json(value: Any) -> str:
     return truncate(json.dumps(value, ensure_ascii=False), 60)
 
 
-def block(label: str, value: Any, *, limit: int, full_command: str) -> Iterator[Text]:
-    """Yield a labelled value, cut off after `limit` characters. `full_command` shows all of it."""
-    for text in _value_lines(label, value, "  "):
+def block(
+    label: str, value: Any, *, limit: int, full_command: str, defaults: Collection[str] = ()
+) -> Iterator[Text]:
+    """Yield a labelled value, cut off after `limit` characters. `full_command` shows all of it.
+
+    `defaults` has the dotted paths of the parts to mark as defaults.
+    """
+    for text in _value_lines(label, value, "  ", defaults):
         yield line(text[:limit])
         if (limit := limit - len(text)) <= 0:
             yield line((f"  Cut short here. All of it: {full_command}", "bold yellow"))
             return
 
 
-def _value_lines(label: str, value: Any, indent: str) -> Iterator[str]:
+def _value_lines(label: str, value: Any, indent: str, defaults: Collection[str]) -> Iterator[str]:
+    mark = "  (default)" if "" in defaults else ""
+    has_marks_inside = any(defaults)
     if isinstance(value, str) and "\n" in value:
-        yield f"{indent}{label}"
+        yield f"{indent}{label}{mark}"
         yield from (f"{indent}  | {''.join(map(_escape_invisible, part))}" for part in value.split("\n"))
-    elif len(text := exact_json(value)) <= _MAX_INLINE_LENGTH or not isinstance(value, dict | list):
-        yield f"{indent}{label} {text}"
+    elif not (value and isinstance(value, dict | list)) or (
+        len(exact_json(value)) <= _MAX_INLINE_LENGTH and not has_marks_inside
+    ):
+        yield f"{indent}{label} {exact_json(value)}{mark}"
     else:
-        if isinstance(value, list):
-            members = [("-", member) for member in value]
-        else:
-            members = [
-                (f"{key if key.isidentifier() else exact_json(key)}:", item) for key, item in value.items()
-            ]
-        below = (text for name, member in members for text in _value_lines(name, member, indent + "  "))
-        yield f"{indent}- {next(below).lstrip()}" if label == "-" else f"{indent}{label}"
+        below = (
+            text
+            for key, member in (enumerate(value) if isinstance(value, list) else value.items())
+            for text in _value_lines(_member_label(key), member, indent + "  ", _paths_under(key, defaults))
+        )
+        yield f"{indent}- {next(below).lstrip()}" if label == "-" else f"{indent}{label}{mark}"
         yield from below
+
+
+def _member_label(key: str | int) -> str:
+    return "-" if isinstance(key, int) else f"{key if key.isidentifier() else exact_json(key)}:"
+
+
+def _paths_under(key: str | int, paths: Collection[str]) -> list[str]:
+    return [path[len(f"{key}.") :] for path in paths if f"{path}.".startswith(f"{key}.") and path]
 
 
 def command(*words: str) -> str:

@@ -120,7 +120,8 @@ def request_details(request: RequestView, *, limit: int = _REQUEST_CHARACTERS) -
     yield line()
     yield line((f"{'The plan' if request.kind == 'plan' else f'Step {request.step}'} {title}", "bold yellow"))
     for label, value in parts.items():
-        yield from block(label, value, limit=limit, full_command=full_command)
+        defaults = request.defaults if label == "Arguments:" else ()
+        yield from block(label, value, limit=limit, full_command=full_command, defaults=defaults)
     if request.reversible is not None:
         yield line(
             ("  It can be undone.", "") if request.reversible else ("  It CANNOT be undone.", "bold red")

@@ -15,7 +15,7 @@ from sagaplan.connectors.tables import BadConfig, read_table
 from sagaplan.errors import ToolError
 from sagaplan.plan.jsondata import shorten
 from sagaplan.tools.context import Context
-from sagaplan.tools.signature import Function
+from sagaplan.tools.functions import Function
 from sagaplan.tools.toolbox import Toolbox
 
 _MAX_REDIRECTS = 5

@@ -31,7 +31,7 @@ def open_requests(
     return [
         RequestView.model_validate(
             row._asdict()
-            | {"request": row.id, "requester": row.actor}
+            | {"request": row.id, "requester": row.actor, "defaults": row.defaults or []}
             | {"args": blobs.opened(connection, row.args), "prepared": blobs.opened(connection, row.prepared)}
         )
         for row in rows

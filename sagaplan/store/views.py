@@ -52,6 +52,8 @@ class RequestView(BaseModel, frozen=True):
     args: Any = None
     run: str
     kind: RequestKind = "approval"
+    defaults: list[str] = []
+    """The dotted paths in `args` of the values that nobody gave, such as `order.lines.0.quantity`."""
     prepared: Any = None
     reversible: bool | None = None
     """None unless it is a write."""

@@ -21,7 +21,8 @@ from sagaplan.store.views import RequestView, RunView
 from sagaplan.testing.injection import Fault, wrap_job
 from sagaplan.testing.model import ScriptedModel
 from sagaplan.tools.context import Context
-from sagaplan.tools.tool import Job, Tool
+from sagaplan.tools.functions import Job
+from sagaplan.tools.tool import Tool
 from sagaplan.tools.toolbox import Toolbox
 from sagaplan.worker import Worker
 
@@ -114,7 +115,9 @@ class Bench:
     def _instrument_tool(self, tool: Tool[..., Any]) -> Tool[..., Any]:
         clone, compensation = copy(tool), tool.spec.policy.undo
         clone.spec = tool.spec.model_copy(update={"policy": _policy_for_tests(tool.spec.policy)})
-        vars(clone)["call_job"] = lambda ctx: self._instrument_job(tool.name, ctx, tool.call_job(ctx))
+        vars(clone)["call_job"] = lambda ctx, keywords=None: self._instrument_job(
+            tool.name, ctx, tool.call_job(ctx, keywords)
+        )
         if compensation:
             vars(clone)["undo_job"] = lambda ctx, result: self._instrument_job(
                 compensation.name, ctx, tool.undo_job(ctx, result)

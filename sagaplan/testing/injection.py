@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from sagaplan.tools.tool import Job
+from sagaplan.tools.functions import Job
 
 
 @dataclass

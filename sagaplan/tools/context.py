@@ -15,7 +15,7 @@ class Context:
     """The same for every attempt of one call and for its compensation, and different for every other call."""
     attempt: int = 1
     args: dict[str, Any] = field(default_factory=dict)
-    """The final arguments as JSON, defaults filled in."""
+    """The final arguments as JSON: validated, and with their defaults."""
     actor: Actor = field(default_factory=Actor)
     prepared: Any = None
     """What the tool's `prepare` returned."""

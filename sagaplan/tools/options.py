@@ -8,6 +8,7 @@ from sagaplan.errors import ToolDefinitionError
 from sagaplan.plan.durations import DurationLike, seconds
 from sagaplan.plan.policy import ApprovalPolicy, AttemptPolicy, Effect, Policy, Retry
 from sagaplan.plan.problems import did_you_mean
+from sagaplan.tools.functions import refuse_generator
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +23,8 @@ class Approval:
     def __post_init__(self) -> None:
         if self.when is not None and not callable(self.when):
             raise ToolDefinitionError("Approval(when=...) takes a function of the arguments.")
+        if self.when is not None:
+            refuse_generator(self.when, "The function in Approval(when=...)")
         _count("Approval(quorum=...)", self.quorum)
         self.gate()
 

@@ -1,7 +1,6 @@
 """One tool: its function, its policy, and its `prepare` and compensation."""
 
 import functools
-import inspect
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,15 +12,14 @@ from sagaplan.plan.durations import DurationLike
 from sagaplan.plan.jsondata import digest
 from sagaplan.plan.policy import ApprovalPolicy, CompensationPolicy, Effect, Retry, ToolSpec
 from sagaplan.tools.context import Context
+from sagaplan.tools.functions import Caller, Function, Job, hints_of
 from sagaplan.tools.options import AnyOptions, Approval, attempt_policy_of, breaker_of, policy_of
-from sagaplan.tools.signature import UNDECLARABLE, Function, Parameters, Returns, context_parameter, hints_of
+from sagaplan.tools.parameters import Parameters
+from sagaplan.tools.signature import UNDECLARABLE, Returns
 
 P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Function)
-
-Job = Callable[[], Any]
-"""A function of the user's with its arguments in place. It may be a coroutine function."""
 
 _NAME = re.compile(r"\w[\w.:/ -]{0,127}")
 
@@ -36,7 +34,7 @@ def declaring(name: str) -> Iterator[None]:
     except UNDECLARABLE as error:
         reason = str(error).split(". ")[0].splitlines()[0]
         raise ToolDefinitionError(
-            f"Tool {name!r}: a type or default has no JSON form ({reason}). "
+            f"Tool {name!r}: a type has no JSON form ({reason}). "
             "Use plain types, dataclasses or pydantic models."
         ) from None
 
@@ -62,10 +60,10 @@ class Tool(Generic[P, R]):
         functools.update_wrapper(self, function, updated=())
         self.name = name
         self._function = function
-        self._context = context_parameter(function)
+        self._caller = Caller(function, "The function")
         self._options = options
-        self._prepare: Function | None = None
-        self._compensate: Function | None = None
+        self._prepare: Caller | None = None
+        self._compensate: Caller | None = None
         self._prepared = Returns()
         self.parameters = parameters
         self.returns = returns
@@ -91,9 +89,9 @@ class Tool(Generic[P, R]):
     def prepare(self, function: F) -> F:
         """Declare a read that runs once, before approval. Its result is `ctx.prepared`."""
         with declaring(self.name):
-            _check_parameters(function, "prepare", "ctx", 0)
+            caller = _caller_of(function, "prepare", "ctx", 0)
             self._prepared = Returns(hints_of(function).get("return", Any))
-        self._prepare = function
+        self._prepare = caller
         self._amend(prepares=True)
         return function
 
@@ -118,12 +116,12 @@ class Tool(Generic[P, R]):
             with declaring(self.name):
                 if not self.spec.policy.writes:
                     raise ToolDefinitionError("A read has nothing to undo. Declare it with tools.write.")
-                _check_parameters(function, "A compensation", "ctx and result", 1)
+                caller = _caller_of(function, "A compensation", "ctx and result", 1)
                 undo = CompensationPolicy(
                     name=name or str(getattr(function, "__name__", "undo")),
                     attempt_policy=attempt_policy_of(timeout, retry),
                 )
-            self._compensate = function
+            self._compensate = caller
             self._amend(undo=undo, gate=self.spec.policy.gate if self._options.get("approval") else None)
             return function
 
@@ -147,20 +145,20 @@ class Tool(Generic[P, R]):
         )
         return renamed
 
-    def call_job(self, ctx: Context) -> Job:
-        keywords = self.parameters.keywords(ctx.args)
-        if self._context:
-            keywords[self._context] = ctx
-        function: Function = self._function
-        return functools.partial(function, **keywords)
+    def call_job(self, ctx: Context, keywords: dict[str, Any] | None = None) -> Job:
+        """Without `keywords`, the Python values are rebuilt from `ctx.args` alone."""
+        if keywords is None:
+            keywords = self.parameters.keywords(ctx.args, ctx.args)
+        return self._caller.job(ctx, keywords)
 
     def prepare_job(self, ctx: Context) -> Job | None:
-        return self._prepare and _bind(self._prepare, ctx)
+        return self._prepare.job(ctx, {}) if self._prepare else None
 
     def undo_job(self, ctx: Context, result: Any) -> Job | None:
-        return self._compensate and _bind(
-            self._compensate, ctx, None if result is None else self.returns.load(result)
-        )
+        if self._compensate is None:
+            return None
+        loaded = None if result is None else self.returns.load(result)
+        return self._compensate.job(ctx, {one.name: loaded for one in self._compensate.named[:1]})
 
     def gate_job(self, args: dict[str, Any]) -> Job | None:
         approval = self._options.get("approval")
@@ -175,21 +173,10 @@ class Tool(Generic[P, R]):
         return self._prepared
 
 
-def _others(function: Function) -> list[inspect.Parameter]:
-    hidden = context_parameter(function)
-    return [one for name, one in inspect.signature(function).parameters.items() if name != hidden]
-
-
-def _check_parameters(function: Function, what: str, takes: str, most: int) -> None:
-    extra = [one for one in _others(function)[most:] if one.default is one.empty]
-    if extra:
+def _caller_of(function: Function, what: str, takes: str, most: int) -> Caller:
+    caller = Caller(function, what)
+    if extra := [one for one in caller.named[most:] if one.default is one.empty]:
         raise ToolDefinitionError(
             f"{what} takes only {takes}, not {extra[0].name!r}. The call's arguments are in ctx.args."
         )
-
-
-def _bind(function: Function, ctx: Context, *values: Any) -> Job:
-    keywords = {one.name: value for one, value in zip(_others(function), values, strict=False)}
-    if hidden := context_parameter(function):
-        keywords[hidden] = ctx
-    return functools.partial(function, **keywords)
+    return caller

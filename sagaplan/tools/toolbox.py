@@ -1,6 +1,5 @@
 """A named set of tools and listeners."""
 
-import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, ParamSpec, Self, TypeVar, Unpack, cast, overload
@@ -12,8 +11,10 @@ from sagaplan.plan.model import Plan
 from sagaplan.plan.policy import Actor, Effect, Schema, ToolSpec
 from sagaplan.plan.problems import did_you_mean
 from sagaplan.plan.schemas import schema_error
+from sagaplan.tools.functions import Function, description_of, hints_of, name_of, refuse_generator
 from sagaplan.tools.options import AnyOptions, ReadOptions, WriteOptions
-from sagaplan.tools.signature import Function, Parameters, Returns, TypedParameters, hints_of
+from sagaplan.tools.parameters import Parameters, TypedParameters
+from sagaplan.tools.signature import Returns
 from sagaplan.tools.tool import Tool, declaring
 
 P = ParamSpec("P")
@@ -60,12 +61,14 @@ class Toolbox:
         def declare(function: Function) -> Tool[..., Any]:
             if not callable(function):
                 raise ToolDefinitionError(f"tools.{effect} takes options by name, as in name={function!r}.")
-            called = name or str(getattr(function, "__name__", ""))
+            called = name or name_of(function)
             with declaring(called):
+                # Before its annotations are read, which would fail for a reason that says less.
+                refuse_generator(function, "The function")
                 tool = Tool(
                     function,
                     name=called,
-                    description=inspect.getdoc(function) or "",
+                    description=description_of(function),
                     effect=effect,
                     parameters=TypedParameters(function),
                     returns=Returns(hints_of(function).get("return", Any)),
@@ -95,7 +98,7 @@ class Toolbox:
                 name=name,
                 description=description or "",
                 effect=effect,
-                parameters=Parameters(input_schema),
+                parameters=Parameters(function, input_schema),
                 returns=Returns(schema=output_schema),
                 options=options,
             )
@@ -126,6 +129,7 @@ class Toolbox:
                 raise ToolDefinitionError(f"tools.on: no event has the type {kind!r}.{hint}")
 
         def declare(function: F) -> F:
+            refuse_generator(function, f"The listener {name_of(function)!r}")
             self._listeners.append((frozenset(types), function))
             return function
 

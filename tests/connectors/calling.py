@@ -18,6 +18,7 @@ class Call:
         tool = tools.get(name)
         assert tool, f"{name} is not among {list(tools.specs())}"
         self.tool = tool
+        self.given = args
         self.ctx = Context(
             run_id="run",
             step_id="step",
@@ -31,7 +32,8 @@ class Call:
         return self.ctx.prepared
 
     async def attempt(self) -> Any:
-        return self.tool.returns.dump(await _finish(self.tool.call_job(self.ctx)))
+        keywords = self.tool.parameters.keywords(self.ctx.args, self.given)
+        return self.tool.returns.dump(await _finish(self.tool.call_job(self.ctx, keywords)))
 
     async def run(self) -> Any:
         await self.prepare()

@@ -153,7 +153,9 @@ def unchanged(tools):
 
 
 def with_a_new_default(tools):
-    tools.write(name="pay")(lambda cents, currency="EUR", terms=None, express=True: pytest.fail("called"))
+    paid = []
+    tools.write(name="pay")(lambda cents, currency="EUR", terms=None, express=True: paid.append(express))
+    return paid
 
 
 def with_other_arguments(tools):
@@ -167,7 +169,7 @@ def with_other_arguments(tools):
         (lambda tools: None, "left this worker's toolbox"),
         (lambda tools: declare_pay(tools, idempotent=True), "changed its idempotency"),
         (lambda tools: declare_pay(tools, Approval(quorum=2)), "changed its approval"),
-        (with_a_new_default, "gained defaults"),
+        (with_a_new_default, None),
         (with_other_arguments, "stopped taking these arguments"),
     ],
 )

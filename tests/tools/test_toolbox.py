@@ -25,8 +25,9 @@ class Box:
 
 
 def call(tool, **args):
-    final = tool.parameters.complete(args)
-    return final, tool.call_job(Context(run_id="r", step_id="s", idempotency_key="k", args=final))()
+    arguments = tool.parameters.validate(args)
+    ctx = Context(run_id="r", step_id="s", idempotency_key="k", args=arguments.final)
+    return ctx.args, tool.call_job(ctx, arguments.keywords)()
 
 
 def test_a_tool_stays_callable_and_its_context_is_hidden(tools):
@@ -58,7 +59,7 @@ def test_a_validator_is_applied_once(tools):
     def double(n: Annotated[int, AfterValidator(lambda n: 2 * n)]):
         return n
 
-    assert call(double, n=2) == ({"n": 2}, 4)
+    assert call(double, n=2) == ({"n": 4}, 4)
 
 
 def test_methods_partials_and_callable_objects_can_be_tools(tools):

@@ -39,7 +39,7 @@ function controls(request, args) {
       typeof value === "string" ? { type: "string" } : {},
     ]);
     edits = edits ? null : fields({ properties: Object.fromEntries(schemas) }, request.args);
-    fill(args, edits?.node ?? valueView(request.args, request.run));
+    fill(args, edits?.node ?? valueView(request.args, request.run, request.defaults));
     event.currentTarget.textContent = edits ? "Discard edits" : "Edit";
     accept.textContent = edits ? "Approve with edits" : "Approve";
     args.querySelector("textarea")?.focus();
@@ -64,7 +64,7 @@ function controls(request, args) {
 
 function requestCard(request) {
   const { kind, run, step, tool, prepared, reversible } = request;
-  const [status, args] = [h("div"), h("div", valueView(request.args, run))];
+  const [status, args] = [h("div"), h("div", valueView(request.args, run, request.defaults))];
   const heading = { question: ["Question from ", h("code", step)], plan: "Review the plan" }[kind];
   const reversibleBadge = h(
     `span.badge.${reversible ? "idle" : "bad"}`,

@@ -39,26 +39,31 @@ async function download(run, file) {
   }
 }
 
-function rows(entries, run, depth) {
+/** `defaults` has the dotted paths, from this value down, of the parts that are defaults. */
+function rows(entries, run, depth, defaults) {
   const rest = entries.slice(ENTRIES);
-  const shown = entries
-    .slice(0, ENTRIES)
-    .map(([key, inner]) =>
-      h(
-        isScalar(inner) ? "div" : "div.nested",
-        h("dt", exactText(key)),
-        h("dd", part(inner, run, depth + 1)),
-      ),
+  const shown = entries.slice(0, ENTRIES).map(([key, inner]) => {
+    const mark = defaults.includes(key) && h("span.default", "default");
+    const prefix = `${key}.`;
+    const below = defaults.filter((path) => path.startsWith(prefix)).map((path) => path.slice(prefix.length));
+    const isBlock = !isScalar(inner) && Object.keys(inner).length > 0;
+    return h(
+      isScalar(inner) ? "div" : "div.nested",
+      h("dt", exactText(key), isBlock && mark),
+      h("dd", part(inner, run, depth + 1, below), !isBlock && mark),
     );
+  });
   return rest.length
     ? [
         ...shown,
-        showMoreButton(`Show more (${rest.length.toLocaleString()} left)`, () => rows(rest, run, depth)),
+        showMoreButton(`Show more (${rest.length.toLocaleString()} left)`, () =>
+          rows(rest, run, depth, defaults),
+        ),
       ]
     : shown;
 }
 
-function part(value, run, depth) {
+function part(value, run, depth, defaults) {
   if (typeof value === "string") return h("span.text", longText(value));
   if (isScalar(value) || !Object.keys(value).length) return h("span.literal", JSON.stringify(value));
   if (isFile(value)) {
@@ -66,12 +71,12 @@ function part(value, run, depth) {
     return button(label, () => download(run, value), ".link");
   }
   const entries = Object.entries(value);
-  const list = () => h("dl", rows(entries, run, depth));
+  const list = () => h("dl", rows(entries, run, depth, defaults));
   return depth < OPEN_DEPTH
     ? list()
     : disclosure(count(entries.length, Array.isArray(value) ? "item" : "field"), list);
 }
 
-export function valueView(value, run) {
-  return h("div.value", part(value ?? null, run, 0));
+export function valueView(value, run, defaults = []) {
+  return h("div.value", part(value ?? null, run, 0, defaults));
 }

@@ -114,10 +114,12 @@ def _remote_tool(
 def _add_tool(
     tools: Toolbox, remote: RemoteTool, description: str, tool_config: McpToolConfig, location: str
 ) -> Tool[..., Any] | None:
-    # The arguments are taken from the context, so that the server's parameters may have any name, even
-    # `_context`.
     async def call(*, _context: Context | None = None, **args: Any) -> Any:
-        return await (remote.call(_context.args, _context.idempotency_key) if _context else remote.call(args))
+        if _context is None:
+            return await remote.call(args)
+        # The server's parameters may have any name, even this one.
+        shadowed = {name: value for name, value in _context.args.items() if name == "_context"}
+        return await remote.call(args | shadowed, _context.idempotency_key)
 
     effect: Effect = "read" if remote.reads else "write"
     options = cast(AnyOptions, options_of(tool_config, location))
