@@ -39,6 +39,8 @@ async def freeing_stranded_calls(
     finally:
         task.cancel()
         await asyncio.wait([task])
+        if not task.cancelled() and (error := task.exception()):
+            log.error("The search for calls on unused queues failed.", exc_info=error)
 
 
 async def _free_all(client: Client, store: Store, toolbox: str, queues: Collection[str]) -> None:
@@ -81,7 +83,7 @@ async def _free(client: Client, run: str, queues: Collection[str]) -> bool:
             if error.status != RPCStatusCode.NOT_FOUND:
                 log.warning("Run %s waits on a queue that no tool uses, and was not moved: %s", run, error)
                 return False
-    return all(map(_is_due, stranded))
+    return described.close_time is not None or all(map(_is_due, stranded))
 
 
 def _is_due(pending: PendingActivityInfo) -> bool:
