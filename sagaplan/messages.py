@@ -119,6 +119,7 @@ class Withdrawal(BaseModel, frozen=True):
     call: str
     key: str
     run: RunRef
+    order: int = 0
 
 
 class Chunk(BaseModel, frozen=True):

@@ -1,6 +1,7 @@
 """Checking a run's plan on the worker, and copying the tools' policies into it."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import Connection
@@ -45,6 +46,7 @@ async def accept_checked(
     inputs: dict[str, Any],
     source: str,
     inheritance: Inheritance | None = None,
+    dropped: Sequence[str] = (),
 ) -> PlannerResult:
     """Store a plan that has passed the check, and hand it to the engine."""
     comparisons = await asyncio.to_thread(comparison_hints, plan, services.tools.specs())
@@ -58,6 +60,7 @@ async def accept_checked(
             source=source,
             listens=[kind for kind in EVENT_TYPES if listeners_of(services.tools, kind)],
             inheritance=inheritance,
+            dropped=list(dropped),
             comparisons=comparisons,
         )
 

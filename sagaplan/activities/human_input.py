@@ -4,12 +4,19 @@ from typing import Any
 
 from sagaplan.activities.reads import inline_limit_for_request, open_value, store_blobs
 from sagaplan.activities.services import Services
-from sagaplan.engine.commands import Outcome, Prepared, PrepareRequest, RecordResolution, ValidateAnswer
+from sagaplan.engine.commands import (
+    Outcome,
+    Prepared,
+    PrepareRequest,
+    RecordResolution,
+    Resolved,
+    ValidateAnswer,
+)
 from sagaplan.errors import BadInput
 from sagaplan.messages import RunRef
 from sagaplan.plan.jsondata import digest
 from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator, schema_error
-from sagaplan.store import blobs, ledger
+from sagaplan.store import blobs, resolutions
 from sagaplan.tools.signature import BadResult
 
 
@@ -43,16 +50,9 @@ async def record_resolution(services: Services, run: RunRef, command: RecordReso
     if command.finding == "done" and command.result:
         result = blobs.pack_value(await _as_result(services, command, command.result.data), pending_blobs)
         await store_blobs(services, run, pending_blobs)
-    if command.key:
-        entry = ledger.Entry(
-            key=command.key,
-            phase="undo" if command.finding == "undone" else "write",
-            run=run.id,
-            result=result,
-            **{name: getattr(command, name) for name in ("call", "tool", "variant", "args", "prepared")},
-        )
-        await services.store.write(ledger.resolve, entry, happened=command.finding != "no_effect")
-    return Outcome(value=result)
+    if command.key is None:
+        return Resolved(value=result)
+    return await services.store.write(resolutions.record, run.id, command, result)
 
 
 async def _as_result(services: Services, command: RecordResolution, given: Any) -> Any:

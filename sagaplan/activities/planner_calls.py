@@ -39,7 +39,7 @@ async def call_planner(services: Services, run: RunRef, command: CallPlanner) ->
     if row.source != "model" and plan.on_failure is None:
         # A revision makes the plan the model's, which must not change what a failure leads to.
         plan = plan.model_copy(update={"on_failure": "compensate"})
-    return await accept_checked(services, run, plan, dict(goal.inputs), "model")
+    return await accept_checked(services, run, plan, dict(goal.inputs), "model", dropped=verdict.dropped)
 
 
 def _goal(connection: Connection, row: RunRow, command: CallPlanner) -> Goal:

@@ -120,7 +120,7 @@ class Activities:
         entry = ledger.Entry(key=withdrawal.key, phase="write", run=withdrawal.run.id, call=withdrawal.call)
         with self._services.serving(withdrawal.run):
             return await self._services.store.write(
-                ledger.withdraw, entry, activity.info().workflow_run_id or ""
+                ledger.withdraw, entry, activity.info().workflow_run_id or "", withdrawal.order
             )
 
     @activity.defn(name=messages.SAVE)

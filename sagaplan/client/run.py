@@ -148,9 +148,19 @@ class Run:
         result: Any = None,
         by: str | None = None,
         reason: str | None = None,
+        attention_id: str | None = None,
     ) -> SignalResult:
-        """Say what became of a call that needs attention, or of one that a finished run left in doubt."""
-        said = {"step": step, "action": action, "result": result, "reason": reason}
+        """Say what became of a call that needs attention, or of one that a finished run left in doubt.
+
+        With the step's `attention_id`, it is refused if the call has been tried again since that was read.
+        """
+        said = {
+            "step": step,
+            "action": action,
+            "result": result,
+            "reason": reason,
+            "attention_id": attention_id,
+        }
         return await signals.resolve(self._session, self.id, by=this_user() if by is None else by, **said)
 
     async def cancel(self, *, by: str | None = None, reason: str | None = None) -> None:

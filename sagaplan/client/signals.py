@@ -1,4 +1,4 @@
-"""Sending a decision or a resolution to a run, and result out what became of it."""
+"""Sending a decision or a resolution to a run, and finding out what became of it."""
 
 import asyncio
 import time
@@ -27,7 +27,7 @@ from sagaplan.messages import SignalName
 from sagaplan.plan import limits
 from sagaplan.plan.jsondata import clean, encode
 from sagaplan.plan.problems import did_you_mean
-from sagaplan.store import queries, requests, runs, termination
+from sagaplan.store import calls, queries, requests, resolutions, runs
 from sagaplan.store.views import RunView
 
 M = TypeVar("M", bound=BaseModel)
@@ -94,12 +94,16 @@ async def resolve(session: Session, run: str, **said: Any) -> SignalResult:
     resolution = build(Resolution, "The resolution", id=uuid4().hex, **said)
     row = await session.store.read(runs.get, run)
     view = await _require_step(session, run, resolution.step)
-    if not view.ended and resolution.step not in view.attention:
-        hint = f" These do: {', '.join(view.attention[:5])}." if view.attention else ""
+    waiting = await session.store.read(calls.needing_attention, run)
+    if not view.ended and resolution.step not in waiting:
+        hint = f" These do: {', '.join(list(waiting)[:5])}." if waiting else ""
         raise Refused(f"Step {resolution.step!r} needs no attention.{hint}", code="NOT_RESOLVABLE")
+    if resolution.attention_id is None:
+        # The record is all that the person can have seen, however far it lags behind the run.
+        resolution = resolution.model_copy(update={"attention_id": waiting.get(resolution.step)})
     results = await _send(session, row, "resolve", [resolution], 1)
     if results is None and (await session.store.read(runs.get, run)).ended:
-        results = [await session.store.write(termination.resolve_after_end, run, resolution)]
+        results = [await session.store.write(resolutions.resolve_after_end, run, resolution)]
     return _combined(
         results or [SignalResult(outcome="queued", message="It is sent, and waits for a worker.")]
     )

@@ -1,6 +1,6 @@
 """Requests to people, and their decisions: approvals of calls and of plans, and questions."""
 
-from sagaplan.engine import events, ids, machine
+from sagaplan.engine import edits, events, ids, machine
 from sagaplan.engine.commands import Outcome, Prepared
 from sagaplan.engine.decisions import (
     Closure,
@@ -11,6 +11,7 @@ from sagaplan.engine.decisions import (
     refusal,
     same_person,
 )
+from sagaplan.engine.legacy import Rule
 from sagaplan.engine.machine import NodeStatus, Trigger
 from sagaplan.engine.nodes import ask, outcomes, tool
 from sagaplan.engine.nodes.state import Node, Question, ToolCall
@@ -119,7 +120,10 @@ def close(run: RunState, request: Request, closure: Closure, decision: Decision 
     if request.kind == "plan":
         run.review = None
     else:
-        run.nodes[request.step].request = None
+        node = run.nodes[request.step]
+        node.request = None
+        if closure != "edited" and run.follows(Rule.EDITS_FOLLOW_ARGUMENTS):
+            edits.settle(run.step_of(node), node, approved=closure == "approved")
     run.emit(
         events.RequestClosed(
             step=request.step,

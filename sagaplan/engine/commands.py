@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BaseModel, Field, field_serializer
 
 from sagaplan.engine.ids import RUN
+from sagaplan.engine.saga import Saga
 from sagaplan.engine.values import Failure, Value, added
 from sagaplan.plan.model import Plan
 from sagaplan.plan.policy import AttemptPolicy, Policy
@@ -12,7 +13,14 @@ from sagaplan.plan.policy import AttemptPolicy, Policy
 HEAVY = 16
 """The weight of a command that carries a person's input, which may be as large as sixteen inline values."""
 
-ResolvedAs = Literal["done", "no_effect", "undone"]
+ResolvedAs = Literal["done", "no_effect", "undone", "given_up", "undo_given_up"]
+
+
+class ToolChange(BaseModel, frozen=True):
+    """The worker's toolbox cannot serve the call as it was planned."""
+
+    policy: Policy | None = None
+    """The tool's present policy, if the call can start over under that."""
 
 
 class Outcome(BaseModel, frozen=True):
@@ -23,6 +31,7 @@ class Outcome(BaseModel, frozen=True):
     attempts: int = 0
     recorded: int | None = None
     """For the workflow: the id of the latest event that the worker knows to be stored."""
+    change: ToolChange | None = added(None)
 
     @property
     def failure(self) -> Failure:
@@ -52,6 +61,11 @@ class Prepared(Outcome, frozen=True):
     """The paths of the final arguments that are defaults."""
 
 
+class Resolved(Outcome, frozen=True):
+    overruled: bool = added(False)
+    """The ledger has since recorded a success that the person did not know of. `value` is its result."""
+
+
 class KeptCalls(BaseModel, frozen=True):
     """Calls of one step that an earlier run finished, and that a retry does not make again."""
 
@@ -61,6 +75,8 @@ class KeptCalls(BaseModel, frozen=True):
     salt: str | None = None
     """For writes, the salt of the run that made them."""
     variant: int = 0
+    by_hand: bool = added(False)
+    """A person made these writes, so they are not ours to compensate."""
 
 
 class Inheritance(BaseModel, frozen=True):
@@ -68,7 +84,10 @@ class Inheritance(BaseModel, frozen=True):
     lists: dict[str, tuple[Value, int]] = {}
     """A half-finished `for_each` goes on over the same list."""
     passed: list[str] = []
-    """Failed steps that a revision has replaced."""
+    """The steps that a revision has replaced."""
+    unfinished: dict[str, Value] = added({})
+    """Of each of `lists`, the items that are still to do."""
+    saga: Saga | None = added(None)
 
 
 class AcceptedPlan(BaseModel, frozen=True):
@@ -82,6 +101,8 @@ class AcceptedPlan(BaseModel, frozen=True):
     """`given`, `model` or `playbook:NAME`."""
     listens: list[str] = []
     inheritance: Inheritance | None = None
+    dropped: list[str] = added([])
+    """Steps that a revision left out, but that stay in the plan for what an earlier run finished."""
     comparisons: dict[str, Any] = added({})
     """By step, what the schemas say of the values that its conditions compare."""
 
@@ -154,7 +175,7 @@ class CallPlanner(_Command, frozen=True):
 
     answer = PlannerResult
     kind: Literal["consult"] = "consult"
-    reason: Literal["draft", "failure", "reflect", "end"]
+    reason: Literal["draft", "failure", "reflect", "end", "outdated"]
     started: list[str] = []
     """Steps that a revision cannot replace."""
     failure: Failure | None = None
@@ -162,6 +183,8 @@ class CallPlanner(_Command, frozen=True):
     """Why a person rejected the latest plan."""
     may_replan: bool = True
     may_respond: bool = True
+    reflects: list[str] = added([])
+    """The `reflect` steps on whose results this call rules."""
 
 
 class Evaluate(_Command, frozen=True):
@@ -174,6 +197,7 @@ class Evaluate(_Command, frozen=True):
     have: list[str] = []
     """The steps that it may read: those that it needs, and that have a result."""
     items: Value | None = None
+    """The list of the `for_each`. For `list` in a retry, the items still to do, which the list must have."""
     index: int | None = None
     count: int = 0
     own: Value | None = None
@@ -201,6 +225,7 @@ class Prepare(ToolUse, frozen=True):
     kind: Literal["prepare"] = "prepare"
     args: Value
     edits: dict[str, Any] | None = None
+    revision: int = added(0)
 
     @property
     def weight(self) -> int:
@@ -221,6 +246,8 @@ class Invoke(ToolUse, frozen=True):
     variant: int = 0
     given: Value | None = added(None)
     """What the final arguments were made from, if that differs from them."""
+    withdrawn: bool = added(False)
+    """Only say what became of the write, and do not begin it."""
 
     @property
     def in_ledger(self) -> bool:
@@ -263,6 +290,7 @@ class ValidateAnswer(_Command, frozen=True):
 class RecordResolution(_Command, frozen=True):
     """Record what a person says happened. The outcome's `value` is the result that they gave."""
 
+    answer = Resolved
     kind: Literal["settle"] = "settle"
     finding: ResolvedAs
     tool: str | None = None
@@ -272,6 +300,7 @@ class RecordResolution(_Command, frozen=True):
     args: Value | None = None
     prepared: Value | None = None
     result: Value | None = None
+    revision: int = added(0)
 
     @property
     def weight(self) -> int:

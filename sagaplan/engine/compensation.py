@@ -25,7 +25,7 @@ def begin(run: RunState, scope: Scope) -> None:
         run.emit(events.RollbackStarted(error=scope.error))
     for name, step in scope.steps.items():
         step.blockers = len(run.plan.graph.dependants[name])
-    scope.rollback_revision = run.revision + 1
+    scope.rollback_revision = run.generation + 1
 
 
 def advance(run: RunState, scope: Scope) -> bool:

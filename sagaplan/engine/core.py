@@ -16,10 +16,11 @@ from sagaplan.engine.commands import AcceptPlan, CallPlanner, Command, Invoke, O
 from sagaplan.engine.decisions import Decision, Resolution, SignalResult
 from sagaplan.engine.events import PendingEvent
 from sagaplan.engine.ids import RUN
+from sagaplan.engine.legacy import RULES, Rule
 from sagaplan.engine.machine import CompensationStatus, ScopeStatus
 from sagaplan.engine.nodes import for_each, lifecycle
 from sagaplan.engine.nodes.state import Node
-from sagaplan.engine.state import RULES, RunOptions, RunState
+from sagaplan.engine.state import RunOptions, RunState
 from sagaplan.engine.values import Failure
 from sagaplan.plan.jsondata import shorten
 
@@ -156,9 +157,17 @@ class Engine:
         taken: list[Command] = []
         outbox = self.run.outbox
         while outbox and outbox[0].weight <= room:
-            taken.append(outbox.popleft())
+            taken.append(self._as_of_now(outbox.popleft()))
             room -= taken[-1].weight
         return taken
+
+    def _as_of_now(self, command: Command) -> Command:
+        """A withdrawn write that only the ledger can answer for must not begin while it asks."""
+        run = self.run
+        is_write = isinstance(command, Invoke) and command.policy.writes
+        if is_write and run.nodes[command.call].withdrawn and run.follows(Rule.WITHDRAWAL_IS_COMPLETE):
+            return command.model_copy(update={"withdrawn": True})
+        return command
 
     def take_stops(self) -> list[str]:
         """Calls whose command has been taken, and should end early if that is safe."""

@@ -57,6 +57,8 @@ class Resolution(_Signal, frozen=True):
     step: Name
     action: Action
     result: Any = None
+    attention_id: Name | None = None
+    """That of the step as the person saw it. If the step has been tried again since, it is refused."""
 
 
 @dataclass

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BaseModel, Field, TypeAdapter
 
 from sagaplan.engine.decisions import Action, Closure, RequestKind, SignalOutcome, Verdict
+from sagaplan.engine.saga import Saga
 from sagaplan.engine.values import Failure, Value
 
 Ending = Literal["completed", "failed", "cancelled"]
@@ -43,6 +44,14 @@ class PlanAccepted(BaseModel, frozen=True):
     """The failed steps that this revision, or an earlier one, has replaced."""
     plan: Value = Value()
     inputs: Value = Value()
+    saga: Saga | None = None
+
+
+class PlanConfirmed(BaseModel, frozen=True):
+    """The planner has seen the results of these `reflect` steps, and lets the plan go on."""
+
+    type: Literal["plan_confirmed"] = "plan_confirmed"
+    steps: list[str]
 
 
 class RollbackStarted(BaseModel, frozen=True):
@@ -108,6 +117,12 @@ class StepSkipped(CallEvent, frozen=True):
 class AttentionNeeded(CallEvent, frozen=True):
     type: Literal["attention_needed"] = "attention_needed"
     error: Failure | None = None
+
+
+class AttentionWithdrawn(CallEvent, frozen=True):
+    """The run has stopped, and no longer waits for the call to be resolved."""
+
+    type: Literal["attention_withdrawn"] = "attention_withdrawn"
 
 
 class CompensationStarted(CallEvent, frozen=True):
@@ -184,6 +199,7 @@ RunEvent = (
     | RunStatusChanged
     | RunEnded
     | PlanAccepted
+    | PlanConfirmed
     | StepStarted
     | StepPolled
     | StepDegraded
@@ -195,6 +211,7 @@ RunEvent = (
     | RequestClosed
     | DecisionReceived
     | AttentionNeeded
+    | AttentionWithdrawn
     | ResolutionReceived
     | RollbackStarted
     | CompensationStarted

@@ -105,5 +105,10 @@ def review_id(salt: str, plan_handle: str | None, revision: int) -> str:
     return digest([salt, plan_handle, revision])[:16]
 
 
+def attention_id(call: str, at: float) -> str:
+    """Tells one time that a call needed attention from the next."""
+    return digest([call, at])[:16]
+
+
 def is_request_id(text: str) -> bool:
     return _REQUEST.fullmatch(text) is not None

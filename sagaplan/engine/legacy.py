@@ -1,8 +1,52 @@
 """All that the engine has only for the sake of runs that an earlier release began."""
 
+from collections.abc import Iterable
+from enum import Enum, auto
 from typing import Any
 
+from sagaplan.engine.saga import Saga
+
 Json = dict[str, Any]
+
+RULES = 2
+"""The edition of the rules that a new run gets. Release 0.1.0 had edition 1."""
+
+
+class Rule(Enum):
+    """A rule that changes a run's commands or events. An older run does without it, so that it replays."""
+
+    ONE_SAGA = auto()
+    """A run keeps what its retry needs to know, and a revision keeps what an earlier run finished."""
+    REPEAT_IS_FINAL = auto()
+    """No fallback takes over a write that was refused as a repeat."""
+    EDITS_FOLLOW_ARGUMENTS = auto()
+    """An approved edit holds for each fallback that takes the argument. Any other ends with its request."""
+    LEDGER_HEARS_RESOLUTIONS = auto()
+    """Each resolution of a write is checked against the ledger, which also notes what was done by hand."""
+    WITHDRAWAL_IS_COMPLETE = auto()
+    """A call that is withdrawn leaves `attention`, and makes no new write."""
+
+
+EDITION_OF = dict.fromkeys(Rule, 2)
+
+
+def saga_of(revisions: Iterable[tuple[int, Json]], compensated: Iterable[int]) -> Saga:
+    """Work out the saga of runs that did not record one, erring towards asking the planner again.
+
+    `revisions` has the number and the plan of each, oldest first. `compensated` has the revision numbers of
+    the compensated writes.
+    """
+    generation = 0
+    steps: dict[str, tuple[Json, int]] = {}
+    for number, plan in revisions:
+        generation += number > 0
+        steps = {
+            step["id"]: old if (old := steps.get(step["id"])) and old[0] == step else (step, generation)
+            for step in plan["steps"]
+        }
+    origins = {name: origin for name, (_, origin) in steps.items() if origin}
+    return Saga(generation=generation, origins=origins).outdated_after(min(compensated, default=generation))
+
 
 _STATUS_BY_STAGE = {
     "list": "listing",

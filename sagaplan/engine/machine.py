@@ -130,10 +130,12 @@ FORWARD: Mapping[NodeStatus, Mapping[Trigger, NodeStatus]] = {
     N.ITERATING: {T.GATHER: N.GATHERING, T.SKIP: N.SKIPPED, T.FAIL: N.FAILED},
     N.GATHERING: {T.SUCCEED: N.DONE, **_ENDS},
     N.BINDING: {T.PREPARE: N.PREPARING, T.RUN: N.RUNNING, T.SUCCEED: N.DONE, **_CALL_ENDS},
-    N.PREPARING: {T.STAGE: N.STAGED, T.RUN: N.RUNNING, **_CALL_ENDS},
+    N.PREPARING: {T.STAGE: N.STAGED, T.RUN: N.RUNNING, T.BIND: N.BINDING, **_CALL_ENDS},
     N.STAGED: {T.ASK: N.ASKING, T.SKIP: N.SKIPPED},
     N.ASKING: {T.ASK: N.ASKING, T.RUN: N.RUNNING, T.SUCCEED: N.DONE, **_ENDS},
     N.RUNNING: {
+        # A call starts over if its tool has been given another policy.
+        T.BIND: N.BINDING,
         T.SUCCEED: N.DONE,
         T.CHECK: N.CHECKING,
         T.SLEEP: N.SLEEPING,
@@ -160,7 +162,7 @@ FORWARD: Mapping[NodeStatus, Mapping[Trigger, NodeStatus]] = {
         T.FAIL: N.FAILED,
         T.GIVE_UP: N.UNKNOWN,
     },
-    N.UNKNOWN: {T.PAUSE_UNKNOWN: N.PAUSED_UNKNOWN, T.FAIL: N.FAILED},
+    N.UNKNOWN: {T.PAUSE_UNKNOWN: N.PAUSED_UNKNOWN, T.SUCCEED: N.DONE, T.FAIL: N.FAILED},
     N.DONE: {},
     N.SKIPPED: {},
     N.FAILED: {},
@@ -366,8 +368,10 @@ def step_status_after(event: RunEvent) -> StepStatus | None:
             | events.RunStatusChanged()
             | events.RunEnded()
             | events.PlanAccepted()
+            | events.PlanConfirmed()
             | events.RollbackStarted()
             | events.AttentionNeeded()
+            | events.AttentionWithdrawn()
             | events.DecisionReceived()
             | events.ResolutionReceived()
         ):

@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 from sagaplan.engine import events, machine
 from sagaplan.engine.events import RunEvent
-from sagaplan.engine.ids import CallPath
+from sagaplan.engine.ids import CallPath, attention_id
 from sagaplan.engine.machine import StepStatus
 from sagaplan.engine.values import Failure, Value
 
@@ -17,6 +17,7 @@ class CallRecord(BaseModel):
     variant: int = 0
     status: StepStatus = "pending"
     attention: bool = False
+    attention_id: str | None = None
     attempts: int = 0
     args: Value | None = None
     """For a whole `for_each`, its list."""
@@ -49,6 +50,7 @@ def apply(record: CallRecord, event: RunEvent, at: float) -> None:
     """Bring a record up to date with the next event of its call."""
     machine.follow(record, event)
     record.attention = isinstance(event, events.AttentionNeeded)
+    record.attention_id = attention_id(record.id, at) if record.attention else None
     if isinstance(event, events.CallEvent):
         record.tool = event.tool or record.tool
     if isinstance(event, events.StepDone | events.StepFailed | events.StepUnknown | events.StepPolled):

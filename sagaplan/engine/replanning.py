@@ -1,10 +1,13 @@
 """Calling the planner, and what follows from its answer or from a person's review of a plan."""
 
-from sagaplan.engine import approvals, events, ids, resume, scope
+from sagaplan.engine import approvals, events, ids, machine, resume, scope
 from sagaplan.engine.commands import AcceptedPlan, CallPlanner, PlannerResult
 from sagaplan.engine.decisions import Decision
+from sagaplan.engine.legacy import Rule
+from sagaplan.engine.machine import Trigger
 from sagaplan.engine.state import RunState, StepState
 from sagaplan.engine.values import Failure
+from sagaplan.plan.checked import tool_of
 
 _REASONING_CHARACTERS = 2000
 
@@ -26,6 +29,7 @@ def call_planner(run: RunState) -> None:
             "failure": root.error if reason == "failure" else None,
             "may_replan": run.revision < run.options.budget.revisions,
             "may_respond": not root.write_failed,
+            "reflects": list(filter(run.awaits_reflection, root.steps)) if run.follows(Rule.ONE_SAGA) else [],
         }
     )
     run.planner_call = None
@@ -37,7 +41,10 @@ def on_result(run: RunState, asked: CallPlanner | None, result: PlannerResult) -
     root = run.root
     if objection := _objection(run, asked, result):
         _give_up(run, objection)
-    elif result.accepted:
+        return
+    for name in asked.reflects if asked else ():
+        root.steps[name].reflected = True
+    if result.accepted:
         root.error, root.write_failed = None if run.on_failure == "replan" else root.error, False
         _install(run, result.accepted)
         if run.options.review:
@@ -48,6 +55,8 @@ def on_result(run: RunState, asked: CallPlanner | None, result: PlannerResult) -
         scope.stop(run, root, "failed" if error else "completed", error, compensate=False)
     elif asked and asked.reason == "end":
         scope.stop(run, root, "completed", compensate=False)
+    elif asked and asked.reflects:
+        run.emit(events.PlanConfirmed(steps=asked.reflects))
 
 
 def _install(run: RunState, accepted: AcceptedPlan) -> None:
@@ -56,11 +65,16 @@ def _install(run: RunState, accepted: AcceptedPlan) -> None:
     replaced = [name for name, step in root.steps.items() if step.failed]
     policies = accepted.policies | (run.accepted.policies if run.accepted else {})
     run.set_plan(accepted.model_copy(update={"policies": policies, "inheritance": None}))
-    started = {name: step for name, step in root.steps.items() if step.started}
-    root.steps = {name: started.get(name) or StepState(run.revision) for name in run.plan.steps}
+    staying = {name: step for name, step in root.steps.items() if step.started or _half_done(run, step)}
+    root.steps = {name: staying.get(name) or StepState(run.generation) for name in run.plan.steps}
+    root.frontier = None
+    for name, step in root.steps.items():
+        _revise(run, name, step, dropped=name in accepted.dropped)
     if accepted.inheritance:
         resume.restore(run, accepted.inheritance)
         replaced = accepted.inheritance.passed
+    if run.follows(Rule.ONE_SAGA):
+        replaced = [name for name, step in root.steps.items() if step.replaced]
     scope.schedule(run, root)
     reasoning = accepted.plan.reasoning
     run.emit(
@@ -71,8 +85,28 @@ def _install(run: RunState, accepted: AcceptedPlan) -> None:
             passed=replaced,
             plan=accepted.stored,
             inputs=accepted.inputs,
+            saga=resume.saga_of(run),
         )
     )
+
+
+def _half_done(run: RunState, step: StepState) -> bool:
+    """Whether the step has writes from an earlier run, whether or not it has started in this one."""
+    return bool(step.writes) and run.follows(Rule.ONE_SAGA)
+
+
+def _revise(run: RunState, name: str, step: StepState, *, dropped: bool) -> None:
+    """Note what a revision means for one step of the revised plan."""
+    if dropped:
+        reason = "A revision left it out."
+        run.emit(events.StepSkipped(step=name, tool=tool_of(run.plan.steps[name]), reason=reason))
+        machine.move_step(step, Trigger.FAIL)
+        step.replaced = True
+    elif not step.started:
+        step.revision = run.generation
+    elif run.on_failure == "replan":
+        # Only then is the planner asked for a way round each failure.
+        step.replaced, step.behind_failure = step.failed, False
 
 
 def _objection(run: RunState, asked: CallPlanner | None, result: PlannerResult) -> Failure | None:
@@ -86,7 +120,7 @@ def _objection(run: RunState, asked: CallPlanner | None, result: PlannerResult) 
         return None if asked.may_replan else Failure.of("BUDGET", spent)
     if result.action == "respond" and asked.may_respond and asked.reason != "draft":
         return None
-    if asked.reason in ("failure", "draft") or asked.feedback:
+    if asked.reason in ("failure", "draft", "outdated") or asked.feedback:
         return Failure.of("GAVE_UP", "The planner had no other plan.")
     return None
 
@@ -103,7 +137,7 @@ def _give_up(run: RunState, objection: Failure) -> None:
 
 def on_plan_rejected(run: RunState, decision: Decision) -> None:
     if run.by_model and decision.reason and run.revision < run.options.budget.revisions:
-        started = any(step.started for step in run.root.steps.values())
+        started = any(step.started or _half_done(run, step) for step in run.root.steps.values())
         run.planner_call = CallPlanner(reason="reflect" if started else "draft", feedback=decision.reason)
     else:
         error = approvals.rejection(decision).model_copy(update={"step": ids.PLAN})

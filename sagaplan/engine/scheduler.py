@@ -2,7 +2,7 @@
 
 from heapq import heappop
 
-from sagaplan.engine import approvals, compensation, machine, replanning, scope
+from sagaplan.engine import approvals, compensation, machine, replanning, resume, scope
 from sagaplan.engine.commands import CallPlanner, Evaluate
 from sagaplan.engine.ids import RUN
 from sagaplan.engine.machine import NodeStatus, ScopeStatus, Trigger
@@ -55,6 +55,9 @@ def take_next_action(run: RunState) -> bool:
     if root.ending:
         _wind_down(run)
         return False
+    if root.startable and scope.is_kept(run, root.steps[root.startable[0]]):
+        scope.start_step(run, root, root.startable.popleft())
+        return True
     if run.planner_call and not (run.busy or run.attention or run.review):
         replanning.call_planner(run)
     if run.attention or run.planner_call or run.review or RUN in run.busy:
@@ -65,6 +68,8 @@ def take_next_action(run: RunState) -> bool:
     if len(run.busy) < run.max_parallel and (_dispatch_next(run) or for_each.open_next_item(run, root)):
         return True
     approvals.open_staged(run, root)
+    if resume.open_next_generation(run):
+        return True
     if root.unended or run.busy:
         return False
     _ask_for_result(run)

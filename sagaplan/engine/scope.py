@@ -1,13 +1,16 @@
 """A scope's steps: when each starts or is skipped, and what the end of a node means for the others."""
 
+from collections.abc import Callable
+
 from sagaplan.engine import approvals, compensation, events, machine
 from sagaplan.engine.commands import CallPlanner
 from sagaplan.engine.events import Ending
 from sagaplan.engine.ids import RUN
+from sagaplan.engine.legacy import Rule
 from sagaplan.engine.machine import CompensationStatus, NodeStatus, StepPhase, Trigger
 from sagaplan.engine.nodes import for_each, lifecycle, outcomes, task
 from sagaplan.engine.nodes.state import Node, ToolCall
-from sagaplan.engine.state import RunState, Scope
+from sagaplan.engine.state import RunState, Scope, StepState
 from sagaplan.engine.values import Failure
 from sagaplan.plan.checked import CheckedStep, tool_of
 
@@ -26,37 +29,70 @@ def schedule(run: RunState, scope: Scope) -> None:
     """Work out what each step waits for, once the scope has been given its steps or a revision of them."""
     for name, state in scope.steps.items():
         state.waiting_for = sum(not scope.steps[need].ended for need in run.plan.graph.needs[name])
+        if scope.frontier is not None and not state.started and state.revision > scope.frontier:
+            state.waiting_for += 1
     scope.startable.clear()
-    scope.startable.extend(name for name, state in scope.steps.items() if state.due)
+    for name in scope.steps:
+        _queue_if_due(run, scope, name)
     scope.unended = sum(not state.ended for state in scope.steps.values())
+
+
+def _queue_if_due(run: RunState, scope: Scope, name: str) -> None:
+    state = scope.steps[name]
+    if state.due and is_kept(run, state):
+        scope.startable.appendleft(name)
+    elif state.due:
+        scope.startable.append(name)
+
+
+def is_kept(run: RunState, state: StepState) -> bool:
+    """Kept steps take their turn before others start, as one of them may be waiting for a reflection."""
+    return state.phase is StepPhase.INHERITED and run.follows(Rule.ONE_SAGA)
 
 
 def start_step(run: RunState, scope: Scope, name: str) -> None:
     state, step = scope.steps[name], run.plan.steps[name]
-    if state.phase is StepPhase.INHERITED:
+    if is_kept(run, state):
+        blocked = _why_blocked(scope, step, lambda need: need.failed and not need.replaced)
+        state.behind_failure = blocked is not None and blocked[1]
+        _end_step(run, scope, name, Trigger.SUCCEED)
+    elif state.phase is StepPhase.INHERITED:
         failed = any(scope.steps[need].failed for need in step.needs)
         _end_step(run, scope, name, Trigger.FAIL if failed else Trigger.SUCCEED)
-    elif blocked := _why_blocked(scope, step):
+    elif blocked := _why_blocked(scope, step, lambda need: need.failed):
         reason, failed = blocked
         run.emit(events.StepSkipped(step=name, tool=tool_of(step), reason=reason))
         _end_step(run, scope, name, Trigger.FAIL if failed else Trigger.SKIP)
+        if failed and not scope.error and run.follows(Rule.ONE_SAGA):
+            # It counts on a step that a revision replaced. Passing over it would let the run complete.
+            error = Failure(code="PRECONDITION", message=f"The step cannot run. {reason}", step=name)
+            _handle_failure(run, scope, error)
     else:
         machine.move_step(state, Trigger.START)
         resumed, state.resumed = state.resumed, None
         lifecycle.create(run, step, resumed)
 
 
-def _why_blocked(scope: Scope, step: CheckedStep) -> tuple[str, bool] | None:
+def _why_blocked(
+    scope: Scope, step: CheckedStep, has_failed: Callable[[StepState], bool]
+) -> tuple[str, bool] | None:
     """Say why a step cannot run, and whether a failure is behind that."""
     steps = scope.steps
+    failed = {need for need in step.needs if has_failed(steps[need]) or steps[need].behind_failure}
     for need in step.after:
-        if steps[need].failed:
-            return f"It comes after {need!r}, which did not succeed.", True
-    lacking = [roots for roots in step.alternatives() if not any(steps[root].has_result for root in roots)]
-    if not lacking:
+        if need in failed:
+            return f"It comes after {need!r}, which {_fault(steps[need], 'did not succeed')}.", True
+    usable = {need for need in step.needs if steps[need].has_result} - failed
+    if not (lacking := [roots for roots in step.alternatives() if usable.isdisjoint(roots)]):
         return None
-    failed = any(steps[root].failed for roots in lacking for root in roots)
-    return f"It refers to {' and '.join(map(repr, lacking[0]))}, which has no result.", failed
+    reason = f"It refers to {' and '.join(map(repr, lacking[0]))}, which "
+    return f"{reason}{_fault(steps[lacking[0][0]], 'has no result')}.", not all(
+        map(failed.isdisjoint, lacking)
+    )
+
+
+def _fault(need: StepState, otherwise: str) -> str:
+    return "follows a step that failed" if need.behind_failure else otherwise
 
 
 def _end_step(run: RunState, scope: Scope, name: str, trigger: Trigger) -> None:
@@ -64,10 +100,10 @@ def _end_step(run: RunState, scope: Scope, name: str, trigger: Trigger) -> None:
     scope.unended -= 1
     scope.staged.get(name, []).clear()
     for dependant in run.plan.graph.dependants[name]:
-        waiting = scope.steps[dependant]
-        waiting.waiting_for -= 1
-        if waiting.due:
-            scope.startable.append(dependant)
+        scope.steps[dependant].waiting_for -= 1
+        _queue_if_due(run, scope, dependant)
+    if run.follows(Rule.ONE_SAGA) and run.awaits_reflection(name) and not (run.planner_call or scope.ending):
+        run.planner_call = CallPlanner(reason="reflect")
 
 
 def on_node_ended(run: RunState, node: Node) -> None:
@@ -89,8 +125,8 @@ def on_node_ended(run: RunState, node: Node) -> None:
     if node.path.is_step:
         trigger = Trigger.SUCCEED if succeeded else Trigger.FAIL if node.error else Trigger.SKIP
         _end_step(run, scope, node.path.step, trigger)
-        reflects = run.step_of(node).reflect or run.options.reflect
-        if succeeded and reflects and not (run.planner_call or scope.error):
+        unasked = not (run.follows(Rule.ONE_SAGA) or run.planner_call or scope.error)
+        if unasked and run.awaits_reflection(node.path.step):
             run.planner_call = CallPlanner(reason="reflect")
     elif loop := for_each.loop_of(run, node.path.step):
         loop.live -= 1
@@ -100,29 +136,34 @@ def on_node_ended(run: RunState, node: Node) -> None:
 def _on_success(run: RunState, node: Node) -> None:
     # A write's node is kept for the rest of the run. The store has these values, so the state need not.
     node.args = node.result = None
+    node.approved_edits = {}
     if isinstance(call := node.detail, ToolCall):
         call.prepared = call.given = call.edits = None
         if call.tool not in (tools_done := run.step_state_of(node).tools_done):
             tools_done.append(call.tool)
 
 
+def _handle_failure(run: RunState, scope: Scope, error: Failure, *, abandoned: bool = False) -> bool:
+    """Do what `on_failure` says. Returns whether the planner will be asked for another way."""
+    scope.error = scope.error or error
+    if run.on_failure == "continue" or (run.on_failure == "pause" and abandoned):
+        return False
+    if run.on_failure != "replan" or error.code in outcomes.FINAL_CODES:
+        stop(run, scope, "failed", error)
+        return False
+    run.planner_call = CallPlanner(reason="failure")
+    return True
+
+
 def _on_failure(run: RunState, scope: Scope, node: Node, error: Failure) -> None:
-    """Do what `on_failure` says."""
     loop = for_each.loop_of(run, node.path.step)
     if loop:
         loop.error = loop.error or error
-    if scope.ending:
-        return
-    scope.error = scope.error or error
     abandoned = node.compensation is CompensationStatus.ABANDONED
-    if run.on_failure == "continue" or (run.on_failure == "pause" and abandoned):
-        return
-    if run.on_failure != "replan" or error.code in outcomes.FINAL_CODES:
-        stop(run, scope, "failed", error)
+    if scope.ending or not _handle_failure(run, scope, error, abandoned=abandoned):
         return
     policy = run.policy_of(node)
     scope.write_failed |= policy is not None and policy.writes
-    run.planner_call = CallPlanner(reason="failure")
     if loop and not loop.halted:
         loop.halted = True
         for sibling in list(run.nodes.values()):

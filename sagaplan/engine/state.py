@@ -13,21 +13,18 @@ from sagaplan.engine.commands import AcceptedPlan, CallPlanner, Command
 from sagaplan.engine.decisions import Request
 from sagaplan.engine.events import Ending, PendingEvent, RunEvent
 from sagaplan.engine.events import RunStatus as RunStatus  # The released path of these two types.
+from sagaplan.engine.legacy import EDITION_OF, Rule
 from sagaplan.engine.machine import NodeStatus, RollbackPhase, ScopeStatus, StepPhase, Trigger
 from sagaplan.engine.machine import StepStatus as StepStatus
 from sagaplan.engine.nodes.state import ForEach, Node, ToolCall
 from sagaplan.engine.values import Failure, Value
 from sagaplan.plan import limits
 from sagaplan.plan.checked import CheckedPlan, CheckedStep
-from sagaplan.plan.model import OnFailure
+from sagaplan.plan.model import OnFailure, Plan
 from sagaplan.plan.policy import Actor, Budget, Policy
 
 VERSION = 2
 """Of the saved state. A change that an older state cannot take by defaults needs a step in legacy.py."""
-
-
-RULES = 2
-"""The edition of the rules that a new run gets."""
 
 
 class RunOptions(BaseModel, frozen=True):
@@ -39,13 +36,25 @@ class RunOptions(BaseModel, frozen=True):
     budget: Budget = Budget()
     on_failure: OnFailure | None = None
 
+    def failure_policy(self, plan: Plan | None, source: str) -> OnFailure:
+        """The caller's choice, or else the plan's, or else the default for a plan from that source."""
+        chosen = self.on_failure or (plan.on_failure if plan else None)
+        return chosen or ("replan" if source == "model" else "compensate")
+
 
 @dataclass
 class StepState:
     """What a scope knows of one of its steps. It outlives the step's nodes."""
 
     revision: int
+    """The generation that wrote it. See saga.py."""
     phase: StepPhase = StepPhase.PENDING
+    replaced: bool = False
+    """It failed or was left out, and a revision has taken its place. No retry runs it."""
+    behind_failure: bool = False
+    """It is kept, but a step before it has failed in this run, so the steps after it may not start."""
+    reflected: bool = False
+    """The planner has ruled on its result."""
     waiting_for: int = 0
     """How many of the steps that it needs have not ended."""
     tools_done: list[str] = field(default_factory=list)
@@ -93,6 +102,10 @@ class Scope:
     """The `for_each` steps that have items left to open. They take turns."""
     staged: dict[str, list[str]] = field(default_factory=dict)
     """By step, the calls that wait for their siblings before their requests open."""
+    frontier: int | None = None
+    """In a retry, the latest generation whose steps may start. None once all may."""
+    outdated: list[int] = field(default_factory=list)
+    """The generations whose steps the planner must write again."""
 
     ending: Ending | None = None
     """How it will end. That is settled when it stops going forward."""
@@ -123,6 +136,8 @@ class RunState:
 
     accepted: AcceptedPlan | None = None
     revision: int = -1
+    first_generation: int = 0
+    """The generation of the plan with which this run began."""
     root: Scope = field(default_factory=Scope)
     nodes: dict[str, Node] = field(default_factory=dict)
     """Those that have not ended, and the writes that have, in the order in which they were created."""
@@ -161,14 +176,27 @@ class RunState:
         self.revision += 1
         vars(self).pop("plan", None)
 
+    def follows(self, rule: Rule) -> bool:
+        return self.rules >= EDITION_OF[rule]
+
+    @property
+    def generation(self) -> int:
+        return self.first_generation + self.revision
+
+    def awaits_reflection(self, name: str) -> bool:
+        step = self.root.steps[name]
+        return (
+            (self.plan.steps[name].reflect or self.options.reflect) and step.has_result and not step.reflected
+        )
+
     @property
     def by_model(self) -> bool:
         return self.accepted is None or self.accepted.source == "model"
 
     @property
     def on_failure(self) -> OnFailure:
-        chosen = self.options.on_failure or (self.accepted.plan.on_failure if self.accepted else None)
-        return chosen or ("replan" if self.by_model else "compensate")
+        plan, source = (self.accepted.plan, self.accepted.source) if self.accepted else (None, "model")
+        return self.options.failure_policy(plan, source)
 
     @property
     def max_parallel(self) -> int:
@@ -184,6 +212,8 @@ class RunState:
         return self.scope_of(node).steps[node.path.step]
 
     def policy_of(self, node: Node) -> Policy | None:
+        if isinstance(node.detail, ToolCall) and node.detail.policy:
+            return node.detail.policy
         return self.accepted.policies[node.tool] if self.accepted and node.tool else None
 
     def is_write(self, node: Node) -> bool:
@@ -198,7 +228,8 @@ class RunState:
         )
 
     def key_of(self, node: Node) -> str:
-        return ids.idempotency_key(node.call.salt or self.salt, node.path, node.variant)
+        salt = node.detail.salt if isinstance(node.detail, ToolCall) else None
+        return ids.idempotency_key(salt or self.salt, node.path, node.variant)
 
     def add(self, node: Node) -> Node:
         self.nodes[node.id] = node

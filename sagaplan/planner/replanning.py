@@ -25,6 +25,10 @@ from sagaplan.tools.toolbox import Toolbox
 _INSTRUCTIONS_BY_REASON = {
     "failure": "A step has failed, after its retries. Find another way, or give up.",
     "reflect": "Look at what the steps have found, and decide whether the rest of the plan still fits.",
+    "outdated": (
+        "The run was rolled back, and its earlier steps have run again with new results. The steps not yet "
+        "started were written for the old results. Write them again for the new ones, or give up."
+    ),
     "end": "The plan has run to its end. Answer the goal, or add the steps that are still needed.",
 }
 _REJECTED = "A person has rejected the steps not yet started. Write others, or give up."
@@ -39,6 +43,8 @@ class ReplanDecision:
     plan: Plan | None = None
     """The complete revised plan: the started steps, unchanged, followed by the new ones."""
     result: dict[str, Any] | None = None
+    dropped: Sequence[str] = ()
+    """Steps that the model left out, and that stay in `plan` only for what an earlier run finished."""
 
 
 def allowed_actions(command: CallPlanner) -> list[str]:
@@ -130,9 +136,11 @@ class DecisionValidator:
                 details={"budget": "revisions"},
             )
         if action == "replan":
-            plan = revise(reply, self.goal, self.progress, self.command.started, self.tools, self.usable)
-            return ReplanDecision("replan", plan)
-        if action == "continue" and self.command.reason != "failure" and not self.command.feedback:
+            plan, dropped = revise(
+                reply, self.goal, self.progress, self.command.started, self.tools, self.usable
+            )
+            return ReplanDecision("replan", plan, dropped=dropped)
+        if action == "continue" and self.command.reason in ("reflect", "end") and not self.command.feedback:
             return ReplanDecision("continue")
         message = (
             f"{action!r:.60} is no answer here. Choose one of: {', '.join(allowed_actions(self.command))}."

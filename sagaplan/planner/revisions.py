@@ -31,8 +31,11 @@ def revise(
     started: Collection[str],
     tools: Toolbox,
     usable: Mapping[str, ToolSpec],
-) -> Plan:
-    """Return the complete plan, with the reply's steps in place of those that have not started."""
+) -> tuple[Plan, list[str]]:
+    """Return the complete plan, with the reply's steps in place of those that have not started.
+
+    Also return the steps that the reply leaves out, but that must stay in the plan without running.
+    """
     given, started = reply.get("steps", []), frozenset(started)
     if not isinstance(given, list):
         raise UnusableReply([Problem(code="INVALID_PLAN", path="steps", message="Give a list of steps.")])
@@ -40,13 +43,15 @@ def revise(
     if reused := list(_reused_ids(ids, started)):
         raise UnusableReply(reused)
     old = progress.plan.document()
-    kept = [step for step in old["steps"] if step["id"] in started]
+    half_done = {call.step for call in progress.standing} - started
+    dropped = _left_out(progress.plan, {*started, *half_done}, ids) - started
+    kept = [step for step in old["steps"] if step["id"] in started | dropped]
     environment = Environment(
         dict(goal.inputs), {call.id: call.result for call in progress.calls if call.status == "done"}
     )
     # A started step may also be waiting for a person, with its result still to come.
     failed = {call.id for call in progress.calls if call.status in ("failed", "unknown")} & started
-    without_result = failed | {call.id for call in progress.calls if call.status == "skipped"}
+    without_result = failed | dropped | {call.id for call in progress.calls if call.status == "skipped"}
     result = reply.get(
         "result", _result_if_still_valid(old.get("result"), {*started, *ids, INPUTS}, without_result)
     )
@@ -56,14 +61,43 @@ def revise(
     if report.problems or report.plan is None:
         raise UnusableReply(report.problems)
     new, before = report.plan.steps[: len(given)], report.plan.steps[len(given) :]
+    if altered := list(_altered_lists(new, progress.plan, half_done)):
+        raise UnusableReply(altered)
     _reject_repeated_failure(report.plan, new, failed)
     if repeats := list(_repeated_writes(new, environment, progress, tools)):
         raise UnusableReply(
             repeats, "REPEATED_ACTION", "The model keeps planning a write that the run has made."
         )
-    if unreachable := list(_unreachable_steps(new, without_result, failed)):
+    if unreachable := list(_unreachable_steps(new, without_result - {*ids}, failed | dropped)):
         raise UnusableReply(unreachable)
-    return report.plan.model_copy(update={"steps": [*before, *new]})
+    return report.plan.model_copy(update={"steps": [*before, *new]}), sorted(dropped)
+
+
+def _left_out(plan: Plan, pinned: Collection[str], rewritten: Collection[str]) -> set[str]:
+    """Return the pinned steps and all that they need, except for the steps that the reply writes again.
+
+    In a retry, a step can have writes that stand although it, or a step before it, has not started.
+    """
+    needs = {step.id: step.needs() for step in plan.steps}
+    found: set[str] = set()
+    wanted = list(pinned)
+    while wanted:
+        if (name := wanted.pop()) not in found and name not in rewritten:
+            found.add(name)
+            wanted += needs[name]
+    return found
+
+
+def _altered_lists(new: list[Step], plan: Plan, half_done: Collection[str]) -> Iterator[Problem]:
+    """Yield a problem for each new step that takes the id of a half-finished `for_each` for other work."""
+    work = {step.id: (step.tool, step.for_each) for step in plan.steps if step.id in half_done}
+    for index, step in enumerate(new):
+        if work.get(step.id, (step.tool, step.for_each)) != (step.tool, step.for_each):
+            message = (
+                f"Some items of {step.id!r} are done. To finish the rest, keep its tool and its for_each. "
+                "For other work, choose a new id."
+            )
+            yield Problem(code="DUPLICATE_ID", path=f"steps[{index}].id", message=message)
 
 
 def _reused_ids(ids: list[str], started: Collection[str]) -> Iterator[Problem]:
@@ -105,7 +139,12 @@ def _repeated_writes(
     This finds the repeats whose arguments are already known, while the model can still fix them. Any others
     are refused when they run.
     """
-    standing = {identity(call.tool or "", call.args or {}): call.id for call in progress.standing}
+    resumed = {step.id for step in new}
+    standing = {
+        identity(call.tool or "", call.args or {}): call.id
+        for call in progress.standing
+        if call.step not in resumed
+    }
     for index, step in enumerate(new if standing else ()):
         tool = tools.get(step.tool or "")
         roots = {

@@ -23,6 +23,12 @@ def rows(connection: Connection, run: str, ids: Collection[str] | None = None) -
     return {row.id: CallRecord.model_validate(row._asdict()) for row in found}
 
 
+def needing_attention(connection: Connection, run: str) -> dict[str, str | None]:
+    """The calls that wait for a resolution, each with its `attention_id`."""
+    query = select(calls.c.id, calls.c.attention_id).where(calls.c.run == run, calls.c.attention)
+    return dict(connection.execute(query).all())
+
+
 def save(connection: Connection, run: str, changed: Collection[CallRecord]) -> None:
     upsert(connection, calls, [row.model_dump(mode="json") | {"run": run} for row in changed])
 

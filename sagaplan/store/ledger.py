@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, exists, or_, select
 
 from sagaplan.engine.commands import Outcome
+from sagaplan.engine.ids import CallPath
 from sagaplan.engine.values import Failure, Value
 from sagaplan.store import blobs, calls
 from sagaplan.store.database import insert_new
@@ -31,6 +32,7 @@ _ROLLED_BACK = select(
     exists().where(ledger.c.run == bindparam("run"), ledger.c.args_digest.is_(None), ledger.c.phase == "undo")
 )
 _RETRIED_AS = select(runs.c.retried_as).where(runs.c.id == bindparam("run"))
+_LINEAGE = select(runs.c.lineage).where(runs.c.id == bindparam("run"))
 
 
 class Entry(BaseModel, validate_by_name=True, serialize_by_alias=True):
@@ -58,6 +60,12 @@ class Entry(BaseModel, validate_by_name=True, serialize_by_alias=True):
     result: Value | None = None
     error: Failure | None = None
     at: float = Field(default_factory=time.time)
+    by_hand: bool | None = None
+
+    @property
+    def made_by_hand(self) -> bool:
+        """A person made the write, and no attempt of ours had an effect. Release 0.1.0 did not note that."""
+        return bool(self.by_hand) or (self.done and not self.attempts)
 
 
 @dataclass(frozen=True)
@@ -71,6 +79,7 @@ class ClaimRequest:
     attempts: int
     repeatable: bool
     order: int
+    withdrawn: bool = False
 
 
 @dataclass(frozen=True)
@@ -105,6 +114,10 @@ def claim(
             _note_failure(connection, held, _LOST, outcome_unknown=True, final=False)
     if undo and not undoing:
         return _compensated(undo)
+    if entry.run != request.wanted.run:
+        return _take_over(connection, entry, request, refusal)
+    if request.withdrawn:
+        entry = write = _withdrawn(connection, entry, request.execution, request.order)
     ordered = request.order > entry.orders and not entry.done
     if ordered:
         entry.orders, entry.attempts_before_order, entry.final = request.order, entry.attempts, False
@@ -112,7 +125,7 @@ def claim(
         return outcome
     if not undoing and not entry.outcome_unknown:
         entry = write = entry.model_copy(update=_asked_for(request.wanted))
-        refusal = superseded(connection, entry.run) or refusal or _repeated(connection, entry)
+        refusal = superseded(connection, entry.run) or repeated(connection, entry) or refusal
     else:
         refusal = _retried(connection, request.wanted.run) or refusal
     if refusal:
@@ -122,6 +135,24 @@ def claim(
     entry.holder, entry.attempts = request.holder, entry.attempts + 1
     _save(connection, entry)
     return Granted(entry.attempts, write)
+
+
+def _take_over(
+    connection: Connection, undo: Entry, request: ClaimRequest, refusal: Failure | None
+) -> Granted | Running | Outcome:
+    """A retry starts afresh on a compensation that an earlier run gave up."""
+    if undo.done:
+        return _outcome(undo)
+    if retried := _retried(connection, request.wanted.run):
+        return Outcome(status="failed", error=retried)
+    undo.run, undo.orders, undo.attempts_before_order, undo.final = (
+        request.wanted.run,
+        0,
+        undo.attempts,
+        False,
+    )
+    _save(connection, undo)
+    return claim(connection, request, refusal, None)
 
 
 def _asked_for(wanted: Entry) -> dict[str, object]:
@@ -177,19 +208,17 @@ def _retried(connection: Connection, run: str) -> Failure | None:
     )
 
 
-def _repeated(connection: Connection, entry: Entry) -> Failure | None:
-    if not entry.revision:
-        return None
-    same = select(ledger.c.call).where(
-        ledger.c.run == entry.run,
-        ledger.c.args_digest == entry.args_digest,
-        ledger.c.tool == entry.tool,
-        ledger.c.revision < entry.revision,
-        _STANDING,
-    )
-    if (earlier := connection.scalar(same.limit(1))) is None:
-        return None
-    return Failure.of("REPEATED_ACTION", f"{earlier!r} made this write with these arguments, and it stands.")
+def repeated(connection: Connection, entry: Entry) -> Failure | None:
+    """Refuse a write that another revision of the saga has made, whether by this tool or by its fallback."""
+    chain = [*connection.scalar(_LINEAGE, {"run": entry.run}), entry.run]
+    wanted = entry.model_dump(include={"args_digest", "tool", "revision"})
+    step = CallPath.parse(entry.call).step
+    for call in connection.scalars(_SAME_WRITE, wanted | {"chain": chain}):
+        # The items of one `for_each` may be alike, also when a revision has written the step again.
+        if CallPath.parse(call).step != step:
+            message = f"{call!r} made this write with these arguments, and it stands."
+            return Failure.of("REPEATED_ACTION", message)
+    return None
 
 
 def succeed(
@@ -234,29 +263,33 @@ def beat(connection: Connection, held: Collection[tuple[str, str]]) -> None:
         connection.execute(mine.values(beat=ledger.c.beat + 1))
 
 
-def withdraw(connection: Connection, wanted: Entry, execution: str) -> bool:
+def withdraw(connection: Connection, wanted: Entry, execution: str, order: int = 0) -> bool:
     """Allow no new attempt unless the outcome is unknown. Returns whether it surely has no effect."""
-    entry = _lock(connection, wanted)
-    entry.withdrawn_by = execution
-    _save(connection, entry)
+    entry = _withdrawn(connection, _lock(connection, wanted), execution, order)
     return not (entry.holder or entry.done or entry.outcome_unknown)
 
 
-def resolve(connection: Connection, wanted: Entry, *, happened: bool) -> None:
-    """Record a resolution. It never overrules a recorded success."""
+def _withdrawn(connection: Connection, entry: Entry, execution: str, order: int) -> Entry:
+    # A person's order to try again is spent too, if no worker has acted on it yet.
+    entry.withdrawn_by, entry.orders = execution, max(entry.orders, order)
+    _save(connection, entry)
+    return entry
+
+
+def resolve(connection: Connection, wanted: Entry, *, happened: bool | None) -> Entry | None:
+    """Record what a person found; with None they do not say. A recorded success is returned, and stands."""
     entry = _lock(connection, wanted)
     if entry.done:
-        return
+        return entry
+    if happened is None:
+        return None
     if entry.args is None:
         entry = entry.model_copy(update=_asked_for(wanted))
-    entry.done, entry.result, entry.holder, entry.outcome_unknown, entry.final = (
-        happened,
-        wanted.result,
-        None,
-        False,
-        True,
-    )
+    entry.by_hand = happened and not (entry.outcome_unknown or entry.holder)
+    entry.done, entry.result, entry.final = happened, wanted.result, True
+    entry.holder, entry.outcome_unknown = None, False
     _save(connection, entry)
+    return None
 
 
 def finished(connection: Connection, key: str) -> Entry | None:
@@ -271,6 +304,18 @@ _STANDING: ColumnElement[bool] = and_(
     or_(ledger.c.done, ledger.c.doubt, ledger.c.holder.is_not(None)),
     ~exists().where(_undos.c.key == ledger.c.key, _undos.c.phase == "undo", _undos.c.done),
 )
+_tried = ledger.alias("tried")
+_SAME_WRITE = (
+    select(ledger.c.call)
+    .join(_tried, and_(_tried.c.run == ledger.c.run, _tried.c.call == ledger.c.call))
+    .where(
+        _tried.c.run.in_(bindparam("chain", expanding=True)),
+        _tried.c.args_digest == bindparam("args_digest"),
+        _tried.c.tool == bindparam("tool"),
+        _tried.c.revision != bindparam("revision"),
+        _STANDING,
+    )
+)
 
 
 def standing(connection: Connection, lineage: Sequence[str]) -> list[Entry]:
@@ -279,10 +324,13 @@ def standing(connection: Connection, lineage: Sequence[str]) -> list[Entry]:
     return [Entry.model_validate(row._asdict()) for row in connection.execute(query)]
 
 
-def undone(connection: Connection, run: str) -> list[str]:
-    """The calls that the run has compensated."""
-    query = select(ledger.c.call).where(ledger.c.run == run, ledger.c.phase == "undo", ledger.c.done)
-    return list(connection.scalars(query))
+def undone(connection: Connection, run: str) -> dict[str, int]:
+    """The calls that the run has compensated, each with the generation that wrote it."""
+    query = select(ledger.c.call, ledger.c.revision).join(_undos, _undos.c.key == ledger.c.key)
+    query = query.where(
+        ledger.c.phase == "write", _undos.c.phase == "undo", _undos.c.run == run, _undos.c.done
+    )
+    return dict(connection.execute(query).all())
 
 
 def unknown_outcomes(connection: Connection, lineage: Sequence[str]) -> list[Entry]:
@@ -308,5 +356,5 @@ def _lock(connection: Connection, wanted: Entry) -> Entry:
 
 
 def _save(connection: Connection, entry: Entry) -> None:
-    values = entry.model_dump(mode="json", exclude={"key", "phase", "run"})
+    values = entry.model_dump(mode="json", exclude={"key", "phase"})
     connection.execute(_SAVE, values | {"the_key": entry.key, "the_phase": entry.phase})

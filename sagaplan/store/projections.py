@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from sagaplan.engine import events, machine, records
 from sagaplan.engine.events import PendingEvent, RunEvent
 from sagaplan.engine.records import CallRecord
+from sagaplan.engine.saga import Saga
 from sagaplan.plan.model import Plan
 from sagaplan.store import blobs, calls, ledger, runs
 from sagaplan.store.database import upsert
@@ -33,10 +34,17 @@ def update(connection: Connection, run: str, before: Progress, added: Sequence[P
 
 
 def _follow_calls(connection: Connection, run: str, timed: Sequence[tuple[RunEvent, float]]) -> None:
-    about = [(call, event, at) for event, at in timed if (call := records.call_of(event))]
-    rows = calls.rows(connection, run, {call for call, _, _ in about}) if about else {}
-    for call, event, at in about:
-        records.apply(rows.setdefault(call, CallRecord.blank(call)), event, at)
+    named = {call for event, _ in timed if (call := records.call_of(event))}
+    rolls_back = any(isinstance(event, events.RollbackStarted) for event, _ in timed)
+    named |= calls.needing_attention(connection, run).keys() if rolls_back else set()
+    rows = calls.rows(connection, run, named) if named else {}
+    for event, at in timed:
+        if call := records.call_of(event):
+            records.apply(rows.setdefault(call, CallRecord.blank(call)), event, at)
+        elif isinstance(event, events.RollbackStarted):
+            # Every call has been withdrawn by now, which a run that release 0.1.0 began does not report.
+            for row in rows.values():
+                records.apply(row, events.AttentionWithdrawn(step=row.id), at)
     calls.save(connection, run, rows.values())
     if isinstance(last := timed[-1][0], events.RunEnded) and last.status == "failed":
         # After a reset, the workflow may have reported as done what was compensated before it.
@@ -74,6 +82,8 @@ def _follow_run(connection: Connection, run: str, event: RunEvent, at: float) ->
     """Returns the columns of the run's own row that the event changes, other than its status."""
     if isinstance(event, events.RollbackStarted):
         return {"error": event.error}
+    if isinstance(event, events.PlanConfirmed):
+        _note_reflection(connection, run, event.steps)
     if isinstance(event, events.RunEnded):
         return {"error": event.error, "result": event.result, "ended_at": at}
     if isinstance(event, events.PlanAccepted):
@@ -90,7 +100,16 @@ def _add_revision(connection: Connection, run: str, event: events.PlanAccepted, 
     ]
     # After a reset, the run may take another way from this revision on.
     connection.execute(revisions.delete().where(revisions.c.run == run, revisions.c.number >= event.revision))
-    row = event.model_dump(include={"source", "reasoning", "passed", "plan", "inputs"})
+    row = event.model_dump(include={"source", "reasoning", "passed", "plan", "inputs", "saga"})
     connection.execute(
         revisions.insert(), row | {"run": run, "number": event.revision, "outline": outline, "at": at}
     )
+
+
+def _note_reflection(connection: Connection, run: str, steps: list[str]) -> None:
+    revision = runs.latest_revision(connection, run)
+    assert revision
+    saga = revision.saga or Saga()
+    saga = saga.model_copy(update={"reflected": [*saga.reflected, *steps]})
+    this = revisions.update().where(revisions.c.run == run, revisions.c.number == revision.number)
+    connection.execute(this.values(saga=saga))

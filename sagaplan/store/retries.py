@@ -2,10 +2,12 @@
 
 from sqlalchemy import Connection, literal, select
 
-from sagaplan.engine import resume
+from sagaplan.engine import legacy, resume
 from sagaplan.engine.commands import Inheritance
+from sagaplan.engine.saga import Saga
 from sagaplan.errors import Refused
 from sagaplan.plan.graph import Graph
+from sagaplan.plan.model import Plan
 from sagaplan.store import blobs, calls, ledger, runs
 from sagaplan.store.database import insert
 from sagaplan.store.runs import Revision, RunRow
@@ -46,10 +48,10 @@ def open_retry(connection: Connection, old_id: str, new: RunRow) -> RunRow:
 
 def _refuse_lost_work(connection: Connection, old: RunRow) -> None:
     revision = runs.latest_revision(connection, old.id)
-    if revision and (call := resume.lost_work(revision.passed, ledger.undone(connection, old.id))):
+    if revision and (call := resume.lost_work(_as_left(connection, old, revision))):
         raise Refused(
-            f"Run {old.id!r} cannot be retried: its revised plan counts on {call!r}, which has been "
-            "compensated. Start its goal again.",
+            f"Run {old.id!r} cannot be retried: its plan counts on {call!r}, which has been compensated, "
+            "and whose step would not run again. Start its goal again.",
             code="NOT_RETRYABLE",
         )
 
@@ -64,16 +66,45 @@ def planned_ancestor(connection: Connection, run: RunRow) -> tuple[str, Revision
 
 def inherit(connection: Connection, run: RunRow, earlier: str, revision: Revision) -> Inheritance:
     """Copy to a new run the records of the calls that it keeps, and return what its engine must know."""
-    standing = ledger.standing(connection, run.lineage)
-    salts = {name: runs.get(connection, name).salt for name in {entry.run for entry in standing}}
-    writes = {
-        one.call: resume.StandingWrite(one.tool, one.variant, one.result, salts[one.run]) for one in standing
-    }
-    graph = Graph({step["id"]: step["needs"] for step in revision.outline})
-    carried = resume.carry_over(graph, revision.passed, calls.rows(connection, earlier), writes)
+    carried = resume.carry_over(_as_left(connection, runs.get(connection, earlier), revision))
     calls.save(connection, run.id, carried.records)
-    lists = {}
-    for step, value in carried.lists.items():
+    lists, unfinished = {}, {}
+    for step, (value, kept) in carried.lists.items():
         items = blobs.opened(connection, value)
         lists[step] = (blobs.keep(connection, run.id, items, inline=0), len(items))
-    return Inheritance(kept=carried.kept, lists=lists, passed=revision.passed)
+        left = [item for index, item in enumerate(items) if index not in kept]
+        unfinished[step] = blobs.keep(connection, run.id, left, inline=0)
+    return Inheritance(
+        kept=carried.kept, lists=lists, unfinished=unfinished, passed=carried.replaced, saga=carried.saga
+    )
+
+
+def _as_left(connection: Connection, run: RunRow, revision: Revision) -> resume.EarlierRun:
+    standing = ledger.standing(connection, run.chain)
+    salts = {name: runs.get(connection, name).salt for name in {entry.run for entry in standing}}
+    plan = Plan.model_validate(blobs.opened(connection, revision.plan))
+    replans = run.options.failure_policy(plan, revision.source) == "replan"
+    return resume.EarlierRun(
+        graph=Graph({step["id"]: step["needs"] for step in revision.outline}),
+        saga=revision.saga or _unrecorded_saga(connection, run),
+        # Release 0.1.0 listed every failed step, even if no revision had been asked to replace it.
+        replaced=revision.passed if revision.saga or replans else [],
+        records=calls.rows(connection, run.id),
+        standing={
+            one.call: resume.StandingWrite(
+                one.tool, one.variant, one.result, salts[one.run], one.made_by_hand
+            )
+            for one in standing
+        },
+        compensated=ledger.undone(connection, run.id),
+    )
+
+
+def _unrecorded_saga(connection: Connection, run: RunRow) -> Saga:
+    revisions = [one for name in run.chain for one in runs.revisions_of(connection, name)]
+    if not any(one.number for one in revisions):
+        return Saga()
+    return legacy.saga_of(
+        [(one.number, blobs.opened(connection, one.plan)) for one in revisions],
+        [number for name in run.chain for number in ledger.undone(connection, name).values()],
+    )

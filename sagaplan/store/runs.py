@@ -8,6 +8,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from sagaplan.engine.events import RunStatus
 from sagaplan.engine.machine import ENDINGS
+from sagaplan.engine.saga import Saga
 from sagaplan.engine.state import RunOptions
 from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import BadInput, NotFound
@@ -74,6 +75,7 @@ class Revision(BaseModel, frozen=True):
     outline: list[dict[str, Any]]
     passed: list[str]
     at: float
+    saga: Saga | None = None
 
 
 def create(connection: Connection, row: RunRow) -> RunRow:

@@ -85,6 +85,7 @@ runs = Table(
     _count("last_event"),
     _count("notified"),
     _count("tallied"),
+    Column("policies", Json),
     Index("runs_to_tally", "id", sqlite_where=_UNTALLIED, postgresql_where=_UNTALLIED),
     Index("runs_by_age", "created_at", "id"),
     Index("runs_by_status", "status", "created_at"),
@@ -102,6 +103,7 @@ revisions = Table(
     Column("outline", Json, nullable=False),
     Column("passed", Json, nullable=False),
     Column("at", Double, nullable=False),
+    Column("saga", Json),
 )
 
 calls = Table(
@@ -122,6 +124,7 @@ calls = Table(
     Column("reason", Json),
     Column("started_at", Double),
     Column("ended_at", Double),
+    Column("attention_id", Text),
 )
 
 attempts = Table(
@@ -200,6 +203,7 @@ ledger = Table(
     Column("result", Json),
     Column("error", Json),
     Column("at", Double, nullable=False),
+    Column("by_hand", Boolean),
     Index("ledger_by_run", "run", "args_digest"),
 )
 

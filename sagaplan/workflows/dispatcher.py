@@ -152,7 +152,7 @@ class Dispatcher:
 
     async def _withdraw(self, command: Command, task: asyncio.Task[None]) -> None:
         assert isinstance(command, Invoke)
-        withdrawal = Withdrawal(call=command.call, key=command.key, run=self._ref)
+        withdrawal = Withdrawal(call=command.call, key=command.key, run=self._ref, order=command.order)
         if await internal_activity(
             messages.WITHDRAW, withdrawal, bool, summary="Stop a write that has not begun"
         ):

@@ -71,7 +71,7 @@ class Watched(World):
     def __init__(self, random):
         self.random = random
         self.effects, self.orders, self.writes, self.abandoned = {}, {}, {}, set()
-        self.latest, self.attempts = {}, {}
+        self.latest = {}
         self.aborted = False
         self.steps = random_steps(random, [], random.randint(1, 7))
         self.source = random.choice(["given", "given", "model"])
@@ -99,8 +99,6 @@ class Watched(World):
             self.installed = self.steps
         if event.type.startswith(("step_", "compensat")):
             self.latest[event.step] = event.type
-        if event.type in ("step_failed", "step_unknown"):
-            self.attempts[event.step] = event.data.get("attempts")
 
     def cancel(self):
         self.aborted = True
@@ -172,7 +170,11 @@ class Watched(World):
             return
         if isinstance(command, Compensate):
             self.effects[command.key] = "undone"
-        if isinstance(command, RecordResolution) and command.key in self.writes:
+        if (
+            isinstance(command, RecordResolution)
+            and command.key in self.writes
+            and "given_up" not in command.finding
+        ):
             self.effects[command.key] = {"done": "done", "undone": "undone"}.get(command.finding)
         self.answer(command.call, self.thought(command, kindly))
 
@@ -202,23 +204,15 @@ class Watched(World):
         if self.attention and (kindly or random.random() < 0.6):
             name = random.choice(self.attention)
             action = "abandon" if kindly else random.choice(["retry", "done", "fail", "abandon"])
-            undoing = self.latest[name] == "compensation_failed"
             done = any(
                 self.effects.get(key) == "done" for key, one in self.writes.items() if one.call == name
             )
-            by_hand = action == "done" and not undoing and not self.attempts[name]
+            by_hand = action == "done" and self.latest[name] == "step_failed"
             if name not in self.outstanding and (
                 by_hand or action == "abandon" or (action == "fail" and done)
             ):
                 self.abandoned.add(name)
-            busy = name in self.outstanding
             self.resolve(name, action, result={"n": 1})
-            if (
-                self.outcomes("resolution")[-1:] == ["NOT_RESOLVABLE"]
-                and not busy
-                and name not in self.outstanding
-            ):
-                self.attention.remove(name)
         elif self.requests:
             request = random.choice(list(self.open_requests if kindly else self.requests))
             yes = "answer" if self.requests[request].type == "answer_requested" else "approve"

@@ -95,7 +95,10 @@ class World:
             del self.open_requests[data["request"]]
         elif event.type == "attention_needed":
             self.attention.append(event.step)
-        elif event.type == "resolution" and data["outcome"] == "accepted":
+        elif event.type == "attention_withdrawn" or (event.type, data.get("outcome")) == (
+            "resolution",
+            "accepted",
+        ):
             self.attention = [call for call in self.attention if call != event.step]
 
     def took(self, command):

@@ -10,7 +10,7 @@ from sagaplan.plan.checked import CheckedStep, TaskStep, ToolStep
 
 
 def start(run: RunState, node: Node, loop: ForEach) -> None:
-    if loop.items is None:
+    if loop.items is None or loop.unfinished:
         run.queue(node, Trigger.LIST)
     else:
         _iterate(run, node, loop)
@@ -23,7 +23,8 @@ def on_evaluated(run: RunState, node: Node, loop: ForEach, outcome: Evaluated) -
     elif node.status is NodeStatus.GATHERING:
         outcomes.succeed(run, node, outcome.value)
     else:
-        loop.items, loop.count = outcome.value, outcome.count
+        if loop.items is None:
+            loop.items, loop.count = outcome.value, outcome.count
         _iterate(run, node, loop)
 
 

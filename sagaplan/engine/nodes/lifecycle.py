@@ -2,11 +2,12 @@
 
 from typing import assert_never
 
-from sagaplan.engine import approvals, machine
+from sagaplan.engine import approvals, events, machine
 from sagaplan.engine.commands import Evaluate, Evaluated, Outcome, Prepared, PrepareRequest, Turn
 from sagaplan.engine.ids import CallPath
+from sagaplan.engine.legacy import Rule
 from sagaplan.engine.machine import NodeStatus, Trigger
-from sagaplan.engine.nodes import for_each, outcomes, task, tool, wait
+from sagaplan.engine.nodes import for_each, outcomes, task, tool, tool_change, wait
 from sagaplan.engine.nodes.state import (
     Constant,
     ForEach,
@@ -63,7 +64,10 @@ def _evaluation(run: RunState, node: Node) -> Evaluate:
     if isinstance(node.detail, ForEach):
         gathers = node.status is NodeStatus.GATHERING
         part = "gather" if gathers else "list"
-        return Evaluate(call=node.id, step=step.id, part=part, have=have, count=node.detail.count)
+        items = None if gathers else node.detail.unfinished
+        return Evaluate(
+            call=node.id, step=step.id, part=part, have=have, items=items, count=node.detail.count
+        )
     loop = for_each.loop_of(run, step.id)
     items = loop.items if loop else None
     assert run.accepted
@@ -87,7 +91,9 @@ def _evaluation(run: RunState, node: Node) -> Evaluate:
 
 def on_outcome(run: RunState, node: Node, outcome: Outcome) -> None:
     """Go on from the outcome of the command that `dispatch` sent."""
-    if node.status is NodeStatus.RUNNING and isinstance(node.detail, ToolCall):
+    if outcome.change and not node.path.task:
+        tool_change.on_outcome(run, node, outcome, outcome.change)
+    elif node.status is NodeStatus.RUNNING and isinstance(node.detail, ToolCall):
         tool.on_outcome(run, node, outcome)
     elif outcome.status == "stopped":
         outcomes.skip(run, node, node.withdrawn or "Stopped.")
@@ -180,6 +186,8 @@ def withdraw(run: RunState, node: Node, reason: str) -> None:
         if node.resolution is None:
             run.stops.append(node.id)
     elif node.id in run.attention:
+        if run.follows(Rule.WITHDRAWAL_IS_COMPLETE):
+            run.emit(events.AttentionWithdrawn(step=node.id, tool=node.tool))
         outcomes.finish(run, node, Trigger.GIVE_UP)
     elif node.status is not NodeStatus.ITERATING:
         if node.status is NodeStatus.SLEEPING:

@@ -1,6 +1,7 @@
 """The ways in which a node ends, pauses or falls back. Its scope hears of an end through `run.finished`."""
 
-from sagaplan.engine import events, machine
+from sagaplan.engine import edits, events, ids, machine
+from sagaplan.engine.legacy import Rule
 from sagaplan.engine.machine import Trigger
 from sagaplan.engine.nodes.state import Constant, ForEach, Node, TaskLoop, ToolCall
 from sagaplan.engine.state import RunState
@@ -41,9 +42,18 @@ def skip(run: RunState, node: Node, reason: str) -> None:
 
 
 def fail(
-    run: RunState, node: Node, error: Failure, *, unknown: bool = False, may_fall_back: bool = True
+    run: RunState,
+    node: Node,
+    error: Failure,
+    *,
+    unknown: bool = False,
+    may_fall_back: bool = True,
+    pause: bool = False,
 ) -> None:
-    """`unknown` is for a write that may have had an effect, in whose place no fallback may run."""
+    """`unknown` is for a write that may have had an effect, in whose place no fallback may run.
+
+    `pause` asks for a person where the failure would otherwise lead to a rollback or a revision.
+    """
     node.failed_in, node.result = node.status, None
     node.error = error.model_copy(
         update={"step": node.id, "attempts": node.attempts, "duration": _duration(run, node)}
@@ -52,17 +62,17 @@ def fail(
         return
     event = events.StepUnknown if unknown else events.StepFailed
     run.emit(event(step=node.id, tool=node.tool, error=node.error, attempts=node.attempts))
-    if _needs_a_person(run, node, unknown):
+    if _needs_a_person(run, node, unknown, pause):
         machine.move(node, Trigger.PAUSE_UNKNOWN if unknown else Trigger.PAUSE)
         ask_for_attention(run, node)
     else:
         finish(run, node, Trigger.LOSE_OUTCOME if unknown else Trigger.FAIL)
 
 
-def _needs_a_person(run: RunState, node: Node, unknown: bool) -> bool:
+def _needs_a_person(run: RunState, node: Node, unknown: bool, pause: bool) -> bool:
     if run.scope_of(node).ending or node.path.task or run.on_failure == "continue":
         return False
-    if run.on_failure == "pause":
+    if pause or run.on_failure == "pause":
         return True
     policy = run.policy_of(node)
     compensable = run.on_failure == "compensate" and policy is not None and policy.undo is not None
@@ -71,7 +81,7 @@ def _needs_a_person(run: RunState, node: Node, unknown: bool) -> bool:
 
 def ask_for_attention(run: RunState, node: Node) -> None:
     """Call this once the node, or its compensation, has been paused."""
-    node.withdrawn = None
+    node.withdrawn, node.attention_id = None, ids.attention_id(node.id, run.now)
     run.attention[node.id] = True
     run.emit(events.AttentionNeeded(step=node.id, tool=node.tool, error=node.error))
 
@@ -95,6 +105,7 @@ def fall_back(run: RunState, node: Node) -> bool:
         or node.withdrawn
         or node.path.task
         or node.error.code in (*FINAL_CODES, "ALREADY_COMPENSATED")
+        or (node.error.code == "REPEATED_ACTION" and run.follows(Rule.REPEAT_IS_FINAL))
         or node.variant >= len(options)
         or isinstance(failed, ForEach)
     ):
@@ -102,10 +113,11 @@ def fall_back(run: RunState, node: Node) -> bool:
     option = options[node.variant]
     node.detail = Constant()
     if option.tool:
-        # What a person changed in the arguments holds for a fallback that takes the same ones.
-        edits = failed.edits if isinstance(failed, ToolCall) and option.args is None else None
+        kept = failed.edits if isinstance(failed, ToolCall) and option.args is None else None
+        if run.follows(Rule.EDITS_FOLLOW_ARGUMENTS):
+            kept = edits.in_force(run.step_of(node), node, node.variant + 1)
         turns = failed.turns if isinstance(failed, TaskLoop) else 0
-        node.detail = ToolCall(option.tool, edits=edits, task_turns=turns)
+        node.detail = ToolCall(option.tool, edits=kept, task_turns=turns)
     node.variant += 1
     node.args = node.args_digest = node.started = None
     node.attempts = 0

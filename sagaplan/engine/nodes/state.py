@@ -10,6 +10,7 @@ from sagaplan.engine.ids import CallPath
 from sagaplan.engine.machine import CompensationStatus, NodeStatus
 from sagaplan.engine.values import Failure, Value
 from sagaplan.plan.checked import AskStep, CheckedStep, TaskStep, ToolStep, WaitStep
+from sagaplan.plan.policy import Policy
 
 
 @dataclass
@@ -31,6 +32,9 @@ class ToolCall:
     """Set on a write that is kept from an earlier run, whose idempotency key it keeps."""
     task_turns: int = 0
     """If this is the fallback of a task, the turns that the task took."""
+    policy: Policy | None = None
+    """The tool's policy, if it has changed since the plan was accepted."""
+    policies_adopted: int = 0
     kind: Literal["tool"] = "tool"
 
 
@@ -75,6 +79,8 @@ class ForEach:
     """The items that have been opened and have not ended."""
     kept: dict[int, bool] = field(default_factory=dict)
     """The items that an earlier run finished."""
+    unfinished: Value | None = None
+    """The other items of that run's list."""
     halted: bool = False
     """An item has failed, so no more are opened."""
     error: Failure | None = None
@@ -113,6 +119,9 @@ class Node:
     """The first is being checked by an activity, and the rest wait their turn."""
     resolution: Resolution | None = None
     """The one that is being recorded."""
+    attention_id: str | None = None
+    approved_edits: dict[int, dict[str, Any]] = field(default_factory=dict)
+    """By variant, the edits with which it was approved."""
 
     @property
     def id(self) -> str:

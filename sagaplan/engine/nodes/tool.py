@@ -4,6 +4,7 @@ from typing import Any
 
 from sagaplan.engine import events, machine
 from sagaplan.engine.commands import Evaluated, Invoke, Outcome, Prepare
+from sagaplan.engine.legacy import Rule
 from sagaplan.engine.machine import Trigger
 from sagaplan.engine.nodes import outcomes, wait
 from sagaplan.engine.nodes.state import Node
@@ -39,6 +40,11 @@ def needs_preparing(run: RunState, node: Node) -> bool:
     return bool(node.call.edits or policy.gate or policy.prepares)
 
 
+def generation_of(run: RunState, node: Node) -> int:
+    """For the commands that release 0.1.0 sent without it."""
+    return run.step_state_of(node).revision if run.follows(Rule.ONE_SAGA) else 0
+
+
 def preparation(run: RunState, node: Node, edits: dict[str, Any] | None) -> Prepare:
     assert node.args
     policy = policy_of(run, node)
@@ -50,6 +56,7 @@ def preparation(run: RunState, node: Node, edits: dict[str, Any] | None) -> Prep
         attempt_policy=policy.attempt_policy,
         args=node.call.given or node.args,
         edits=edits,
+        revision=generation_of(run, node),
     )
 
 

@@ -9,10 +9,12 @@ from sqlalchemy import Connection, Row, select
 
 from sagaplan.engine.events import (
     AttentionNeeded,
+    AttentionWithdrawn,
     CompensationFailed,
     CompensationStarted,
     DecisionReceived,
     PlanAccepted,
+    PlanConfirmed,
     RequestClosed,
     RequestOpened,
     ResolutionReceived,
@@ -107,6 +109,8 @@ class _Reader:
             case (
                 StepSkipped()
                 | AttentionNeeded()
+                | AttentionWithdrawn()
+                | PlanConfirmed()
                 | RollbackStarted()
                 | DecisionReceived()
                 | ResolutionReceived()

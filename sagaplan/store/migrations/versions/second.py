@@ -9,3 +9,7 @@ down_revision = "0001"
 
 def upgrade() -> None:
     op.add_column("requests", sa.Column("defaults", sa.Text()))
+    op.add_column("revisions", sa.Column("saga", sa.Text()))
+    op.add_column("calls", sa.Column("attention_id", sa.Text()))
+    op.add_column("ledger", sa.Column("by_hand", sa.Boolean()))
+    op.add_column("runs", sa.Column("policies", sa.Text()))
