@@ -87,7 +87,8 @@ class Writer:
             return self._write(value, place, default)
         except NoJsonForm:
             # A validator has made an object of its own, which the JSON that it was made from stands for.
-            if not default and len(given := self._places.get(place, [])) == 1:
+            is_item = place[-1:] == (None,)
+            if not default and not is_item and len(given := self._places.get(place, [])) == 1:
                 return given[0]
             if not default and (place, str(value)) in self._texts:
                 return str(value)

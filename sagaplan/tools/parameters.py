@@ -13,7 +13,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import JsonSchemaValue
-from pydantic_core import core_schema
+from pydantic_core import PydanticUndefined, core_schema
 
 from sagaplan.errors import ToolDefinitionError
 from sagaplan.plan.expr.conditions import json_equal
@@ -277,11 +277,11 @@ def _model_of(function: Function) -> tuple[type[BaseModel], dict[str, _Parameter
                 f"The parameter {parameter} cannot be passed by name. Name each argument, or use tools.add."
             )
         hint = hints.get(parameter.name, Any)
-        default = ... if parameter.default is parameter.empty else parameter.default
+        default: Any = PydanticUndefined if parameter.default is parameter.empty else parameter.default
         info = FieldInfo.from_annotated_attribute(hint, default)
         if (key := _key_of(parameter, info)) in parameters:
             raise ToolDefinitionError(f"Two parameters are given as {key!r}. Change the alias of one.")
-        plain = default is not ... and not isinstance(default, FieldInfo)
+        plain = parameter.default is not parameter.empty and not isinstance(default, FieldInfo)
         parameters[key] = _Parameter(parameter.name, f"field_{len(fields)}", plain, info.is_required())
         alias = Field(validation_alias=info.validation_alias or key)
         fields[parameters[key].field] = (Annotated[hint, alias], default)

@@ -326,3 +326,10 @@ async def test_a_server_on_the_official_sdk_gives_typed_results():
             thread.join()
     plan = {"steps": [{"id": "a", "tool": "shop.orders", "args": {"count": 1}}], "result": "${a[0].cent}"}
     assert "cents" in str(tools.check(plan).problems)
+
+
+async def test_a_server_is_sent_only_what_the_plan_gave(stdio):
+    async with working(stdio.tools()) as tools:
+        login = Call(tools, "desk.login")
+        await login.run()
+    assert (list(login.ctx.args), stdio.calls("login")[0]["args"]) == (["token"], {})

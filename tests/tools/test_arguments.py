@@ -10,7 +10,7 @@ import socket
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, NamedTuple
 from uuid import UUID, uuid4
 
 import pytest
@@ -101,6 +101,10 @@ def test_defaults_with_no_json_form_are_left_to_python():
     assert '"default"' not in json.dumps(tool.spec.input_schema, allow_nan=False)
 
 
+def test_a_default_may_stand_in_the_annotation():
+    assert seen(taking(Annotated[int, Field(default=3)])) == ({"value": 3}, 3)
+
+
 def test_serializers_hide_nothing_from_the_approver():
     class Payment(BaseModel):
         cents: int = Field(serialization_alias="amount")
@@ -126,6 +130,11 @@ class Route:
     target: Annotated[Lower, Field(alias="To")]
 
 
+class Span(NamedTuple):
+    start: int
+    end: float = math.inf
+
+
 class Nested(BaseModel):
     city: Lower = Field(validation_alias=AliasPath("address", "city"))
 
@@ -136,6 +145,7 @@ class Nested(BaseModel):
         (Header, {"From": "A"}, {"From": "a"}, {"sender": "a"}),
         (Route, {"To": "A"}, {"To": "a"}, Route("a")),
         (Nested, {"city": "A"}, {"city": "a"}, Nested(address={"city": "a"})),
+        (Span, [1], [1], Span(1)),
         (set[int], [10, 9, 100], [9, 10, 100], {9, 10, 100}),
         (Decimal, 19.99, 19.99, Decimal("19.99")),
         (Decimal, "1.50", "1.50", Decimal("1.50")),
