@@ -32,7 +32,7 @@ async def call_planner(services: Services, run: RunRef, command: CallPlanner) ->
     if command.reason == "draft":
         drafted = await services.planner.draft(goal, meter)
         return await accept_checked(services, run, drafted.plan, drafted.inputs, drafted.source)
-    verdict = await services.planner.replan(goal, await store.read(_progress, row), command, meter)
+    verdict = await services.planner.replan(goal, await store.read(progress_of, row), command, meter)
     if (plan := verdict.plan) is None:
         answer = await store.write(blobs.keep, run.id, verdict.result) if verdict.result else None
         return PlannerResult(action=verdict.action, value=answer)
@@ -74,7 +74,7 @@ def _earlier(connection: Connection, follows: str | None) -> list[dict[str, Any]
     return found[::-1]
 
 
-def _progress(connection: Connection, row: RunRow) -> Progress:
+def progress_of(connection: Connection, row: RunRow) -> Progress:
     revision = runs.latest_revision(connection, row.id)
     assert revision
     standing = {entry.call: entry for entry in ledger.standing(connection, row.chain)}

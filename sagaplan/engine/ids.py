@@ -107,7 +107,7 @@ def review_id(salt: str, plan_handle: str | None, revision: int) -> str:
 
 def attention_id(call: str, at: float) -> str:
     """Tells one time that a call needed attention from the next."""
-    return digest([call, at])[:16]
+    return digest([call, float(at)])[:16]
 
 
 def is_request_id(text: str) -> bool:
