@@ -52,11 +52,13 @@ async def accept_checked(
     comparisons = await asyncio.to_thread(comparison_hints, plan, services.tools.specs())
 
     def keep(connection: Connection) -> AcceptedPlan:
+        policies = _policies(plan, services.tools, inheritance.kept if inheritance else [])
+        runs.note_policies(connection, run.id, policies)
         return AcceptedPlan(
             plan=plan,
             stored=blobs.keep(connection, run.id, plan.document(), inline=0),
             inputs=blobs.keep(connection, run.id, inputs),
-            policies=_policies(plan, services.tools, inheritance.kept if inheritance else []),
+            policies=policies,
             source=source,
             listens=[kind for kind in EVENT_TYPES if listeners_of(services.tools, kind)],
             inheritance=inheritance,

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from temporalio import activity
 
-from sagaplan.activities.arguments import context_for, for_invoke, for_prepare
+from sagaplan.activities.arguments import CallArguments, context_for, for_invoke, for_prepare
 from sagaplan.activities.attempts import Attempt, AttemptResult
 from sagaplan.activities.services import WAIT_SECONDS, NotStarted, Services, retry_store
 from sagaplan.activities.tool_compat import live_tool
@@ -84,6 +84,8 @@ async def prepare(services: Services, run: RunRef, command: Prepare) -> Outcome:
     if command.edits:
         shown = await retry_store(lambda: services.store.read(arguments.shown, run.id, command.call))
     call = for_prepare(tool, command, await open_value(services, command.args), shown)
+    if command.policy.writes and (refusal := await _repeated(services, run, command, call)):
+        return Prepared(status="failed", error=refusal)
     number, inline = activity.info().attempt, inline_limit_for_request(command.call)
     ending = AttemptResult()
     if job := tool.prepare_job(context_for(tool, command, run, number, call.final)):
@@ -104,6 +106,17 @@ async def prepare(services: Services, run: RunRef, command: Prepare) -> Outcome:
         prepared=ending.value,
         digest=digest(call.final),
         gated=await _is_gated(services, tool, command, call.final),
+    )
+
+
+async def _repeated(services: Services, run: RunRef, command: Prepare, call: CallArguments) -> Failure | None:
+    """Nobody is asked about a write that the ledger would refuse, and no failed `prepare` gets round that."""
+    entry = ledger.Entry(key=command.key, phase="write", run=run.id, call=command.call, tool=command.tool)
+    entry.args_digest, entry.given_digest = digest(call.final), digest(call.given)
+    entry.revision = command.revision
+    # A run that release 0.1.0 began does not say its revision here, so the ledger judges it at the claim.
+    return (
+        await retry_store(lambda: services.store.read(ledger.repeated, entry)) if command.revision else None
     )
 
 

@@ -12,6 +12,7 @@ from sagaplan.activities import acceptance, human_input, listeners, planner_call
 from sagaplan.activities.evaluation import Evaluator
 from sagaplan.activities.reads import RetryAttempt
 from sagaplan.activities.services import NotStarted, Services, log
+from sagaplan.activities.tool_compat import ToolChanged, change_behind
 from sagaplan.engine.commands import Invoke, Outcome, ToolUse
 from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import SagaplanError
@@ -74,6 +75,10 @@ class Activities:
             except RetryAttempt as retry:
                 raise _for_temporal(job, retry.outcome, final=False) from None
         if outcome.status in ("failed", "unknown"):
+            if outcome.failure.code == ToolChanged.code:
+                outcome = outcome.model_copy(
+                    update={"change": change_behind(self._services.tools, job.command)}
+                )
             raise _for_temporal(job, outcome, final=True)
         return (
             outcome.model_copy(update={"recorded": self._services.event_writer.recorded(job.run.id)})

@@ -44,18 +44,29 @@ async def write(services: Services, run: RunRef, command: Invoke) -> Outcome:
         call = for_invoke(tool, command, args, given, attempted)
     except SagaplanError as error:
         # The ledger must still answer, because the write may have been made before the tool changed.
-        return await _refuse(services, _claim_request(wanted, command), Failure.from_error(error))
+        return await _refuse(
+            services,
+            _claim_request(wanted, command, idempotent=command.policy.idempotent),
+            Failure.from_error(error),
+        )
     wanted.args, wanted.args_digest, wanted.prepared = (
         blobs.pack_value(call.final, pending_blobs),
         digest(call.final),
         command.prepared,
     )
-    wanted.variant, wanted.revision = command.variant, command.revision
+    wanted.variant, wanted.revision, wanted.given_digest = (
+        command.variant,
+        command.revision,
+        digest(call.given),
+    )
     await store_blobs(services, run, pending_blobs)
     limiter = services.limiters.of(tool)
     if not await limiter.enter(WAIT_SECONDS):
         raise NotStarted
-    return await _attempt(services, run, command, tool, _claim_request(wanted, command), limiter, call)
+    request = _claim_request(
+        wanted, command, idempotent=command.policy.idempotent and tool.spec.policy.idempotent
+    )
+    return await _attempt(services, run, command, tool, request, limiter, call)
 
 
 async def compensate(services: Services, run: RunRef, command: Compensate) -> Outcome:
@@ -67,14 +78,15 @@ async def compensate(services: Services, run: RunRef, command: Compensate) -> Ou
     return await _attempt(services, run, command, tool, _claim_request(wanted, command))
 
 
-def _claim_request(wanted: Entry, command: Invoke | Compensate) -> ClaimRequest:
+def _claim_request(wanted: Entry, command: Invoke | Compensate, *, idempotent: bool = True) -> ClaimRequest:
     return ClaimRequest(
         wanted,
         holder=uuid4().hex,
         execution=activity.info().workflow_run_id or "",
         attempts=command.attempt_policy.attempts,
-        repeatable=command.policy.idempotent or isinstance(command, Compensate),
+        repeatable=idempotent,
         order=command.order,
+        withdrawn=isinstance(command, Invoke) and command.withdrawn,
     )
 
 

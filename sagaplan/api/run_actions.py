@@ -73,6 +73,7 @@ class Resolution(_Body):
     action: Action
     result: Any = None
     reason: Reason = None
+    attention_id: Name | None = None
 
 
 class Cancellation(_Body):

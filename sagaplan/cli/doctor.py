@@ -12,6 +12,7 @@ from typing import Literal
 from sqlalchemy import Connection, false
 from sqlalchemy.exc import DatabaseError
 
+from sagaplan.cli.affected_runs import affected_runs
 from sagaplan.cli.config import Config, load_config
 from sagaplan.cli.project import Project, load_project
 from sagaplan.client.reconciliation import is_polled
@@ -64,6 +65,7 @@ async def run_checks(tools: str | None) -> AsyncIterator[Check]:
             yield await _run_check(f"mcp.{name}", partial(_mcp, config, name))
         yield await _run_check("tools", partial(doctor.tools, tools))
         yield await _run_check("playbooks", doctor.playbooks)
+        yield await _run_check("open runs", doctor.open_runs)
         yield await _run_check("workers", doctor.workers)
         yield await _run_check("traces", doctor.traces)
 
@@ -139,6 +141,18 @@ class _Doctor:
         if problems:
             raise SetupError("\n".join(problems), code="INVALID_PLAN")
         return "ok", f"{len(files)} of {len(files)} pass the check."
+
+    async def open_runs(self) -> CheckResult:
+        if not (self._store and self._project):
+            return "skipped", "This needs the store and the tools."
+        if not (affected := await self._store.read(affected_runs, self._project.tools)):
+            return "ok", "These tools can serve every open run as it was planned."
+        heading = (
+            "These runs began with other tools. None is rolled back for that, but some may need a person."
+        )
+        return "warning", "\n".join(
+            [heading, *(f"{run}: {'; '.join(faults)}." for run, faults in affected.items())]
+        )
 
     async def workers(self) -> CheckResult:
         if not (self._store and self._temporal and self._project):

@@ -87,7 +87,9 @@ class Prompter:
             if (text := await self._read_line("Its result, as JSON (optional):")) is None:
                 return False
             result = read_value(text, None) if text.strip() else None
-        await self._run.resolve(step.id, _ACTIONS[choice], result=result, by=self._by)
+        await self._run.resolve(
+            step.id, _ACTIONS[choice], result=result, by=self._by, attention_id=step.attention_id
+        )
         return True
 
     async def _choose(self, question: str, words: Collection[str]) -> str | None:

@@ -56,7 +56,7 @@ class Prepared(Outcome, frozen=True):
     settled: bool = False
     """The ledger already has this write, as after a reset. Nothing will run, so nobody is asked."""
     given: Value | None = added(None)
-    """What the plan and any edits gave, if validation or defaults made something else of it."""
+    """What the plan and any edits gave, before validation and defaults."""
     defaults: list[str] = added([])
     """The paths of the final arguments that are defaults."""
 
@@ -245,7 +245,7 @@ class Invoke(ToolUse, frozen=True):
     revision: int = 0
     variant: int = 0
     given: Value | None = added(None)
-    """What the final arguments were made from, if that differs from them."""
+    """What the final arguments were made from. Those that release 0.1.0 prepared come without it."""
     withdrawn: bool = added(False)
     """Only say what became of the write, and do not begin it."""
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Connection, and_, bindparam, exists, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, exists, or_, select, union_all
 
 from sagaplan.engine.commands import Outcome
 from sagaplan.engine.ids import CallPath
@@ -45,6 +45,8 @@ class Entry(BaseModel, validate_by_name=True, serialize_by_alias=True):
     revision: int = 0
     args: Value | None = None
     args_digest: str | None = None
+    given_digest: str | None = None
+    """Of the arguments before defaults were added, one of which may be made anew for each call."""
     prepared: Value | None = None
     holder: str | None = None
     beat: int = 0
@@ -158,7 +160,7 @@ def _take_over(
 def _asked_for(wanted: Entry) -> dict[str, object]:
     return {
         name: getattr(wanted, name)
-        for name in ("tool", "variant", "revision", "args", "args_digest", "prepared")
+        for name in ("tool", "variant", "revision", "args", "args_digest", "given_digest", "prepared")
     }
 
 
@@ -209,15 +211,23 @@ def _retried(connection: Connection, run: str) -> Failure | None:
 
 
 def repeated(connection: Connection, entry: Entry) -> Failure | None:
-    """Refuse a write that another revision of the saga has made, whether by this tool or by its fallback."""
+    """Refuse a write that another revision of the saga has made.
+
+    Two calls are the same write if they, or the calls for which they fell back, have one tool and arguments.
+    """
     chain = [*connection.scalar(_LINEAGE, {"run": entry.run}), entry.run]
-    wanted = entry.model_dump(include={"args_digest", "tool", "revision"})
     step = CallPath.parse(entry.call).step
-    for call in connection.scalars(_SAME_WRITE, wanted | {"chain": chain}):
-        # The items of one `for_each` may be alike, also when a revision has written the step again.
-        if CallPath.parse(call).step != step:
-            message = f"{call!r} made this write with these arguments, and it stands."
-            return Failure.of("REPEATED_ACTION", message)
+    variants = [entry.model_dump(include={"tool", "args_digest", "given_digest"})]
+    if entry.variant:
+        variants += [
+            row._asdict() for row in connection.execute(_VARIANTS, {"run": entry.run, "call": entry.call})
+        ]
+    for variant in variants:
+        for call in connection.scalars(_SAME_WRITE, variant | {"chain": chain, "revision": entry.revision}):
+            # The items of one `for_each` may be alike, also when a revision has written the step again.
+            if CallPath.parse(call).step != step:
+                message = f"{call!r} made this write with these arguments, and it stands."
+                return Failure.of("REPEATED_ACTION", message)
     return None
 
 
@@ -305,15 +315,21 @@ _STANDING: ColumnElement[bool] = and_(
     ~exists().where(_undos.c.key == ledger.c.key, _undos.c.phase == "undo", _undos.c.done),
 )
 _tried = ledger.alias("tried")
-_SAME_WRITE = (
-    select(ledger.c.call)
-    .join(_tried, and_(_tried.c.run == ledger.c.run, _tried.c.call == ledger.c.call))
-    .where(
-        _tried.c.run.in_(bindparam("chain", expanding=True)),
-        _tried.c.args_digest == bindparam("args_digest"),
-        _tried.c.tool == bindparam("tool"),
-        _tried.c.revision != bindparam("revision"),
-        _STANDING,
+_VARIANTS = select(ledger.c.tool, ledger.c.args_digest, ledger.c.given_digest).where(
+    ledger.c.run == bindparam("run"), ledger.c.call == bindparam("call"), ledger.c.phase == "write"
+)
+_SAME_WRITE = union_all(
+    *(
+        select(ledger.c.call)
+        .join(_tried, and_(_tried.c.run == ledger.c.run, _tried.c.call == ledger.c.call))
+        .where(
+            _tried.c.run.in_(bindparam("chain", expanding=True)),
+            _tried.c[column] == bindparam(column),
+            _tried.c.tool == bindparam("tool"),
+            _tried.c.revision != bindparam("revision"),
+            _STANDING,
+        )
+        for column in ("args_digest", "given_digest")
     )
 )
 

@@ -33,7 +33,7 @@ def record(connection: Connection, run: str, command: RecordResolution, result: 
     }
     wanted = ledger.Entry(key=command.key, phase=phase, run=run, result=result, **same)
     if phase == "write" and command.args:
-        wanted.args_digest = digest(blobs.opened(connection, command.args))
+        wanted.args_digest = wanted.given_digest = digest(blobs.opened(connection, command.args))
     if (success := ledger.resolve(connection, wanted, happened=happened)) is None:
         return Resolved(value=result)
     same_result = result is None or json_equal(

@@ -1,6 +1,7 @@
 """A run's own row, and its plan's revisions."""
 
 import time
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -12,6 +13,7 @@ from sagaplan.engine.saga import Saga
 from sagaplan.engine.state import RunOptions
 from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import BadInput, NotFound
+from sagaplan.plan.policy import Policy
 from sagaplan.plan.problems import did_you_mean
 from sagaplan.store.database import insert_new
 from sagaplan.store.tables import pruned, revisions, runs
@@ -132,6 +134,22 @@ def progress_of(connection: Connection, ids: list[str]) -> dict[str, Progress]:
 
 def amend(connection: Connection, /, run: str, **values: Any) -> None:
     connection.execute(_AMEND, values | {"run": run})
+
+
+def policies_of(connection: Connection, run: str) -> dict[str, Policy]:
+    """The policies under which the run's tools were accepted. Release 0.1.0 did not store them here."""
+    stored = connection.scalar(select(runs.c.policies).where(runs.c.id == run)) or {}
+    return {name: Policy.model_validate(policy) for name, policy in stored.items()}
+
+
+def note_policies(connection: Connection, run: str, policies: Mapping[str, Policy]) -> None:
+    """As in the engine, a tool keeps the policy that it had when the run first used it."""
+    merged = {**policies, **policies_of(connection, run)}
+    amend(
+        connection,
+        run,
+        policies={name: one.model_dump(exclude_defaults=True) for name, one in merged.items()},
+    )
 
 
 def forget(connection: Connection, run: str) -> None:

@@ -204,7 +204,10 @@ ledger = Table(
     Column("error", Json),
     Column("at", Double, nullable=False),
     Column("by_hand", Boolean),
+    Column("given_digest", Text),
     Index("ledger_by_run", "run", "args_digest"),
+    Index("ledger_by_given", "run", "given_digest"),
+    Index("ledger_by_call", "run", "call"),
 )
 
 blobs = Table(

@@ -41,6 +41,8 @@ class StepView(BaseModel, frozen=True):
     failed_attempts: list[FailedAttempt] = []
     started_at: datetime | None = None
     ended_at: datetime | None = None
+    attention_id: str | None = None
+    """While it needs attention, what `resolve` takes to know which attempt a person is answering."""
 
 
 class RequestView(BaseModel, frozen=True):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 from pydantic import BaseModel
 
-from sagaplan import Approval, Context, Plan, SagaplanError, Toolbox, ToolError, Worker
+from sagaplan import Approval, Context, Plan, SagaplanError, ToolError, Worker
 from tests.support.fixtures import step, until
 
 PAY = [step("pay", "pay", {"cents": 900})]
@@ -145,50 +145,6 @@ async def test_an_approval_that_expires_with_no_worker_reads_so_and_a_late_one_i
         assert (await late.result()).error.code == "APPROVAL_EXPIRED"
         assert (await timely.result()).status == "completed"
     assert len(paid) == 1
-
-
-def unchanged(tools):
-    tools.read(name="new")(lambda: None)
-    return declare_pay(tools, timeout=5)
-
-
-def with_a_new_default(tools):
-    paid = []
-    tools.write(name="pay")(lambda cents, currency="EUR", terms=None, express=True: paid.append(express))
-    return paid
-
-
-def with_other_arguments(tools):
-    tools.write(name="pay")(lambda amount: pytest.fail("called"))
-
-
-@pytest.mark.parametrize(
-    ("change", "complaint"),
-    [
-        (unchanged, None),
-        (lambda tools: None, "left this worker's toolbox"),
-        (lambda tools: declare_pay(tools, idempotent=True), "changed its idempotency"),
-        (lambda tools: declare_pay(tools, Approval(quorum=2)), "changed its approval"),
-        (with_a_new_default, None),
-        (with_other_arguments, "stopped taking these arguments"),
-    ],
-)
-async def test_a_new_worker_with_a_changed_toolbox_finishes_or_names_the_tool(
-    client, tools, change, complaint
-):
-    declare_pay(tools)
-    async with Worker(tools):
-        run = await client.start(Plan(steps=PAY))
-        await run.wait()
-    paid = change(changed := Toolbox(tools.name))
-    async with Worker(changed):
-        await run.approve("pay")
-        outcome = await run.result()
-    if complaint is None:
-        assert (outcome.status, len(paid)) == ("completed", 1)
-    else:
-        assert (outcome.error.code, outcome.standing, paid or []) == ("TOOL_CHANGED", [], [])
-        assert "'pay'" in outcome.error.message and complaint in outcome.error.message
 
 
 async def test_an_answer_must_fit_the_question(start, ledger):

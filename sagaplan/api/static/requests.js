@@ -149,6 +149,7 @@ export function attentionCard({ run, requester, step, ended }) {
       action,
       result: given,
       reason: reason.value || null,
+      attention_id: step.attention_id,
     });
   }
   const advice = {

@@ -18,7 +18,7 @@ class ToolCall:
     tool: str
     prepared: Value | None = None
     given: Value | None = None
-    """What the final arguments were made from, if that differs from them."""
+    """What the final arguments were made from."""
     defaults: list[str] = field(default_factory=list)
     edits: dict[str, Any] | None = None
     """What approvers have changed in the arguments."""

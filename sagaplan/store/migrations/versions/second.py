@@ -12,4 +12,7 @@ def upgrade() -> None:
     op.add_column("revisions", sa.Column("saga", sa.Text()))
     op.add_column("calls", sa.Column("attention_id", sa.Text()))
     op.add_column("ledger", sa.Column("by_hand", sa.Boolean()))
+    op.add_column("ledger", sa.Column("given_digest", sa.Text()))
+    op.create_index("ledger_by_given", "ledger", ["run", "given_digest"])
+    op.create_index("ledger_by_call", "ledger", ["run", "call"])
     op.add_column("runs", sa.Column("policies", sa.Text()))

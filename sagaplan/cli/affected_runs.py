@@ -1,0 +1,82 @@
+"""Which open runs a toolbox would hold up or change, because it differs from the one that they began with."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from sagaplan.activities.tool_compat import changes
+from sagaplan.engine.machine import ENDINGS
+from sagaplan.plan.check import check
+from sagaplan.plan.model import Plan, Step
+from sagaplan.plan.policy import Policy
+from sagaplan.store import blobs, calls, ledger, requests, runs, tables
+from sagaplan.tools.tool import Tool
+from sagaplan.tools.toolbox import Toolbox
+
+_OVER = ("done", "skipped", "compensating", "compensated", "compensation_failed")
+
+
+def affected_runs(connection: Connection, tools: Toolbox) -> dict[str, list[str]]:
+    """By run, oldest first, what has changed in the tools that it may still call or compensate."""
+    table = tables.runs.c
+    query = select(table.id).where(table.queue == tools.name, table.status.not_in(ENDINGS))
+    found = {
+        run: _faults(connection, run, tools) for run in connection.scalars(query.order_by(table.created_at))
+    }
+    return {run: faults for run, faults in found.items() if faults}
+
+
+def _faults(connection: Connection, run: str, tools: Toolbox) -> list[str]:
+    if (revision := runs.latest_revision(connection, run)) is None:
+        return []
+    plan, policies = (
+        Plan.model_validate(blobs.opened(connection, revision.plan)),
+        runs.policies_of(connection, run),
+    )
+    records = calls.rows(connection, run, [step.id for step in plan.steps])
+    over = {*revision.passed, *(name for name, record in records.items() if record.status in _OVER)}
+    ahead = {index: step for index, step in enumerate(plan.steps) if step.id not in over}
+    faults: list[str] = []
+    for step in ahead.values():
+        for name in _tools_of(step, policies):
+            faults += _of_call(name, policies.get(name), tools.get(name))
+    for problem in check(plan, tools.specs()).problems:
+        misfits = (one for index, one in ahead.items() if problem.path.startswith(f"steps[{index}].args"))
+        faults += [f"the arguments of {step.id!r} do not fit" for step in misfits]
+    for request in requests.open_requests(connection, run):
+        if (tool := tools.get(request.tool or "")) and not _still_fits(
+            request.args, policies.get(tool.name), tool
+        ):
+            faults.append(f"the arguments of {request.step!r} do not fit")
+    for write in ledger.standing(connection, runs.get(connection, run).chain):
+        then, tool = policies.get(write.tool or ""), tools.get(write.tool or "")
+        if write.tool and tool is None and (then is None or then.undo):
+            faults.append(f"{write.tool!r} is gone")
+        elif then and then.undo and tool and tool.spec.policy.undo is None:
+            faults.append(f"{write.tool!r} has changed its compensation")
+    return list(dict.fromkeys(faults))
+
+
+def _tools_of(step: Step, policies: dict[str, Policy]) -> Iterator[str]:
+    own = policies.get(step.tool or "")
+    return filter(None, [step.tool, own and own.fallback, step.fallback and step.fallback.tool, *step.tools])
+
+
+def _of_call(name: str, then: Policy | None, tool: Tool[..., Any] | None) -> Iterator[str]:
+    if tool is None:
+        yield f"{name!r} is gone"
+    elif then:
+        moved = ["queue"] if then.queue != tool.spec.policy.queue else []
+        yield from (f"{name!r} has changed its {part}" for part in changes(then, tool.spec.policy) + moved)
+
+
+def _still_fits(shown: dict[str, Any], then: Policy | None, tool: Tool[..., Any]) -> bool:
+    if then and then.signature == tool.spec.policy.signature:
+        return True
+    try:
+        tool.parameters.keywords(shown, shown)
+    except Exception:
+        # A validator in the tool's own types may raise anything.
+        return False
+    return True
