@@ -8,7 +8,7 @@ from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import SagaplanError
 from sagaplan.plan import limits
 from sagaplan.plan.checked import AskStep, CheckedPlan, CheckedStep, TaskStep, ToolStep, WaitStep
-from sagaplan.plan.expr.conditions import first_false
+from sagaplan.plan.expr.conditions import Hints, first_false
 from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.expr.references import BadReference, describe, follow, references_in, resolve
 from sagaplan.plan.jsondata import OverLimit, clean, encode, shorten
@@ -37,13 +37,12 @@ def evaluate(
         step = plan.steps[command.step]
         if command.own is not None:
             assert isinstance(step, ToolStep) and step.polling
-            unmet = first_false(
-                step.polling.until, environment.with_variable(step.id, open_value(command.own))
-            )
+            environment = environment.with_variable(step.id, open_value(command.own))
+            unmet = first_false(step.polling.until, environment, command.comparisons)
             return Evaluated(status="skipped", reason=shorten(unmet, 500)) if unmet else Evaluated()
         if command.part == "list":
             return _list(_fill(step.for_each, environment, limit), pack_value)
-        if not cleared and (verdict := _conditions(step, environment)):
+        if not cleared and (verdict := _conditions(step, environment, command.comparisons)):
             return verdict
         cleared = True
         return Evaluated(value=pack_value(_fill(_template(step, command), environment, limit)), cleared=True)
@@ -53,10 +52,10 @@ def evaluate(
         return Evaluated(status="failed", error=Failure.from_error(error), cleared=cleared)
 
 
-def _conditions(step: CheckedStep, environment: Environment) -> Evaluated | None:
-    if unmet := first_false(step.when, environment):
+def _conditions(step: CheckedStep, environment: Environment, hints: Hints | None) -> Evaluated | None:
+    if unmet := first_false(step.when, environment, hints):
         return Evaluated(status="skipped", reason=shorten(unmet, 500))
-    if unmet := first_false(step.assertions, environment):
+    if unmet := first_false(step.assertions, environment, hints):
         return Evaluated(status="failed", error=Failure.of("PRECONDITION", f"The assertion {unmet}."))
     return None
 

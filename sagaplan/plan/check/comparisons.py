@@ -1,11 +1,20 @@
 """Checks the syntax of a step's conditions and the types of their operands."""
 
+from itertools import product
+from typing import Any
+
 from sagaplan.plan.check import types
 from sagaplan.plan.check.references import TypeScope
+from sagaplan.plan.check.shapes import reads_of, shape_of
 from sagaplan.plan.check.types import NUMBERS, Type
-from sagaplan.plan.expr.conditions import Operand, json_equal, parse_condition
+from sagaplan.plan.expr.comparison import DECIMAL, ORDERINGS, TIME, Undecidable, compare, declare
+from sagaplan.plan.expr.conditions import Operand, parse_condition
 from sagaplan.plan.expr.references import Constant, ExpressionSyntaxError
 from sagaplan.plan.source import Place
+
+_SAMPLES = {DECIMAL: ["0"], TIME: ["2000-01-01", "00:00", "00:00Z"]}
+"""Whatever can be ordered against some decimal or time can be ordered against one of these."""
+_MAX_PAIRS = 10_000
 
 
 def check_condition(text: str, scope: TypeScope, place: Place) -> None:
@@ -26,6 +35,8 @@ def check_condition(text: str, scope: TypeScope, place: Place) -> None:
     elif condition.op in ("==", "!=") and (reason := _why_never_equal(left, right)):
         outcome = "false" if condition.op == "==" else "true"
         scope.diagnostics.warn("CONSTANT_CONDITION", place, f"{text[:200]} is always {outcome}: {reason}.")
+    elif condition.op in ORDERINGS and (reason := _why_never_ordered(left, condition.op, right)):
+        scope.diagnostics.warn("BAD_CONDITION", place, f"{text[:200]} can never be decided: {reason}.")
 
 
 def _operand_type(operand: Operand, scope: TypeScope, place: Place) -> Type:
@@ -44,13 +55,20 @@ def _can_compare(left: Type, op: str, right: Type) -> bool:
         return _share_a_kind(left, right) or {"null"} in (left.kinds, right.kinds)
     if op == "in":
         element = right.element()
-        within = "string" in left.kinds and bool(right.kinds & {"string", "object"})
+        within = "string" in _kinds(left) and bool(right.kinds & {"string", "object"})
         return within or (element is not None and _share_a_kind(left, element))
-    return "string" in left.kinds & right.kinds or bool(left.kinds & NUMBERS and right.kinds & NUMBERS)
+    return bool(_kinds(left) & _kinds(right) & {"string", "number"})
 
 
 def _share_a_kind(left: Type, right: Type) -> bool:
-    return bool(left.kinds & right.kinds or (left.kinds & NUMBERS and right.kinds & NUMBERS))
+    return bool(_kinds(left) & _kinds(right))
+
+
+def _kinds(given: Type) -> frozenset[str]:
+    """Return the kinds that a value can be compared with. A decimal is both text and a number."""
+    kinds = given.kinds | NUMBERS if given.kinds & NUMBERS else given.kinds
+    is_decimal = any(DECIMAL in reads_of(option) for option in given.options)
+    return kinds | NUMBERS | {"string"} if is_decimal else kinds
 
 
 def _why_never_equal(left: Type, right: Type) -> str | None:
@@ -60,8 +78,45 @@ def _why_never_equal(left: Type, right: Type) -> str | None:
     left_values, right_values = (
         [value for option in side.options for value in option.values or ()] for side in (left, right)
     )
-    if len(left_values) * len(right_values) > 10_000 or any(
-        json_equal(value, other) for value in left_values for other in right_values
-    ):
+    answers = _answers(left, left_values, "==", right, right_values)
+    if answers is None or any(answer is not False for answer in answers):
         return None
     return f"the value is one of {types.format_values(max(left_values, right_values, key=len))}"
+
+
+def _why_never_ordered(left: Type, op: str, right: Type) -> str | None:
+    """Return a reason if the run could order no value of one side against any value of the other."""
+    answers = _answers(left, _samples(left), op, right, _samples(right))
+    if not answers or any(isinstance(answer, bool) for answer in answers):
+        return None
+    return str(answers[0]) or "give a number for a decimal, and ISO 8601 text for a date or a time"
+
+
+def _samples(given: Type) -> list[Any]:
+    """Return values that stand for all the values of a type, or none if it may be other text or a number."""
+    samples: list[Any] = []
+    for option in given.options:
+        if option.values is not None:
+            samples += option.values
+        elif reads := reads_of(option):
+            samples += [sample for read in reads for sample in _SAMPLES[read]]
+        elif option.kinds & {"string", *NUMBERS}:
+            return []
+    return samples
+
+
+def _answers(
+    left: Type, left_values: list[Any], op: str, right: Type, right_values: list[Any]
+) -> list[bool | Undecidable] | None:
+    """Compare each pair of values as a run would, or return None if there are too many."""
+    if len(left_values) * len(right_values) > _MAX_PAIRS:
+        return None
+    answers: list[bool | Undecidable] = []
+    if left_values and right_values:
+        lefts = declare(left_values, {"items": shape_of(left)})
+        for one, other in product(lefts, declare(right_values, {"items": shape_of(right)})):
+            try:
+                answers.append(compare(one, op, other))
+            except Undecidable as error:
+                answers.append(error)
+    return answers

@@ -9,9 +9,10 @@ from sagaplan.plan.check.comparisons import check_condition
 from sagaplan.plan.check.inputs import declared_schema, input_type
 from sagaplan.plan.check.items import ItemChecker
 from sagaplan.plan.check.overlap import TypeOverlap
-from sagaplan.plan.check.references import TypeScope, is_literal, sole_reference
-from sagaplan.plan.check.rules import fallback_tools, tool_fallback
-from sagaplan.plan.check.types import NULL, TEXT, UNKNOWN, Type
+from sagaplan.plan.check.references import TypeScope, sole_reference
+from sagaplan.plan.check.result_types import ResultTypes, without_references
+from sagaplan.plan.check.rules import tool_fallback
+from sagaplan.plan.check.types import TEXT, UNKNOWN, Type
 from sagaplan.plan.check.values import ValueChecker, static_type
 from sagaplan.plan.expr.environment import INPUTS
 from sagaplan.plan.expr.references import Path
@@ -21,30 +22,21 @@ from sagaplan.plan.policy import Schema, ToolSpec
 from sagaplan.plan.schemas import schema_error
 from sagaplan.plan.source import Place
 
-_SUBSCHEMA_KEYWORDS = {
-    "properties",
-    "$defs",
-    "items",
-    "prefixItems",
-    "additionalProperties",
-    "anyOf",
-    "allOf",
-    "oneOf",
-}
-
 
 class DataflowChecker:
     def __init__(self, plan: Plan, parsed: ParsedPlan[Plan], tools: Mapping[str, ToolSpec]) -> None:
         self._parsed, self._diagnostics, self._tools = parsed, parsed.diagnostics, tools
         self._overlap = TypeOverlap()
-        self._types: dict[tuple[str, bool], Type] = {}
+        self._types = ResultTypes(tools)
         self._items = ItemChecker(self._diagnostics, self._overlap)
         self.steps = [
             self._normalize_returns(step, ("steps", index)) for index, step in enumerate(plan.steps)
         ]
         self._roots: dict[str, Type] = {}
         for step in (step for step in self.steps if step.id):
-            self._roots[step.id] = UNKNOWN if step.id in self._roots else self._result_type(step)
+            self._roots[step.id] = (
+                UNKNOWN if step.id in self._roots else self._types.of_step(step, static_type)
+            )
         inputs = types.object_of({name: input_type(schema) for name, schema in plan.inputs.items()})
         self._roots[INPUTS] = UNKNOWN if ("inputs",) in parsed.dropped else inputs
 
@@ -69,7 +61,9 @@ class DataflowChecker:
             checker.validate(getattr(step, key) or "", TEXT, (*place, key))
         self._check_returns(step.returns, scope, (*place, "returns"))
         for key, conditions in (("when", step.when), ("assert", step.assert_), ("until", step.until)):
-            condition_scope = replace(scope, own_result=self._call_type(step)) if key == "until" else scope
+            condition_scope = (
+                replace(scope, own_result=self._types.of_call(step)) if key == "until" else scope
+            )
             for index, text in enumerate(conditions):
                 check_condition(
                     text, condition_scope, (*place, key, index) if len(conditions) > 1 else (*place, key)
@@ -83,30 +77,6 @@ class DataflowChecker:
             return step
         returns = declared_schema(step.returns, (*place, "returns"), self._diagnostics)
         return step.model_copy(update={"returns": returns})
-
-    def _tool_type(self, name: str | None, *, of_input: bool) -> Type:
-        if name is None or (spec := self._tools.get(name)) is None:
-            return UNKNOWN
-        if (name, of_input) not in self._types:
-            self._types[name, of_input] = types.of_schema(
-                spec.input_schema if of_input else spec.output_schema
-            )
-        return self._types[name, of_input]
-
-    def _call_type(self, step: Step) -> Type:
-        """Return the type of one call's result."""
-        if step.task is None and step.ask is None:
-            return NULL if step.wait is not None else self._tool_type(step.tool, of_input=False)
-        return TEXT if step.returns is None else types.of_schema(_without_references(step.returns))
-
-    def _result_type(self, step: Step) -> Type:
-        """Return the type of the step's result, allowing for its fallbacks and `for_each`."""
-        result = self._call_type(step)
-        for fallback_tool in fallback_tools(step, self._tools):
-            result = types.union([result, self._tool_type(fallback_tool, of_input=False)])
-        if step.fallback and step.fallback.tool is None:
-            result = types.union([result, static_type(step.fallback.value)])
-        return result if step.for_each is None else types.list_of(result)
 
     def _item_type(self, step: Step, scope: TypeScope, place: Place) -> Type | None:
         """Check `for_each` and return the type of `${item}`, or None if the step has no `for_each`."""
@@ -133,7 +103,7 @@ class DataflowChecker:
         self, tool: str | None, args: dict[str, Any], checker: ValueChecker, place: Place
     ) -> dict[str, Any]:
         unreadable = place in self._parsed.dropped
-        wanted = UNKNOWN if unreadable else self._tool_type(tool, of_input=True)
+        wanted = UNKNOWN if unreadable else self._types.of_tool(tool, of_input=True)
         return checker.validate_arguments(args, wanted, place, tool or "")
 
     def _check_fallback(
@@ -150,7 +120,7 @@ class DataflowChecker:
             return None
         if fallback.value is not None:
             where = (*place, "fallback", "value")
-            original_text = self._call_type(step).kinds == {
+            original_text = self._types.of_call(step).kinds == {
                 "string"
             } and self._diagnostics.source.original_text(where, fallback.value)
             fallback = fallback.model_copy(
@@ -174,28 +144,10 @@ class DataflowChecker:
         if returns is None:
             return
         scope.visit(returns, place)
-        if error := schema_error(_without_references(returns)):
+        if error := schema_error(without_references(returns)):
             self._diagnostics.problem("BAD_SCHEMA", place, f"returns is not a JSON Schema ({error}).")
         elif choices := sole_reference(returns.get("enum")):
             given = scope.type_of(choices, (*place, "enum"))
             if given.options and "array" not in given.kinds:
                 message = f"enum takes a list, but {returns['enum'][:200]} is {given.describe()}."
                 self._diagnostics.problem("WRONG_TYPE", (*place, "enum"), message)
-
-
-def _without_references(schema: Any, *, names: bool = False) -> Any:
-    """Return the part of a schema that applies whatever values its references have.
-
-    `names` is true when `schema` is a map from names to schemas.
-    """
-    if isinstance(schema, list):
-        return [_without_references(inner) for inner in schema]
-    if not isinstance(schema, dict):
-        return schema if is_literal(schema) else True
-    if names:
-        return {name: _without_references(inner) for name, inner in schema.items()}
-    return {
-        key: _without_references(inner, names=key in ("properties", "$defs"))
-        for key, inner in schema.items()
-        if is_literal(inner) or (key in _SUBSCHEMA_KEYWORDS and not isinstance(inner, str))
-    }

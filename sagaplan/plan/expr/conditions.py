@@ -1,12 +1,12 @@
 """Parses and evaluates conditions. A condition is either a reference or a comparison, `A op B`."""
 
-import operator
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from sagaplan.errors import SagaplanError
+from sagaplan.plan.expr.comparison import ORDERINGS, Shape, Undecidable, compare, declare, equal
 from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.expr.references import (
     Constant,
@@ -20,9 +20,10 @@ from sagaplan.plan.expr.references import (
 )
 
 Operand = Reference | Constant
+Hints = dict[str, Shape]
+"""The shapes of the references that one step compares, by `hint_key`."""
 
 _OPERATOR = re.compile(r"==|!=|<=|>=|<|>|in\b")
-_ORDERING_OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 class BadCondition(SagaplanError):
@@ -62,10 +63,17 @@ def _read_operand(text: str, position: int) -> tuple[Operand, int]:
     return operand, skip_space(text, position)
 
 
-def first_false(conditions: Iterable[str], environment: Environment) -> str | None:
+def hint_key(reference: Reference) -> str:
+    return " ?? ".join(map(str, reference.paths))
+
+
+def first_false(
+    conditions: Iterable[str], environment: Environment, hints: Hints | None = None
+) -> str | None:
     """Describe the first false condition and the values that it compared, or return None if all are true.
 
-    The conditions after the false one are not evaluated.
+    The conditions after the false one are not evaluated. With no `hints` at all, which is not the same as
+    `{}`, every text is compared as text, as the runs that release 0.1.0 began must go on doing.
     """
     for text in conditions:
         condition = parse_condition(text)
@@ -75,7 +83,12 @@ def first_false(conditions: Iterable[str], environment: Environment) -> str | No
                 return f"{text} is {describe(left)}"
             continue
         right = _evaluate(condition.right, environment)
-        if not _compare(left, condition.op, right, text):
+        try:
+            holds = _holds(condition, left, condition.op, right, hints)
+        except Undecidable as error:
+            reason = str(error) or f"{condition.op} does not apply to {describe(left)} and {describe(right)}"
+            raise BadCondition(f"{text} cannot be decided: {reason}.") from None
+        if not holds:
             return f"{text} is false ({describe(left)} {condition.op} {describe(right)})"
     return None
 
@@ -84,29 +97,16 @@ def _evaluate(operand: Operand, environment: Environment) -> Any:
     return operand.value if isinstance(operand, Constant) else follow(operand, environment)
 
 
-def _compare(left: Any, op: str, right: Any, text: str) -> bool:
-    if op in ("==", "!="):
-        return json_equal(left, right) == (op == "==")
-    if op == "in":
-        if isinstance(right, list):
-            return any(json_equal(left, member) for member in right)
-        if isinstance(left, str) and isinstance(right, str | dict):
-            return left in right
-    elif (_is_number(left) and _is_number(right)) or (isinstance(left, str) and isinstance(right, str)):
-        return bool(_ORDERING_OPERATORS[op](left, right))
-    raise BadCondition(
-        f"{text} cannot be decided: {op} does not apply to {describe(left)} and {describe(right)}."
+def _holds(condition: Condition, left: Any, op: str, right: Any, hints: Hints | None) -> bool:
+    if hints is None and op in ORDERINGS and isinstance(left, str) and isinstance(right, str):
+        return bool(ORDERINGS[op](left, right))
+    left_shape, right_shape = (
+        hints.get(hint_key(side)) if hints and isinstance(side, Reference) else None
+        for side in (condition.left, condition.right)
     )
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+    return compare(declare(left, left_shape), op, declare(right, right_shape))
 
 
 def json_equal(left: Any, right: Any) -> bool:
     """Compare two values as JSON does. Unlike in Python, true does not equal 1."""
-    if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(json_equal, left, right))
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(json_equal(left[key], right[key]) for key in left)
-    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
+    return equal(left, right)
