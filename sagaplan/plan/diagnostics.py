@@ -51,8 +51,13 @@ class Diagnostics:
         finally:
             self._message_prefix, self._warn_only = "", False
 
+    @property
+    def has_all_warnings(self) -> bool:
+        """Whether there are as many warnings as a check lists."""
+        return len(self._warnings) >= _MAX_PROBLEMS
+
     def warn(self, code: str, place: Place, message: str) -> None:
-        if len(self._warnings) < _MAX_PROBLEMS:
+        if not self.has_all_warnings:
             self._warnings[place, message] = code
 
     def hint(self, name: str, known: Collection[str], plural: str) -> str:

@@ -43,6 +43,13 @@ class Source:
             lines = lines.inner[key]
         return lines.line
 
+    def has(self, place: Place) -> bool:
+        """Return whether the plan came from text in which this place is written out."""
+        lines = self.lines
+        for key in place:
+            lines = lines and lines.inner.get(key)
+        return lines is not None
+
     def original_text(self, place: Place, value: Any) -> str | None:
         """Return the text that the value was written as, if it was an unquoted scalar at this place."""
         scalar = self.plain_scalars.get(place)

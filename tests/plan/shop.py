@@ -155,7 +155,7 @@ steps:
   - id: tell
     tool: email
     args: {to: "${verify.note ?? order.id ?? null}"}
-result: {receipts: "${hold[*].receipt}", literal: "$${x}"}
+result: {receipts: "${hold[*].receipt}", literal: "$${x}", rush: "${inputs.rush}"}
 """
 
 MORE = [

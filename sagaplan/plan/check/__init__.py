@@ -7,6 +7,7 @@ from typing import Any
 
 from sagaplan.plan import limits
 from sagaplan.plan.check.dataflow import DataflowChecker
+from sagaplan.plan.check.ignored import warn_of_ignored
 from sagaplan.plan.check.inputs import declared_inputs
 from sagaplan.plan.check.ordering import Dependencies, OrderingChecker
 from sagaplan.plan.check.references import TypeScope
@@ -89,6 +90,8 @@ def check_parsed(
     OrderingChecker(steps, dependencies, tools, diagnostics).check()
     _count_calls(steps, diagnostics)
     checked = with_source(plan.model_copy(update={"steps": steps}), Source(diagnostics.source.lines))
+    if not diagnostics.count and not parsed.problems:
+        warn_of_ignored(checked, tools, diagnostics)
     return Report(parsed.all_problems(), diagnostics.warnings(), checked if well_formed else None)
 
 
