@@ -60,7 +60,8 @@ def _faults(connection: Connection, run: str, tools: Toolbox) -> list[str]:
 
 def _tools_of(step: Step, policies: dict[str, Policy]) -> Iterator[str]:
     own = policies.get(step.tool or "")
-    return filter(None, [step.tool, own and own.fallback, step.fallback and step.fallback.tool, *step.tools])
+    fallbacks = [own.fallback if own else None, step.fallback.tool if step.fallback else None]
+    return filter(None, [step.tool, *fallbacks, *step.tools])
 
 
 def _of_call(name: str, then: Policy | None, tool: Tool[..., Any] | None) -> Iterator[str]:

@@ -46,13 +46,13 @@ class _AnyStep:
     def alternatives(self) -> Iterator[list[str]]:
         """For each reference without a default, yield the steps of which at least one must have a result."""
         for reference in self.references:
-            roots = [path.root for path in reference.paths]
-            if reference.default is None and not {INPUTS, ITEM, self.id}.intersection(roots):
-                yield roots
+            for roots in reference.alternatives:
+                if not {INPUTS, ITEM, self.id}.intersection(roots):
+                    yield roots
 
     def reads(self, other: str) -> bool:
         """Return whether this step refers to the result of the step `other`."""
-        return any(path.root == other for reference in self.references for path in reference.paths)
+        return any(other in reference.names for reference in self.references)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,7 +134,7 @@ class CheckedPlan:
 
     def result_needs(self) -> list[str]:
         """Return the steps that the plan's `result` reads."""
-        roots = (path.root for reference in references_in(self.written.result) for path in reference.paths)
+        roots = (name for reference in references_in(self.written.result) for name in reference.names)
         return [root for root in dict.fromkeys(roots) if root in self.steps]
 
     def is_read(self, step: str) -> bool:

@@ -104,7 +104,7 @@ class Step(Part):
 
     def needs(self) -> list[str]:
         """The steps that must end before this one starts, in a stable order."""
-        roots = (path.root for reference in self.references() for path in reference.paths)
+        roots = (name for reference in self.references() for name in reference.names)
         others = (root for root in roots if root not in (INPUTS, ITEM, self.id))
         return list(dict.fromkeys([*others, *self.after]))
 

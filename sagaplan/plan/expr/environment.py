@@ -19,6 +19,13 @@ class Environment:
     results: Mapping[str, Any] = field(default_factory=dict)
     variables: Mapping[str, Any] = field(default_factory=dict)
     """Names that are defined for one call only. They shadow a step of the same name."""
+    failures: Mapping[str, list[Any]] = field(default_factory=dict)
+    """What `failures(step)` gives."""
+    callback_urls: Mapping[str, str] = field(default_factory=dict)
+    """What `callback_url(step)` gives."""
+    now: float = 0.0
+    """The time of `now()` and `today()`, in seconds since the epoch."""
+    timezone: str = "UTC"
 
     def with_item(self, item: Any) -> "Environment":
         return self.with_variable(ITEM, item)

@@ -67,6 +67,30 @@ class Reference:
     paths: tuple[Path, ...]
     default: Constant | None = None
 
+    @property
+    def names(self) -> list[str]:
+        """The steps, variables and `inputs` that it reads, in a stable order."""
+        return [path.root for path in self.paths]
+
+    @property
+    def alternatives(self) -> list[list[str]]:
+        """Groups of names. It has a value only if at least one name of each group has."""
+        return [] if self.default else [self.names]
+
+    @property
+    def failures_read(self) -> list[str]:
+        """The steps that it passes to `failures`. They are among `names` too."""
+        return []
+
+    @property
+    def callbacks(self) -> list[str]:
+        """The steps that it passes to `callback_url`. They are not among `names`."""
+        return []
+
+    @property
+    def reads_clock(self) -> bool:
+        return False
+
 
 def _format_segment(segment: Segment) -> str:
     if isinstance(segment, str):
