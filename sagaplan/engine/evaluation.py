@@ -1,5 +1,6 @@
 """Carrying out an `Evaluate`. The workflow does it for small values, and an activity for the rest."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, assert_never
 
@@ -11,7 +12,7 @@ from sagaplan.plan.checked import AskStep, CheckedPlan, CheckedStep, TaskStep, T
 from sagaplan.plan.expr.conditions import Hints, first_false
 from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.expr.references import BadReference, describe, follow, references_in, resolve
-from sagaplan.plan.jsondata import OverLimit, clean, encode, shorten
+from sagaplan.plan.jsondata import OverLimit, clean, digest, encode, shorten
 
 
 class TooLarge(Exception):
@@ -41,7 +42,8 @@ def evaluate(
             unmet = first_false(step.polling.until, environment, command.comparisons)
             return Evaluated(status="skipped", reason=shorten(unmet, 500)) if unmet else Evaluated()
         if command.part == "list":
-            return _list(_fill(step.for_each, environment, limit), pack_value)
+            items = _fill(step.for_each, environment, limit)
+            return _list(items, open_value(command.items) if command.items else [], pack_value)
         if not cleared and (verdict := _conditions(step, environment, command.comparisons)):
             return verdict
         cleared = True
@@ -60,12 +62,19 @@ def _conditions(step: CheckedStep, environment: Environment, hints: Hints | None
     return None
 
 
-def _list(items: Any, pack_value: Callable[[Any], Value]) -> Evaluated:
+def _list(items: Any, unfinished: list[Any], pack_value: Callable[[Any], Value]) -> Evaluated:
     if not isinstance(items, list):
         hint = " For its values, end the path with [*]." if isinstance(items, dict) else ""
         raise BadReference(f"for_each takes a list, and got {describe(items)}.{hint}")
     if len(items) > limits.CALLS:
         raise OverLimit(f"for_each got {len(items):,} items; the limit is {limits.CALLS:,}. Split the work.")
+    if unfinished and (lost := Counter(map(digest, unfinished)) - Counter(map(digest, items))):
+        item = next(item for item in unfinished if digest(item) in lost)
+        message = (
+            f"The earlier run had yet to do the item {describe(item)}, and the list no longer has it. "
+            "The item may name something that was compensated. Start a new run for what is left."
+        )
+        return Evaluated(status="failed", error=Failure.of("PRECONDITION", message))
     return Evaluated(value=pack_value(items), count=len(items))
 
 
