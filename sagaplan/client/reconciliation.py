@@ -140,17 +140,22 @@ async def _obstacles(session: Session, row: RunRow, raw: DescribeWorkflowExecuti
             "Its workflow task keeps failing or timing out. The Temporal UI and the worker's log say why."
         )
     for queue in dict.fromkeys(queues):
-        if not await is_polled(session, queue):
+        if not await is_polled(session, queue, workflows=queue == row.queue):
             notes.append(f"No worker is polling the queue {queue!r}. Start one: sagaplan resume {row.id}")
     return list(dict.fromkeys(notes))
 
 
-async def is_polled(session: Session, queue: str) -> bool:
+async def is_polled(session: Session, queue: str, *, workflows: bool = False) -> bool:
+    """Whether a live worker takes the queue's activities, or with `workflows` its workflow tasks.
+
+    A worker of another toolbox may take only activities from a queue that has this toolbox's name.
+    """
     client = (await session.temporal()).client
+    kind = TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW if workflows else TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
     request = DescribeTaskQueueRequest(
         namespace=client.namespace,
         task_queue=TaskQueue(name=queue),
-        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+        task_queue_type=kind,
     )
     with temporal_errors():
         described = await client.workflow_service.describe_task_queue(request, timeout=RPC_TIMEOUT)

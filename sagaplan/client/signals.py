@@ -126,7 +126,7 @@ async def _send(
         if notes := await reconcile(session, row):
             raise Refused(notes[0], code="LOST") from None
         return None
-    if not await is_polled(session, row.queue):
+    if not await is_polled(session, row.queue, workflows=True):
         return None
     return await _results(session, row, lambda data: data.get("id") == messages[0].id, expected)
 

@@ -1,6 +1,7 @@
 """A tool's queue may change under an open run, and toolboxes may name the same queue."""
 
 import asyncio
+import socket
 from functools import partial
 from types import SimpleNamespace
 from unittest.mock import AsyncMock
@@ -12,6 +13,7 @@ from temporalio import worker as temporal
 from sagaplan import Client, Context, Plan, Retry, Toolbox, ToolError, Worker
 from sagaplan.cli import doctor
 from sagaplan.client import stranded
+from sagaplan.client.reconciliation import is_polled
 from sagaplan.messages import RunRef
 from sagaplan.workflows import router
 from tests.replay.live import replay
@@ -242,3 +244,20 @@ async def test_the_doctor_does_not_count_the_workers_of_another_toolbox(settings
         await seen(verdict, lambda message: message.startswith(f"No worker polls '{tools.name}-a'."))
         async with Worker(box, queues=[f"{tools.name}-a"]):
             await seen(verdict, lambda message: message.startswith("A worker polls"))
+
+
+async def test_a_run_has_no_worker_while_only_another_toolbox_takes_activities_from_its_queue(
+    client, tools, shop, monkeypatch
+):
+    # A real worker stays listed for a minute after it stops, so the run's own one gets a dead one's name.
+    gone = f"{2**22 + 1}@{socket.gethostname()}"
+    with monkeypatch.context() as patch:
+        patch.setattr(temporal, "Worker", partial(temporal.Worker, identity=gone))
+        async with Worker(shop(None)):
+            run = await client.start(Plan(steps=[step("pay", "charge"), KEEP]))
+            await run.wait()
+    async with Worker(shop("main", name=f"{tools.name}-other")):
+        await seen(lambda: is_polled(client._session, tools.name), bool)
+        assert (await run.status()).notes[0].startswith(f"No worker is polling the queue '{tools.name}'.")
+        async with asyncio.timeout(10):
+            assert (await run.answer("sure", "yes")).outcome == "queued"
