@@ -30,9 +30,12 @@ def open_retry(connection: Connection, old_id: str, new: RunRow) -> RunRow:
         )
     lineage = old.chain
     if unknown := ledger.unknown_outcomes(connection, lineage):
+        # Of a write and its compensation that are both in doubt, `resolve` answers for the later.
+        entry = [one for one in unknown if one.call == unknown[0].call][-1]
+        what = f"the compensation of {entry.call!r}" if entry.phase == "undo" else repr(entry.call)
         raise Refused(
-            f"Run {old.id!r} cannot be retried while the outcome of {unknown[0].call!r} is unknown. Find out "
-            f"what happened, then say so: sagaplan resolve {old.id} {unknown[0].call} done|fail",
+            f"Run {old.id!r} cannot be retried while the outcome of {what} is unknown. Find out "
+            f"what happened, then say so: sagaplan resolve {old.id} {entry.call} done|fail",
             code="OUTCOME_UNKNOWN",
         )
     _refuse_lost_work(connection, old)

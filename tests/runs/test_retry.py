@@ -97,6 +97,26 @@ async def test_it_is_refused_while_an_outcome_is_unknown(start, tools, action, c
     assert len(keys) == len(set(keys)) == calls
 
 
+async def test_the_refusal_says_when_it_is_the_compensation_that_is_in_doubt(start, tools, ledger):
+    @tools.write
+    def hold() -> None:
+        ledger.append("hold")
+
+    @hold.compensate(retry=1)
+    def release() -> None:
+        raise OSError("reset")
+
+    run = await start([step("a", "hold"), step("b", "refuse", after="a")])
+    await run.wait()
+    await run.resolve("a", "abandon")
+    await run.result()
+    with pytest.raises(SagaplanError, match="outcome of the compensation of 'a' is unknown"):
+        await run.retry()
+    await run.resolve("a", "fail")
+    assert (await (await run.retry()).wait()).standing == ["a"]
+    assert ledger == ["hold"]
+
+
 async def test_what_follows_a_kept_write_still_waits_for_the_steps_before_it(start, ledger, down):
     down.add("last")
     run = await start(
