@@ -11,13 +11,13 @@ from pathlib import Path
 from tests.chaos.campaign import Options, campaign
 
 _OPTIONS = {
-    "runs": (int, "how many runs"),
+    "runs": (int, "how many runs, not counting their retries"),
     "seed": (int, "decides the plans and the faults, but not how they interleave"),
     "at_once": (int, "how many runs are open at a time"),
     "faults": (int, "stop striking after this many"),
     "pause": (float, "mean seconds between faults"),
     "outage": (float, "most seconds that a server stays away"),
-    "stuck_after": (float, "seconds with no event after which a run counts as stuck"),
+    "stuck_after": (float, "seconds with no progress after which a run counts as stuck"),
 }
 
 

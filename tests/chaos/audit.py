@@ -1,87 +1,122 @@
 """Holding each run to the promises, on the world's evidence."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
-from tests.chaos.scenarios import Scenario
+from tests.chaos.evidence import calls, in_effect
+from tests.chaos.scenarios import Scenario, planned
 from tests.support.rig import Story
 from tests.support.world import COMPENSABLE, GATED, IDEMPOTENT, Act
 
 Check = Callable[[Scenario, Story], Iterator[str]]
-"""A story's acts here include the deaths of workers."""
+"""A story's acts here include those of the runs that it continues, and the deaths of workers."""
 
 
-def _acts_of(story: Story, step: str) -> list[Act]:
-    return [act for act in story.acts if act.step == step or act.what == "killed"]
-
-
-def _in_effect(story: Story) -> set[str]:
-    last = {act.step: act.what for act in story.acts if act.what in ("effect", "undo")}
-    return {step for step, what in last.items() if what == "effect"}
+def _own(story: Story) -> Story:
+    return replace(story, acts=[act for act in story.acts if act.run == story.view.id])
 
 
 def repeated(scenario: Scenario, story: Story) -> Iterator[str]:
+    for call in calls(story.acts).values():
+        yield from _repeated_attempts(call, story.acts)
+    for at, act in enumerate(story.acts):
+        if act.what == "effect":
+            yield from _repeated_effect(act, story.acts[:at])
+        elif act.what == "begin" and _changed_key(act, story.acts[:at]):
+            yield f"{act.step} ({act.data['tool']}) began again under another key"
+
+
+def _repeated_attempts(call: Act, acts: list[Act]) -> Iterator[str]:
     """An attempt may follow one that said it had no effect. One in doubt takes idempotency or an order."""
-    for step, tool in scenario.writes().items():
-        last, state, ordered = None, "fresh", False
-        for act in _acts_of(story, step):
-            if act.what == "begin":
-                may_repeat = tool in IDEMPOTENT or ordered
-                if not (state == "fresh" or (state == "in doubt" and may_repeat)):
-                    yield f"{step} ({tool}) began again while {state}"
-                elif last and last.key != act.key:
-                    yield f"{step} ({tool}) began again under another key"
-                last, state, ordered = act, "running", False
-            elif act.what == "ordered_retry":
-                ordered = True
-            elif act.what == "begin_undo":
-                state = "compensated"
-            elif last and act.pid == last.pid and state in ("running", "finished"):
-                # A worker that dies just after a write has returned may not have recorded it.
-                ends = {"return": "finished", "killed": "in doubt", "raise": "in doubt"}
-                state = "fresh" if act.data.get("clean") else ends.get(act.what, state)
+    tool, pid, state, ordered, answered = call.data["tool"], None, "fresh", False, set()
+    for act in acts:
+        if act.what == "ordered_retry" and (act.run, act.step) == (call.run, call.step):
+            # However often an order is sent, it allows one attempt.
+            ordered |= act.data["attention"] not in answered
+            answered.add(act.data["attention"])
+        elif act.key != call.key and act.what != "killed":
+            continue
+        elif act.what == "begin":
+            if not (state == "fresh" or (state == "in doubt" and (tool in IDEMPOTENT or ordered))):
+                yield f"{call.step} ({tool}) began again while {state}"
+            pid, state, ordered = act.pid, "running", False
+        elif act.what == "begin_undo":
+            state = "compensated"
+        elif act.pid == pid and state in ("running", "finished"):
+            # A worker that dies just after a write has returned may not have recorded it.
+            ends = {"return": "finished", "killed": "in doubt", "raise": "in doubt"}
+            state = "fresh" if act.data.get("clean") else ends.get(act.what, state)
+
+
+def _repeated_effect(effect: Act, before: list[Act]) -> Iterator[str]:
+    """No fallback, revision or retry may make a write that is in effect. Only an idempotent call may."""
+    call = calls(before)[effect.key]
+    for other in in_effect(before):
+        harmless = other.key == call.key and call.data["tool"] in IDEMPOTENT
+        if planned(other.data["cents"]) == planned(call.data["cents"]) and not harmless:
+            yield f"{call.step} of {call.run} repeated the effect of {other.step} of {other.run}"
+
+
+def _changed_key(begin: Act, before: list[Act]) -> bool:
+    """A fallback has a key of its own, and differs in its tool or follows a refusal."""
+    refused = {act.key for act in before if act.data.get("clean")}
+    return any(
+        (call.run, call.step, call.data["tool"]) == (begin.run, begin.step, begin.data["tool"])
+        and key != begin.key
+        and key not in refused
+        and not any(act.what == "ordered_fail" and act.step == begin.step for act in before)
+        for key, call in calls(before).items()
+    )
 
 
 def unaccounted(scenario: Scenario, story: Story) -> Iterator[str]:
-    for step in sorted(_in_effect(story).difference(story.view.standing)):
-        yield f"{step} is in effect, and not listed as standing"
+    for call in in_effect(story.acts):
+        if call.step not in story.view.standing:
+            yield f"{call.step} is in effect, and not listed as standing by {story.view.id}"
 
 
 def stuck(scenario: Scenario, story: Story) -> Iterator[str]:
-    if not story.view.ended:
+    view = story.view
+    if not view.ended or _own(story).of("gave_up"):
         last = [f"{event.at:%H:%M:%S} {event.type} {event.step or ''}" for event in story.events[-3:]]
-        yield f"it is still {story.view.status}, after {last}: {story.statuses} {story.view.notes}"
+        yield f"{view.id} got no further ({view.status}), after {last}: {story.statuses} {view.notes}"
 
 
 def log_faults(scenario: Scenario, story: Story) -> Iterator[str]:
     if story.view.ended:
-        yield from story.log_faults()
+        yield from (f"in {story.view.id}, {fault}" for fault in _own(story).log_faults())
 
 
 def misordered(scenario: Scenario, story: Story) -> Iterator[str]:
-    """A compensation waits for every running attempt, and for the compensations of the steps after it."""
+    """A compensation waits for every running attempt, and for the compensations of the writes after it."""
+    before, known = scenario.writes(), calls(story.acts)
     running: dict[str, int] = {}
-    undone: set[str] = set()
+    undone: dict[int, str] = {}
     for act in story.acts:
-        step = act.step.partition("[")[0]
         if act.what == "killed":
-            running = {call: pid for call, pid in running.items() if pid != act.pid}
+            running = {key: pid for key, pid in running.items() if pid != act.pid}
         elif act.what in ("return", "raise", "undo", "raise_undo"):
-            running.pop(act.step, None)
+            running.pop(act.key, None)
         elif act.what == "begin":
-            running[act.step] = act.pid
+            running[act.key] = act.pid
         elif act.what == "begin_undo":
-            if act.step in running:
+            if act.key in running:
                 yield f"the compensation of {act.step} overtook a running attempt"
-            if early := undone & scenario.upstream(step):
-                yield f"{sorted(early)} were compensated before {act.step}"
-            running[act.step] = act.pid
-            undone.add(step)
+            running[act.key] = act.pid
+            # Each run rolls back for itself, and a worker may die between claiming a write and beginning it.
+            if act.run == story.view.id and act.key in known:
+                cents = planned(known[act.key].data["cents"])
+                if early := sorted(undone[one] for one in before[cents] if one in undone):
+                    yield f"{early} were compensated before {act.step}"
+                undone[cents] = act.step
 
 
 def unapproved(scenario: Scenario, story: Story) -> Iterator[str]:
+    """An approval holds for one run."""
     approved = set()
-    for act in story.acts:
-        if act.what == "approved":
+    for act in _own(story).acts:
+        if act.what in ("approved", "edited"):
             approved.add((act.step, act.data["cents"]))
         elif (
             act.what == "begin"
@@ -91,18 +126,43 @@ def unapproved(scenario: Scenario, story: Story) -> Iterator[str]:
             yield f"{act.step} ran without approval of its arguments"
 
 
-def untrue_endings(scenario: Scenario, story: Story) -> Iterator[str]:
-    status, writes, in_effect = story.view.status, scenario.writes(), _in_effect(story)
-    if status == "completed" and (missing := writes.keys() - in_effect):
-        yield f"it completed without {sorted(missing)}"
-    rolled_back = status == "cancelled" or (
-        status == "failed" and scenario.plan["on_failure"] == "compensate"
+def wrong_values(scenario: Scenario, story: Story) -> Iterator[str]:
+    """A call and its fallbacks have the amount that the approver gave, or else the plan's."""
+    edited: dict[str, int] = {}
+    for act in _own(story).acts:
+        if act.what == "edited":
+            edited[act.step] = act.data["cents"]
+        elif act.what == "begin":
+            cents = act.data["cents"]
+            if cents not in ([edited[act.step]] if act.step in edited else scenario.writes()):
+                yield f"{act.step} ({act.data['tool']}) ran with {cents}, which nobody had asked for last"
+
+
+def stale_resolutions(scenario: Scenario, story: Story) -> Iterator[str]:
+    """The person gives as their reason the `attention_id` that they answer."""
+    accepted = Counter(
+        (event.step, event.data["reason"])
+        for event in story.events
+        if event.type == "resolution" and event.data["outcome"] == "accepted"
     )
-    left = {step for step in in_effect if writes[step] in COMPENSABLE} - set(story.steps("ordered_abandon"))
-    if rolled_back and left:
-        yield f"it rolled back without compensating {sorted(left)}"
-    if story.view.ended and story.view.error and story.view.error.code in ("TERMINATED", "INTERNAL"):
-        yield f"it ended with {story.view.error.code}: {story.view.error.message}"
+    for (step, _), count in accepted.items():
+        if count > 1:
+            yield f"{count} answers to one question about {step} were accepted"
+
+
+def untrue_endings(scenario: Scenario, story: Story) -> Iterator[str]:
+    view, standing = story.view, in_effect(story.acts)
+    missing = scenario.writes().keys() - {planned(call.data["cents"]) for call in standing}
+    if view.status == "completed" and missing:
+        yield f"{view.id} completed without the writes of {sorted(missing)}"
+    rolled_back = view.status == "cancelled" or (
+        view.status == "failed" and scenario.plan["on_failure"] != "continue"
+    )
+    left = {call.step for call in standing if call.data["tool"] in COMPENSABLE}
+    if rolled_back and (left := left.difference(_own(story).steps("ordered_abandon"))):
+        yield f"{view.id} rolled back without compensating {sorted(left)}"
+    if view.ended and view.error and view.error.code in ("TERMINATED", "INTERNAL"):
+        yield f"{view.id} ended with {view.error.code}: {view.error.message}"
 
 
 CHECKS: dict[str, Check] = {
@@ -112,5 +172,19 @@ CHECKS: dict[str, Check] = {
     "event-log gaps and duplicates": log_faults,
     "compensations out of turn": misordered,
     "gated writes without approval": unapproved,
+    "writes with the wrong value": wrong_values,
+    "stale resolutions accepted": stale_resolutions,
     "untrue endings": untrue_endings,
 }
+
+
+def audit(scenario: Scenario, lineage: list[Story], acts: list[Act]) -> dict[str, list[str]]:
+    """Judge each run of a lineage by all that the world had seen of the lineage up to that run."""
+    found: dict[str, list[str]] = {name: [] for name in CHECKS}
+    runs = set()
+    for story in lineage:
+        runs.add(story.view.id)
+        told = replace(story, acts=[act for act in acts if act.run in runs or act.what == "killed"])
+        for name, check in CHECKS.items():
+            found[name] += [one for one in check(scenario, told) if one not in found[name]]
+    return found

@@ -1,17 +1,16 @@
 """One chaos run, from starting the servers to the report."""
 
 import asyncio
-import statistics
 import time
-from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tests.chaos.audit import CHECKS
-from tests.chaos.faults import KINDS, Fault, Saboteur
+from tests.chaos.audit import CHECKS, audit
+from tests.chaos.faults import Fault, Saboteur
 from tests.chaos.person import Person
-from tests.chaos.scenarios import scenario
+from tests.chaos.planner import scripted_planner
+from tests.chaos.report import Report
+from tests.chaos.scenarios import Scenario, scenario
 from tests.support.rig import Rig, Story
 from tests.support.servers import PostgresServer, TemporalServer
 
@@ -27,81 +26,42 @@ class Options:
     stuck_after: float = 400
 
 
-@dataclass(frozen=True)
-class Report:
-    options: Options
-    seconds: float
-    stories: list[Story]
-    continued: int
-    faults: list[Fault]
-    recoveries: list[float]
-    violations: dict[str, list[str]]
-
-    @property
-    def clean(self) -> bool:
-        return not any(self.violations.values())
-
-    def __str__(self) -> str:
-        statuses = Counter(story.view.status for story in self.stories)
-        endings = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
-        acts = Counter(act.what for story in self.stories for act in story.acts)
-        kinds = Counter(fault.kind for fault in self.faults)
-        resolutions = sum(event.type == "resolution" for story in self.stories for event in story.events)
-        rows = {
-            "seed": f"{self.options.seed} ({self.seconds:.0f} s)",
-            "runs": f"{len(self.stories)} ({endings})",
-            "runs that continued as new": self.continued,
-            "attempts of writes": acts["begin"],
-            "attempts of compensations": acts["begin_undo"],
-            "resolutions by a person": resolutions,
-            "faults": f"{len(self.faults)} ({', '.join(f'{kinds[kind]} {kind}' for kind in KINDS)})",
-            "faults that hit a write in flight": sum(bool(fault.struck) for fault in self.faults),
-            "attempts killed with their worker": sum(
-                len(f.struck) for f in self.faults if f.kind == "worker"
-            ),
-            "from a kill to recovery": _spread(self.recoveries),
-            **{name: len(found) for name, found in self.violations.items()},
-        }
-        lines = [f"{name:40}{value}" for name, value in rows.items()]
-        return "\n".join(lines + [f"  {one}" for found in self.violations.values() for one in found[:5]])
-
-
-def _spread(times: list[float]) -> str:
-    if not times:
-        return "not measured"
-    return f"median {statistics.median(times):.1f} s, longest {max(times):.1f} s (of {len(times)})"
-
-
-async def campaign(options: Options, folder: Path) -> Report:
+async def campaign(options: Options, folder: Path, given: list[Scenario] | None = None) -> Report:
+    """`given` takes the place of the random scenarios."""
     began = time.monotonic()
-    scenarios = {f"chaos-{number}": scenario(options.seed, number) for number in range(options.runs)}
-    with TemporalServer() as temporal, PostgresServer() as postgres:
+    chosen = given or [scenario(options.seed, number) for number in range(options.runs)]
+    scenarios = {f"chaos-{number}": one for number, one in enumerate(chosen)}
+    with TemporalServer() as temporal, PostgresServer() as postgres, scripted_planner(scenarios):
         async with Rig(folder, temporal.address, postgres.new_database()) as rig:
             saboteur = Saboteur(rig, temporal, postgres, options.seed)
-            person, slots = Person(rig), asyncio.Semaphore(options.at_once)
+            slots, launching = asyncio.Semaphore(options.at_once), asyncio.Lock()
+            people = {name: Person(rig, name, one, launching) for name, one in scenarios.items()}
 
-            async def one(run_id: str) -> None:
+            async def take_turn(person: Person) -> None:
                 async with slots:
-                    with suppress(TimeoutError):
-                        await person.see_through(run_id, scenarios[run_id], options.stuck_after)
+                    await person.see_through(options.stuck_after)
 
             await saboteur.start_workers()
-            work = asyncio.gather(*map(one, scenarios))
+            work = asyncio.gather(*map(take_turn, people.values()))
             await saboteur.strike(most=options.faults, pause=options.pause, outage=options.outage, until=work)
             await work
-            stories = [await rig.story(rig.client.run(run_id)) for run_id in scenarios]
-            continued = sum([await _has_continued(rig, run_id) for run_id in scenarios])
+            lineages = {name: await _lineage(rig, person) for name, person in people.items()}
+            stories = [story for lineage in lineages.values() for story in lineage]
+            continued = sum([await _has_continued(rig, story.view.id) for story in stories])
             acts = rig.world.acts()
-    violations: dict[str, list[str]] = {name: [] for name in CHECKS}
-    for story in stories:
-        run_id = story.view.id
-        told = replace(story, acts=[act for act in acts if act.run == run_id or act.what == "killed"])
-        for name, check in CHECKS.items():
-            violations[name] += [f"{run_id}: {found}" for found in check(scenarios[run_id], told)]
+    violations: dict[str, list[str]] = {check: [] for check in CHECKS}
+    for name, lineage in lineages.items():
+        for check, found in audit(scenarios[name], lineage, acts).items():
+            violations[check] += [f"{name}: {one}" for one in found]
     recoveries = _recoveries(saboteur.faults, stories)
     return Report(
-        options, time.monotonic() - began, stories, continued, saboteur.faults, recoveries, violations
+        options.seed, time.monotonic() - began, stories, continued, saboteur.faults, recoveries, violations
     )
+
+
+async def _lineage(rig: Rig, person: Person) -> list[Story]:
+    stories = [await rig.story(run) for run in person.runs]
+    return [replace(story, view=person.endings.get(story.view.id, story.view)) for story in stories]
 
 
 async def _has_continued(rig: Rig, run_id: str) -> bool:

@@ -1,16 +1,20 @@
-"""A stand-in for the person who starts, approves, cancels and resolves a run."""
+"""A stand-in for the person who starts, approves, edits, cancels, resolves and retries a run."""
 
 import asyncio
 import os
+import re
 import time
-from collections.abc import AsyncIterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 from sagaplan import Plan, Run, SagaplanError
 from sagaplan.client import launcher
 from sagaplan.engine.decisions import Action
-from sagaplan.store.views import RunView
-from tests.chaos.scenarios import Scenario
+from sagaplan.engine.events import Event
+from sagaplan.store.views import RunView, StepView
+from tests.chaos.evidence import in_effect
+from tests.chaos.scenarios import EDIT, Scenario
 from tests.support.rig import Rig
 from tests.support.world import Act
 
@@ -18,72 +22,149 @@ _LOOK_SECONDS = 1.0
 _SHORT_HISTORY, _USUAL_HISTORY = 40, launcher.HISTORY_EVENTS
 
 
+def is_progress(event: Event) -> bool:
+    """A signal that changes nothing is logged too, and the status may flicker while one is weighed."""
+    return event.type != "run_status" and event.data.get("outcome") not in ("refused", "repeat")
+
+
 class Person:
-    """Whatever an outage refuses, they try again. The world hears of their approvals and orders."""
+    """Sees one lineage through. Whatever an outage refuses or queues, they send again.
 
-    def __init__(self, rig: Rig) -> None:
-        self._rig = rig
-        self._launching = asyncio.Lock()
+    The world hears of their approvals and orders before sagaplan does.
+    """
 
-    async def see_through(self, run_id: str, scenario: Scenario, patience: float) -> None:
-        """Raises TimeoutError once the run has logged nothing for `patience` seconds."""
-        async with asyncio.timeout(patience) as limit:
-            run, latest = await self._start(run_id, scenario), 0
-            async for view in self._steer(run, scenario):
-                if view.last_event > latest:
-                    latest = view.last_event
+    def __init__(self, rig: Rig, name: str, scenario: Scenario, launching: asyncio.Lock) -> None:
+        self._rig, self._name, self._scenario, self._launching = rig, name, scenario, launching
+        self.runs: list[Run] = []
+        self.endings: dict[str, RunView] = {}
+        """Each run as it ended, since a later resolution or retry changes what it lists as standing."""
+
+    async def see_through(self, patience: float) -> None:
+        """Gives up once the lineage has made no progress for `patience` seconds."""
+        try:
+            async with asyncio.timeout(patience) as limit:
+                async for _ in self._progress():
                     limit.reschedule(asyncio.get_running_loop().time() + patience)
+        except TimeoutError:
+            if not self.runs:
+                raise
+            self._note("gave_up", "")
 
-    async def _steer(self, run: Run, scenario: Scenario) -> AsyncIterator[RunView]:
-        cancel_at = time.monotonic() + (scenario.cancel_after or float("inf"))
+    async def _progress(self) -> AsyncIterator[None]:
+        run, retries = await _persist(self._start), list(self._scenario.retries)
+        while run:
+            self.runs.append(run)
+            async for _ in self._steer(run):
+                yield
+            if self.endings[run.id].status == "completed" or not retries:
+                return
+            name = f"{self._name}-retry{len(self.runs)}"
+            if retries.pop(0):
+                self._rig.world.release(name)
+            run = await _persist(self._retry, name)
+
+    async def _steer(self, run: Run) -> AsyncIterator[None]:
+        """Yields whenever the run has made progress, until it ends."""
+        cancel_after = self._scenario.cancel_after if run is self.runs[0] else None
+        cancel_at, latest = time.monotonic() + (cancel_after or float("inf")), 0
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
             with suppress(SagaplanError):
                 view = await run.status(values=False)
+                if view.last_event > latest:
+                    news = [event async for event in run.events(latest, follow=False)]
+                    latest = news[-1].number
+                    if any(map(is_progress, news)):
+                        yield
                 if view.ended:
+                    self.endings[run.id] = view
                     return
-                yield view
                 if time.monotonic() > cancel_at:
+                    self._note("ordered_cancel", "")
                     await run.cancel(by="dana")
                     cancel_at = float("inf")
-                await self._decide(run, view, scenario)
-                # With no worker, a word would be queued, and might come to answer a later question.
-                if not view.notes:
-                    await self._resolve(run, view)
+                await self._decide(run, view)
+                for step in view.attention:
+                    with suppress(SagaplanError):
+                        await self._resolve(run, view.step(step))
 
-    async def _start(self, run_id: str, scenario: Scenario) -> Run:
-        while True:
-            with suppress(SagaplanError):
-                async with self._launching:
-                    launcher.HISTORY_EVENTS = _SHORT_HISTORY if scenario.short_history else _USUAL_HISTORY
-                    try:
-                        return await self._rig.client.start(
-                            Plan.model_validate(scenario.plan), id=run_id, actor="dana"
-                        )
-                    finally:
-                        launcher.HISTORY_EVENTS = _USUAL_HISTORY
-            await asyncio.sleep(_LOOK_SECONDS)
+    @asynccontextmanager
+    async def _history_limit(self) -> AsyncIterator[None]:
+        async with self._launching:
+            launcher.HISTORY_EVENTS = _SHORT_HISTORY if self._scenario.short_history else _USUAL_HISTORY
+            try:
+                yield
+            finally:
+                launcher.HISTORY_EVENTS = _USUAL_HISTORY
 
-    async def _decide(self, run: Run, view: RunView, scenario: Scenario) -> None:
+    async def _start(self) -> Run:
+        plan = Plan.model_validate(self._scenario.plan | {"goal": self._name})
+        async with self._history_limit():
+            return await self._rig.client.start(plan, id=self._name, actor="dana")
+
+    async def _retry(self, name: str) -> Run | None:
+        """Returns None where the manual says that a run cannot be retried."""
+        old = self.runs[-1]
+        try:
+            async with self._history_limit():
+                return await old.retry(id=name)
+        except SagaplanError as error:
+            if error.code == "ALREADY_RETRIED":
+                return self._rig.client.run(name)
+            if error.code == "NOT_RETRYABLE" and self._scenario.plan["on_failure"] == "replan":
+                return None
+            if asked := re.search(r"outcome of (the compensation of )?'(.+?)' is unknown", error.message):
+                happened = self._stands(asked[2]) != bool(asked[1])
+                await old.resolve(asked[2], "done" if happened else "fail", by="dana")
+            raise
+
+    async def _decide(self, run: Run, view: RunView) -> None:
         for request in view.approvals:
-            if scenario.approves:
-                self._note("approved", run, request.step, cents=request.args["cents"])
-            await (run.approve if scenario.approves else run.reject)(request.request, by="dana")
+            cents = request.args["cents"]
+            if not self._scenario.approves and run is self.runs[0]:
+                await run.reject(request.request, by="dana")
+            # To edit a fallback's request as well would hide that the first edit was lost.
+            elif self._scenario.edits and cents < EDIT and not self._seen("begin", request.step):
+                self._note("edited", request.step, cents=cents + EDIT)
+                await run.approve(request.request, by="dana", args={"cents": cents + EDIT})
+            else:
+                self._note("approved", request.step, cents=cents)
+                await run.approve(request.request, by="dana")
 
-    async def _resolve(self, run: Run, view: RunView) -> None:
-        for step in view.attention:
-            action = self._finding(run, step, view.step(step).status)
-            self._note(f"ordered_{action}", run, step)
-            await run.resolve(step, action, by="dana")
+    async def _resolve(self, run: Run, step: StepView) -> None:
+        async def order(action: Action, attention: str | None) -> None:
+            self._note(f"ordered_{action}", step.id, attention=attention)
+            await run.resolve(step.id, action, by="dana", reason=attention, attention_id=attention)
 
-    def _finding(self, run: Run, step: str, status: str) -> Action:
-        seen = [act.what for act in self._rig.world.acts(run.id) if act.step == step]
-        if status == "compensation_failed":
-            return "done" if "undo" in seen else "abandon" if len(step) % 2 else "retry"
-        if "effect" in seen:
+        earlier = {act.data["attention"] for act in self._seen("ordered_retry", step.id)}
+        earlier.discard(step.attention_id)
+        for attention in earlier:
+            # An order that was queued twice can arrive this late. Only luck would make an outage do that.
+            with suppress(SagaplanError):
+                await order("retry", attention)
+        await order(self._finding(step, tried_again=bool(earlier)), step.attention_id)
+
+    def _finding(self, step: StepView, *, tried_again: bool) -> Action:
+        if step.status == "compensation_failed":
+            return "done" if self._seen("undo", step.id) else "abandon" if len(step.id) % 2 else "retry"
+        if self._stands(step.id):
             return "done"
-        # An order to retry is not tied to one attempt, so a second, sent in an outage, could repeat a write.
-        return "fail" if "ordered_retry" in seen else "retry"
+        return "fail" if tried_again or self._seen("ordered_cancel", "") else "retry"
 
-    def _note(self, what: str, run: Run, step: str, **data: int) -> None:
-        self._rig.world.add(Act(what, os.getpid(), run.id, step, data=data))
+    def _stands(self, step: str) -> bool:
+        runs = {run.id for run in self.runs}
+        acts = [act for act in self._rig.world.acts() if act.run in runs]
+        return any(call.step == step for call in in_effect(acts))
+
+    def _seen(self, what: str, step: str) -> list[Act]:
+        return [act for act in self._rig.world.acts(self.runs[-1].id, what) if act.step == step]
+
+    def _note(self, what: str, step: str, **data: Any) -> None:
+        self._rig.world.add(Act(what, os.getpid(), self.runs[-1].id, step, data=data))
+
+
+async def _persist(action: Callable[..., Awaitable[Run | None]], *args: str) -> Run | None:
+    while True:
+        with suppress(SagaplanError):
+            return await action(*args)
+        await asyncio.sleep(_LOOK_SECONDS)

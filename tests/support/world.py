@@ -9,8 +9,10 @@ from typing import Any, Literal
 
 from sagaplan import Context, Retry, Toolbox, ToolError
 
-Trouble = Literal["none", "refuse", "flaky", "crash", "flaky_undo", "no_undo"]
-"""`refuse` and `flaky` have no effect; `crash` comes after the effect. The last two trouble the undo."""
+Trouble = Literal["none", "refuse", "flaky", "crash", "drop", "refuse_gated", "flaky_undo", "no_undo"]
+"""`refuse` and `flaky` have no effect, and `crash` comes after the effect. `drop` leaves two attempts in
+doubt, of which only the second has the effect. `refuse_gated` is `refuse` for the gated tool alone, so a
+fallback can succeed with the same arguments. The last two trouble the undo."""
 Hold = Literal["none", "write", "undo"]
 """Wait for `World.release`: a write after its effect, an undo before its effect."""
 
@@ -102,14 +104,18 @@ def _declare_write(tools: Toolbox, world: World, name: str, retry: Retry) -> Non
         """Change the world."""
         world.note("begin", ctx, tool=name, cents=cents)
         time.sleep(seconds / 2)
-        if trouble == "refuse" or (trouble == "flaky" and ctx.attempt == 1):
+        refused = trouble == "refuse" or (trouble == "refuse_gated" and name == GATED)
+        if refused or (trouble == "flaky" and ctx.attempt == 1):
             world.note("raise", ctx, clean=True)
             raise ToolError("Refused.", retry=trouble == "flaky")
+        if trouble == "drop" and ctx.attempt == 1:
+            world.note("raise", ctx, clean=False)
+            raise ConnectionResetError("The line dropped.")
         world.note("effect", ctx)
         time.sleep(seconds / 2)
         if hold == "write":
             world.hold(ctx.run_id)
-        if trouble == "crash" and ctx.attempt == 1:
+        if (trouble, ctx.attempt) in (("crash", 1), ("drop", 2)):
             world.note("raise", ctx, clean=False)
             raise ConnectionResetError("The line dropped.")
         world.note("return", ctx)
