@@ -20,6 +20,7 @@ from sagaplan.engine.commands import (
     ToolUse,
 )
 from sagaplan.engine.core import Engine
+from sagaplan.engine.legacy import Rule
 from sagaplan.messages import Job, RunRef, Withdrawal
 from sagaplan.plan import limits
 from sagaplan.workflows.activity_calls import execute
@@ -41,6 +42,8 @@ class _InFlight:
     """The history's length when it started."""
     task: asyncio.Task[None] | None = None
     stopping: bool = False
+    taken_back: bool = False
+    """It is a write that was stopped before Temporal heard of it."""
 
 
 class Dispatcher:
@@ -129,7 +132,9 @@ class Dispatcher:
 
     def _stopped(self, command: Command, task: asyncio.Task[None]) -> None:
         if task.cancelled():
-            self._complete(command, command.answer(status="stopped"))
+            # An earlier activity may have made an attempt, so the ledger still has to answer for a write.
+            status = "again" if self._in_flight[command.call].taken_back else "stopped"
+            self._complete(command, command.answer(status=status))
 
     def _complete(self, command: Command, outcome: Outcome) -> None:
         del self._in_flight[command.call]
@@ -144,11 +149,26 @@ class Dispatcher:
     def _stop(self, flight: _InFlight) -> None:
         if flight.stopping or flight.task is None:
             return
-        flight.stopping = True
-        if flight.command.in_ledger:
+        flight.stopping, flight.taken_back = True, self._began_with_the_cancel(flight)
+        if flight.command.in_ledger and not flight.taken_back:
             self._spawn(self._withdraw(flight.command, flight.task))
         else:
             flight.task.cancel()
+
+    def _began_with_the_cancel(self, flight: _InFlight) -> bool:
+        """Whether a write was started in the workflow task that brought the cancel.
+
+        The SDK hands over a task's signals before its cancel, even those that were sent after it.
+        """
+        run, command = self._engine.run, flight.command
+        return (
+            isinstance(command, Invoke)
+            and command.in_ledger
+            and not command.withdrawn
+            and flight.since == workflow.info().get_current_history_length()
+            and run.root.ending == "cancelled"
+            and run.follows(Rule.WITHDRAWAL_IS_COMPLETE)
+        )
 
     async def _withdraw(self, command: Command, task: asyncio.Task[None]) -> None:
         assert isinstance(command, Invoke)
