@@ -95,6 +95,8 @@ async def resolve(session: Session, run: str, **said: Any) -> SignalResult:
     row = await session.store.read(runs.get, run)
     view = await _require_step(session, run, resolution.step)
     waiting = await session.store.read(calls.needing_attention, run)
+    if resolution.step not in waiting and await _repeats_done(session, view, resolution):
+        return SignalResult(outcome="repeat", message=f"Step {resolution.step!r} is already done.")
     if not view.ended and resolution.step not in waiting:
         hint = f" These do: {', '.join(list(waiting)[:5])}." if waiting else ""
         raise Refused(f"Step {resolution.step!r} needs no attention.{hint}", code="NOT_RESOLVABLE")
@@ -107,6 +109,15 @@ async def resolve(session: Session, run: str, **said: Any) -> SignalResult:
     return _combined(
         results or [SignalResult(outcome="queued", message="It is sent, and waits for a worker.")]
     )
+
+
+async def _repeats_done(session: Session, view: RunView, resolution: Resolution) -> bool:
+    """Whether it says `done` of a call that an earlier resolution, or the ledger in its place, left done."""
+    done = any(step.id == resolution.step and step.status == "done" for step in view.steps)
+    if not (done and resolution.action == "done" and resolution.result is None):
+        return False
+    earlier = await session.store.read(queries.events, view.id, 0, limits.CALLS, ("resolution",))
+    return any(event.step == resolution.step for event in earlier)
 
 
 async def _send(
