@@ -40,6 +40,12 @@ def _escape_markdown(text: str) -> str:
 
 
 def progress(event: Event) -> str:
+    if event.type == "plan_confirmed":
+        return f"- The plan stays as it is after {_names(event.data['steps'])}\n"
+    if event.type == "attention_withdrawn" and CallPath.parse(event.step or "").is_step:
+        return f"- `{event.step}`: needs no resolution any more, because the run has stopped\n"
+    if event.type == "plan_accepted" and event.data.get("reason") == "outdated":
+        return "- The plan is revised, because its remaining steps rested on writes that were undone\n"
     if event.type == "plan_accepted":
         return "- The plan is revised\n" if event.data.get("revision") else "- The plan is checked\n"
     if (label := _ENDED_AS.get(step_status_after(typed(event)))) and CallPath.parse(event.step or "").is_step:

@@ -11,7 +11,7 @@ from typing import Any
 from rich.text import Text
 
 from sagaplan.cli import lines
-from sagaplan.cli.lines import line, pluralize, short_json, step_line, truncate
+from sagaplan.cli.lines import join_names, line, pluralize, short_json, step_line, truncate
 from sagaplan.engine.events import Event, typed
 from sagaplan.engine.ids import CallPath
 from sagaplan.engine.machine import step_status_after
@@ -19,6 +19,7 @@ from sagaplan.engine.machine import step_status_after
 _TRANSIENT_STATUSES = ("running", "polling", "compensating")
 _MAX_LINES_PER_EVENT_TYPE = 5
 """How many events of one type are printed for a step. Further ones are only counted."""
+_OUTDATED = "the remaining steps rested on writes that were compensated"
 
 
 @dataclass
@@ -71,6 +72,8 @@ class EventPrinter:
         self.seen = 0
         self.open: dict[str, None] = {}
         """The requests that are open, and the calls that need attention."""
+        self._before_attention: dict[str, str] = {}
+        """The label that each such call gets back if the run stops waiting for it."""
 
     def handle(self, event: Event) -> list[Text]:
         """Update the state with an event, and return the lines to print for it."""
@@ -82,8 +85,14 @@ class EventPrinter:
             return list(self._plan(event.data))
         if event.type == "rollback_started":
             return [line(("Rolling back: compensating the writes, last first.", "magenta"))]
-        step = self.steps.get(CallPath.parse(event.step or "").step)
-        if status := _label(event):
+        if event.type == "plan_confirmed":
+            return [lines.field("Plan", detail(event))]
+        name = event.step or ""
+        step = self.steps.get(CallPath.parse(name).step)
+        if step and event.type == "attention_needed":
+            self._before_attention[name] = step.items.get(name, step.label)
+        withdrawn = event.type == "attention_withdrawn"
+        if status := self._before_attention.pop(name, "failed") if withdrawn else _label(event):
             return self._step(event, step or StepRow(""), status)
         if event.type in ("decision", "resolution") and (
             step is None or self._count_and_check_limit(step, event)
@@ -98,7 +107,7 @@ class EventPrinter:
             self.open.pop(event.request, None)
         elif event.type == "attention_needed":
             self.open[str(event.step)] = None
-        elif _label(event) or event.data.get("outcome") == "accepted":
+        elif _label(event) or event.type == "attention_withdrawn" or event.data.get("outcome") == "accepted":
             self.open.pop(str(event.step), None)
 
     def _plan(self, data: dict[str, Any]) -> Iterator[Text]:
@@ -111,6 +120,8 @@ class EventPrinter:
         yield lines.field(
             title, f"{pluralize(len(steps), 'step')}, {origin(data['source'], self._plan_origin)}"
         )
+        if data.get("reason") == "outdated":
+            yield lines.field("Because", _OUTDATED)
         if data["source"] == "model" and data.get("reasoning"):
             yield lines.field("Why", truncate(data["reasoning"], 400))
         yield line()
@@ -168,6 +179,12 @@ def detail(event: Event) -> str:
         return (f"{decision}, by {data['by']}" if decision else "unreadable") + reason + outcome
     if event.type == "attention_needed":
         return "needs a person"
+    if event.type == "attention_withdrawn":
+        return "needs no resolution any more, because the run has stopped"
+    if event.type == "plan_confirmed":
+        return f"kept by the planner after seeing {join_names(data['steps'])}"
+    if event.type == "plan_accepted" and data.get("reason") == "outdated":
+        return f"revised, because {_OUTDATED}"
     if error := data.get("error"):
         return f"{error['code']}: {truncate(error['message'], 200)}"
     if event.type in ("approval_requested", "answer_requested"):

@@ -220,8 +220,9 @@ def pending_input(view: RunView) -> Iterator[Text]:
         yield from (*request_details(group[0]), *siblings(group), *request_commands(group))
     for step in map(view.step, view.attention[:_MAX_SHOWN]):
         yield from attention_details(step)
+        attention = ["--attention", step.attention_id] if step.attention_id else []
         for action, meaning in resolutions(step).items():
-            yield command_hint(meaning, "resolve", view.id, step.id, action)
+            yield command_hint(meaning, "resolve", view.id, step.id, action, *attention)
     if others := view.attention[_MAX_SHOWN:]:
         yield line(f"These need attention too: {join_names(others)}.")
 

@@ -45,6 +45,8 @@ class PlanAccepted(BaseModel, frozen=True):
     plan: Value = Value()
     inputs: Value = Value()
     saga: Saga | None = None
+    reason: Literal["outdated"] | None = None
+    """Set if a retry asked for this revision because an earlier one was outdated. See resume.py."""
 
 
 class PlanConfirmed(BaseModel, frozen=True):

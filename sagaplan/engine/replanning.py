@@ -46,7 +46,7 @@ def on_result(run: RunState, asked: CallPlanner | None, result: PlannerResult) -
         root.steps[name].reflected = True
     if result.accepted:
         root.error, root.write_failed = None if run.on_failure == "replan" else root.error, False
-        _install(run, result.accepted)
+        _install(run, result.accepted, outdated=asked is not None and asked.reason == "outdated")
         if run.options.review:
             approvals.ask_about_plan(run)
     elif result.action == "respond":
@@ -59,7 +59,7 @@ def on_result(run: RunState, asked: CallPlanner | None, result: PlannerResult) -
         run.emit(events.PlanConfirmed(steps=asked.reflects))
 
 
-def _install(run: RunState, accepted: AcceptedPlan) -> None:
+def _install(run: RunState, accepted: AcceptedPlan, *, outdated: bool) -> None:
     """Take on a plan, or a revision of it. Steps that have started stay as they are."""
     root = run.root
     replaced = [name for name, step in root.steps.items() if step.failed]
@@ -86,6 +86,7 @@ def _install(run: RunState, accepted: AcceptedPlan) -> None:
             plan=accepted.stored,
             inputs=accepted.inputs,
             saga=resume.saga_of(run),
+            reason="outdated" if outdated else None,
         )
     )
 

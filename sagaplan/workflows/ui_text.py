@@ -9,9 +9,11 @@ from sagaplan.engine.commands import CallPlanner, Command, Compensate, Invoke, P
 from sagaplan.engine.decisions import Request
 from sagaplan.engine.events import (
     AttentionNeeded,
+    AttentionWithdrawn,
     CompensationFailed,
     DecisionReceived,
     PendingEvent,
+    PlanConfirmed,
     RequestOpened,
     ResolutionReceived,
     RollbackStarted,
@@ -34,6 +36,7 @@ _INTERNAL = {
     "vet": ("sagaplan.ask", "Check an answer"),
     "settle": ("sagaplan.resolve", "Record a resolution"),
 }
+_PLANNER_CALLS = {"draft": "Write the plan", "outdated": "Rewrite the steps that rested on undone writes"}
 
 
 def escape(text: str) -> str:
@@ -73,7 +76,7 @@ def of_command(command: Command) -> tuple[str, str]:
     if isinstance(command, RunModelTurn):
         return "sagaplan.think", summary(f"model turn {command.turn}, for step {command.call}")
     if isinstance(command, CallPlanner):
-        return "sagaplan.plan", "Write the plan" if command.reason == "draft" else "Consult the planner"
+        return "sagaplan.plan", _PLANNER_CALLS.get(command.reason, "Consult the planner")
     return _INTERNAL[command.kind]
 
 
@@ -115,6 +118,10 @@ def _headline(pending: PendingEvent) -> str | None:
         return f"Rolling back, because {f'step {error.step} failed' if error.step else f'of {error.code}'}"
     if isinstance(event, AttentionNeeded) and event.error:
         return f"{step} WAITS for a person: {event.error.message}"
+    if isinstance(event, AttentionWithdrawn):
+        return f"{step} needs no resolution any more, because the run has stopped"
+    if isinstance(event, PlanConfirmed):
+        return f"The planner kept the plan after seeing {', '.join(event.steps)}"
     if isinstance(event, StepFailed) and event.error:
         return f"Step {step} failed: {event.error.message}"
     return f"Undoing {step} failed: {event.error.message}" if isinstance(event, CompensationFailed) else None
@@ -150,7 +157,8 @@ def details(run_id: str, run: RunState) -> str:
             f"**{escape(call)}** needs a person. {escape(shorten(error.message, 300)) if error else ''}"
         )
         lines.append("Send the signal `resolve`, with the action `retry`, `done`, `fail` or `abandon`:")
-        lines.append(_code({"step": call, "action": "retry", "by": "NAME"}))
+        attention = {"attention_id": seen} if (seen := run.nodes[call].attention_id) else {}
+        lines.append(_code({"step": call, "action": "retry", "by": "NAME"} | attention))
     lines.append(f"All of it: `sagaplan status {run_id}`")
     return "\n\n".join(lines)
 

@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from sagaplan.api import chat_render
 from sagaplan.cli.event_printer import EventPrinter
 from sagaplan.cli.lines import block
 from sagaplan.engine.events import Event
@@ -43,3 +44,25 @@ def test_an_approver_sees_invisible_characters_and_is_told_of_a_cut():
 
     assert shown({"to": "a\u200bb"}) == '  Arguments: {"to": "a\\u200bb"}'
     assert shown({"memo": "x" * 300, "to": "elsewhere"}).endswith("Cut short here. All of it: the command")
+
+
+def test_a_reflection_an_outdated_revision_and_a_withdrawn_attention_are_put_in_words():
+    plan = {"source": "model", "revision": 0, "passed": [], "plan": {"steps": [{"id": "a", "tool": "ship"}]}}
+    error = {"code": "TOOL_FAILED", "message": "The line dropped."}
+    log = [
+        ("plan_accepted", None, plan),
+        ("plan_confirmed", None, {"steps": ["a"]}),
+        ("plan_accepted", None, plan | {"revision": 1, "reason": "outdated"}),
+        ("step_unknown", "a", {"error": error}),
+        ("attention_needed", "a", {"error": error}),
+        ("attention_withdrawn", "a", {}),
+    ]
+    printer, at = EventPrinter(live=False), datetime.now(UTC)
+    events = [Event(run="r", number=1, type=kind, at=at, step=step, data=data) for kind, step, data in log]
+
+    printed = "\n".join(line.plain for event in events for line in printer.handle(event))
+
+    assert (printer.open, printer.steps["a"].label) == ({}, "unknown")
+    assert "kept by the planner after seeing a" in printed
+    for text in (printed, "".join(map(chat_render.progress, events))):
+        assert "rested on writes that were" in text and "needs no resolution any more" in text

@@ -97,3 +97,29 @@ def test_approvals_of_one_run_shows_every_item_in_full(shell):
     for name in "xy":
         assert f'{{"name": "{name}"}}' in shown and f"the end of {name}" in shown
     assert (shown.count("  Approve:"), shown.count("Approve all 2:")) == (2, 1)
+
+
+def test_a_printed_resolution_does_not_answer_a_later_attempt(shell):
+    waiting = shell(*shell.plan({"id": "mail", "tool": "email"}))
+    shell("resolve", shell.id, "mail", "retry")
+    assert (shell("resume", shell.id).status, shell.ledger) == (3, ["email", "email"])
+
+    shell(*waiting.offered("Call it again"))
+
+    assert (shell("resume", shell.id).status, shell.ledger) == (3, ["email", "email"])
+    assert "has been tried again since you looked" in shell("events", shell.id).out
+
+
+def test_doctor_names_the_open_runs_that_changed_tools_would_hold_up(shell):
+    def open_runs(*options):
+        checks = shell("doctor", "--json", *options).json["checks"]
+        return next((one["status"], one["message"]) for one in checks if one["name"] == "open runs")
+
+    assert shell(*shell.plan(CHARGE, SHIP)).status == 3
+    changed = (shell.folder / "tools.py").read_text().replace("@charge.compensate\n", "")
+    (shell.folder / "changed.py").write_text(changed.replace("Approval()", "Approval(), queue='docks'"))
+
+    assert open_runs()[0] == "ok"
+    status, message = open_runs("--tools", "changed.py")
+    assert (status, shell.ledger) == ("warning", ["charge 5"])
+    assert f"{shell.id}: 'ship' has changed its queue; 'charge' has changed its compensation." in message

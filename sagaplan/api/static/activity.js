@@ -11,6 +11,11 @@ function describeEvent({ type, data }) {
   if (type === "run_started") return `Started by ${data.actor}`;
   if (type === "run_status" || type === "run_ended") return `Run: ${statusLabel(data.status).toLowerCase()}`;
   if (type === "request_closed") return `Request ${data.closure}`;
+  if (type === "plan_confirmed") return `The planner kept the plan after seeing ${data.steps.join(", ")}`;
+  if (type === "attention_withdrawn") return "Needs no resolution any more, because the run has stopped";
+  if (type === "plan_accepted" && data.reason === "outdated") {
+    return "Plan revised, because its remaining steps rested on writes that were undone";
+  }
   if (type === "decision" || type === "resolution") {
     return `${data.by ?? "Someone"}: ${data.message}${data.reason ? ` “${data.reason}”` : ""}`;
   }

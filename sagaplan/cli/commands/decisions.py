@@ -109,6 +109,10 @@ def resolve(
         ),
     ],
     result: Annotated[str | None, typer.Option(metavar="JSON", help="With done, the call's result.")] = None,
+    attention: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Only this attention_id, that of the attempt that you have read."),
+    ] = None,
     by: ByOption = None,
     reason: ReasonOption = None,
     tools: ToolsOption = None,
@@ -117,9 +121,16 @@ def resolve(
     """Say what became of a call that needs attention."""
     from sagaplan.cli import decision_input
 
-    value = None if result is None else decision_input.read_result(_view(run_id), step, result, tools)
+    view = _view(run_id)
+    if attention is None:
+        # Read now, because the call may be tried again while the tools load.
+        attention = next((one.attention_id for one in view.steps if one.id == step), None)
+    value = None if result is None else decision_input.read_result(view, step, result, tools)
     _send_decision(
-        run_id, step, lambda run: run.resolve(step, action, result=value, by=by, reason=reason), as_json
+        run_id,
+        step,
+        lambda run: run.resolve(step, action, result=value, by=by, reason=reason, attention_id=attention),
+        as_json,
     )
 
 
