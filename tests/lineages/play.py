@@ -7,7 +7,6 @@ from random import Random
 
 from sagaplan.errors import SagaplanError
 from sagaplan.plan.jsondata import digest
-from sagaplan.planner.repair import UnusableReply
 from sagaplan.store import ledger
 from tests.lineages.plans import AMOUNT, Author, receipts_in
 from tests.lineages.product import DOWN, WRITES, Product
@@ -110,6 +109,8 @@ class Run:
         self.seen[kind] += 1
         if code := data.get("code") or data.get("error", {}).get("code"):
             self.seen[code] += 1
+        self.seen["items"] += kind == "step_done" and "[" in call
+        self.seen["edits"] += kind == "decision" and "args" in data
         if kind.startswith(("step_", "compensat")):
             self.latest[call] = kind
             self.attention.pop(call, None)
@@ -172,6 +173,7 @@ class Run:
         return outcome
 
     def on_evaluate(self, command):
+        self.seen["defaults"] += "??" in str(self.lineage.author.steps.get(command["step"]))
         if command["part"] == "gather":
             items = (f"{command['step']}[{index}]" for index in range(command["count"]))
             return {"value": {"data": [self.results[item] for item in items if item in self.results]}}
@@ -275,7 +277,7 @@ class Run:
             )
         try:
             outcome = self.product.revise({"steps": steps, "result": "done"}, progress, started)
-        except (SagaplanError, UnusableReply):
+        except (SagaplanError, self.product.parts.UnusableReply):
             author.steps.update(before)
             self.seen["unusable revisions"] += 1
             return None
@@ -318,6 +320,7 @@ class Run:
         if said["action"] == "done" and latest == "compensation_failed":
             self.world.undo(command["key"])
         elif said["action"] == "done":
+            self.seen["writes by hand"] += not effect
             said["result"] = effect.receipt if effect else self.world.write(self.job_of_call(call))
         elif said["action"] == "retry" and self.sometimes(0.5):
             self.delayed.append(said)

@@ -11,13 +11,14 @@ from sagaplan.engine.decisions import Resolution
 from sagaplan.engine.evaluation import evaluate
 from sagaplan.engine.values import Value
 from sagaplan.planner import revising
+from sagaplan.planner.repair import Unusable as UnusableReply
 from sagaplan.store import closing, ledger
 from sagaplan.store.journal import append
 
 sys.path.append(str(Path(__file__).parents[1] / "released"))
 from record_engine import COMMAND, ReleasedDriver
 
-__all__ = ["PendingEvent", "append", "progress"]
+__all__ = ["PendingEvent", "UnusableReply", "append", "progress"]
 
 
 class Driver(ReleasedDriver):
@@ -50,11 +51,11 @@ def withdraw(connection, entry, order):
 def record_resolution(connection, run, command):
     finding = command["finding"]
     result = command["result"] if finding == "done" else None
-    known = {name: command[name] for name in ("key", "call", "tool", "variant", "args")}
+    known = {name: command[name] for name in ("key", "call", "tool", "variant", "args", "prepared")}
     entry = ledger.Entry(phase="undo" if finding == "undone" else "write", run=run, result=result, **known)
     ledger.settle(connection, entry, happened=finding != "no_effect")
     return {"value": result}
 
 
 def resolve_after_end(connection, run, resolution):
-    return closing.resolve_after_end(connection, run, Resolution(**resolution))
+    return closing.settle_afterwards(connection, run, Resolution(**resolution))

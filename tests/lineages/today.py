@@ -10,11 +10,12 @@ from sagaplan.engine.state import RunOptions
 from sagaplan.engine.values import Value
 from sagaplan.plan.expr.environment import Environment
 from sagaplan.planner import revisions
+from sagaplan.planner.repair import UnusableReply
 from sagaplan.store import ledger, resolutions
 from sagaplan.store.event_log import append
 from tests.released import driver
 
-__all__ = ["PendingEvent", "append", "progress"]
+__all__ = ["PendingEvent", "UnusableReply", "append", "progress"]
 
 
 class Driver(driver.Driver):
