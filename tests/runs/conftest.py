@@ -1,6 +1,8 @@
 import pytest
 
 from sagaplan import Context, Retry, ToolError
+from sagaplan.testing import ScriptedModel
+from tests.runs.hotel import Hotel
 
 QUICK = Retry(attempts=3, delay=0.01)
 
@@ -33,3 +35,17 @@ def ledger(tools):
         return to
 
     return effects
+
+
+@pytest.fixture
+def model(monkeypatch):
+    """A model with an empty script, which the worker will find."""
+    with ScriptedModel() as scripted:
+        for name, value in scripted.env.items():
+            monkeypatch.setenv(name, value)
+        yield scripted
+
+
+@pytest.fixture
+def hotel(tools):
+    return Hotel(tools)

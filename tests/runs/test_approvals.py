@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import pytest
 from pydantic import BaseModel
 
-from sagaplan import Approval, Context, Plan, SagaplanError, ToolError, Worker
-from tests.support.fixtures import step, until
+from sagaplan import Approval, Context, Plan, ToolError, Worker
+from tests.support.fixtures import refused, step, until
 
 PAY = [step("pay", "pay", {"cents": 900})]
 
@@ -24,12 +24,6 @@ def declare_pay(tools, approval=True, **options):
         paid.append({"cents": cents, "currency": currency, "terms": terms and terms.model_dump()})
 
     return paid
-
-
-async def refused(decision):
-    with pytest.raises(SagaplanError) as caught:
-        await decision
-    return caught.value.code
 
 
 @pytest.mark.parametrize("still_open", [True, False])

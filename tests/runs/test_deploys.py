@@ -2,9 +2,9 @@
 
 import pytest
 
-from sagaplan import Approval, Plan, Toolbox, Worker
+from sagaplan import Approval, Plan, Toolbox, ToolError, Worker
 from sagaplan.cli.affected_runs import affected_runs
-from tests.support.fixtures import step
+from tests.support.fixtures import step, until
 
 PLAN = Plan(
     steps=[
@@ -113,3 +113,23 @@ async def test_a_lost_compensation_is_listed_only_while_the_run_is_open(client, 
         await waiting.cancel()
         await waiting.result()
     assert await listed(client, box) == {}
+
+
+async def test_a_call_that_had_no_gate_asks_once_its_tool_has_one(client, waiting, deploy, effects):
+    def declined(cents):
+        raise ToolError("Declined.")
+
+    box = Toolbox(deploy().name)
+    box.write(name="create")(lambda: None).compensate(lambda: effects.append("delete"))
+    box.write(name="pay")(declined)
+    box.write(name="wire", approval=True)(lambda cents: effects.append("wire"))
+    assert await listed(client, box) == {waiting.id: ["'wire' has changed its approval"]}
+    async with Worker(box):
+        await waiting.approve("pay")
+        asked = await until(
+            waiting, "approval_requested", after=(await until(waiting, "step_degraded")).number
+        )
+        assert (asked.tool, effects) == ("wire", ["create"])
+        await waiting.approve(asked.request)
+        assert (await waiting.result()).status == "completed"
+    assert effects == ["create", "wire"]

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from sagaplan import Client, Plan, Toolbox, Worker
+from sagaplan import Client, Plan, SagaplanError, Toolbox, Worker
 
 
 @pytest.fixture
@@ -42,6 +42,13 @@ async def until(run, kind, step=None, *, after=0):
         if event.type == kind and step in (None, event.step):
             return event
     raise AssertionError(f"The run ended with no {kind} of {step}: {await run.status()}")
+
+
+async def refused(request):
+    """The code of the error with which a request is refused."""
+    with pytest.raises(SagaplanError) as caught:
+        await request
+    return caught.value.code
 
 
 def step(name, tool, args=None, **more):

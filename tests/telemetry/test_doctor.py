@@ -59,7 +59,7 @@ def test_a_sound_set_up_passes(store, settings, model, sagaplan):
 
     status, report = sagaplan("doctor", "--json")
 
-    fine = dict.fromkeys(["store", "temporal", "model", "mcp.desk", "tools", "playbooks"], "ok")
+    fine = dict.fromkeys(["store", "temporal", "model", "mcp.desk", "tools", "playbooks", "open runs"], "ok")
     assert statuses(report) == fine | {"workers": "warning", "traces": "skipped"}
     assert (status, report["ok"], len(model.requests)) == (0, True, 1)
 
