@@ -117,6 +117,11 @@ def _approval(config: ApprovalConfig, location: str) -> Approval:
 def check_reference_roots(references: Iterable[Reference], roots: Collection[str], location: str) -> None:
     """Raise if a reference starts with a name that is not in `roots`."""
     for reference in references:
+        if reference.reads_clock or reference.failures_read or reference.callbacks:
+            raise BadConfig(
+                f"{location}: now, today, failures and callback_url work only in a plan. "
+                f"Remove them from ${{{reference.text}}}."
+            )
         for path in reference.paths:
             if path.root not in roots:
                 raise BadConfig(

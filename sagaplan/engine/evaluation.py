@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, assert_never
 
 from sagaplan.engine.commands import Evaluate, Evaluated
@@ -9,10 +10,11 @@ from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import SagaplanError
 from sagaplan.plan import limits
 from sagaplan.plan.checked import AskStep, CheckedPlan, CheckedStep, TaskStep, ToolStep, WaitStep
-from sagaplan.plan.expr.conditions import Hints, first_false
+from sagaplan.plan.expr.conditions import first_false
 from sagaplan.plan.expr.environment import Environment
-from sagaplan.plan.expr.references import BadReference, describe, follow, references_in, resolve
-from sagaplan.plan.jsondata import OverLimit, clean, digest, encode, shorten
+from sagaplan.plan.expr.references import BadReference, describe, fill
+from sagaplan.plan.expr.work import Work
+from sagaplan.plan.jsondata import OverLimit, digest, shorten
 
 
 class TooLarge(Exception):
@@ -29,35 +31,37 @@ def evaluate(
     limit: int = limits.RESULT_BYTES,
 ) -> Evaluated:
     """`environment` holds the inputs and the results of `command.have`."""
+    work = environment.work or Work(limits.INLINE_WORK if limit < limits.RESULT_BYTES else limits.WORK)
+    environment = replace(environment, hints=command.comparisons, work=work)
     if command.items is not None and command.index is not None:
         environment = environment.with_item(open_value(command.items)[command.index])
     cleared = command.part == "fallback"
     try:
         if command.part == "result":
-            return Evaluated(value=pack_value(_fill(plan.written.result, environment, limit)))
+            return Evaluated(value=pack_value(fill(plan.written.result, environment, limit, partial=True)))
         step = plan.steps[command.step]
         if command.own is not None:
             assert isinstance(step, ToolStep) and step.polling
             environment = environment.with_variable(step.id, open_value(command.own))
-            unmet = first_false(step.polling.until, environment, command.comparisons)
+            unmet = first_false(step.polling.until, environment)
             return Evaluated(status="skipped", reason=shorten(unmet, 500)) if unmet else Evaluated()
         if command.part == "list":
-            items = _fill(step.for_each, environment, limit)
+            items = fill(step.for_each, environment, limit)
             return _list(items, open_value(command.items) if command.items else [], pack_value)
-        if not cleared and (verdict := _conditions(step, environment, command.comparisons)):
+        if not cleared and (verdict := _conditions(step, environment)):
             return verdict
         cleared = True
-        return Evaluated(value=pack_value(_fill(_template(step, command), environment, limit)), cleared=True)
+        return Evaluated(value=pack_value(fill(_template(step, command), environment, limit)), cleared=True)
     except SagaplanError as error:
         if isinstance(error, OverLimit) and limit < limits.RESULT_BYTES:
             raise TooLarge from None
         return Evaluated(status="failed", error=Failure.from_error(error), cleared=cleared)
 
 
-def _conditions(step: CheckedStep, environment: Environment, hints: Hints | None) -> Evaluated | None:
-    if unmet := first_false(step.when, environment, hints):
+def _conditions(step: CheckedStep, environment: Environment) -> Evaluated | None:
+    if unmet := first_false(step.when, environment):
         return Evaluated(status="skipped", reason=shorten(unmet, 500))
-    if unmet := first_false(step.assertions, environment, hints):
+    if unmet := first_false(step.assertions, environment):
         return Evaluated(status="failed", error=Failure.of("PRECONDITION", f"The assertion {unmet}."))
     return None
 
@@ -93,15 +97,3 @@ def _template(step: CheckedStep, command: Evaluate) -> Any:
             return {}
         case _:
             assert_never(step)
-
-
-def _fill(template: Any, environment: Environment, limit: int) -> Any:
-    # Measured reference by reference, because a short plan can repeat a large value many times.
-    room = limit
-    for reference in references_in(template):
-        room -= len(encode(follow(reference, environment), limit))
-        if room < 0:
-            raise OverLimit(f"The references add up to more than the limit of {limit:,} bytes.")
-    filled = clean(resolve(template, environment))
-    encode(filled, limit)
-    return filled

@@ -19,6 +19,14 @@ SECONDS = 10 * 365 * 86_400
 
 ID_LENGTH = 100
 
+EXPRESSION_LENGTH = 10_000
+DIGITS = 50
+"""The precision of an expression's arithmetic."""
+WORK = 50_000_000
+"""The units of work that the expressions of one call may take. `expr.work` says what a unit is."""
+INLINE_WORK = 10_000
+"""The units that they may take in the workflow, which is a few milliseconds. More is left to an activity."""
+
 TOO_BIG = "The plan is over the limit of 1 MiB, aliases expanded. Have a tool read the large values."
 TOO_DEEP = f"The plan nests deeper than the limit of {NESTING}. Flatten it."
 TOO_MANY_CALLS = f"With this step the plan is over the limit of {CALLS:,} calls a run. Split the work."

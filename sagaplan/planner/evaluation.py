@@ -4,6 +4,7 @@ import json
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -157,7 +158,9 @@ def _scored_items(calls: Sequence[ExpectedCall], inputs: Mapping[str, Any]) -> d
             if sources := list(_sources(value, tools)):
                 items["references"].update(identity(call.tool, [name, source]) for source in sources)
             else:
-                items["arguments"][identity(call.tool, [name, resolve(value, Environment(inputs))])] += 1
+                with suppress(SagaplanError):
+                    value = resolve(value, Environment(inputs))
+                items["arguments"][identity(call.tool, [name, value])] += 1
     return items
 
 

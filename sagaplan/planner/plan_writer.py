@@ -32,7 +32,7 @@ def as_playbook(plan: Plan, unused: Collection[str], matches: Sequence[str]) -> 
             )
     result = plan.result
     if result is None or any(
-        path.root in removed for reference in references_in(result) for path in reference.paths
+        name in removed for reference in references_in(result) for name in reference.names
     ):
         result = {step.id: f"${{{step.id}}}" for step in steps if step.kind != "wait"}
     return plan.model_copy(update={"steps": steps, "result": result, "matches": list(matches)})

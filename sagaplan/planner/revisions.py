@@ -110,8 +110,9 @@ def _reused_ids(ids: list[str], started: Collection[str]) -> Iterator[Problem]:
 def _result_if_still_valid(result: Any, known: set[str], without_result: set[str]) -> Any:
     """Return the old `result`, or None if it reads a step that has been removed or has no result."""
     for reference in references_in(result):
-        roots = {path.root for path in reference.paths}
-        if not roots <= known or (roots <= without_result and not reference.default):
+        if not known.issuperset(reference.names) or any(
+            map(without_result.issuperset, reference.alternatives)
+        ):
             return None
     return result
 
@@ -122,9 +123,10 @@ def _unreachable_steps(
     """Yield a problem for each new step that would be skipped because a step it needs has no result."""
     for index, step in enumerate(new):
         blockers = [name for name in step.after if name in failed] + [
-            reference.paths[0].root
+            group[0]
             for reference in step.references()
-            if reference.default is None and all(path.root in without_result for path in reference.paths)
+            for group in reference.alternatives
+            if all(name in without_result for name in group)
         ]
         if blockers:
             message = f"This step would be skipped: it depends on {blockers[0]!r}, which has no result."
@@ -147,10 +149,12 @@ def _repeated_writes(
     }
     for index, step in enumerate(new if standing else ()):
         tool = tools.get(step.tool or "")
-        roots = {
-            path.root for reference in references_in([step.args, step.for_each]) for path in reference.paths
-        }
+        references = list(references_in([step.args, step.for_each]))
+        roots = {name for reference in references for name in reference.names}
         if tool is None or not all(root in environment for root in roots - {ITEM}):
+            continue
+        # An expression may need the run's clock, failures or schemas, which are not known here.
+        if any(reference.expression for reference in references):
             continue
         with suppress(SagaplanError):
             items = [None] if step.for_each is None else resolve(step.for_each, environment)
@@ -180,6 +184,17 @@ def _reject_repeated_failure(plan: Plan, new: list[Step], failed: Collection[str
             )
 
 
+def _without_ids(reference: Reference, fingerprints: Mapping[str, str]) -> list[Any]:
+    """Return a reference's paths with fingerprints for ids, and for an expression the text between them."""
+    parts: list[Any] = []
+    end = 0
+    for path in sorted(reference.paths, key=lambda path: path.span):
+        parts += reference.text[end : path.span[0]].split() if reference.expression else []
+        parts.append([fingerprints.get(path.root, path.root), repr(path.segments)])
+        end = path.span[1]
+    return parts + reference.text[end:].split() if reference.expression else parts
+
+
 def _fingerprints(plan: Plan) -> dict[str, str]:
     """Return, for each step, a digest of what it does and depends on that ignores the ids of steps."""
     steps = {step.id: step for step in plan.steps}
@@ -192,9 +207,7 @@ def _fingerprints(plan: Plan) -> dict[str, str]:
             return [without_ids(inner) for inner in value]
         if isinstance(value, str):
             return [
-                [[fingerprints.get(path.root, path.root), repr(path.segments)] for path in part.paths]
-                if isinstance(part, Reference)
-                else part
+                _without_ids(part, fingerprints) if isinstance(part, Reference) else part
                 for part in parse_text(value)
             ]
         return value

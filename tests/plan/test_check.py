@@ -101,7 +101,7 @@ result: ${nobody}
         ("id: a, wait: 1, when: '${o.id} > 1'", "WRONG_TYPE", "cannot compare text"),
         ("""id: a, wait: 1, when: '${o.paid} == "true"'""", "WRONG_TYPE", "cannot compare"),
         ("""id: a, wait: 1, when: '${o.cents} in ["a"]'""", "WRONG_TYPE", "cannot compare"),
-        ("id: a, tool: find, args: {id: '${o.id + 1}'}", "BAD_SYNTAX", "only a path"),
+        ("id: a, tool: find, args: {id: '${o.id +}'}", "BAD_SYNTAX", "Expected a value"),
         ("id: a, tool: find, args: {id: x}, timeout: 6", "LOOSENED_POLICY", "allows 5s"),
         ("id: a, tool: find, args: {id: x}, retry: 3", "LOOSENED_POLICY", "attempts to 2"),
         ("id: a, tool: secret, approval: false", "LOOSENED_POLICY", "needs approval"),

@@ -16,9 +16,10 @@ from sagaplan.engine.values import Value
 from sagaplan.plan.check import check
 from sagaplan.plan.check.comparison_hints import comparison_hints
 from sagaplan.plan.checked import CheckedPlan
-from sagaplan.plan.expr.comparison import DECIMAL, ORDERINGS, TIME, Declared, compare
+from sagaplan.plan.expr.comparison import ORDERINGS, compare
 from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.expr.references import resolve
+from sagaplan.plan.expr.values import DECIMAL, TIME, Declared
 from sagaplan.plan.policy import ToolSpec
 from tests.support.fixtures import step
 

@@ -9,13 +9,13 @@ from sagaplan.connectors.declarations import OutcomeUnknown, check_reference_roo
 from sagaplan.connectors.mcp.results import ResultReader, error_text
 from sagaplan.connectors.mcp.server import Server
 from sagaplan.connectors.tables import BadConfig
-from sagaplan.errors import ToolError
+from sagaplan.errors import SagaplanError, ToolError
 from sagaplan.plan.expr.environment import Environment
-from sagaplan.plan.expr.references import BadReference, ExpressionSyntaxError, references_in, resolve
+from sagaplan.plan.expr.references import ExpressionSyntaxError, references_in, resolve
 from sagaplan.plan.jsondata import shorten
 from sagaplan.plan.policy import Retry, Schema
 from sagaplan.plan.problems import did_you_mean
-from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator
+from sagaplan.plan.schemas import SchemaValidator
 from sagaplan.tools.context import Context
 from sagaplan.tools.tool import Tool
 
@@ -47,7 +47,7 @@ class RemoteTool:
             args = SchemaValidator(self.input_schema).coerce(
                 resolve(template, Environment(variables=variables))
             )
-        except (BadReference, SchemaMismatch) as error:
+        except SagaplanError as error:
             raise ToolError(f"Cannot call {self.server.name}.{self.name}: {error}", error.code) from None
         return await self.call(args, key)
 
@@ -94,10 +94,7 @@ def declare_compensation(
 
 
 def _needs_result(args: dict[str, Any]) -> bool:
-    return any(
-        not reference.default and all(path.root == "result" for path in reference.paths)
-        for reference in references_in(args)
-    )
+    return any(set(group) == {"result"} for one in references_in(args) for group in one.alternatives)
 
 
 def _target(

@@ -15,9 +15,10 @@ from sagaplan.plan.check.references import TypeScope, sole_reference
 from sagaplan.plan.check.result_types import ResultTypes
 from sagaplan.plan.check.types import UNKNOWN, Type
 from sagaplan.plan.diagnostics import Diagnostics
-from sagaplan.plan.expr.conditions import Hints, hint_key, parse_condition
+from sagaplan.plan.expr.conditions import hint_key, parse_condition
 from sagaplan.plan.expr.environment import INPUTS
 from sagaplan.plan.expr.references import Constant, Reference
+from sagaplan.plan.expr.values import Hints
 from sagaplan.plan.graph import Graph
 from sagaplan.plan.model import Plan, Step
 from sagaplan.plan.policy import ToolSpec
@@ -50,7 +51,7 @@ def comparison_hints(plan: Plan, tools: Mapping[str, ToolSpec]) -> dict[str, Hin
 def _compared(step: Step) -> Iterator[Reference]:
     for condition in map(parse_condition, (*step.when, *step.assert_, *step.until)):
         if condition.op and Constant(None) not in (condition.left, condition.right):
-            yield from condition.references
+            yield from (one for one in condition.references if not one.expression)
 
 
 def _template_type(scope: TypeScope, *values: Any) -> Type:

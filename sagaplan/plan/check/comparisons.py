@@ -7,9 +7,11 @@ from sagaplan.plan.check import types
 from sagaplan.plan.check.references import TypeScope
 from sagaplan.plan.check.shapes import reads_of, shape_of
 from sagaplan.plan.check.types import NUMBERS, Type
-from sagaplan.plan.expr.comparison import DECIMAL, ORDERINGS, TIME, Undecidable, compare, declare
+from sagaplan.plan.expr.comparison import ORDERINGS, compare
 from sagaplan.plan.expr.conditions import Operand, parse_condition
+from sagaplan.plan.expr.errors import Undecidable
 from sagaplan.plan.expr.references import Constant, ExpressionSyntaxError
+from sagaplan.plan.expr.values import DECIMAL, TIME, declare
 from sagaplan.plan.source import Place
 
 _SAMPLES = {DECIMAL: ["0"], TIME: ["2000-01-01", "00:00", "00:00Z"]}

@@ -41,6 +41,8 @@ def in_conditions(conditions: list[str], step: str) -> Iterator[Finding]:
 
 
 def _in_reference(reference: Reference, step: str) -> Iterator[str]:
+    if reference.expression:
+        return
     keys = [segment for path in reference.paths for segment in path.segments]
     yield from _in_quotes(keys, "A key must be written out.")
     if reference.default:
@@ -77,4 +79,8 @@ def _first_reference(text: str) -> str | None:
         reference = next(references_in(text), None)
     except ExpressionSyntaxError:
         return None
-    return f"${{{str(reference.paths[0])[:200]}}}" if reference else None
+    return (
+        f"${{{(reference.text if reference.expression else str(reference.paths[0]))[:200]}}}"
+        if reference
+        else None
+    )

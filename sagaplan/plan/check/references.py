@@ -58,6 +58,10 @@ class TypeScope:
 
     def type_of(self, reference: Reference, place: Place) -> Type:
         found = [self._path_type(path, place) for path in reference.paths]
+        if reference.expression:
+            for name in reference.failures_read:
+                self._root_type(name, place)
+            return UNKNOWN
         if reference.default:
             found.append(types.of_value(reference.default.value))
         elif len(found) == 1:

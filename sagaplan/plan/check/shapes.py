@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from sagaplan.plan.check.types import Option, Type
-from sagaplan.plan.expr.comparison import DECIMAL, TIME, Shape
+from sagaplan.plan.expr.values import DECIMAL, TIME, Shape
 
 DEPTH = 12
 

@@ -83,7 +83,7 @@ class ValueChecker:
             if isinstance(part, Reference):
                 found = scope.type_of(part, place)
                 given = found if is_sole_reference else TEXT
-                if part.paths[0].root == ITEM:
+                if not part.expression and part.paths[0].root == ITEM:
                     self.item_uses[
                         part.paths[0], wanted if is_sole_reference else TEXT
                     ] = not is_sole_reference

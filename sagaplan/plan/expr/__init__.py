@@ -1,1 +1,1 @@
-"""Parses and evaluates references and conditions."""
+"""Parses and evaluates expressions and conditions. The rest of sagaplan starts at `references`."""

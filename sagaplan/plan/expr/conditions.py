@@ -1,33 +1,22 @@
-"""Parses and evaluates conditions. A condition is either a reference or a comparison, `A op B`."""
+"""Parses and evaluates conditions. A condition is either one `${...}` or a comparison, `A op B`."""
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from sagaplan.errors import SagaplanError
-from sagaplan.plan.expr.comparison import ORDERINGS, Shape, Undecidable, compare, declare, equal
+from sagaplan.plan.expr.comparison import ORDERINGS, compare, equal
 from sagaplan.plan.expr.environment import Environment
-from sagaplan.plan.expr.references import (
-    Constant,
-    ExpressionSyntaxError,
-    Reference,
-    describe,
-    follow,
-    read_constant,
-    read_reference,
-    skip_space,
-)
+from sagaplan.plan.expr.errors import BadCondition, ExpressionSyntaxError, Undecidable
+from sagaplan.plan.expr.plain import read_constant, skip_space
+from sagaplan.plan.expr.references import Constant, Reference, compute, follow, read_reference
+from sagaplan.plan.expr.values import Hints, declare, describe
+from sagaplan.plan.expr.work import Work
 
 Operand = Reference | Constant
-Hints = dict[str, Shape]
-"""The shapes of the references that one step compares, by `hint_key`."""
 
 _OPERATOR = re.compile(r"==|!=|<=|>=|<|>|in\b")
-
-
-class BadCondition(SagaplanError):
-    code = "BAD_CONDITION"
+_ONE_EXPRESSION = "For more than a comparison, put it all in one expression, such as ${a > 1 and b}."
 
 
 @dataclass(frozen=True)
@@ -48,10 +37,10 @@ def parse_condition(text: str) -> Condition:
             raise ExpressionSyntaxError(text, 0, "a reference or a comparison")
         return Condition(left)
     if not (op := _OPERATOR.match(text, position)):
-        raise ExpressionSyntaxError(text, position, "one of == != < <= > >= in")
+        raise ExpressionSyntaxError(text, position, "one of == != < <= > >= in", _ONE_EXPRESSION)
     right, position = _read_operand(text, op.end())
     if position != len(text):
-        raise ExpressionSyntaxError(text, position, "the end (to ask for several conditions, give a list)")
+        raise ExpressionSyntaxError(text, position, "the end", _ONE_EXPRESSION)
     return Condition(left, op.group(), right)
 
 
@@ -64,6 +53,7 @@ def _read_operand(text: str, position: int) -> tuple[Operand, int]:
 
 
 def hint_key(reference: Reference) -> str:
+    """Return the key of a plain reference in `Hints`. An expression has a key for each of its paths."""
     return " ?? ".join(map(str, reference.paths))
 
 
@@ -72,9 +62,13 @@ def first_false(
 ) -> str | None:
     """Describe the first false condition and the values that it compared, or return None if all are true.
 
-    The conditions after the false one are not evaluated. With no `hints` at all, which is not the same as
-    `{}`, every text is compared as text, as the runs that release 0.1.0 began must go on doing.
+    The conditions after the false one are not evaluated. `hints` replaces those of the environment. With none
+    at all, which is not the same as `{}`, every text is compared as text, as the runs that release 0.1.0
+    began must go on doing.
     """
+    environment = replace(
+        environment, hints=environment.hints if hints is None else hints, work=environment.work or Work()
+    )
     for text in conditions:
         condition = parse_condition(text)
         left = _evaluate(condition.left, environment)
@@ -84,7 +78,7 @@ def first_false(
             continue
         right = _evaluate(condition.right, environment)
         try:
-            holds = _holds(condition, left, condition.op, right, hints)
+            holds = _holds(condition, left, condition.op, right, environment)
         except Undecidable as error:
             reason = str(error) or f"{condition.op} does not apply to {describe(left)} and {describe(right)}"
             raise BadCondition(f"{text} cannot be decided: {reason}.") from None
@@ -94,17 +88,25 @@ def first_false(
 
 
 def _evaluate(operand: Operand, environment: Environment) -> Any:
-    return operand.value if isinstance(operand, Constant) else follow(operand, environment)
+    if isinstance(operand, Constant):
+        return operand.value
+    if operand.expression:
+        return compute(operand, environment, environment.work or Work())
+    return follow(operand, environment)
 
 
-def _holds(condition: Condition, left: Any, op: str, right: Any, hints: Hints | None) -> bool:
+def _holds(condition: Condition, left: Any, op: str, right: Any, environment: Environment) -> bool:
+    hints, computes = environment.hints, any(side.expression for side in condition.references)
     if hints is None and op in ORDERINGS and isinstance(left, str) and isinstance(right, str):
         return bool(ORDERINGS[op](left, right))
     left_shape, right_shape = (
-        hints.get(hint_key(side)) if hints and isinstance(side, Reference) else None
+        hints.get(hint_key(side)) if hints and isinstance(side, Reference) and not side.expression else None
         for side in (condition.left, condition.right)
     )
-    return compare(declare(left, left_shape), op, declare(right, right_shape))
+    left, right = declare(left, left_shape), declare(right, right_shape)
+    if computes and environment.work:
+        environment.work.compare(left, right, searches=op == "in")
+    return compare(left, op, right)
 
 
 def json_equal(left: Any, right: Any) -> bool:

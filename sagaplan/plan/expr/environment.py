@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from sagaplan.plan.expr.values import Hints
+from sagaplan.plan.expr.work import Work
+
 INPUTS = "inputs"
 ITEM = "item"
 
@@ -26,6 +29,10 @@ class Environment:
     now: float = 0.0
     """The time of `now()` and `today()`, in seconds since the epoch."""
     timezone: str = "UTC"
+    hints: Hints | None = None
+    """Where the values have decimals and times. A plan that release 0.1.0 accepted has None."""
+    work: Work | None = None
+    """The allowance that all the expressions share. Without one, each has the full allowance."""
 
     def with_item(self, item: Any) -> "Environment":
         return self.with_variable(ITEM, item)

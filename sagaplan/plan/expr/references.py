@@ -1,175 +1,102 @@
-"""Parses and resolves references, such as `${step.field[0]}`, in a plan's values.
+"""Finds each `${...}` in a plan's values, and replaces it with its value."""
 
-A reference is only a path. It is never evaluated as code.
-"""
-
-import json
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import Enum
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import Any
 
-from sagaplan.errors import BadInput, SagaplanError
 from sagaplan.plan import limits
+from sagaplan.plan.expr import tree
 from sagaplan.plan.expr.environment import Environment
-from sagaplan.plan.jsondata import OverLimit, clean
+from sagaplan.plan.expr.errors import BadCondition, BadExpression, BadReference, ExpressionSyntaxError
+from sagaplan.plan.expr.interpreter import Interpreter
+from sagaplan.plan.expr.parser import parse_expression
+from sagaplan.plan.expr.plain import read_plain
+from sagaplan.plan.expr.tree import NAME, Constant, Node, Path, Segment, Wildcard
+from sagaplan.plan.expr.values import as_text, describe
+from sagaplan.plan.expr.work import Work, to_json
+from sagaplan.plan.jsondata import OverLimit, clean, encode
 
-NAME = re.compile(r"\w[\w-]*")
+__all__ = [
+    "NAME",
+    "BadReference",
+    "Constant",
+    "ExpressionSyntaxError",
+    "Path",
+    "Reference",
+    "Segment",
+    "Wildcard",
+    "as_text",
+    "compute",
+    "describe",
+    "fill",
+    "follow",
+    "parse_text",
+    "read_reference",
+    "references_in",
+    "resolve",
+]
 
-_INDEX = re.compile(r"-?[0-9]{1,9}")
-_SPACE = re.compile(r"\s*")
 _OPENING = re.compile(r"\$?\$\{")
-_LITERAL = re.compile(r"""["\[{]|(?:null|true|false|-?[0-9][0-9.eE+-]*)\s*(?:\}|$)""")
-
-
-class ExpressionSyntaxError(BadInput):
-    code = "BAD_SYNTAX"
-
-    def __init__(self, text: str, position: int, expected: str) -> None:
-        near = text[max(0, position - 30) : position + 30]
-        super().__init__(f"Expected {expected} at character {position + 1} of {near!r}.")
-        self.position = position
-
-
-class BadReference(SagaplanError):
-    code = "BAD_REFERENCE"
-
-
-class Wildcard(Enum):
-    """The `[*]` segment."""
-
-    ALL = "*"
-
-
-Segment = str | int | Wildcard
-
-
-@dataclass(frozen=True)
-class Path:
-    root: str
-    segments: tuple[Segment, ...] = ()
-
-    def __str__(self) -> str:
-        return self.root + "".join(map(_format_segment, self.segments))
-
-
-@dataclass(frozen=True)
-class Constant:
-    value: Any
 
 
 @dataclass(frozen=True)
 class Reference:
-    """One `${...}`. Its value comes from the first path whose root has a result, or else from the default."""
+    """One `${...}`, which is either plain or an expression.
+
+    A plain one has the value of the first path whose root has a result, or else that of the default.
+    """
 
     paths: tuple[Path, ...]
+    """The paths that it reads. In an expression, those that start at its own variables are left out."""
     default: Constant | None = None
+    expression: Node | None = None
+    """None if it is plain."""
+    text: str = field(default="", compare=False)
+    """What is written between the braces."""
 
-    @property
+    @cached_property
+    def _nodes(self) -> list[Node]:
+        return [node for node, _, _ in tree.walk(self.expression)] if self.expression else []
+
+    @cached_property
     def names(self) -> list[str]:
         """The steps, variables and `inputs` that it reads, in a stable order."""
-        return [path.root for path in self.paths]
+        roots = [path.root for path in self.paths]
+        return list(dict.fromkeys([*roots, *self.failures_read])) if self.expression else roots
 
-    @property
+    @cached_property
     def alternatives(self) -> list[list[str]]:
         """Groups of names. It has a value only if at least one name of each group has."""
+        if self.expression:
+            return tree.alternatives(self.expression)
         return [] if self.default else [self.names]
 
     @property
     def failures_read(self) -> list[str]:
         """The steps that it passes to `failures`. They are among `names` too."""
-        return []
+        return list(dict.fromkeys(node.step for node in self._nodes if isinstance(node, tree.Failures)))
 
     @property
     def callbacks(self) -> list[str]:
         """The steps that it passes to `callback_url`. They are not among `names`."""
-        return []
+        return list(dict.fromkeys(node.step for node in self._nodes if isinstance(node, tree.CallbackUrl)))
 
-    @property
+    @cached_property
     def reads_clock(self) -> bool:
-        return False
-
-
-def _format_segment(segment: Segment) -> str:
-    if isinstance(segment, str):
-        return f".{segment}" if NAME.fullmatch(segment) else f"[{json.dumps(segment, ensure_ascii=False)}]"
-    return "[*]" if segment is Wildcard.ALL else f"[{segment}]"
-
-
-def skip_space(text: str, position: int) -> int:
-    match = _SPACE.match(text, position)
-    return match.end() if match else position
-
-
-def read_constant(text: str, position: int) -> tuple[Constant, int]:
-    try:
-        value, end = json.JSONDecoder().raw_decode(text, position)
-        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
-        clean(value, limits.NESTING)
-    except (OverLimit, RecursionError):
-        raise ExpressionSyntaxError(
-            text, position, f"a value within the limit of {limits.NESTING} on nesting"
-        ) from None
-    except ValueError:
-        raise ExpressionSyntaxError(text, position, 'a JSON value (text goes in "double quotes")') from None
-    return Constant(value), end
+        return any(isinstance(node, tree.Call) and node.name in ("now", "today") for node in self._nodes)
 
 
 def read_reference(text: str, position: int) -> tuple[Reference, int]:
     """Parse the reference whose `${` is at `position`. Return it and the position after its `}`."""
-    paths: list[Path] = []
-    default = None
-    while True:
-        position = skip_space(text, position + 2)
-        if paths and _LITERAL.match(text, position):
-            default, position = read_constant(text, position)
-        else:
-            path, position = _read_path(text, position)
-            paths.append(path)
-        position = skip_space(text, position)
-        if text.startswith("}", position):
-            return Reference(tuple(paths), default), position + 1
-        if default or not text.startswith("??", position):
-            raise ExpressionSyntaxError(
-                text, position, "'}' (a reference is only a path; write '$${' for a literal '${')"
-            )
-
-
-def _read_path(text: str, position: int) -> tuple[Path, int]:
-    if not (root := NAME.match(text, position)):
-        raise ExpressionSyntaxError(text, position, "a step's id")
-    position = root.end()
-    segments: list[Segment] = []
-    while text.startswith((".", "["), position):
-        if len(segments) == limits.NESTING:
-            raise ExpressionSyntaxError(
-                text, position, f"the end of the path (the limit on nesting is {limits.NESTING})"
-            )
-        segment, position = _read_segment(text, position)
-        segments.append(segment)
-    return Path(root.group(), tuple(segments)), position
-
-
-def _read_segment(text: str, position: int) -> tuple[Segment, int]:
-    if text[position] == ".":
-        if not (name := NAME.match(text, position + 1)):
-            raise ExpressionSyntaxError(text, position + 1, "a field's name")
-        return name.group(), name.end()
-    segment: Segment
-    if text.startswith("*", position + 1):
-        segment, position = Wildcard.ALL, position + 2
-    elif index := _INDEX.match(text, position + 1):
-        segment, position = int(index.group()), index.end()
-    elif text.startswith('"', position + 1):
-        key, position = read_constant(text, position + 1)
-        segment = key.value
-    else:
-        raise ExpressionSyntaxError(text, position + 1, 'a number, * or a "quoted key"')
-    if not text.startswith("]", position):
-        raise ExpressionSyntaxError(text, position, "']'")
-    return segment, position + 1
+    if plain := read_plain(text, position):
+        paths, default, end = plain
+        return Reference(paths, default, text=text[position + 2 : end - 1]), end
+    expression, end = parse_expression(text, position + 2)
+    nodes = tree.walk(expression)
+    paths = tuple(node for node, bound, _ in nodes if isinstance(node, Path) and node.root not in bound)
+    return Reference(paths, None, expression, text[position + 2 : end - 1]), end
 
 
 def parse_text(text: str) -> tuple[str | Reference, ...]:
@@ -207,10 +134,19 @@ def references_in(value: Any) -> Iterator[Reference]:
 
 def follow(reference: Reference, environment: Environment) -> Any:
     """Return a reference's value. A root that is not in `environment` has no result, and reads as null."""
+    if reference.expression:
+        work = environment.work or Work()
+        return to_json(compute(reference, environment, work), work)
     for path in reference.paths:
         if path.root in environment:
             return _walk(environment[path.root], path, 0)
     return reference.default.value if reference.default else None
+
+
+def compute(reference: Reference, environment: Environment, work: Work) -> Any:
+    """Return the value of an expression with its decimals and times still marked."""
+    assert reference.expression
+    return Interpreter(reference.text, environment, work).evaluate(reference.expression, {})
 
 
 def _walk(value: Any, path: Path, start: int) -> Any:
@@ -232,28 +168,48 @@ def _has_segment(value: Any, segment: Segment) -> bool:
     return isinstance(value, dict) and segment in value
 
 
-def describe(value: Any) -> str:
-    """Describe a value briefly, for an error message."""
-    if isinstance(value, dict):
-        return f"an object with the fields {', '.join(list(value)[:12]):.300}" if value else "an empty object"
-    if isinstance(value, list):
-        return f"a list of {len(value)}"
-    return f"{json.dumps(value, ensure_ascii=False):.80}"
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
 def resolve(value: Any, environment: Environment) -> Any:
     """Replace the references in a value with their values, which are not searched for more references."""
+    return _replace(value, lambda reference: follow(reference, environment))
+
+
+def fill(
+    template: Any, environment: Environment, limit: int = limits.RESULT_BYTES, *, partial: bool = False
+) -> Any:
+    """Resolve a value into clean JSON data of at most `limit` bytes.
+
+    With `partial`, an expression that fails for want of a step's result is null, as a path to that step is.
+    """
+    room = limit
+
+    def measured(reference: Reference) -> Any:
+        # Measured reference by reference, because a short plan can repeat a large value many times.
+        nonlocal room
+        try:
+            value = follow(reference, environment)
+        except (BadCondition, BadExpression, BadReference):
+            groups = reference.alternatives if partial else []
+            if all(any(name in environment for name in group) for group in groups):
+                raise
+            value = None
+        room -= len(encode(value, limit))
+        if room < 0:
+            raise OverLimit(f"The references add up to more than the limit of {limit:,} bytes.")
+        return value
+
+    filled = clean(_replace(template, measured))
+    encode(filled, limit)
+    return filled
+
+
+def _replace(value: Any, value_of: Callable[[Reference], Any]) -> Any:
     if isinstance(value, dict):
-        return {key: resolve(inner, environment) for key, inner in value.items()}
+        return {key: _replace(inner, value_of) for key, inner in value.items()}
     if isinstance(value, list):
-        return [resolve(inner, environment) for inner in value]
+        return [_replace(inner, value_of) for inner in value]
     if not isinstance(value, str):
         return value
     parts = parse_text(value)
     if len(parts) == 1 and isinstance(parts[0], Reference):
-        return follow(parts[0], environment)
-    return "".join(part if isinstance(part, str) else as_text(follow(part, environment)) for part in parts)
+        return value_of(parts[0])
+    return "".join(part if isinstance(part, str) else as_text(value_of(part)) for part in parts)
