@@ -35,6 +35,8 @@ QUEUE_GONE = "QUEUE_GONE"
 """The code in the outcome of an activity that was taken off a queue which no tool uses."""
 
 SignalName = Literal["decide", "resolve"]
+WAKE = "sagaplan.wake"
+"""The signal that tells a run to look in the store. It takes a `receive`'s call id, or null for locks."""
 
 
 def private_queue(queue: str, toolbox: str) -> str:

@@ -15,6 +15,7 @@ from sagaplan.plan.check import check
 from sagaplan.plan.check.comparison_hints import comparison_hints
 from sagaplan.plan.check.inputs import bind_inputs
 from sagaplan.plan.model import Plan
+from sagaplan.plan.parts import walk
 from sagaplan.plan.policy import Policy
 from sagaplan.plan.transport import unpack
 from sagaplan.store import blobs, retries, runs
@@ -74,7 +75,7 @@ def _policies(plan: Plan, tools: Toolbox, kept: list[KeptCalls]) -> dict[str, Po
     used = [one.tool for one in kept if one.salt]
     for gone in (name for name in used if name not in policies):
         raise ToolChanged(str(gone), "has left this worker's toolbox")
-    for step in plan.steps:
+    for step in walk(plan.steps):
         fallback = policies[step.tool].fallback if step.tool in policies else None
         used += [step.tool, fallback, step.fallback.tool if step.fallback else None, *step.tools]
     return {name: policies[name] for name in used if name in policies}

@@ -1,8 +1,9 @@
 """Evaluating parts of a plan against values that stay in the store."""
 
 import asyncio
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
@@ -17,7 +18,9 @@ from sagaplan.plan.checked import (
 )
 from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.model import Plan
-from sagaplan.store import blobs, calls
+from sagaplan.store import blobs, calls, ledger
+
+T = TypeVar("T")
 
 _CACHED_BYTES = 4 << 20
 
@@ -52,22 +55,29 @@ class Evaluator:
                 opened[value.handle] = fetch(value.handle)
             return opened[value.handle]
 
+        def read(query: Callable[..., T], *arguments: Any) -> T:
+            return self._store.now(lambda connection: query(connection, *arguments), write=False)
+
         def one(command: Evaluate) -> Evaluated:
             if command.part == "gather":
-                return self._store.now(
-                    lambda connection: _gather(connection, batch, command, pending_blobs), write=False
-                )
-            results = {name: open_value(rows[name].result) for name in command.have}
+                return read(_gather, batch, command, pending_blobs)
+            if command.scopes and (error := read(ledger.superseded, run, command.scopes)):
+                return Evaluated(status="failed", error=error)
+            environment = Environment(
+                open_value(batch.inputs),
+                {name: open_value(rows[call].result) for name, call in command.reads.items()},
+                failures={name: read(calls.failures, run, step) for name, step in command.failures.items()},
+            )
             return evaluate(
                 command,
                 self._plan(batch.plan.handle),
-                Environment(open_value(batch.inputs), results),
+                environment,
                 open_value=open_value,
                 pack_value=lambda data: blobs.pack_value(data, pending_blobs),
             )
 
-        needed = {name for command in batch.commands for name in command.have}
-        rows = self._store.now(lambda connection: calls.rows(connection, batch.run.id, needed), write=False)
+        run = batch.run.id
+        rows = read(calls.rows, run, {call for command in batch.commands for call in command.reads.values()})
         return [one(command) for command in batch.commands]
 
 
@@ -77,7 +87,7 @@ def _gather(
     try:
         return Evaluated(
             value=blobs.pack_value(
-                calls.gather(connection, batch.run.id, command.step, command.count), pending_blobs
+                calls.gather(connection, batch.run.id, command.call, command.count), pending_blobs
             )
         )
     except SagaplanError as error:

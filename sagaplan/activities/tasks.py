@@ -11,20 +11,18 @@ from sqlalchemy import Connection
 from sagaplan.activities.model_budget import RunMeter
 from sagaplan.activities.services import Services, retry_store
 from sagaplan.activities.tool_compat import ToolChanged
-from sagaplan.engine.commands import Outcome, RunModelTurn, TaskCall, Turn
+from sagaplan.engine.commands import Evaluate, Outcome, RunModelTurn, TaskCall, Turn
+from sagaplan.engine.evaluation import with_variables
 from sagaplan.engine.ids import CallPath
 from sagaplan.engine.records import CallRecord
 from sagaplan.engine.values import Value
 from sagaplan.errors import SagaplanError
 from sagaplan.messages import RunRef
-from sagaplan.plan.checked import (
-    TaskStep,
-    checked_step,
-)
+from sagaplan.plan.checked import CheckedPlan, TaskStep
 from sagaplan.plan.durations import format_duration
 from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.jsondata import digest
-from sagaplan.plan.model import Step
+from sagaplan.plan.model import Plan
 from sagaplan.planner.tasks import Task, TaskTurn, Transcript
 from sagaplan.store import blobs, calls, model_calls, runs
 from sagaplan.store.core import Store
@@ -96,20 +94,26 @@ def _task(
 ) -> tuple[Task, float | None]:
     revision, path = runs.latest_revision(connection, run), CallPath.parse(command.call)
     assert revision
-    written = blobs.opened(connection, revision.plan)["steps"]
-    step = checked_step(Step.model_validate(next(one for one in written if one["id"] == path.step)))
+    plan = CheckedPlan(Plan.model_validate(blobs.opened(connection, revision.plan)))
+    step, open_value = plan.step_at(path.names), partial(blobs.opened, connection)
     assert isinstance(step, TaskStep)
-    rows = calls.rows(connection, run, [step.id, *filter(step.reads, step.needs)])
-    whole = rows.pop(step.id, None)
-    results = {
-        name: blobs.opened(connection, row.result) for name, row in rows.items() if row.status == "done"
-    }
-    environment = Environment(blobs.opened(connection, revision.inputs), results)
-    if whole and path.item is not None:
-        environment = environment.with_item(blobs.opened(connection, whole.args)[path.item])
+    wanted = command.bindings or _bindings_at_the_root(connection, run, step, path)
+    rows = calls.rows(connection, run, [call for name, call in wanted.reads.items() if step.reads(name)])
+    results = {name: open_value(rows[call].result) for name, call in wanted.reads.items() if call in rows}
+    failures = {name: calls.failures(connection, run, one) for name, one in wanted.failures.items()}
+    environment = Environment(open_value(revision.inputs), results, failures=failures)
+    environment = with_variables(wanted, plan, environment, open_value)
     returns = blobs.opened(connection, command.brief)["returns"]
     live = {name: _live(tools, name) for name in command.tools}
     return Task(step.task, environment, returns, live), step.timeout
+
+
+def _bindings_at_the_root(connection: Connection, run: str, step: TaskStep, path: CallPath) -> Evaluate:
+    """What the references stand for in a run of release 0.1.0, whose commands do not say."""
+    rows = calls.rows(connection, run, [step.id, *step.needs])
+    have = [name for name in step.needs if name in rows and rows[name].status == "done"]
+    items = rows[step.id].args if path.item is not None else None
+    return Evaluate(call=path.id, step=step.id, part="call", have=have, items=items, index=path.item)
 
 
 def _live(tools: Toolbox, name: str) -> Tool[..., Any]:

@@ -70,7 +70,9 @@ async def write(services: Services, run: RunRef, command: Invoke) -> Outcome:
 
 
 async def compensate(services: Services, run: RunRef, command: Compensate) -> Outcome:
-    wanted = Entry(key=command.key, phase="undo", run=run.id, call=command.call, tool=command.tool)
+    wanted = Entry(
+        key=command.key, phase="undo", run=run.id, call=command.call, tool=command.tool, scope=command.scope
+    )
     try:
         tool = live_tool(services.tools, command)
     except SagaplanError as error:
@@ -87,6 +89,7 @@ def _claim_request(wanted: Entry, command: Invoke | Compensate, *, idempotent: b
         repeatable=idempotent,
         order=command.order,
         withdrawn=isinstance(command, Invoke) and command.withdrawn,
+        scopes=command.scopes if isinstance(command, Invoke) else (),
     )
 
 

@@ -10,9 +10,12 @@ from sagaplan.plan import limits
 from sagaplan.plan.check import Report
 from sagaplan.plan.checked import (
     AskStep,
+    BlockStep,
     CheckedStep,
+    ReceiveStep,
     TaskStep,
     ToolStep,
+    ValueStep,
     WaitStep,
     checked_step,
 )
@@ -93,7 +96,7 @@ def _stages(plan: Plan, dry_run: DryRun) -> Iterator[str]:
         yield ""
         yield f"Stage {number}" + (f" ({len(stage)} steps side by side)" if len(stage) > 1 else "")
         for step, preview in map(steps.__getitem__, stage):
-            yield f"  {step.id}: {_action(checked_step(step), preview)}"
+            yield f"  {step.id}: {_action(checked_step(step, (), ()), preview)}"
             yield from (f"      {note}" for note in _notes(step, preview))
 
 
@@ -119,6 +122,12 @@ def _action(step: CheckedStep, preview: StepPreview) -> str:
             return f"ask {' or '.join(step.roles) or 'a person'} {_value(step.question)}"
         case WaitStep():
             return f"wait {format_duration(step.seconds)}"
+        case ValueStep():
+            return f"value {_value(step.value)}"
+        case ReceiveStep():
+            return f"receive {_value(step.subject)}"
+        case BlockStep():
+            return f"block of {_pluralize(len(step.body.steps), 'step')}"
         case _:
             assert_never(step)
 

@@ -13,9 +13,9 @@ from sagaplan.engine.decisions import (
 )
 from sagaplan.engine.legacy import Rule
 from sagaplan.engine.machine import NodeStatus, Trigger
-from sagaplan.engine.nodes import ask, outcomes, tool
+from sagaplan.engine.nodes import ask, for_each, outcomes, tool
 from sagaplan.engine.nodes.state import Node, Question, ToolCall
-from sagaplan.engine.state import RunState, Scope
+from sagaplan.engine.state import RunState
 from sagaplan.engine.values import Failure, Value
 from sagaplan.plan.durations import format_duration
 from sagaplan.plan.policy import ApprovalPolicy
@@ -31,21 +31,21 @@ def take_final_arguments(node: Node, outcome: Prepared) -> None:
 def stage(run: RunState, node: Node) -> None:
     """Keep a node's request back until the other items of its step are prepared too."""
     machine.move(node, Trigger.STAGE)
-    run.scope_of(node).staged.setdefault(node.path.step, []).append(node.id)
+    run.staged.setdefault(node.path.step_id, []).append(node.id)
 
 
-def open_staged(run: RunState, scope: Scope) -> None:
-    for step in [step for step in scope.staged if _all_prepared(run, scope, step)]:
-        nodes = map(run.nodes.get, scope.staged.pop(step))
+def open_staged(run: RunState) -> None:
+    for step in [step for step in run.staged if _all_prepared(run, step)]:
+        nodes = map(run.nodes.get, run.staged.pop(step))
         staged = [node for node in nodes if node and node.status is NodeStatus.STAGED]
         for node in sorted(staged, key=lambda node: node.path.item or 0):
             _ask_about(run, node)
 
 
-def _all_prepared(run: RunState, scope: Scope, step: str) -> bool:
+def _all_prepared(run: RunState, step: str) -> bool:
     moving = map(run.nodes.get, (*run.busy, *run.ready))
-    return step not in scope.iterating and not any(
-        node and node.path.step == step and node.status in (NodeStatus.BINDING, NodeStatus.PREPARING)
+    return (step not in run.iterating or for_each.is_full(run, step)) and not any(
+        node and node.path.step_id == step and node.status in (NodeStatus.BINDING, NodeStatus.PREPARING)
         for node in moving
     )
 

@@ -4,10 +4,11 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field, field_serializer
 
-from sagaplan.engine.ids import RUN
+from sagaplan.engine.ids import LOCKS, RUN, CallPath
 from sagaplan.engine.saga import Saga
-from sagaplan.engine.values import Failure, Value, added
+from sagaplan.engine.values import Failure, Value
 from sagaplan.plan.model import Plan
+from sagaplan.plan.parts import added
 from sagaplan.plan.policy import AttemptPolicy, Policy
 
 HEAVY = 16
@@ -45,6 +46,8 @@ class Evaluated(Outcome, frozen=True):
     """`when` and `assert` held, whatever happened afterwards."""
     count: int = 0
     """The length of a `for_each` list."""
+    locks: list[str] = added([])
+    """The names in the step's `lock`."""
 
 
 class Prepared(Outcome, frozen=True):
@@ -77,6 +80,15 @@ class KeptCalls(BaseModel, frozen=True):
     variant: int = 0
     by_hand: bool = added(False)
     """A person made these writes, so they are not ours to compensate."""
+    blocks: list[str] | None = added(None)
+    """For a step inside a block, the ids of the blocks that have these calls."""
+
+    @property
+    def steps(self) -> list[CallPath]:
+        """The whole steps that these calls are, or that they are items of."""
+        return [
+            CallPath(self.step, block=CallPath.parse(one) if one else None) for one in self.blocks or [RUN]
+        ]
 
 
 class Inheritance(BaseModel, frozen=True):
@@ -88,6 +100,8 @@ class Inheritance(BaseModel, frozen=True):
     unfinished: dict[str, Value] = added({})
     """Of each of `lists`, the items that are still to do."""
     saga: Saga | None = added(None)
+    locks: dict[str, list[str]] = added({})
+    """By kept write, or block with kept writes, the names that its compensation must lock."""
 
 
 class AcceptedPlan(BaseModel, frozen=True):
@@ -192,7 +206,8 @@ class Evaluate(_Command, frozen=True):
 
     answer = Evaluated
     kind: Literal["evaluate"] = "evaluate"
-    part: Literal["call", "fallback", "list", "gather", "until", "result"]
+    part: Literal["call", "fallback", "list", "gather", "until", "repeat", "result"]
+    """`result` is that of the plan, or with a `scope` that of a block."""
     step: str = ""
     have: list[str] = []
     """The steps that it may read: those that it needs, and that have a result."""
@@ -205,6 +220,36 @@ class Evaluate(_Command, frozen=True):
     same_args: bool = False
     comparisons: Any = added(None)
     """The step's entry in `AcceptedPlan.comparisons`. A plan that release 0.1.0 accepted has none."""
+    results: dict[str, str] = added({})
+    """More results that it may read: by name, the id of the call that has each."""
+    variables: dict[str, tuple[Value, str]] = added({})
+    """What the blocks around it define: by name, a block's arguments and the key that has the value."""
+    failures: dict[str, str] = added({})
+    """By name, the ids of the steps that it passes to `failures`."""
+    callbacks: dict[str, str] = added({})
+    """By name, the ids of the steps that it passes to `callback_url`."""
+    clock: tuple[float, str] | None = added(None)
+    """The time and the time zone, if it reads them."""
+    scope: str | None = added(None)
+    scopes: list[str] = added([])
+    """For the result of a block with writes, its scope and those around it. None may have rolled back."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The ids that lead to its step in the plan."""
+        return CallPath.parse(self.call).names
+
+    @property
+    def reads(self) -> dict[str, str]:
+        """By name, the id of each call whose result it may read."""
+        return {name: name for name in self.have} | self.results
+
+    @property
+    def needs_store(self) -> bool:
+        """Whether it must be carried out against the store, however small its values are."""
+        values = (self.items, self.own, *(value for value, _ in self.variables.values()))
+        large = any(value and value.handle for value in values)
+        return large or self.part == "gather" or bool(self.failures or self.callbacks or self.scopes)
 
 
 class ToolUse(_Command, frozen=True):
@@ -248,6 +293,8 @@ class Invoke(ToolUse, frozen=True):
     """What the final arguments were made from. Those that release 0.1.0 prepared come without it."""
     withdrawn: bool = added(False)
     """Only say what became of the write, and do not begin it."""
+    scopes: list[str] = added([])
+    """The scopes of the blocks around a write. It is refused if one of them has begun to roll back."""
 
     @property
     def in_ledger(self) -> bool:
@@ -261,6 +308,8 @@ class Invoke(ToolUse, frozen=True):
 class Compensate(ToolUse, frozen=True):
     kind: Literal["compensate"] = "compensate"
     order: int = 0
+    scope: str | None = added(None)
+    """The outermost scope that is rolling back, unless that is the run's own."""
 
     @property
     def in_ledger(self) -> bool:
@@ -319,6 +368,43 @@ class RunModelTurn(_Command, frozen=True):
     """No turn follows this one."""
     first: int = 1
     """The turn with which the transcript starts. A person's retry starts a new one."""
+    bindings: Evaluate | None = added(None)
+    """What the task's references stand for. Without it, they read steps of the root plan and `item`."""
+
+
+class Collect(_Command, frozen=True):
+    """Fetch what was sent to a `receive`. The outcome is `skipped` if nothing that fits has been sent."""
+
+    kind: Literal["collect"] = "collect"
+    args: Value
+    """`{"receive", "returns"}`"""
+    last: bool = False
+    """The step's time is up, so whatever is sent after this is too late."""
+
+
+class LockClaim(BaseModel, frozen=True):
+    id: str
+    """Tells the claims of one run apart."""
+    call: str
+    names: list[str]
+
+
+class LocksSynced(Outcome, frozen=True):
+    waiting: dict[str, str] = {}
+    """For each claim that is not granted, whom it waits for, in words. The other claims are granted."""
+
+
+class SyncLocks(_Command, frozen=True):
+    """Make these the run's only claims in the store. One that is already there keeps its place in line."""
+
+    answer = LocksSynced
+    kind: Literal["locks"] = "locks"
+    call: str = LOCKS
+    claims: list[LockClaim]
+
+    @property
+    def weight(self) -> int:
+        return HEAVY
 
 
 Command = Annotated[
@@ -331,6 +417,8 @@ Command = Annotated[
     | PrepareRequest
     | ValidateAnswer
     | RecordResolution
-    | RunModelTurn,
+    | RunModelTurn
+    | Collect
+    | SyncLocks,
     Field(discriminator="kind"),
 ]

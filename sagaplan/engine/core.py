@@ -4,21 +4,31 @@ from typing import Literal
 
 from sagaplan.engine import (
     approvals,
+    blocks,
     compensation,
     events,
+    locks,
     machine,
     replanning,
     resolutions,
     scheduler,
     scope,
 )
-from sagaplan.engine.commands import AcceptPlan, CallPlanner, Command, Invoke, Outcome, PlannerResult
+from sagaplan.engine.commands import (
+    AcceptPlan,
+    CallPlanner,
+    Command,
+    Invoke,
+    Outcome,
+    PlannerResult,
+    SyncLocks,
+)
 from sagaplan.engine.decisions import Decision, Resolution, SignalResult
 from sagaplan.engine.events import PendingEvent
 from sagaplan.engine.ids import RUN
 from sagaplan.engine.legacy import RULES, Rule
-from sagaplan.engine.machine import CompensationStatus, ScopeStatus
-from sagaplan.engine.nodes import for_each, lifecycle
+from sagaplan.engine.machine import CompensationStatus, NodeStatus, ScopeStatus
+from sagaplan.engine.nodes import for_each, lifecycle, receive
 from sagaplan.engine.nodes.state import Node
 from sagaplan.engine.state import RunOptions, RunState
 from sagaplan.engine.values import Failure
@@ -56,18 +66,20 @@ class Engine:
         scheduler.enforce_time_limits(run)
 
     def next_alarm(self) -> float | None:
-        if self.run.root.ending:
-            return None
-        return min(
-            [due for due, _, _ in (*scheduler.time_limits(self.run), *self.run.alarms[:1])], default=None
-        )
+        run = self.run
+        forward = () if run.root.ending else (*scheduler.time_limits(run), *run.alarms[:1])
+        for_locks = [run.locks.look_again_at] if run.locks.look_again_at and not self.over else []
+        return min([*(due for due, _, _ in forward), *for_locks], default=None)
 
     def answer(self, command: Command, outcome: Outcome) -> None:
         """Hand over the outcome of a command. Each command gets exactly one."""
         run = self.run
         del run.busy[command.call]
         run.stops = [call for call in run.stops if call != command.call]
-        if command.call == RUN:
+        if isinstance(command, SyncLocks):
+            for holder in locks.on_synced(run, command, outcome):
+                scheduler.on_locked(run, holder)
+        elif command.call == RUN:
             self._answer_run(command, outcome)
         else:
             self._answer_node(run.nodes[command.call], outcome)
@@ -80,12 +92,14 @@ class Engine:
             approvals.on_decision_checked(run, node, outcome)
         elif node.compensation is CompensationStatus.RUNNING:
             compensation.on_outcome(run, node, outcome)
+        elif node.status is NodeStatus.IN_BLOCK:
+            blocks.on_result(run, node, outcome)
         else:
             lifecycle.on_outcome(run, node, outcome)
         if node.withdrawn and not run.scope_of(node).rolling_back:
             # It could not be stopped while its command was in flight.
-            lifecycle.withdraw(run, node, node.withdrawn)
-            for_each.close_if_idle(run, node.path.step)
+            scope.withdraw(run, node, node.withdrawn)
+            for_each.close_if_idle(run, node.path.step_id)
         scheduler.propagate_completions(run)
 
     def _answer_run(self, command: Command, outcome: Outcome) -> None:
@@ -116,6 +130,13 @@ class Engine:
         resolutions.resolve(self.run, resolution)
         scheduler.propagate_completions(self.run)
 
+    def wake(self, call: str | None) -> None:
+        """The store may have a value for this `receive`, or with no call a lock for the run."""
+        if call is None:
+            locks.wake(self.run)
+        else:
+            receive.wake(self.run, call)
+
     def refuse(
         self, kind: Literal["decision", "resolution"], sender_id: str | None, why: SignalResult
     ) -> None:
@@ -136,6 +157,8 @@ class Engine:
         scheduler.propagate_completions(run)
         while self._drop_unsent() or scheduler.take_next_action(run):
             scheduler.propagate_completions(run)
+        if not self.over:
+            locks.sync_if_due(run)
         changed = machine.update_run_status(run)
         if root.ending and self.over:
             run.emit(events.RunEnded(status=root.ending, error=root.error, result=root.result))

@@ -54,7 +54,7 @@ class Decision(_Signal, frozen=True):
 
 
 class Resolution(_Signal, frozen=True):
-    step: Name
+    step: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
     action: Action
     result: Any = None
     attention_id: Name | None = None

@@ -116,6 +116,41 @@ class StepSkipped(CallEvent, frozen=True):
     reason: str
 
 
+class BlockRollbackStarted(CallEvent, frozen=True):
+    """A block has stopped short of its end, and compensates its own writes."""
+
+    type: Literal["block_rollback_started"] = "block_rollback_started"
+    error: Failure | None = None
+
+
+class ItemLeftOut(CallEvent, frozen=True):
+    """An item has failed, and its `for_each` goes on without it."""
+
+    type: Literal["item_left_out"] = "item_left_out"
+    error: Failure
+
+
+class CallbackAwaited(CallEvent, frozen=True):
+    """A `receive` has no value yet. `subject` is what the plan says that it waits for."""
+
+    type: Literal["callback_awaited"] = "callback_awaited"
+    subject: str
+    expires_at: float | None = None
+
+
+class LockAwaited(CallEvent, frozen=True):
+    """The call, or its compensation, waits for a lock. `reason` says who has it."""
+
+    type: Literal["lock_awaited"] = "lock_awaited"
+    names: list[str]
+    reason: str
+
+
+class LockAcquired(CallEvent, frozen=True):
+    type: Literal["lock_acquired"] = "lock_acquired"
+    names: list[str]
+
+
 class AttentionNeeded(CallEvent, frozen=True):
     type: Literal["attention_needed"] = "attention_needed"
     error: Failure | None = None
@@ -209,6 +244,11 @@ RunEvent = (
     | StepFailed
     | StepUnknown
     | StepSkipped
+    | BlockRollbackStarted
+    | ItemLeftOut
+    | CallbackAwaited
+    | LockAwaited
+    | LockAcquired
     | RequestOpened
     | RequestClosed
     | DecisionReceived

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import GetCoreSchemaHandler
 from pydantic_core import core_schema
 
+from sagaplan.plan import limits
 from sagaplan.plan.jsondata import digest
 
 RUN = ""
@@ -19,40 +20,71 @@ RUN = ""
 PLAN = "plan"
 """In place of a call's id, for the request to review a whole plan."""
 
-_CALL = re.compile(r"([^\[/]+)(?:\[([0-9]{1,9})\])?(?:/([0-9]{1,9})\.([0-9]{1,9}))?")
+LOCKS = "(locks)"
+"""In place of a call's id, for the command that takes and frees the run's locks."""
+
+_CALL = re.compile(
+    r"((?:[^\[/.]+(?:\[[0-9]{1,9}\])?\.)*)([^\[/.]+)(?:\[([0-9]{1,9})\])?(?:/([0-9]{1,9})\.([0-9]{1,9}))?"
+)
 _REQUEST = re.compile("[0-9a-f]{16}")
 
 
 @dataclass(frozen=True)
 class CallPath:
-    """A step (`ship`), an item of a `for_each` (`ship[3]`), or a tool call of a task (`study[3]/2.1`)."""
+    """A step (`ship`), an item or a round (`ship[3]`), or a tool call of a task (`study[3]/2.1`).
+
+    Inside a block, the id starts with that of the block (`people[3].account`).
+    """
 
     step: str
+    """The step's id as it is written in the plan."""
     index: int | None = None
     task_call: tuple[int, int] | None = None
     """The turn of the task, and the call's number within that turn. Both count from 1."""
+    block: "CallPath | None" = None
 
     @classmethod
     def parse(cls, text: str) -> "CallPath":
         """Text that is no call's id, such as a person's typing mistake, is taken as the name of a step."""
-        if not (match := _CALL.fullmatch(text)):
+        if not (match := _CALL.fullmatch(text)) or match[1].count(".") > limits.NESTING:
             return cls(text)
-        step, index, turn, number = match.groups()
-        return cls(step, None if index is None else int(index), (int(turn), int(number)) if turn else None)
+        blocks, step, index, turn, number = match.groups()
+        block = cls.parse(blocks[:-1]) if blocks else None
+        task_call = (int(turn), int(number)) if turn else None
+        return cls(step, None if index is None else int(index), task_call, block)
+
+    @cached_property
+    def step_id(self) -> str:
+        """The id of the whole step of which this is an item, a round or a tool call."""
+        return f"{self.block.id}.{self.step}" if self.block else self.step
 
     @cached_property
     def id(self) -> str:
         item = "" if self.index is None else f"[{self.index}]"
-        return self.step + item + ("/{}.{}".format(*self.task_call) if self.task_call else "")
+        return self.step_id + item + ("/{}.{}".format(*self.task_call) if self.task_call else "")
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The ids that lead to its step in the plan."""
+        return (*(self.block.names if self.block else ()), self.step)
+
+    @property
+    def name_in_plan(self) -> str:
+        """The id without any index, such as `people.account`."""
+        return ".".join(self.names)
 
     def __str__(self) -> str:
         return self.id
 
     def for_item(self, index: int) -> "CallPath":
-        return CallPath(self.step, index)
+        return CallPath(self.step, index, None, self.block)
 
     def for_task_call(self, turn: int, number: int) -> "CallPath":
-        return CallPath(self.step, self.index, (turn, number))
+        return CallPath(self.step, self.index, (turn, number), self.block)
+
+    @property
+    def whole(self) -> "CallPath":
+        return CallPath(self.step, block=self.block)
 
     @property
     def is_step(self) -> bool:
@@ -66,7 +98,12 @@ class CallPath:
     @property
     def task(self) -> "CallPath | None":
         """The task that made this call, if one did."""
-        return CallPath(self.step, self.index) if self.task_call else None
+        return CallPath(self.step, self.index, None, self.block) if self.task_call else None
+
+    @property
+    def ancestry(self) -> list["CallPath"]:
+        """This call, and then the blocks around it from the innermost outwards."""
+        return [self, *(self.block.ancestry if self.block else ())]
 
     @property
     def sort_key(self) -> tuple[int, ...]:
@@ -75,12 +112,18 @@ class CallPath:
 
     def is_named_by(self, name: str) -> bool:
         """Whether a person who gives this name means this call. A step's id stands for its items too."""
-        return name == self.id or (name == self.step and self.index is not None)
+        if name == self.id:
+            return True
+        return (self.index is not None or not self.task_call) and name in (self.step_id, self.name_in_plan)
 
     @property
     def items_prefix(self) -> str:
         """The text with which the id of each of this step's items starts, for a search in SQL."""
         return f"{self.id}["
+
+    def scope_id(self, *, fallback: bool) -> str:
+        """The id of the scope in which this block runs its own steps, or those of its fallback."""
+        return f"{self.id}:{'fallback' if fallback else 'steps'}"
 
     @classmethod
     def __get_pydantic_core_schema__(

@@ -81,6 +81,10 @@ def _from_version_1(old: Json) -> Json:
         "planner_call": old["consult"],
         "events": old["facts"],
         "root": _scope(old, written),
+        "startable": old["startable"],
+        "iterating": old["spreading"],
+        "staged": {name: old["steps"][name]["staged"] for name in old["staging"]},
+        "compensation_queue": old["undo_queue"],
         "nodes": {
             name: _node(old, call, written.get(call["step"], {})) for name, call in old["calls"].items()
         },
@@ -95,15 +99,10 @@ def _scope(old: Json, written: Json) -> Json:
         status = "rolling_back"
     elif old["ending"]:
         status = "aborting" if old["must_undo"] else "stopping"
-    return {
-        name: old[name] for name in ("unended", "startable", "ending", "error", "write_failed", "result")
-    } | {
+    return {name: old[name] for name in ("unended", "ending", "error", "write_failed", "result")} | {
         "status": status,
         "steps": {name: _step(step, written[name]) for name, step in old["steps"].items()},
-        "iterating": old["spreading"],
-        "staged": {name: old["steps"][name]["staged"] for name in old["staging"]},
         "rollback_revision": old["undoing"] or 0,
-        "compensation_queue": old["undo_queue"],
     }
 
 

@@ -5,7 +5,8 @@ Theory of operation
 
 A run has a root *scope*: a graph of steps with its own failure handling and compensation. The scope starts
 a step once the steps that it needs have ended. A started step gets a *node*, and so does each item of a
-`for_each` and each tool call of a task.
+`for_each`, each round of a loop and each tool call of a task. The node of a block opens a scope of its own,
+and ends when that scope has. To its parent, a finished block with writes is one thing to compensate.
 
 The engine does no I/O. A node that needs something done joins the ready queue, and the scheduler turns it
 into one command. The command's outcome moves the node on, and so do decisions, resolutions and timers. A
@@ -34,7 +35,7 @@ from typing import TYPE_CHECKING, Literal, Protocol, TypeVar, assert_never
 
 from sagaplan.engine import events
 from sagaplan.engine.events import Ending, RunEvent, RunStatus
-from sagaplan.engine.ids import RUN
+from sagaplan.engine.ids import LOCKS, RUN
 
 if TYPE_CHECKING:
     from sagaplan.engine.nodes.state import Node
@@ -58,6 +59,9 @@ class Trigger(StrEnum):
     STAGE = auto()
     ASK = auto()
     RUN = auto()
+    LOCK = auto()
+    ENTER = auto()
+    LISTEN = auto()
     CALL_TOOLS = auto()
     CHECK = auto()
     SLEEP = auto()
@@ -75,18 +79,21 @@ class Trigger(StrEnum):
     STOP = auto()
     ABORT = auto()
     ROLL_BACK = auto()
+    REST = auto()
     END = auto()
 
 
 class NodeStatus(StrEnum):
     CREATED = auto()
     LISTING = auto()
-    """A `for_each` works out its list."""
+    """A `for_each` works out its list, or a loop whether there is another round."""
     ITERATING = auto()
     GATHERING = auto()
     """A `for_each` collects the results of its items."""
     BINDING = auto()
     """Its conditions are tested and its references filled in."""
+    LOCKING = auto()
+    """It waits for its locks."""
     PREPARING = auto()
     """Its arguments are made final, and its gate says whether a person must see them."""
     STAGED = auto()
@@ -96,6 +103,10 @@ class NodeStatus(StrEnum):
     RUNNING = auto()
     CALLING_TOOLS = auto()
     """A task waits for the tool calls of its latest turn."""
+    IN_BLOCK = auto()
+    """A block waits for its scope to end."""
+    LISTENING = auto()
+    """A `receive` waits for its value."""
     CHECKING = auto()
     """A poll tests its `until`."""
     SLEEPING = auto()
@@ -126,10 +137,11 @@ FORWARD: Mapping[NodeStatus, Mapping[Trigger, NodeStatus]] = {
         T.PREPARE: N.PREPARING,
         T.RUN: N.RUNNING,
     },
-    N.LISTING: {T.ITERATE: N.ITERATING, **_ENDS},
-    N.ITERATING: {T.GATHER: N.GATHERING, T.SKIP: N.SKIPPED, T.FAIL: N.FAILED},
+    N.LISTING: {T.ITERATE: N.ITERATING, T.GATHER: N.GATHERING, **_ENDS},
+    N.ITERATING: {T.LIST: N.LISTING, T.GATHER: N.GATHERING, T.SKIP: N.SKIPPED, T.FAIL: N.FAILED},
     N.GATHERING: {T.SUCCEED: N.DONE, **_ENDS},
-    N.BINDING: {T.PREPARE: N.PREPARING, T.RUN: N.RUNNING, T.SUCCEED: N.DONE, **_CALL_ENDS},
+    N.BINDING: {T.LOCK: N.LOCKING, T.PREPARE: N.PREPARING, T.RUN: N.RUNNING, T.SUCCEED: N.DONE, **_CALL_ENDS},
+    N.LOCKING: {T.PREPARE: N.PREPARING, T.RUN: N.RUNNING, T.SKIP: N.SKIPPED},
     N.PREPARING: {T.STAGE: N.STAGED, T.RUN: N.RUNNING, T.BIND: N.BINDING, **_CALL_ENDS},
     N.STAGED: {T.ASK: N.ASKING, T.SKIP: N.SKIPPED},
     N.ASKING: {T.ASK: N.ASKING, T.RUN: N.RUNNING, T.SUCCEED: N.DONE, **_ENDS},
@@ -140,11 +152,15 @@ FORWARD: Mapping[NodeStatus, Mapping[Trigger, NodeStatus]] = {
         T.CHECK: N.CHECKING,
         T.SLEEP: N.SLEEPING,
         T.CALL_TOOLS: N.CALLING_TOOLS,
+        T.ENTER: N.IN_BLOCK,
+        T.LISTEN: N.LISTENING,
         T.LOSE_OUTCOME: N.UNKNOWN,
         T.PAUSE_UNKNOWN: N.PAUSED_UNKNOWN,
         **_CALL_ENDS,
     },
     N.CALLING_TOOLS: {T.RUN: N.RUNNING, **_ENDS},
+    N.IN_BLOCK: {T.SUCCEED: N.DONE, **_CALL_ENDS},
+    N.LISTENING: {T.RUN: N.RUNNING, T.SKIP: N.SKIPPED},
     N.CHECKING: {T.SUCCEED: N.DONE, T.SLEEP: N.SLEEPING, **_CALL_ENDS},
     N.SLEEPING: {T.RUN: N.RUNNING, T.SUCCEED: N.DONE, T.SKIP: N.SKIPPED},
     N.PAUSED: {
@@ -152,6 +168,7 @@ FORWARD: Mapping[NodeStatus, Mapping[Trigger, NodeStatus]] = {
         T.GATHER: N.GATHERING,
         T.BIND: N.BINDING,
         T.RUN: N.RUNNING,
+        T.ENTER: N.IN_BLOCK,
         T.SUCCEED: N.DONE,
         T.GIVE_UP: N.FAILED,
     },
@@ -258,12 +275,19 @@ class ScopeStatus(StrEnum):
     ABORTING = auto()
     """It starts nothing new, and will roll back once its running writes have ended."""
     ROLLING_BACK = auto()
+    DORMANT = auto()
+    """A block's scope that has writes and does nothing. It has ended, or a retry has yet to start it."""
     ENDED = auto()
 
 
 SCOPE: Mapping[ScopeStatus, Mapping[Trigger, ScopeStatus]] = {
-    ScopeStatus.ACTIVE: {T.STOP: ScopeStatus.STOPPING, T.ABORT: ScopeStatus.ABORTING},
-    ScopeStatus.STOPPING: {T.END: ScopeStatus.ENDED},
+    ScopeStatus.ACTIVE: {
+        T.STOP: ScopeStatus.STOPPING,
+        T.ABORT: ScopeStatus.ABORTING,
+        T.INHERIT: ScopeStatus.DORMANT,
+    },
+    ScopeStatus.STOPPING: {T.REST: ScopeStatus.DORMANT, T.END: ScopeStatus.ENDED},
+    ScopeStatus.DORMANT: {T.START: ScopeStatus.ACTIVE, T.ABORT: ScopeStatus.ABORTING},
     ScopeStatus.ABORTING: {T.ROLL_BACK: ScopeStatus.ROLLING_BACK},
     ScopeStatus.ROLLING_BACK: {T.END: ScopeStatus.ENDED},
     ScopeStatus.ENDED: {},
@@ -309,13 +333,13 @@ def _run_status(run: "RunState") -> RunStatus:
     root = run.root
     if root.ending and root.status is ScopeStatus.ENDED:
         return root.ending
-    if run.attention and not run.busy:
+    if run.attention and not run.busy.keys() - {LOCKS}:
         return "needs_attention"
     if root.ending:
         return "running" if root.status is ScopeStatus.STOPPING else "compensating"
     if run.busy.get(RUN) in ("accept", "consult"):
         return "planning"
-    return "running" if run.busy or run.sleepers else "waiting"
+    return "running" if run.busy or run.sleepers or run.locks.waiting else "waiting"
 
 
 def run_status_after(status: RunStatus, event: RunEvent) -> RunStatus:
@@ -343,7 +367,7 @@ StepStatus = Literal[
 def step_status_after(event: RunEvent) -> StepStatus | None:
     """The status, as users see it, in which an event leaves its call. None if it changes no status."""
     match event:
-        case events.RequestOpened():
+        case events.RequestOpened() | events.CallbackAwaited():
             return "waiting"
         case events.RequestClosed():
             return "pending" if event.closure == "approved" else None
@@ -370,6 +394,10 @@ def step_status_after(event: RunEvent) -> StepStatus | None:
             | events.PlanAccepted()
             | events.PlanConfirmed()
             | events.RollbackStarted()
+            | events.BlockRollbackStarted()
+            | events.ItemLeftOut()
+            | events.LockAwaited()
+            | events.LockAcquired()
             | events.AttentionNeeded()
             | events.AttentionWithdrawn()
             | events.DecisionReceived()

@@ -12,6 +12,7 @@ from sagaplan.engine.values import Failure, Value
 class CallRecord(BaseModel):
     id: str
     step: str
+    """The id of the whole step."""
     item: int | None = None
     tool: str | None = None
     variant: int = 0
@@ -26,11 +27,17 @@ class CallRecord(BaseModel):
     reason: str | None = None
     started_at: float | None = None
     ended_at: float | None = None
+    left_out: bool | None = None
+    """It is an item that failed, and its `for_each` went on without it."""
+    locks: list[str] | None = None
+    """The names that it locked. Its compensation locks them again."""
+    waits_for: str | None = None
+    """The lock or the callback that it is waiting for, in words."""
 
     @classmethod
     def blank(cls, call: str) -> "CallRecord":
         path = CallPath.parse(call)
-        return cls(id=call, step=path.step, item=path.item)
+        return cls(id=call, step=path.step_id, item=path.item)
 
     @property
     def path(self) -> CallPath:
@@ -56,7 +63,8 @@ def apply(record: CallRecord, event: RunEvent, at: float) -> None:
     if isinstance(event, events.StepDone | events.StepFailed | events.StepUnknown | events.StepPolled):
         record.attempts = record.attempts if event.attempts is None else event.attempts
     if isinstance(event, events.StepDone | events.StepFailed | events.StepUnknown | events.StepSkipped):
-        record.result, record.error, record.ended_at = None, None, at
+        record.result, record.error, record.ended_at, record.left_out = None, None, at, None
+    record.waits_for = _waits_for(event)
 
     if isinstance(event, events.RequestOpened):
         record.args = event.args or record.args
@@ -67,6 +75,10 @@ def apply(record: CallRecord, event: RunEvent, at: float) -> None:
         record.tool, record.variant, record.reason = event.tool, event.variant, event.error.message
     elif isinstance(event, events.StepPolled | events.StepSkipped):
         record.reason = event.reason
+    elif isinstance(event, events.LockAcquired):
+        record.locks = event.names
+    elif isinstance(event, events.ItemLeftOut):
+        record.left_out, record.error = True, event.error
     elif isinstance(event, events.StepDone):
         # A call that fell back keeps the reason for that.
         record.result, record.reason = event.result, record.reason if record.variant else None
@@ -74,3 +86,9 @@ def apply(record: CallRecord, event: RunEvent, at: float) -> None:
         event, events.StepFailed | events.StepUnknown | events.AttentionNeeded | events.CompensationFailed
     ):
         record.error = event.error or record.error
+
+
+def _waits_for(event: RunEvent) -> str | None:
+    if isinstance(event, events.LockAwaited):
+        return event.reason
+    return event.subject if isinstance(event, events.CallbackAwaited) else None

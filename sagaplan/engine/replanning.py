@@ -1,10 +1,11 @@
 """Calling the planner, and what follows from its answer or from a person's review of a plan."""
 
-from sagaplan.engine import approvals, events, ids, machine, resume, scope
+from sagaplan.engine import approvals, events, ids, machine, ordering, resume, scope
 from sagaplan.engine.commands import AcceptedPlan, CallPlanner, PlannerResult
 from sagaplan.engine.decisions import Decision
 from sagaplan.engine.legacy import Rule
 from sagaplan.engine.machine import Trigger
+from sagaplan.engine.nodes import for_each
 from sagaplan.engine.state import RunState, StepState
 from sagaplan.engine.values import Failure
 from sagaplan.plan.checked import tool_of
@@ -68,6 +69,7 @@ def _install(run: RunState, accepted: AcceptedPlan, *, outdated: bool) -> None:
     staying = {name: step for name, step in root.steps.items() if step.started or _half_done(run, step)}
     root.steps = {name: staying.get(name) or StepState(run.generation) for name in run.plan.steps}
     root.frontier = None
+    run.scopes = {key: one for key, one in run.scopes.items() if one.block and one.block.names[0] in staying}
     for name, step in root.steps.items():
         _revise(run, name, step, dropped=name in accepted.dropped)
     if accepted.inheritance:
@@ -75,7 +77,7 @@ def _install(run: RunState, accepted: AcceptedPlan, *, outdated: bool) -> None:
         replaced = accepted.inheritance.passed
     if run.follows(Rule.ONE_SAGA):
         replaced = [name for name, step in root.steps.items() if step.replaced]
-    scope.schedule(run, root)
+    ordering.schedule(run, root)
     reasoning = accepted.plan.reasoning
     run.emit(
         events.PlanAccepted(
@@ -107,7 +109,8 @@ def _revise(run: RunState, name: str, step: StepState, *, dropped: bool) -> None
         step.revision = run.generation
     elif run.on_failure == "replan":
         # Only then is the planner asked for a way round each failure.
-        step.replaced, step.behind_failure = step.failed, False
+        loop = for_each.loop_of(run, name)
+        step.replaced, step.behind_failure = step.failed or bool(loop and loop.error), False
 
 
 def _objection(run: RunState, asked: CallPlanner | None, result: PlannerResult) -> Failure | None:

@@ -1,15 +1,14 @@
 """What a person says about a call that needs attention, and what follows from it."""
 
-from sagaplan.engine import compensation, events, machine
+from sagaplan.engine import blocks, compensation, events, machine
 from sagaplan.engine.commands import Outcome, RecordResolution, Resolved, ResolvedAs
 from sagaplan.engine.decisions import Resolution, SignalResult, refusal, result_needed
 from sagaplan.engine.legacy import Rule
 from sagaplan.engine.machine import CompensationStatus, NodeStatus, Trigger
-from sagaplan.engine.nodes import lifecycle, outcomes, tool
+from sagaplan.engine.nodes import block, lifecycle, outcomes, tool
 from sagaplan.engine.nodes.state import Node, ToolCall
 from sagaplan.engine.state import RunState
 from sagaplan.engine.values import Value
-from sagaplan.plan.checked import tool_of
 
 
 def resolve(run: RunState, resolution: Resolution) -> None:
@@ -51,6 +50,9 @@ def _objection(run: RunState, resolution: Resolution) -> SignalResult | None:
         return refusal("STALE_REQUEST", message)
     if resolution.action == "done" and _lacks_result(run, node, resolution):
         return result_needed(node.id)
+    if resolution.action == "retry" and node.failed_in is NodeStatus.IN_BLOCK:
+        message = f"The block {name} has stopped, and cannot go on in this run. Say done, fail or abandon."
+        return refusal("NOT_RESOLVABLE", message)
     writes_again = resolution.action == "retry" and node.status is NodeStatus.PAUSED_UNKNOWN
     if writes_again and run.root.ending == "cancelled" and run.follows(Rule.WITHDRAWAL_IS_COMPLETE):
         message = f"The run was cancelled, so {name} is not called again. Say done, fail or abandon."
@@ -61,17 +63,16 @@ def _objection(run: RunState, resolution: Resolution) -> SignalResult | None:
 def _stands_for_a_write(run: RunState, node: Node) -> bool:
     """Whether a person who does this node's work makes the step's write, though the node is no write itself.
 
-    That is so for a `for_each` that got no list, and for a write's fallback that only reads.
+    That is so for a `for_each` that got no list, for a write's fallback that only reads, and for a block.
     """
-    own = tool_of(run.step_of(node))
-    writes = own is not None and run.accepted is not None and run.accepted.policies[own].writes
+    writes = run.may_write(run.step_of(node))
     return (
         writes and node.failed_in is not NodeStatus.GATHERING and run.follows(Rule.LEDGER_HEARS_RESOLUTIONS)
     )
 
 
 def _lacks_result(run: RunState, node: Node, resolution: Resolution) -> bool:
-    return not run.scope_of(node).ending and resolution.result is None and run.plan.is_read(node.path.step)
+    return not run.scope_of(node).ending and resolution.result is None and run.plan.is_read(node.path.names)
 
 
 def _finding(run: RunState, node: Node, resolution: Resolution) -> ResolvedAs | None:
@@ -133,9 +134,12 @@ def _apply(run: RunState, node: Node, resolution: Resolution, result: Value | No
         if _done_by_hand(run, node):
             machine.move_compensation(node, Trigger.ABANDON)
         outcomes.succeed(run, node, result)
-    else:
-        if resolution.action == "abandon":
-            machine.move_compensation(node, Trigger.ABANDON)
+    elif resolution.action == "abandon":
+        machine.move_compensation(node, Trigger.ABANDON)
+        if node.failed_in is NodeStatus.IN_BLOCK and (inner := block.scope_of(run, node)):
+            inner.keep = True
+        outcomes.finish(run, node, Trigger.GIVE_UP)
+    elif not (node.failed_in is NodeStatus.IN_BLOCK and blocks.roll_back_on_order(run, node)):
         outcomes.finish(run, node, Trigger.GIVE_UP)
 
 

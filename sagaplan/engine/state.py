@@ -1,6 +1,7 @@
 """All that the engine remembers about a run. It holds no results, and it survives as JSON."""
 
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from heapq import heappush
@@ -13,14 +14,16 @@ from sagaplan.engine.commands import AcceptedPlan, CallPlanner, Command
 from sagaplan.engine.decisions import Request
 from sagaplan.engine.events import Ending, PendingEvent, RunEvent
 from sagaplan.engine.events import RunStatus as RunStatus  # The released path of these two types.
+from sagaplan.engine.ids import CallPath
 from sagaplan.engine.legacy import EDITION_OF, Rule
 from sagaplan.engine.machine import NodeStatus, RollbackPhase, ScopeStatus, StepPhase, Trigger
 from sagaplan.engine.machine import StepStatus as StepStatus
 from sagaplan.engine.nodes.state import ForEach, Node, ToolCall
 from sagaplan.engine.values import Failure, Value
 from sagaplan.plan import limits
-from sagaplan.plan.checked import CheckedPlan, CheckedStep
+from sagaplan.plan.checked import BlockStep, Body, CheckedPlan, CheckedStep, tool_of
 from sagaplan.plan.model import OnFailure, Plan
+from sagaplan.plan.parts import added
 from sagaplan.plan.policy import Actor, Budget, Policy
 
 VERSION = 2
@@ -35,6 +38,7 @@ class RunOptions(BaseModel, frozen=True):
     reflect: bool = False
     budget: Budget = Budget()
     on_failure: OnFailure | None = None
+    timezone: str = added("UTC")
 
     def failure_policy(self, plan: Plan | None, source: str) -> OnFailure:
         """The caller's choice, or else the plan's, or else the default for a plan from that source."""
@@ -62,12 +66,14 @@ class StepState:
     resumed: ForEach | None = None
     """How far an earlier run got with its `for_each`."""
     writes: list[str] = field(default_factory=list)
-    """Its calls that have had an effect, or may have."""
+    """Its calls that have had an effect, or may have, and the scopes of its blocks that have such calls."""
     rollback: RollbackPhase = RollbackPhase.BLOCKED
     blockers: int = 0
     """How many of the steps that needed it have not been cleared by the rollback."""
     unsettled: int = 0
     """How many of its writes the rollback still has in hand."""
+    untouched: list[str] = field(default_factory=list)
+    """The writes whose turn in the rollback has not come. The last is next."""
 
     @property
     def started(self) -> bool:
@@ -89,19 +95,25 @@ class StepState:
     def due(self) -> bool:
         return not self.waiting_for and self.phase in (StepPhase.PENDING, StepPhase.INHERITED)
 
+    def note_tools(self, tools: Iterable[str]) -> None:
+        self.tools_done = list(dict.fromkeys([*self.tools_done, *tools]))
+
 
 @dataclass
 class Scope:
     """A graph of steps with its own failure handling and compensation. The root plan is one."""
 
+    block: CallPath | None = None
+    """The block whose steps these are. None for the root."""
+    is_fallback: bool = False
     status: ScopeStatus = ScopeStatus.ACTIVE
     steps: dict[str, StepState] = field(default_factory=dict)
     unended: int = 0
-    startable: deque[str] = field(default_factory=deque)
-    iterating: deque[str] = field(default_factory=deque)
-    """The `for_each` steps that have items left to open. They take turns."""
-    staged: dict[str, list[str]] = field(default_factory=dict)
-    """By step, the calls that wait for their siblings before their requests open."""
+    open: dict[str, bool] = field(default_factory=dict)
+    """A block's nodes that have not ended."""
+    locks: list[str] = field(default_factory=list)
+    keep: bool = False
+    """Its writes stay when its parent rolls back."""
     frontier: int | None = None
     """In a retry, the latest generation whose steps may start. None once all may."""
     outdated: list[int] = field(default_factory=list)
@@ -115,12 +127,44 @@ class Scope:
 
     rollback_revision: int = 0
     """The revision whose writes are being compensated. Later revisions go first."""
-    compensation_queue: list[tuple[int, str]] = field(default_factory=list)
-    """A heap, with the write that ended last on top."""
+
+    @property
+    def id(self) -> str:
+        return self.block.scope_id(fallback=self.is_fallback) if self.block else ids.RUN
 
     @property
     def rolling_back(self) -> bool:
         return self.status is ScopeStatus.ROLLING_BACK
+
+    @property
+    def aborted(self) -> bool:
+        return self.status in (ScopeStatus.ABORTING, ScopeStatus.ROLLING_BACK)
+
+    @property
+    def has_writes(self) -> bool:
+        return any(step.writes for step in self.steps.values())
+
+    def path_of(self, name: str) -> CallPath:
+        return CallPath(name, block=self.block)
+
+
+@dataclass
+class Claim:
+    """A node, or a scope that is to be compensated, holds these locks or waits for them."""
+
+    call: str
+    names: list[str]
+    waits_for: str = ""
+
+
+@dataclass
+class Locks:
+    held: dict[str, Claim] = field(default_factory=dict)
+    waiting: dict[str, Claim] = field(default_factory=dict)
+    stale: bool = False
+    """The store has not been told of a change, or may have a change to tell."""
+    look_again_at: float | None = None
+    pause: float = 0.0
 
 
 @dataclass
@@ -139,8 +183,23 @@ class RunState:
     first_generation: int = 0
     """The generation of the plan with which this run began."""
     root: Scope = field(default_factory=Scope)
+    scopes: dict[str, Scope] = field(default_factory=dict)
+    """Those of the blocks that are open, or that have writes."""
     nodes: dict[str, Node] = field(default_factory=dict)
     """Those that have not ended, and the writes that have, in the order in which they were created."""
+
+    startable: deque[str] = field(default_factory=deque)
+    iterating: deque[str] = field(default_factory=deque)
+    """The `for_each` steps that have items left to open. They take turns."""
+    staged: dict[str, list[str]] = field(default_factory=dict)
+    """By step, the calls that wait for their siblings before their requests open."""
+    compensation_queue: list[tuple[int, str]] = field(default_factory=list)
+    """A heap, with the write that ended last on top."""
+    changed_scopes: deque[str] = field(default_factory=deque)
+    """The scopes of blocks that may be ready to move on."""
+    open_blocks: int = 0
+    inner_nodes: int = 0
+    locks: Locks = field(default_factory=Locks)
 
     ready: deque[str] = field(default_factory=deque)
     busy: dict[str, str] = field(default_factory=dict)
@@ -158,6 +217,7 @@ class RunState:
     review: str | None = None
     """The id of the open request to review the plan."""
     attention: dict[str, bool] = field(default_factory=dict)
+    """The calls that wait for a resolution, and whether each holds up the rest of the run."""
     planner_call: CallPlanner | None = None
     """The question for the planner, which is put once no call is running."""
 
@@ -199,22 +259,67 @@ class RunState:
         return self.options.failure_policy(plan, source)
 
     @property
+    def compensates_unasked(self) -> bool:
+        return self.on_failure in ("compensate", "replan")
+
+    @property
     def max_parallel(self) -> int:
         return min(self.accepted.plan.max_parallel, limits.PARALLEL) if self.accepted else 1
 
+    def scope_at(self, path: CallPath) -> Scope | None:
+        """The scope that has this call's step, if it is open or has writes."""
+        if path.block is None:
+            return self.root
+        found = (self.scopes.get(path.block.scope_id(fallback=fallback)) for fallback in (False, True))
+        return next((scope for scope in found if scope and path.step in scope.steps), None)
+
+    def scopes_around(self, path: CallPath) -> list[Scope]:
+        """From the innermost to the root."""
+        return [scope for one in path.ancestry if (scope := self.scope_at(one))]
+
+    def scope_ids_around(self, path: CallPath) -> list[str]:
+        return [scope.id for scope in self.scopes_around(path) if scope.block]
+
     def scope_of(self, node: Node) -> Scope:
-        return self.root
+        scope = self.scope_at(node.path)
+        assert scope
+        return scope
+
+    def body_of(self, scope: Scope) -> Body:
+        if scope.block is None:
+            return self.plan
+        step = self.plan.step_at(scope.block.names)
+        body = step.body if isinstance(step, BlockStep) and not scope.is_fallback else step.fallback_body
+        assert body
+        return body
 
     def step_of(self, node: Node) -> CheckedStep:
-        return self.plan.steps[node.path.step]
+        return self.plan.step_at(node.path.names)
+
+    def step_state_at(self, path: CallPath) -> StepState:
+        scope = self.scope_at(path)
+        assert scope
+        return scope.steps[path.step]
 
     def step_state_of(self, node: Node) -> StepState:
-        return self.scope_of(node).steps[node.path.step]
+        return self.step_state_at(node.path)
+
+    def may_be_left_out(self, path: CallPath) -> bool:
+        """Whether this is an item of a `for_each` with `on_item_failure: skip`, or is inside one."""
+        return any(
+            one.index is not None and self.plan.step_at(one.names).skips_failed_items for one in path.ancestry
+        )
 
     def policy_of(self, node: Node) -> Policy | None:
         if isinstance(node.detail, ToolCall) and node.detail.policy:
             return node.detail.policy
         return self.accepted.policies[node.tool] if self.accepted and node.tool else None
+
+    def may_write(self, step: CheckedStep) -> bool:
+        """Whether the step's own tool is a write, or that of a step inside it."""
+        assert self.accepted
+        inner = (one for body in step.bodies for _, one, _ in body.walk())
+        return any(self.accepted.policies[tool].writes for tool in map(tool_of, (step, *inner)) if tool)
 
     def is_write(self, node: Node) -> bool:
         """Whether the node is a call that the write ledger answers for."""
@@ -233,6 +338,9 @@ class RunState:
 
     def add(self, node: Node) -> Node:
         self.nodes[node.id] = node
+        if node.path.block:
+            self.scope_of(node).open[node.id] = True
+            self.inner_nodes += 1
         return node
 
     def queue(self, node: Node, trigger: Trigger | None = None) -> None:
@@ -245,7 +353,7 @@ class RunState:
         self.busy[command.call] = command.kind
         self.outbox.append(command)
 
-    def set_alarm(self, at: float, kind: Literal["wake", "expire"], subject: str) -> None:
+    def set_alarm(self, at: float, kind: Literal["wake", "expire", "deadline"], subject: str) -> None:
         heappush(self.alarms, (at, kind, subject))
 
     def emit(self, event: RunEvent) -> None:

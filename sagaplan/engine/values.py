@@ -3,18 +3,13 @@
 from hashlib import sha256
 from typing import Any
 
-from pydantic import BaseModel, Field, model_serializer
+from pydantic import BaseModel, model_serializer
 
 from sagaplan.errors import SagaplanError
 from sagaplan.plan.jsondata import clean, clean_text, encode, shorten
 
 MESSAGE_CHARACTERS = 2_000
 DETAILS_BYTES = 12_000
-
-
-def added(default: Any) -> Any:
-    """Declare a field that the released message lacks. At its default it is left out of the JSON."""
-    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Value(BaseModel, frozen=True):

@@ -4,15 +4,19 @@
 mix. Code that comes after the check matches on `CheckedStep` instead, and mypy reports a missing kind.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, assert_never
 
-from sagaplan.plan.expr.environment import INPUTS, ITEM
+from sagaplan.plan.expr.environment import PREVIOUS
 from sagaplan.plan.expr.references import Reference, references_in
 from sagaplan.plan.graph import Graph
 from sagaplan.plan.model import Fallback, Plan, Step, StepKind
+from sagaplan.plan.parts import names_in
 from sagaplan.plan.policy import Schema
+
+Names = tuple[str, ...]
+"""The ids that lead to a step: those of the blocks around it, outermost first, and then its own."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,9 @@ class _AnyStep:
     """The step as it appears in the plan."""
     id: str
     needs: list[str]
-    """The steps that must end before this one starts, in a stable order."""
+    """The steps beside it that must end before this one starts, in a stable order."""
+    uses: list[str]
+    """Those, and the steps outside its block that it uses. These have ended before the block starts."""
     references: list[Reference]
     after: list[str]
     when: list[str]
@@ -41,18 +47,29 @@ class _AnyStep:
     attempts: int | None
     approval: bool
     fallback: Fallback | None
+    fallback_body: "Body | None"
     reflect: bool
+    variables: dict[str, str]
+    repeat_while: list[str]
+    max_rounds: int
+    max_parallel: int | None
+    skips_failed_items: bool
+    max_failures: int | None
+    lock: str | list[str] | None
+
+    @property
+    def bodies(self) -> list["Body"]:
+        return [self.fallback_body] if self.fallback_body else []
 
     def alternatives(self) -> Iterator[list[str]]:
-        """For each reference without a default, yield the steps of which at least one must have a result."""
+        """Yield groups of steps. At least one step of each group must have a result for this one to run."""
         for reference in self.references:
-            for roots in reference.alternatives:
-                if not {INPUTS, ITEM, self.id}.intersection(roots):
-                    yield roots
+            yield from (names for names in reference.alternatives if all(name in self.uses for name in names))
 
     def reads(self, other: str) -> bool:
-        """Return whether this step refers to the result of the step `other`."""
-        return any(other in reference.names for reference in self.references)
+        """Return whether this step, or one inside it, refers to the name `other`."""
+        inner = (body.reads(other) for body in self.bodies if not body.closed and other not in body.steps)
+        return other in names_in(self.references) or any(inner)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,15 +102,46 @@ class WaitStep(_AnyStep):
     seconds: float
 
 
-CheckedStep = ToolStep | TaskStep | AskStep | WaitStep
+@dataclass(frozen=True, kw_only=True)
+class ValueStep(_AnyStep):
+    kind = "value"
+    value: Any
 
 
-def checked_step(step: Step) -> CheckedStep:
-    """Convert a step that has passed the check to the class for its kind."""
+@dataclass(frozen=True, kw_only=True)
+class ReceiveStep(_AnyStep):
+    kind = "receive"
+    subject: str
+    returns: Schema
+
+
+@dataclass(frozen=True, kw_only=True)
+class BlockStep(_AnyStep):
+    kind = "block"
+    body: "Body"
+    keep: bool
+
+    @property
+    def bodies(self) -> list["Body"]:
+        return [self.body, *super().bodies]
+
+
+CheckedStep = ToolStep | TaskStep | AskStep | WaitStep | ValueStep | ReceiveStep | BlockStep
+
+
+def checked_step(step: Step, siblings: Collection[str], outer: Collection[str]) -> CheckedStep:
+    """Convert a step that has passed the check to the class for its kind.
+
+    `siblings` has the ids of the steps beside it, and `outer` those of the other steps that it can see.
+    """
+    uses = [name for name in step.needs() if name in siblings or name in outer]
+    visible = [name for name in uses if name not in step.variables]
+    fallback = step.fallback
     common: dict[str, Any] = {
         "written": step,
         "id": step.id,
-        "needs": step.needs(),
+        "needs": [name for name in uses if name in siblings],
+        "uses": uses,
         "references": step.references(),
         "after": step.after,
         "when": step.when,
@@ -102,8 +150,18 @@ def checked_step(step: Step) -> CheckedStep:
         "timeout": step.timeout,
         "attempts": step.retry.attempts if step.retry else None,
         "approval": bool(step.approval),
-        "fallback": step.fallback,
+        "fallback": fallback,
+        "fallback_body": Body(fallback.steps, fallback.result, visible)
+        if fallback and fallback.steps
+        else None,
         "reflect": step.reflect,
+        "variables": step.variables,
+        "repeat_while": step.repeat_while,
+        "max_rounds": step.max_rounds,
+        "max_parallel": step.max_parallel,
+        "skips_failed_items": step.on_item_failure == "skip",
+        "max_failures": step.max_failures,
+        "lock": step.lock,
     }
     returns = step.returns or {"type": "string"}
     match kind := step.kind:
@@ -116,6 +174,13 @@ def checked_step(step: Step) -> CheckedStep:
             return AskStep(question=str(step.ask), roles=step.roles, returns=returns, **common)
         case "wait":
             return WaitStep(seconds=step.wait or 0.0, **common)
+        case "value":
+            return ValueStep(value=step.value, **common)
+        case "receive":
+            return ReceiveStep(subject=str(step.receive), returns=step.returns or {}, **common)
+        case "block":
+            body = Body(step.steps or [], step.result, visible, closed=step.playbook is not None)
+            return BlockStep(body=body, keep=step.keep, **common)
         case _:
             assert_never(kind)
 
@@ -124,20 +189,54 @@ def tool_of(step: CheckedStep) -> str | None:
     return step.tool if isinstance(step, ToolStep) else None
 
 
-class CheckedPlan:
-    """A plan's typed steps and their dependency graph, computed once."""
+class Body:
+    """The steps of a plan, of a block or of a fallback, with their dependency graph and their result."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.written = plan
-        self.steps = {step.id: checked_step(step) for step in plan.steps}
+    def __init__(
+        self, steps: list[Step], result: Any, outer: Collection[str] = (), *, closed: bool = False
+    ) -> None:
+        ids = {step.id for step in steps}
+        self.steps = {step.id: checked_step(step, ids, () if closed else outer) for step in steps}
         self.graph = Graph({name: step.needs for name, step in self.steps.items()})
+        self.result = result
+        self.closed = closed
+        """It is a playbook's, and sees nothing from outside but the inputs that it is given."""
 
     def result_needs(self) -> list[str]:
-        """Return the steps that the plan's `result` reads."""
-        roots = (name for reference in references_in(self.written.result) for name in reference.names)
-        return [root for root in dict.fromkeys(roots) if root in self.steps]
+        """Return the steps that the `result` reads."""
+        return [name for name in names_in(references_in(self.result)) if name in self.steps]
 
-    def is_read(self, step: str) -> bool:
-        """Return whether another step, or the plan's `result`, reads this step's result."""
-        readers = (self.steps[name] for name in self.graph.dependants.get(step, ()))
-        return any(reader.reads(step) for reader in readers) or step in self.result_needs()
+    def reads(self, name: str) -> bool:
+        readers = (step for step in self.steps.values() if step.id != name)
+        return name in names_in(references_in(self.result)) or any(step.reads(name) for step in readers)
+
+    def walk(self, prefix: Names = ()) -> Iterator[tuple[Names, CheckedStep, "Body"]]:
+        """Yield each step at any depth, with the ids that lead to it and the body that it is in."""
+        for name, step in self.steps.items():
+            yield (*prefix, name), step, self
+            for body in step.bodies:
+                yield from body.walk((*prefix, name))
+
+
+class CheckedPlan(Body):
+    """A plan's typed steps, computed once."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan.steps, plan.result)
+        self.written = plan
+        self._all = {names: (step, body) for names, step, body in self.walk()}
+
+    def __contains__(self, names: Names) -> bool:
+        return names in self._all
+
+    def step_at(self, names: Names) -> CheckedStep:
+        return self._all[names][0]
+
+    def body_around(self, names: Names) -> Body:
+        return self._all[names][1]
+
+    def is_read(self, names: Names) -> bool:
+        """Return whether anything in the plan reads this step's result."""
+        step, body = self._all[names]
+        in_default_result = body is not self and body.result is None and self.is_read(names[:-1])
+        return body.reads(step.id) or in_default_result or bool(step.repeat_while and step.reads(PREVIOUS))

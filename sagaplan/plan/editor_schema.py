@@ -40,6 +40,16 @@ _HELP = {
     "fallback": "Another call, or a value, for when the step fails.",
     "reflect": "Consult the replanner after this step.",
     "value": "The result to use. Not for a write.",
+    "receive": "What another system will send to this step.",
+    "keep": "Once the block has finished, its writes stay even if the run rolls back.",
+    "playbook": "The playbook whose steps make up this block.",
+    "input_schemas": "Copied from the playbook when the plan is accepted.",
+    "as": "Another name for item.",
+    "on_item_failure": "With skip, a failed item is compensated and left out, and the others go on.",
+    "max_failures": "With on_item_failure: skip, how many items may fail before the step does.",
+    "repeat_while": "Run the step again while these conditions hold. previous is the last round's result.",
+    "max_rounds": "The step fails if repeat_while still holds after this many rounds.",
+    "lock": "A name, or a list of names, that no other step in any run holds at the same time.",
     "attempts": "Total tries, counting the first.",
 }
 _SCALAR = ["string", "number", "boolean"]

@@ -27,6 +27,16 @@ WORK = 50_000_000
 INLINE_WORK = 10_000
 """The units that they may take in the workflow, which is a few milliseconds. More is left to an activity."""
 
+BLOCK_DEPTH = 5
+"""How deeply blocks may nest."""
+
+INNER_NODES = 50_000
+"""How many steps, items and rounds a run may start inside blocks and loops."""
+
+LOCK_NAMES = 100
+LOCK_BYTES = 4 << 10
+"""The names that one step locks may have this many bytes in all."""
+
 TOO_BIG = "The plan is over the limit of 1 MiB, aliases expanded. Have a tool read the large values."
 TOO_DEEP = f"The plan nests deeper than the limit of {NESTING}. Flatten it."
 TOO_MANY_CALLS = f"With this step the plan is over the limit of {CALLS:,} calls a run. Split the work."

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from sagaplan.plan import loader
 from sagaplan.plan.durations import Seconds
-from sagaplan.plan.parts import Document, Fallback, Names, Step, StepKind, StepRetry
+from sagaplan.plan.parts import Document, Fallback, Names, Step, StepKind, StepRetry, added
 from sagaplan.plan.policy import Schema
 
 __all__ = ["Fallback", "OnFailure", "Plan", "Step", "StepKind", "StepRetry"]
@@ -29,6 +29,8 @@ class Plan(Document):
     on_failure: OnFailure | None = None
     matches: Names = Field(default=[])
     """For a playbook: the goals that it answers."""
+    description: str | None = added(None)
+    """For a playbook: what it does, so that a model can use it as a step."""
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Plan":
@@ -38,7 +40,9 @@ class Plan(Document):
     def document(self) -> dict[str, Any]:
         """The plan as a person would write it: JSON, with defaults left out."""
         document = self.model_dump(mode="json", exclude_defaults=True)
-        for step in document["steps"]:
+        steps = list(document["steps"])
+        for step in steps:
             if step.get("fallback") == {}:
                 step["fallback"] = {"value": None}
+            steps += [*step.get("steps", ()), *step.get("fallback", {}).get("steps", ())]
         return document

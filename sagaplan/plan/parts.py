@@ -1,17 +1,36 @@
 """The parts of a plan as they are written. The `checked` module has their form after the check."""
 
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr
 
+from sagaplan.plan import limits
 from sagaplan.plan.durations import Seconds, SecondsOrZero
 from sagaplan.plan.expr.conditions import parse_condition
-from sagaplan.plan.expr.environment import INPUTS, ITEM
+from sagaplan.plan.expr.environment import INPUTS, ITEM, PREVIOUS
 from sagaplan.plan.expr.references import Reference, references_in
 from sagaplan.plan.policy import Schema
 from sagaplan.plan.source import Source
 
-StepKind = Literal["tool", "task", "wait", "ask"]
+StepKind = Literal["tool", "task", "wait", "ask", "value", "receive", "block"]
+
+KIND_KEYS: dict[str, StepKind] = {
+    "tool": "tool",
+    "task": "task",
+    "ask": "ask",
+    "wait": "wait",
+    "value": "value",
+    "receive": "receive",
+    "steps": "block",
+    "playbook": "block",
+}
+"""The key that makes a step one of each kind."""
+
+
+def added(default: Any, **options: Any) -> Any:
+    """Declare a field that release 0.1.0 lacked. At its default it is left out of the JSON."""
+    return Field(default=default, exclude_if=lambda value: value == default, **options)
 
 
 def _as_list(given: Any) -> Any:
@@ -41,7 +60,7 @@ class StepRetry(Part):
 
 
 class Fallback(Part):
-    """Another call, or (with no `tool`) a value."""
+    """Another call, a block, or (with neither `tool` nor `steps`) a value."""
 
     noun = "A fallback"
 
@@ -49,6 +68,8 @@ class Fallback(Part):
     args: dict[str, Any] | None = None
     """If this is left out, the fallback gets the step's own arguments."""
     value: Any = None
+    steps: "list[Step] | None" = added(None)
+    result: Any = added(None)
 
 
 class Step(Part):
@@ -72,10 +93,29 @@ class Step(Part):
     ask: str | None = None
     roles: Names = []
 
+    value: Any = added(None)
+
+    receive: str | None = added(None)
+
+    steps: "list[Step] | None" = added(None)
+    result: Any = added(None)
+    keep: bool = added(False)
+    playbook: str | None = added(None)
+    inputs: dict[str, Any] = added({})
+    input_schemas: dict[str, Schema] = added({})
+    """The inputs that the playbook declares. They are copied in with its `steps` and its `result`."""
+
     after: Names = []
     when: Conditions = []
     assert_: Conditions = Field([], alias="assert")
     for_each: str | list[Any] | None = None
+    as_: str | None = added(None, alias="as")
+    max_parallel: int | None = added(None, ge=1)
+    on_item_failure: Literal["fail", "skip"] = added("fail")
+    max_failures: int | None = added(None, ge=0)
+    repeat_while: Conditions = added([])
+    max_rounds: int = added(100, ge=1, le=limits.CALLS)
+    lock: str | list[str] | None = added(None)
     timeout: Seconds | None = None
     retry: Annotated[
         StepRetry | None,
@@ -87,26 +127,61 @@ class Step(Part):
 
     @property
     def kind(self) -> StepKind:
-        if self.tool is not None:
-            return "tool"
-        if self.task is not None:
-            return "task"
-        return "wait" if self.ask is None else "ask"
+        # Only a step that the check refuses has none of the keys. It has always read as a wait.
+        return next((kind for key, kind in KIND_KEYS.items() if getattr(self, key) is not None), "wait")
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The names that each item or round defines, and for each the variable that it stands for."""
+        if self.repeat_while:
+            return {PREVIOUS: PREVIOUS}
+        return {} if self.for_each is None else dict.fromkeys([ITEM, self.as_ or ITEM], ITEM)
 
     def references(self) -> list[Reference]:
+        """The references in the step's own keys. Those of its inner steps and its `result` are left out."""
         fallback_values = [self.fallback.args, self.fallback.value] if self.fallback else []
-        found = list(
-            references_in([self.args, self.task, self.ask, self.returns, self.for_each, fallback_values])
-        )
-        for text in (*self.when, *self.assert_, *self.until):
+        filled = [self.args, self.task, self.ask, self.returns, self.for_each, fallback_values]
+        found = list(references_in([*filled, self.value, self.inputs, self.lock]))
+        for text in (*self.when, *self.assert_, *self.until, *self.repeat_while):
             found += parse_condition(text).references
         return found
 
     def needs(self) -> list[str]:
-        """The steps that must end before this one starts, in a stable order."""
-        roots = (name for reference in self.references() for name in reference.names)
-        others = (root for root in roots if root not in (INPUTS, ITEM, self.id))
-        return list(dict.fromkeys([*others, *self.after]))
+        """The names from outside that the step or its inner steps use, in a stable order.
+
+        For a step of the root plan, these are the steps that must end before it starts.
+        """
+        own = names_in(self.references())
+        inner = [] if self.playbook else _names_from_outside(self.steps, self.result)
+        if self.fallback:
+            inner += _names_from_outside(self.fallback.steps, self.fallback.result)
+        # The list of a `for_each` is worked out before there is an item.
+        hidden = {*self.variables} - {*names_in(references_in(self.for_each))} | {INPUTS, ITEM, self.id}
+        return list(dict.fromkeys([*(name for name in (*own, *inner) if name not in hidden), *self.after]))
+
+    def inner_steps(self) -> "list[Step]":
+        """The steps of its block, and then those of its fallback."""
+        return [*(self.steps or ()), *((self.fallback and self.fallback.steps) or ())]
+
+
+Fallback.model_rebuild()
+
+
+def names_in(references: Iterable[Reference]) -> list[str]:
+    return list(dict.fromkeys(name for reference in references for name in reference.names))
+
+
+def _names_from_outside(steps: list[Step] | None, result: Any) -> list[str]:
+    ids = {step.id for step in steps or ()}
+    used = [*(name for step in steps or () for name in step.needs()), *names_in(references_in(result))]
+    return [name for name in used if name not in ids]
+
+
+def walk(steps: Iterable[Step]) -> Iterator[Step]:
+    """Yield each of these steps, followed by the steps inside it."""
+    for step in steps:
+        yield step
+        yield from walk(step.inner_steps())
 
 
 class Document(Part):

@@ -23,7 +23,8 @@ class CallSummary:
 
     @property
     def step(self) -> str:
-        return CallPath.parse(self.id).step
+        """The step of the root plan that it belongs to."""
+        return CallPath.parse(self.id).names[0]
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,24 @@ def gather(connection: Connection, run: str, step: str, count: int) -> list[Any]
     return [blobs.opened(connection, value) for value in values]
 
 
+def failures(connection: Connection, run: str, step: str) -> list[dict[str, Any]]:
+    """The items that a `for_each` left out, as `failures(step)` gives them."""
+    query = select(calls.c.item, calls.c.error).where(
+        calls.c.run == run, calls.c.step == step, calls.c.left_out
+    )
+    if not (found := connection.execute(query.order_by(calls.c.item)).all()):
+        return []
+    items = blobs.opened(connection, rows(connection, run, [step])[step].args)
+    return [
+        {
+            "index": index,
+            "item": items[index],
+            "error": {key: error[key] for key in ("code", "message", "step")},
+        }
+        for index, error in found
+    ]
+
+
 def note_failed_attempt(
     connection: Connection, run: str, attempt_id: str, call: str, phase: str, number: int, error: Failure
 ) -> None:

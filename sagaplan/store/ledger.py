@@ -29,7 +29,12 @@ _FIND = select(ledger).where(_THIS).with_for_update()
 _SAVE = ledger.update().where(_THIS)
 # No compensation has a digest. Saying so lets the index skip the run's writes.
 _ROLLED_BACK = select(
-    exists().where(ledger.c.run == bindparam("run"), ledger.c.args_digest.is_(None), ledger.c.phase == "undo")
+    exists().where(
+        ledger.c.run == bindparam("run"),
+        ledger.c.args_digest.is_(None),
+        ledger.c.phase == "undo",
+        or_(ledger.c.scope.is_(None), ledger.c.scope.in_(bindparam("scopes", expanding=True))),
+    )
 )
 _RETRIED_AS = select(runs.c.retried_as).where(runs.c.id == bindparam("run"))
 _LINEAGE = select(runs.c.lineage).where(runs.c.id == bindparam("run"))
@@ -63,6 +68,8 @@ class Entry(BaseModel, validate_by_name=True, serialize_by_alias=True):
     error: Failure | None = None
     at: float = Field(default_factory=time.time)
     by_hand: bool | None = None
+    scope: str | None = None
+    """For a compensation, the block's scope that was rolling back. None if it was the run."""
 
     @property
     def made_by_hand(self) -> bool:
@@ -82,6 +89,8 @@ class ClaimRequest:
     repeatable: bool
     order: int
     withdrawn: bool = False
+    scopes: Sequence[str] = ()
+    """Those of the blocks around a write."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +136,7 @@ def claim(
         return outcome
     if not undoing and not entry.outcome_unknown:
         entry = write = entry.model_copy(update=_asked_for(request.wanted))
-        refusal = superseded(connection, entry.run) or repeated(connection, entry) or refusal
+        refusal = superseded(connection, entry.run, request.scopes) or repeated(connection, entry) or refusal
     else:
         refusal = _retried(connection, request.wanted.run) or refusal
     if refusal:
@@ -153,6 +162,7 @@ def _take_over(
         undo.attempts,
         False,
     )
+    undo.scope = request.wanted.scope
     _save(connection, undo)
     return claim(connection, request, refusal, None)
 
@@ -194,10 +204,11 @@ def _compensated(undo: Entry) -> Outcome:
     )
 
 
-def superseded(connection: Connection, run: str) -> Failure | None:
-    """Why a run can go no further forward. Only a Temporal reset makes one try."""
-    if connection.scalar(_ROLLED_BACK, {"run": run}):
-        message = "This run's rollback began before a reset, so it cannot go on. Retry the run instead."
+def superseded(connection: Connection, run: str, scopes: Sequence[str] = ()) -> Failure | None:
+    """Why a run can go no further forward in these scopes. Only a Temporal reset makes one try."""
+    if connection.scalar(_ROLLED_BACK, {"run": run, "scopes": list(scopes)}):
+        what = "The rollback of this block, or of its run," if scopes else "This run's rollback"
+        message = f"{what} began before a reset, so it cannot go on. Retry the run instead."
         return Failure.of("ALREADY_COMPENSATED", message)
     return _retried(connection, run)
 
@@ -216,7 +227,7 @@ def repeated(connection: Connection, entry: Entry) -> Failure | None:
     Two calls are the same write if they, or the calls for which they fell back, have one tool and arguments.
     """
     chain = [*connection.scalar(_LINEAGE, {"run": entry.run}), entry.run]
-    step = CallPath.parse(entry.call).step
+    step = CallPath.parse(entry.call).names[0]
     variants = [entry.model_dump(include={"tool", "args_digest", "given_digest"})]
     if entry.variant:
         variants += [
@@ -225,7 +236,7 @@ def repeated(connection: Connection, entry: Entry) -> Failure | None:
     for variant in variants:
         for call in connection.scalars(_SAME_WRITE, variant | {"chain": chain, "revision": entry.revision}):
             # The items of one `for_each` may be alike, also when a revision has written the step again.
-            if CallPath.parse(call).step != step:
+            if CallPath.parse(call).names[0] != step:
                 message = f"{call!r} made this write with these arguments, and it stands."
                 return Failure.of("REPEATED_ACTION", message)
     return None
@@ -340,13 +351,13 @@ def standing(connection: Connection, lineage: Sequence[str]) -> list[Entry]:
     return [Entry.model_validate(row._asdict()) for row in connection.execute(query)]
 
 
-def undone(connection: Connection, run: str) -> dict[str, int]:
+def undone(connection: Connection, run: str, *, by_blocks: bool = False) -> dict[str, int]:
     """The calls that the run has compensated, each with the generation that wrote it."""
     query = select(ledger.c.call, ledger.c.revision).join(_undos, _undos.c.key == ledger.c.key)
     query = query.where(
         ledger.c.phase == "write", _undos.c.phase == "undo", _undos.c.run == run, _undos.c.done
     )
-    return dict(connection.execute(query).all())
+    return dict(connection.execute(query.where(_undos.c.scope.is_not(None)) if by_blocks else query).all())
 
 
 def unknown_outcomes(connection: Connection, lineage: Sequence[str]) -> list[Entry]:
@@ -364,7 +375,7 @@ def _find(connection: Connection, key: str, phase: Phase) -> Entry | None:
 def _lock(connection: Connection, wanted: Entry) -> Entry:
     if entry := _find(connection, wanted.key, wanted.phase):
         return entry
-    blank = Entry(key=wanted.key, phase=wanted.phase, run=wanted.run, call=wanted.call)
+    blank = Entry(key=wanted.key, phase=wanted.phase, run=wanted.run, call=wanted.call, scope=wanted.scope)
     insert_new(connection, ledger, blank.model_dump(mode="json"))
     entry = _find(connection, wanted.key, wanted.phase)
     assert entry

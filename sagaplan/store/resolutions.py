@@ -70,4 +70,4 @@ def _is_read(connection: Connection, entry: ledger.Entry) -> bool:
     if (revision := runs.latest_revision(connection, entry.run)) is None:
         return False
     plan = CheckedPlan(Plan.model_validate(blobs.opened(connection, revision.plan)))
-    return plan.is_read(CallPath.parse(entry.call).step)
+    return plan.is_read(CallPath.parse(entry.call).names)

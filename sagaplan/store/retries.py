@@ -1,12 +1,12 @@
-"""Continuing a failed or cancelled run as a new one. `engine/resume.py` decides what it keeps."""
+"""Continuing a failed or cancelled run as a new one. `engine/carryover.py` decides what it keeps."""
 
 from sqlalchemy import Connection, literal, select
 
-from sagaplan.engine import legacy, resume
+from sagaplan.engine import carryover, legacy
 from sagaplan.engine.commands import Inheritance
 from sagaplan.engine.saga import Saga
 from sagaplan.errors import Refused
-from sagaplan.plan.graph import Graph
+from sagaplan.plan.checked import CheckedPlan
 from sagaplan.plan.model import Plan
 from sagaplan.store import blobs, calls, ledger, runs
 from sagaplan.store.database import insert
@@ -51,7 +51,7 @@ def open_retry(connection: Connection, old_id: str, new: RunRow) -> RunRow:
 
 def _refuse_lost_work(connection: Connection, old: RunRow) -> None:
     revision = runs.latest_revision(connection, old.id)
-    if revision and (call := resume.lost_work(_as_left(connection, old, revision))):
+    if revision and (call := carryover.lost_work(_as_left(connection, old, revision))):
         raise Refused(
             f"Run {old.id!r} cannot be retried: its plan counts on {call!r}, which has been compensated, "
             "and whose step would not run again. Start its goal again.",
@@ -69,7 +69,7 @@ def planned_ancestor(connection: Connection, run: RunRow) -> tuple[str, Revision
 
 def inherit(connection: Connection, run: RunRow, earlier: str, revision: Revision) -> Inheritance:
     """Copy to a new run the records of the calls that it keeps, and return what its engine must know."""
-    carried = resume.carry_over(_as_left(connection, runs.get(connection, earlier), revision))
+    carried = carryover.carry_over(_as_left(connection, runs.get(connection, earlier), revision))
     calls.save(connection, run.id, carried.records)
     lists, unfinished = {}, {}
     for step, (value, kept) in carried.lists.items():
@@ -78,28 +78,34 @@ def inherit(connection: Connection, run: RunRow, earlier: str, revision: Revisio
         left = [item for index, item in enumerate(items) if index not in kept]
         unfinished[step] = blobs.keep(connection, run.id, left, inline=0)
     return Inheritance(
-        kept=carried.kept, lists=lists, unfinished=unfinished, passed=carried.replaced, saga=carried.saga
+        kept=carried.kept,
+        lists=lists,
+        unfinished=unfinished,
+        passed=carried.replaced,
+        saga=carried.saga,
+        locks=carried.locks,
     )
 
 
-def _as_left(connection: Connection, run: RunRow, revision: Revision) -> resume.EarlierRun:
+def _as_left(connection: Connection, run: RunRow, revision: Revision) -> carryover.EarlierRun:
     standing = ledger.standing(connection, run.chain)
     salts = {name: runs.get(connection, name).salt for name in {entry.run for entry in standing}}
     plan = Plan.model_validate(blobs.opened(connection, revision.plan))
     replans = run.options.failure_policy(plan, revision.source) == "replan"
-    return resume.EarlierRun(
-        graph=Graph({step["id"]: step["needs"] for step in revision.outline}),
+    return carryover.EarlierRun(
+        plan=CheckedPlan(plan),
         saga=revision.saga or _unrecorded_saga(connection, run),
         # Release 0.1.0 listed every failed step, even if no revision had been asked to replace it.
         replaced=revision.passed if revision.saga or replans else [],
         records=calls.rows(connection, run.id),
         standing={
-            one.call: resume.StandingWrite(
+            one.call: carryover.StandingWrite(
                 one.tool, one.variant, one.result, salts[one.run], one.made_by_hand
             )
             for one in standing
         },
         compensated=ledger.undone(connection, run.id),
+        compensated_by_blocks=ledger.undone(connection, run.id, by_blocks=True),
     )
 
 

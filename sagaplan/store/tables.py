@@ -125,6 +125,10 @@ calls = Table(
     Column("started_at", Double),
     Column("ended_at", Double),
     Column("attention_id", Text),
+    Column("left_out", Boolean),
+    Column("locks", Json),
+    Column("waits_for", Json),
+    Index("calls_by_step", "run", "step"),
 )
 
 attempts = Table(
@@ -205,6 +209,7 @@ ledger = Table(
     Column("at", Double, nullable=False),
     Column("by_hand", Boolean),
     Column("given_digest", Text),
+    Column("scope", Text),
     Index("ledger_by_run", "run", "args_digest"),
     Index("ledger_by_given", "run", "given_digest"),
     Index("ledger_by_call", "run", "call"),

@@ -8,16 +8,19 @@ from sagaplan import messages
 from sagaplan.engine.commands import Evaluate, Evaluated, Outcome
 from sagaplan.engine.evaluation import TooLarge, evaluate
 from sagaplan.engine.events import PendingEvent
+from sagaplan.engine.ids import RUN, CallPath
 from sagaplan.engine.state import RunState
 from sagaplan.engine.values import Value
 from sagaplan.messages import EvaluationBatch, EvaluationResults, RunRef
 from sagaplan.plan import limits
-from sagaplan.plan.expr.environment import Environment
+from sagaplan.plan.checked import Names
+from sagaplan.plan.expr.environment import INPUTS, Environment
 from sagaplan.workflows.event_buffer import EventBuffer, Spawn
 from sagaplan.workflows.internal_activities import internal_activity
 
 _BATCH = 32
 _BATCH_BYTES = 256 << 10
+_INNER_STEPS: dict[str, Any] = {"steps": True, "fallback": {"steps"}}
 
 
 class Evaluator:
@@ -36,32 +39,49 @@ class Evaluator:
             spawn,
             complete,
         )
-        self._results: dict[str, Any] = {}
+        self._results: dict[str, dict[str, Any]] = {}
+        """The small results, by block and then by call."""
         self._events_with_results = 0
-        self._small: dict[tuple[int, str], bool] = {}
+        self._small: dict[tuple[int, Names], bool] = {}
         self._queued: list[Evaluate] = []
         self._sending = False
 
     def on_event(self, event: PendingEvent) -> None:
         """Call this once the event buffer has the event."""
-        if event.type == "step_done" and event.step in self._run.root.steps:
+        if event.step is None or not event.type.startswith("step_"):
+            return
+        path = CallPath.parse(event.step)
+        if event.type in ("step_done", "step_failed", "step_skipped"):
+            # A block's inner results are of no use once it has ended.
+            self._results.pop(event.step, None)
+        if event.type == "step_done" and self._may_be_read(path):
             self._events_with_results = self._event_buffer.total
             if (result := event.values["result"]).handle is None:
-                self._results[str(event.step)] = result.data
+                self._results.setdefault(_block_of(path), {})[event.step] = result.data
+
+    def _may_be_read(self, path: CallPath) -> bool:
+        return path.is_step or (
+            path.item is not None and bool(self._run.plan.step_at(path.names).repeat_while)
+        )
 
     def evaluate_inline(self, command: Evaluate) -> Evaluated | None:
         accepted = self._run.accepted
         assert accepted
-        values = (accepted.inputs, command.items, command.own)
-        if command.part == "gather" or any(value and value.handle for value in values):
+        reads_inputs = INPUTS not in command.variables
+        if command.needs_store or (reads_inputs and accepted.inputs.handle) or not self._is_small(command):
             return None
-        if not (self._is_small(command.step) and all(name in self._results for name in command.have)):
+        try:
+            results = {
+                name: self._results[_block_of(CallPath.parse(call))][call]
+                for name, call in command.reads.items()
+            }
+        except KeyError:
             return None
         try:
             return evaluate(
                 command,
                 self._run.plan,
-                Environment(accepted.inputs.data, {name: self._results[name] for name in command.have}),
+                Environment(accepted.inputs.data, results),
                 open_value=lambda value: value.data,
                 pack_value=lambda data: Value(data=data),
                 limit=limits.INLINE_BYTES,
@@ -69,12 +89,14 @@ class Evaluator:
         except TooLarge:
             return None
 
-    def _is_small(self, step: str) -> bool:
+    def _is_small(self, command: Evaluate) -> bool:
         """Whether a step, or with no step the plan's `result`, is short enough to fill in here."""
-        key, plan = (self._run.revision, step), self._run.plan
+        key, plan = (self._run.revision, command.names if command.step else ()), self._run.plan
         if key not in self._small:
-            part = plan.steps[step].written if step else plan.written
-            text = part.model_dump_json(include=None if step else {"result"})
+            if command.step:
+                text = plan.step_at(command.names).written.model_dump_json(exclude=_INNER_STEPS)
+            else:
+                text = plan.written.model_dump_json(include={"result"})
             self._small[key] = len(text) <= limits.INLINE_BYTES
         return self._small[key]
 
@@ -89,7 +111,7 @@ class Evaluator:
             sizes = accumulate(len(command.model_dump_json().encode()) for command in self._queued[:_BATCH])
             count = max(sum(size <= _BATCH_BYTES for size in sizes), 1)
             batch, self._queued = self._queued[:count], self._queued[count:]
-            gathers = any(command.part == "gather" for command in batch)
+            gathers = any(command.part == "gather" or command.failures for command in batch)
             await self._event_buffer.recorded(
                 self._event_buffer.total if gathers else self._events_with_results
             )
@@ -104,3 +126,7 @@ class Evaluator:
             for command, outcome in zip(batch, answer.outcomes, strict=True):
                 self._complete(command, outcome)
         self._sending = False
+
+
+def _block_of(path: CallPath) -> str:
+    return path.block.id if path.block else RUN

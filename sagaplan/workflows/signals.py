@@ -11,13 +11,13 @@ from temporalio.common import RawValue
 from sagaplan.engine.core import Engine
 from sagaplan.engine.decisions import SIGNAL_BYTES, Decision, Resolution, refusal
 from sagaplan.errors import BadInput
-from sagaplan.messages import Signal, SignalName
+from sagaplan.messages import WAKE, Signal, SignalName
 from sagaplan.plan import limits
 from sagaplan.plan.jsondata import clean, clean_text
 
 
 def receive(name: str, arguments: Sequence[RawValue]) -> Signal:
-    if name not in get_args(SignalName):
+    if name not in (*get_args(SignalName), WAKE):
         return Signal(name=name[:50], fault="the signals are `decide` and `resolve`")
     if len(arguments) != 1:
         return Signal(name=name, fault="it takes one JSON object")
@@ -28,6 +28,11 @@ def receive(name: str, arguments: Sequence[RawValue]) -> Signal:
 
 
 def deliver(engine: Engine, signal: Signal) -> None:
+    if signal.name == WAKE:
+        with suppress(ValueError, RecursionError):
+            call = json.loads(signal.text or "null")
+            engine.wake(call if isinstance(call, str) else None)
+        return
     data: Any = None
     fault = signal.fault
     message: Decision | Resolution | None = None

@@ -34,6 +34,8 @@ _INTERNAL = {
     "accept": ("sagaplan.check", "Check the plan"),
     "pose": ("sagaplan.ask", "Get a request ready"),
     "vet": ("sagaplan.ask", "Check an answer"),
+    "collect": ("sagaplan.receive", "Look for a value that was sent"),
+    "locks": ("sagaplan.locks", "Take or free locks"),
     "settle": ("sagaplan.resolve", "Record a resolution"),
 }
 _PLANNER_CALLS = {"draft": "Write the plan", "outdated": "Rewrite the steps that rested on undone writes"}
@@ -82,9 +84,13 @@ def of_command(command: Command) -> tuple[str, str]:
 
 def of_alarm(run: RunState, due: float) -> str:
     at, kind, subject = run.alarms[0] if run.alarms else (None, "", "")
+    if due == run.locks.look_again_at:
+        return "Until the next look at the locks"
     if at != due:
         return "The run's time limit"
-    return summary(f"Step {subject} pauses") if kind == "wake" else "Until a request expires"
+    if kind == "expire":
+        return "Until a request expires"
+    return summary(f"Step {subject} pauses" if kind == "wake" else f"The time limit of step {subject}")
 
 
 def of_events(events: Sequence[PendingEvent]) -> str:

@@ -278,7 +278,9 @@ def test_the_promises_hold_whatever_happens(random):
 
 def test_the_random_runs_reach_every_kind_of_event_and_ending():
     worlds = [play(Random(seed)) for seed in range(300)]
-    assert {event.type for world in worlds for event in world.events} == set(EVENT_TYPES)
+    # These plans are flat. Those of tests/lineages have blocks, callbacks and locks.
+    nested = {"block_rollback_started", "item_left_out", "callback_awaited", "lock_awaited", "lock_acquired"}
+    assert {event.type for world in worlds for event in world.events} == set(EVENT_TYPES) - nested
     assert min(Counter(world.status for world in worlds).values()) > 10
     assert {world.status for world in worlds} == {"completed", "failed", "cancelled"}
     assert {tool for tool in TOOLS if POLICIES[tool].writes} == {

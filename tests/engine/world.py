@@ -106,10 +106,10 @@ class World:
 
     def usual(self, command):
         if isinstance(command, Evaluate) and command.part == "gather":
-            names = [f"{command.step}[{index}]" for index in range(command.count)]
+            names = [f"{command.call}[{index}]" for index in range(command.count)]
             return Evaluated(value=Value(data=[self.results[name] for name in names if name in self.results]))
         if isinstance(command, Evaluate):
-            environment = Environment({}, {name: self.results[name] for name in command.have})
+            environment = Environment({}, {name: self.results[call] for name, call in command.reads.items()})
             return evaluate(
                 command,
                 self.plan,

@@ -2,33 +2,35 @@
 
 from typing import assert_never
 
-from sagaplan.engine import approvals, events, machine
-from sagaplan.engine.commands import Evaluate, Evaluated, Outcome, Prepared, PrepareRequest, Turn
+from sagaplan.engine import approvals, bindings, events, locks, machine
+from sagaplan.engine.commands import Evaluated, Outcome, Prepared, PrepareRequest, Turn
 from sagaplan.engine.ids import CallPath
 from sagaplan.engine.legacy import Rule
 from sagaplan.engine.machine import NodeStatus, Trigger
-from sagaplan.engine.nodes import for_each, outcomes, task, tool, tool_change, wait
+from sagaplan.engine.nodes import block, for_each, outcomes, receive, task, tool, tool_change, wait
 from sagaplan.engine.nodes.state import (
+    Block,
     Constant,
     ForEach,
     Node,
     Question,
+    Receiver,
     TaskLoop,
     Timer,
     ToolCall,
-    detail_for,
 )
 from sagaplan.engine.state import RunState
-from sagaplan.plan.checked import CheckedStep, tool_of
+from sagaplan.plan.checked import tool_of
 
 
-def create(run: RunState, step: CheckedStep, resumed: ForEach | None) -> None:
+def create(run: RunState, path: CallPath, resumed: ForEach | None) -> None:
     """Make the node of a step whose turn has come."""
-    if step.for_each is None:
-        run.queue(run.add(Node(CallPath(step.id), detail_for(step))), Trigger.BIND)
-    else:
+    step = run.plan.step_at(path.names)
+    if step.variables:
         loop = resumed or ForEach(tool_of(step))
-        for_each.start(run, run.add(Node(CallPath(step.id), loop)), loop)
+        for_each.start(run, run.add(Node(path, loop)), loop)
+    else:
+        for_each.begin_call(run, path)
 
 
 def dispatch(run: RunState, node: Node) -> None:
@@ -36,7 +38,7 @@ def dispatch(run: RunState, node: Node) -> None:
     if node.status is NodeStatus.RUNNING:
         _run(run, node)
     elif node.status is not NodeStatus.PREPARING:
-        run.send(_evaluation(run, node))
+        run.send(bindings.for_node(run, node))
     elif isinstance(node.detail, ToolCall):
         run.send(tool.preparation(run, node, node.detail.edits))
     else:
@@ -52,41 +54,14 @@ def _run(run: RunState, node: Node) -> None:
             task.take_turn(run, node, node.detail)
         case Timer():
             wait.start(run, node, node.detail)
+        case Receiver():
+            receive.look(run, node, node.detail)
+        case Block():
+            block.enter(run, node)
         case Question() | Constant() | ForEach():
             raise machine.IllegalTransition(f"{node.id} has nothing to run.")
         case _:
             assert_never(node.detail)
-
-
-def _evaluation(run: RunState, node: Node) -> Evaluate:
-    step, steps = run.step_of(node), run.scope_of(node).steps
-    have = [need for need in step.needs if steps[need].has_result]
-    if isinstance(node.detail, ForEach):
-        gathers = node.status is NodeStatus.GATHERING
-        part = "gather" if gathers else "list"
-        items = None if gathers else node.detail.unfinished
-        return Evaluate(
-            call=node.id, step=step.id, part=part, have=have, items=items, count=node.detail.count
-        )
-    loop = for_each.loop_of(run, step.id)
-    items = loop.items if loop else None
-    assert run.accepted
-    command = Evaluate(
-        call=node.id,
-        step=step.id,
-        part="call",
-        have=have,
-        items=items,
-        index=node.path.index,
-        comparisons=run.accepted.comparisons.get(step.id),
-    )
-    if node.status is NodeStatus.CHECKING:
-        return command.model_copy(update={"part": "until", "own": node.result})
-    if node.variant:
-        fallback = outcomes.fallbacks(run, step)[node.variant - 1]
-        same_args = bool(fallback.tool) and fallback.args is None
-        return command.model_copy(update={"part": "fallback", "same_args": same_args})
-    return command
 
 
 def on_outcome(run: RunState, node: Node, outcome: Outcome) -> None:
@@ -99,6 +74,8 @@ def on_outcome(run: RunState, node: Node, outcome: Outcome) -> None:
         outcomes.skip(run, node, node.withdrawn or "Stopped.")
     elif outcome.status == "again":
         run.queue(node)
+    elif node.status is NodeStatus.RUNNING and isinstance(node.detail, Receiver):
+        receive.on_outcome(run, node, node.detail, outcome)
     elif isinstance(outcome, Turn):
         task.on_turn(run, node, outcome)
     elif isinstance(outcome, Prepared):
@@ -122,25 +99,28 @@ def _on_evaluated(run: RunState, node: Node, outcome: Evaluated) -> None:
 
 
 def _on_bound(run: RunState, node: Node, outcome: Evaluated) -> None:
-    prepares = run.step_of(node).approval
-    match node.detail:
-        case Constant() | ForEach():
-            outcomes.succeed(run, node, outcome.value)
-            return
-        case ToolCall():
-            if refusal := tool.refusal(run, node):
-                outcomes.fail(run, node, refusal, may_fall_back=False)
-                return
-            prepares = prepares or tool.needs_preparing(run, node)
-        case Question():
-            prepares = True
-        case TaskLoop() | Timer():
-            pass
-        case _:
-            assert_never(node.detail)
-    node.args = outcome.value
+    if isinstance(node.detail, Constant):
+        outcomes.succeed(run, node, outcome.value)
+        return
     if isinstance(node.detail, ToolCall):
+        if refusal := tool.refusal(run, node):
+            outcomes.fail(run, node, refusal, may_fall_back=False)
+            return
         node.detail.given = None
+    node.args = outcome.value
+    if outcome.locks and node.id not in run.locks.held:
+        # The locks come before `prepare`, so that what it finds is still so when the write is made.
+        node.locks = outcome.locks
+        machine.move(node, Trigger.LOCK)
+        locks.claim(run, node.id, node.id, node.locks)
+    else:
+        proceed(run, node)
+
+
+def proceed(run: RunState, node: Node) -> None:
+    """Go on with a node that has its arguments and its locks."""
+    prepares = run.step_of(node).approval or isinstance(node.detail, Question)
+    prepares = prepares or (isinstance(node.detail, ToolCall) and tool.needs_preparing(run, node))
     run.queue(node, Trigger.PREPARE if prepares else Trigger.RUN)
 
 
@@ -165,7 +145,7 @@ def retry(run: RunState, node: Node) -> None:
             tool.order_retry(run, node)
         case TaskLoop():
             node.detail.turns_before_retry = node.detail.turns
-        case Question() | Timer() | Constant() | ForEach():
+        case Question() | Timer() | Constant() | Receiver() | Block() | ForEach():
             pass
         case _:
             assert_never(node.detail)
@@ -176,7 +156,10 @@ def retry(run: RunState, node: Node) -> None:
 
 
 def withdraw(run: RunState, node: Node, reason: str) -> None:
-    """Stop a node that has not ended. A write that may have begun is left to end by itself."""
+    """Stop a node that has not ended. A write that may have begun is left to end by itself.
+
+    A block goes on until its scope has ended, which `scope.withdraw` sees to.
+    """
     if node.status in machine.ENDED:
         return
     node.withdrawn = reason
@@ -189,7 +172,7 @@ def withdraw(run: RunState, node: Node, reason: str) -> None:
         if run.follows(Rule.WITHDRAWAL_IS_COMPLETE):
             run.emit(events.AttentionWithdrawn(step=node.id, tool=node.tool))
         outcomes.finish(run, node, Trigger.GIVE_UP)
-    elif node.status is not NodeStatus.ITERATING:
+    elif node.status not in (NodeStatus.ITERATING, NodeStatus.IN_BLOCK):
         if node.status is NodeStatus.SLEEPING:
             run.sleepers -= 1
         outcomes.skip(run, node, reason)

@@ -2,8 +2,8 @@
 
 from sagaplan.engine import edits, events, ids, machine
 from sagaplan.engine.legacy import Rule
-from sagaplan.engine.machine import Trigger
-from sagaplan.engine.nodes.state import Constant, ForEach, Node, TaskLoop, ToolCall
+from sagaplan.engine.machine import NodeStatus, Trigger
+from sagaplan.engine.nodes.state import Block, ForEach, Node, TaskLoop, ToolCall, detail_for_fallback
 from sagaplan.engine.state import RunState
 from sagaplan.engine.values import Failure, Value
 from sagaplan.plan.checked import CheckedStep, tool_of
@@ -49,20 +49,21 @@ def fail(
     unknown: bool = False,
     may_fall_back: bool = True,
     pause: bool = False,
+    may_pause: bool = True,
 ) -> None:
     """`unknown` is for a write that may have had an effect, in whose place no fallback may run.
 
     `pause` asks for a person where the failure would otherwise lead to a rollback or a revision.
     """
     node.failed_in, node.result = node.status, None
-    node.error = error.model_copy(
-        update={"step": node.id, "attempts": node.attempts, "duration": _duration(run, node)}
-    )
+    # A block's error names the step inside it that failed.
+    own = {"step": node.id, "attempts": node.attempts, "duration": _duration(run, node)}
+    node.error = error if node.status is NodeStatus.IN_BLOCK else error.model_copy(update=own)
     if may_fall_back and not unknown and fall_back(run, node):
         return
     event = events.StepUnknown if unknown else events.StepFailed
     run.emit(event(step=node.id, tool=node.tool, error=node.error, attempts=node.attempts))
-    if _needs_a_person(run, node, unknown, pause):
+    if may_pause and _needs_a_person(run, node, unknown, pause):
         machine.move(node, Trigger.PAUSE_UNKNOWN if unknown else Trigger.PAUSE)
         ask_for_attention(run, node)
     else:
@@ -70,19 +71,30 @@ def fail(
 
 
 def _needs_a_person(run: RunState, node: Node, unknown: bool, pause: bool) -> bool:
-    if run.scope_of(node).ending or node.path.task or run.on_failure == "continue":
+    if run.scope_of(node).ending or node.path.task:
+        return False
+    if unknown and run.may_be_left_out(node.path):
+        # The run could otherwise complete without anyone knowing what became of the write.
+        return True
+    if run.on_failure == "continue":
         return False
     if pause or run.on_failure == "pause":
         return True
     policy = run.policy_of(node)
-    compensable = run.on_failure == "compensate" and policy is not None and policy.undo is not None
-    return unknown and not compensable
+    rolls_back = run.on_failure == "compensate" or node.path.block is not None
+    return unknown and not (rolls_back and policy is not None and policy.undo is not None)
+
+
+def is_run_wide(run: RunState, error: Failure) -> bool:
+    """Whether every other call would fail in the same way, so that going on without this one is no use."""
+    spent = error.code == "LIMIT" and run.tool_calls >= run.options.budget.tool_calls
+    return spent or error.code in ("BUDGET", "ALREADY_RETRIED")
 
 
 def ask_for_attention(run: RunState, node: Node) -> None:
     """Call this once the node, or its compensation, has been paused."""
     node.withdrawn, node.attention_id = None, ids.attention_id(node.id, run.now)
-    run.attention[node.id] = True
+    run.attention[node.id] = not run.may_be_left_out(node.path)
     run.emit(events.AttentionNeeded(step=node.id, tool=node.tool, error=node.error))
 
 
@@ -104,14 +116,16 @@ def fall_back(run: RunState, node: Node) -> bool:
         run.scope_of(node).ending
         or node.withdrawn
         or node.path.task
-        or node.error.code in (*FINAL_CODES, "ALREADY_COMPENSATED")
+        or node.error.code in FINAL_CODES
+        # After a reset, a block that was rolled back goes the same way again, and so on to its fallback.
+        or (node.error.code == "ALREADY_COMPENSATED" and not isinstance(failed, Block))
         or (node.error.code == "REPEATED_ACTION" and run.follows(Rule.REPEAT_IS_FINAL))
         or node.variant >= len(options)
         or isinstance(failed, ForEach)
     ):
         return False
     option = options[node.variant]
-    node.detail = Constant()
+    node.detail = detail_for_fallback(option)
     if option.tool:
         kept = failed.edits if isinstance(failed, ToolCall) and option.args is None else None
         if run.follows(Rule.EDITS_FOLLOW_ARGUMENTS):

@@ -9,7 +9,17 @@ from sagaplan.engine.decisions import Decision, Resolution
 from sagaplan.engine.ids import CallPath
 from sagaplan.engine.machine import CompensationStatus, NodeStatus
 from sagaplan.engine.values import Failure, Value
-from sagaplan.plan.checked import AskStep, CheckedStep, TaskStep, ToolStep, WaitStep
+from sagaplan.plan.checked import (
+    AskStep,
+    BlockStep,
+    CheckedStep,
+    ReceiveStep,
+    TaskStep,
+    ToolStep,
+    ValueStep,
+    WaitStep,
+)
+from sagaplan.plan.model import Fallback
 from sagaplan.plan.policy import Policy
 
 
@@ -61,14 +71,35 @@ class Timer:
 
 @dataclass
 class Constant:
-    """A result that the plan gives outright, as `fallback: {value: ...}` does."""
+    """A result that the plan gives outright, as a `value` step or fallback does."""
 
     kind: Literal["value"] = "value"
 
 
 @dataclass
+class Receiver:
+    deadline: float | None = None
+    woken: bool = False
+    """A value may have come since its latest command was sent."""
+    last_look: bool = False
+    """Its latest command was sent after its deadline."""
+    listening: bool = False
+    """It has reported that it waits."""
+    kind: Literal["receive"] = "receive"
+
+
+@dataclass
+class Block:
+    """A block, or a fallback that has steps. Its scope has the rest of its state."""
+
+    abandoned: bool = False
+    """It failed because a person took one of its calls over, so nothing is compensated for that."""
+    kind: Literal["block"] = "block"
+
+
+@dataclass
 class ForEach:
-    """A `for_each` as a whole. Each of its items is a node of its own."""
+    """A `for_each` or a loop as a whole. Each of its items or rounds is a node of its own."""
 
     tool: str | None = None
     """The tool of its items, which its events name."""
@@ -85,10 +116,13 @@ class ForEach:
     """An item has failed, so no more are opened."""
     error: Failure | None = None
     """That of the first item that failed."""
+    left_out: int = 0
+    """How many items have failed under `on_item_failure: skip`."""
+    round_skipped: bool = False
     kind: Literal["for_each"] = "for_each"
 
 
-CallDetail = ToolCall | TaskLoop | Question | Timer | Constant
+CallDetail = ToolCall | TaskLoop | Question | Timer | Constant | Receiver | Block
 Detail = CallDetail | ForEach
 
 
@@ -122,6 +156,7 @@ class Node:
     attention_id: str | None = None
     approved_edits: dict[int, dict[str, Any]] = field(default_factory=dict)
     """By variant, the edits with which it was approved."""
+    locks: list[str] = field(default_factory=list)
 
     @property
     def id(self) -> str:
@@ -149,5 +184,15 @@ def detail_for(step: CheckedStep) -> CallDetail:
             return Question()
         case WaitStep():
             return Timer(step.seconds)
+        case ValueStep():
+            return Constant()
+        case ReceiveStep():
+            return Receiver()
+        case BlockStep():
+            return Block()
         case _:
             assert_never(step)
+
+
+def detail_for_fallback(fallback: Fallback) -> CallDetail:
+    return ToolCall(fallback.tool) if fallback.tool else Block() if fallback.steps else Constant()

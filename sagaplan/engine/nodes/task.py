@@ -1,7 +1,8 @@
 """A `task` step: a model turn, then the tool calls that it asked for, until there is a result."""
 
-from sagaplan.engine import machine
+from sagaplan.engine import bindings, machine
 from sagaplan.engine.commands import RunModelTurn, Turn
+from sagaplan.engine.legacy import Rule
 from sagaplan.engine.machine import NodeStatus, Trigger
 from sagaplan.engine.nodes import outcomes
 from sagaplan.engine.nodes.state import Node, TaskLoop, ToolCall
@@ -32,7 +33,13 @@ def take_turn(run: RunState, node: Node, loop: TaskLoop) -> None:
         first = loop.turns_before_retry + 1
         run.send(
             RunModelTurn(
-                call=node.id, brief=node.args, tools=step.tools, turn=turn, last=taken == most, first=first
+                call=node.id,
+                brief=node.args,
+                tools=step.tools,
+                turn=turn,
+                last=taken == most,
+                first=first,
+                bindings=bindings.for_node(run, node) if run.follows(Rule.ONE_SAGA) else None,
             )
         )
 

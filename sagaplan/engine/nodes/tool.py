@@ -1,5 +1,6 @@
 """A tool call: whether it is allowed, calling it, and polling it under `until`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from sagaplan.engine import events, machine
@@ -24,15 +25,22 @@ def policy_of(run: RunState, node: Node) -> Policy:
 
 def refusal(run: RunState, node: Node) -> Failure | None:
     """Why the tool's `roles` or `requires` forbid this call, if they do."""
-    policy, graph, steps = policy_of(run, node), run.plan.graph, run.scope_of(node).steps
+    policy = policy_of(run, node)
     if not run.options.actor.may_use(policy):
         return Failure.of("FORBIDDEN", f"{node.tool!r} needs the role {' or '.join(policy.roles)}.")
     for group in policy.requires:
-        upstream = (steps[name].tools_done for name in graph.members(graph.upstream[node.path.step]))
-        if not any(tool in group for tools in upstream for tool in tools):
+        if not any(tool in group for tool in _tools_upstream(run, node)):
             needed = " or ".join(map(repr, group))
             return Failure.of("PRECONDITION", f"{node.tool!r} requires {needed}, which has not succeeded.")
     return None
+
+
+def _tools_upstream(run: RunState, node: Node) -> Iterator[str]:
+    """The tools that have succeeded before this call, or before a block around it."""
+    for path, scope in zip(node.path.ancestry, run.scopes_around(node.path), strict=True):
+        graph = run.body_of(scope).graph
+        for name in graph.members(graph.upstream[path.step]):
+            yield from scope.steps[name].tools_done
 
 
 def needs_preparing(run: RunState, node: Node) -> bool:
@@ -87,6 +95,7 @@ def invoke(run: RunState, node: Node) -> None:
             revision=run.step_state_of(node).revision,
             variant=node.variant,
             given=call.given,
+            scopes=run.scope_ids_around(node.path) if policy.writes else [],
         )
     )
 

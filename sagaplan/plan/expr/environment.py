@@ -9,6 +9,7 @@ from sagaplan.plan.expr.work import Work
 
 INPUTS = "inputs"
 ITEM = "item"
+PREVIOUS = "previous"
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,14 @@ from sqlalchemy import Connection, Row, select
 from sagaplan.engine.events import (
     AttentionNeeded,
     AttentionWithdrawn,
+    BlockRollbackStarted,
+    CallbackAwaited,
     CompensationFailed,
     CompensationStarted,
     DecisionReceived,
+    ItemLeftOut,
+    LockAcquired,
+    LockAwaited,
     PlanAccepted,
     PlanConfirmed,
     RequestClosed,
@@ -108,6 +113,11 @@ class _Reader:
                 return self._of_call(event, number, at)
             case (
                 StepSkipped()
+                | BlockRollbackStarted()
+                | ItemLeftOut()
+                | CallbackAwaited()
+                | LockAwaited()
+                | LockAcquired()
                 | AttentionNeeded()
                 | AttentionWithdrawn()
                 | PlanConfirmed()
