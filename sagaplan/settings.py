@@ -3,11 +3,13 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from pydantic_settings import SettingsError as _Unreadable
 
 from sagaplan.errors import SetupError
+
+_KEY_CHARACTERS = 32
 
 
 class EnvSettings(BaseSettings):
@@ -33,12 +35,29 @@ def _variable(place: tuple[int | str, ...]) -> str:
     return name if name.isupper() else f"SAGAPLAN_{name.upper()}"
 
 
+def _split_keys(keys: SecretStr | None) -> list[str]:
+    return keys.get_secret_value().replace(",", " ").split() if keys else []
+
+
 class Settings(EnvSettings):
     home: Path = Path(".sagaplan")
     database_url: str | None = None
     temporal_address: str | None = Field(default=None, validation_alias="TEMPORAL_ADDRESS")
     temporal_bin: Path | None = None
     temporal_ui_url: str | None = None
+    secret_key: SecretStr | None = None
+
+    @field_validator("secret_key")
+    @classmethod
+    def _long_enough(cls, keys: SecretStr | None) -> SecretStr | None:
+        if any(len(key) < _KEY_CHARACTERS for key in _split_keys(keys)):
+            raise ValueError(
+                f"each key needs {_KEY_CHARACTERS} characters or more, as from openssl rand -hex 32"
+            )
+        return keys
+
+    def secret_keys(self) -> list[str]:
+        return _split_keys(self.secret_key)
 
     def make_home(self) -> Path:
         """Return the folder of the embedded server and store, made private to its owner on first use."""

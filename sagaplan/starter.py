@@ -1,7 +1,9 @@
 """The client: starting runs, and finding them again."""
 
 import asyncio
+import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 from uuid import uuid4
 
@@ -22,8 +24,9 @@ from sagaplan.plan.model import OnFailure, Plan
 from sagaplan.plan.policy import Actor, Budget
 from sagaplan.plan.problems import did_you_mean
 from sagaplan.plan.transport import pack
+from sagaplan.secrets.given import seal_inputs
 from sagaplan.settings import Settings
-from sagaplan.store import queries, requests, runs
+from sagaplan.store import queries, requests, runs, secrets
 from sagaplan.store.core import Store
 from sagaplan.store.runs import RunRow
 from sagaplan.store.views import RequestView, RunSummary
@@ -47,16 +50,26 @@ class StartOptions(TypedDict, total=False):
 
 
 class Client:
-    def __init__(self, session: Session, tools: Toolbox | str | None) -> None:
-        self._session = session
+    def __init__(self, session: Session, tools: Toolbox | str | None, playbooks: Path | None = None) -> None:
+        self._session, self._playbooks = session, playbooks
         self._tools = tools if isinstance(tools, Toolbox) else None
         self._queue = tools.name if isinstance(tools, Toolbox) else tools and Toolbox(tools).name
 
     @classmethod
-    async def connect(cls, tools: Toolbox | str | None = None, *, settings: Settings | None = None) -> Self:
-        """`tools` is a toolbox or just its name. With neither, the client only reads and steers."""
+    async def connect(
+        cls,
+        tools: Toolbox | str | None = None,
+        *,
+        playbooks: str | os.PathLike[str] | None = None,
+        settings: Settings | None = None,
+    ) -> Self:
+        """`tools` is a toolbox or just its name. With neither, the client only reads and steers.
+
+        With the workers' `playbooks`, it knows which inputs of a goal are secret.
+        """
         settings = settings or Settings.load()
-        return cls(Session(settings, await Store.open(settings)), tools)
+        folder = None if playbooks is None else Path(playbooks)
+        return cls(Session(settings, await Store.open(settings)), tools, folder)
 
     async def close(self) -> None:
         await self._session.close()
@@ -112,7 +125,10 @@ class Client:
             raise BadInput(
                 f"A run has no option {name!r}.{did_you_mean(name, StartOptions.__optional_keys__)}"
             )
-        chosen, inputs = _run_options(options), dict(options.get("inputs") or {})
+        chosen, follows = _run_options(options), options.get("follows")
+        run_id = new_id() if (given_id := options.get("id")) is None else valid_id(given_id)
+        vault = secrets.vault_of_new(self._session.settings, self._session.store, run_id)
+        inputs = vault.seal_objects(dict(options.get("inputs") or {}))
         if isinstance(goal, Plan):
             if self._tools is not None:
                 checked = check(
@@ -125,8 +141,9 @@ class Client:
         else:
             text, plan = goal, None
         inputs = clean(inputs, limits.NESTING)
+        if inputs and (declaring := goal if isinstance(goal, Plan) else self._playbook_for(goal)):
+            inputs = seal_inputs(vault, declaring, inputs)
         encode(inputs)
-        follows, run_id = options.get("follows"), options.get("id")
         same = {
             "queue": self._queue,
             "goal": text and clean_text(text),
@@ -135,8 +152,16 @@ class Client:
             "terms": chosen.model_dump(mode="json", exclude_defaults=True),
             "follows": follows.id if isinstance(follows, Run) else follows,
         }
-        new = {"id": new_id() if run_id is None else valid_id(run_id), "salt": uuid4().hex}
+        new = {"id": run_id, "salt": uuid4().hex, "key_id": vault.key_id}
         return RunRow.model_validate(same | new | {"fingerprint": digest(same)})
+
+    def _playbook_for(self, goal: str) -> Plan | None:
+        if self._playbooks is None:
+            return None
+        # Imported here because it is slow to load, and most commands only read and steer.
+        from sagaplan.planner.playbooks import Playbooks
+
+        return Playbooks(self._playbooks).answering(goal)
 
 
 def _run_options(options: StartOptions) -> RunOptions:

@@ -82,7 +82,7 @@ class Worker:
             observer = await stack.enter_async_context(observe_worker(settings, store, self._tools.name))
             for lifespan in lifespans_of(self._tools):
                 await stack.enter_async_context(lifespan())
-            services = Services(self._tools, store, planner, Leases(store), EventWriter(store))
+            services = Services(self._tools, store, planner, Leases(store), EventWriter(store), settings)
             activities = Activities(services).all()
             workers = [
                 temporal.Worker(
@@ -154,7 +154,7 @@ async def _run(
     options: StartOptions,
 ) -> RunView:
     worker = Worker(tools, playbooks=playbooks)
-    async with await Client.connect(tools) as client:
+    async with await Client.connect(tools, playbooks=playbooks) as client:
         started = await client.start(goal, **options)
         async with worker:
             async for event in started.events():

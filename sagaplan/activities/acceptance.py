@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from sagaplan.activities.services import Services
+from sagaplan.activities.services import Services, log
 from sagaplan.activities.tool_compat import ToolChanged
 from sagaplan.engine.commands import AcceptedPlan, AcceptPlan, Inheritance, KeptCalls, Outcome, PlannerResult
 from sagaplan.engine.events import EVENT_TYPES
@@ -17,8 +17,10 @@ from sagaplan.plan.check.inputs import bind_inputs
 from sagaplan.plan.model import Plan
 from sagaplan.plan.parts import walk
 from sagaplan.plan.policy import Policy
+from sagaplan.plan.sealed import has_sealed
 from sagaplan.plan.transport import unpack
-from sagaplan.store import blobs, retries, runs
+from sagaplan.secrets.given import seal_inputs
+from sagaplan.store import blobs, retries, runs, secrets
 from sagaplan.tools.toolbox import Toolbox, listeners_of
 
 
@@ -40,6 +42,20 @@ async def accept(services: Services, run: RunRef, command: AcceptPlan) -> Outcom
     return await accept_checked(services, run, plan, inputs, source, inheritance)
 
 
+async def seal_drafted_inputs(services: Services, row: runs.RunRow, plan: Plan) -> dict[str, Any]:
+    """Validate and seal the secret inputs of a goal's run, whose client may not have known the plan."""
+    vault = secrets.vault_of(services.settings, services.store, row.id)
+    sealed = await asyncio.to_thread(seal_inputs, vault, plan, row.inputs)
+    if sealed != row.inputs:
+        log.warning(
+            "Run %s was given a secret input as plain text, which was stored until now. "
+            "Give it as a SecretStr, or connect the client with its playbooks.",
+            row.id,
+        )
+        await services.store.write(runs.amend, row.id, inputs=sealed)
+    return {name: value for name, value in sealed.items() if has_sealed(value)}
+
+
 async def accept_checked(
     services: Services,
     run: RunRef,
@@ -55,6 +71,7 @@ async def accept_checked(
     def keep(connection: Connection) -> AcceptedPlan:
         policies = _policies(plan, services.tools, inheritance.kept if inheritance else [])
         runs.note_policies(connection, run.id, policies)
+        secrets.note_schemas(connection, run.id, map(services.tools.specs().__getitem__, policies))
         return AcceptedPlan(
             plan=plan,
             stored=blobs.keep(connection, run.id, plan.document(), inline=0),

@@ -1,4 +1,7 @@
-"""A call's arguments in each activity, so that everything that looks at the call sees one value."""
+"""A call's arguments in each activity, so that everything that looks at the call sees one value.
+
+Secrets are opened before the arguments are validated. Without a vault, the arguments are taken as they are.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +15,9 @@ from sagaplan.messages import RunRef
 from sagaplan.plan.expr.conditions import json_equal
 from sagaplan.plan.jsondata import clean
 from sagaplan.plan.schemas import SchemaMismatch
+from sagaplan.plan.sealed import has_sealed
+from sagaplan.secrets.scrubbing import scrubbed
+from sagaplan.secrets.vault import SecretMisused, Vault
 from sagaplan.tools.context import Context
 from sagaplan.tools.parameters import Json, NotRepeatable
 from sagaplan.tools.tool import Tool
@@ -28,11 +34,25 @@ class CallArguments:
     """The Python values for one attempt of the function."""
     defaults: tuple[str, ...] = ()
 
+    def as_stored(self, tool: Tool[..., Any], vault: Vault, *sources: Any) -> tuple[Json, Json]:
+        """The final and the given arguments, sealed if they were made from `sources` with sealed secrets.
 
-def for_prepare(tool: Tool[..., Any], command: Prepare, given: Json, shown: Json) -> CallArguments:
+        Otherwise any secret came as plain text that is stored already, and the call needs no key.
+        """
+        if not has_sealed(list(sources)):
+            return self.final, self.given
+        return vault.seal_declared(self.final, tool.secrets), vault.seal_declared(self.given, tool.secrets)
+
+
+def for_prepare(
+    tool: Tool[..., Any], command: Prepare, given: Json, shown: Json, vault: Vault | None = None
+) -> CallArguments:
     """Make arguments final ahead of the call. `shown` has those that an editor was looking at."""
     edits = command.edits or {}
     with _naming_faults(tool, command):
+        if vault:
+            given, edits = (vault.open_declared(one, tool.secrets) for one in (given, edits))
+            shown = vault.open_recorded(shown)
         edits = _real_edits(tool, given, edits)
         arguments = tool.parameters.validate(given | edits)
         final = arguments.with_defaults_of({name: one for name, one in shown.items() if name not in edits})
@@ -55,10 +75,18 @@ def _real_edits(tool: Tool[..., Any], given: Json, edits: Json) -> Json:
 
 
 def for_invoke(
-    tool: Tool[..., Any], command: Invoke, args: Json, given: Json | None, attempted: Json | None = None
+    tool: Tool[..., Any],
+    command: Invoke,
+    args: Json,
+    given: Json | None,
+    attempted: Json | None = None,
+    vault: Vault | None = None,
 ) -> CallArguments:
     """The arguments of an attempt. It keeps the defaults that were made for `attempted`, an earlier one."""
     with _naming_faults(tool, command):
+        if vault:
+            args, given = (vault.open_declared(one, tool.secrets) for one in (args, given))
+            attempted = vault.open_recorded(attempted)
         if command.final and given is None:
             return CallArguments(args, args, tool.parameters.unvalidated_keywords(args))
         if command.final and given is not None:
@@ -111,13 +139,22 @@ def _naming_faults(tool: Tool[..., Any], command: ToolUse) -> Iterator[None]:
     except Exception as error:
         # A validator in the tool's own types may raise anything.
         fault = str(error) if isinstance(error, BadInput) else f"{type(error).__name__}: {error}"
+        # A fault of this kind names a place and quotes no value.
+        fault = fault if isinstance(error, SecretMisused) else scrubbed(fault)
         if tool.spec.policy.signature != command.policy.signature:
             raise ToolChanged(tool.name, f"has stopped taking these arguments ({fault})") from None
-        raise SchemaMismatch(f"{tool.name!r} does not take these arguments. {fault}") from None
+        kind = SecretMisused if isinstance(error, SecretMisused) else SchemaMismatch
+        raise kind(f"{tool.name!r} does not take these arguments. {fault}") from None
 
 
 def context_for(
-    tool: Tool[..., Any], command: ToolUse, run: RunRef, attempt: int, args: Json, prepared: Any = None
+    tool: Tool[..., Any],
+    command: ToolUse,
+    run: RunRef,
+    attempt: int,
+    args: Json,
+    prepared: Any = None,
+    vault: Vault | None = None,
 ) -> Context:
     return Context(
         run_id=run.id,
@@ -126,5 +163,5 @@ def context_for(
         attempt=attempt,
         args=clean(args),
         actor=run.actor,
-        prepared=None if prepared is None else tool.prepared.load(prepared),
+        prepared=None if prepared is None else tool.prepared.load(prepared, vault),
     )

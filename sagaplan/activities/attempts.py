@@ -15,6 +15,7 @@ from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import SagaplanError, ToolError
 from sagaplan.plan import limits
 from sagaplan.plan.durations import format_duration
+from sagaplan.secrets.scrubbing import scrubbed
 from sagaplan.store import blobs
 from sagaplan.store.core import Store
 from sagaplan.tools.files import FILE_ACCESS, FileAccess
@@ -88,7 +89,7 @@ class Attempt:
             elif inspect.isawaitable(returned):
                 returned = await returned
         except ToolError as error:
-            return AttemptResult(error=Failure.from_error(error), final=not error.retry)
+            return AttemptResult(error=_failure_from(error), final=not error.retry)
         except BaseException as error:
             # Also SystemExit, and a CancelledError of the tool's own making: none may stop the worker.
             return AttemptResult(error=_failure_from(error), outcome_unknown=True)
@@ -111,7 +112,7 @@ class Attempt:
         except Exception as error:
             code = "LIMIT" if isinstance(error, SagaplanError) and error.code == "LIMIT" else "INVALID_RESULT"
             return AttemptResult(
-                error=Failure.of(code, f"The result cannot be kept: {error}"),
+                error=Failure.of(code, f"The result cannot be kept: {scrubbed(str(error))}"),
                 outcome_unknown=True,
                 final=True,
             )
@@ -150,10 +151,11 @@ def _never_ran(returned: Any, *, is_read: bool) -> bool:
 
 
 def _failure_from(error: BaseException) -> Failure:
+    """What a tool's code raised, without the text of the call's secrets."""
     if isinstance(error, SagaplanError):
-        return Failure.from_error(error)
+        return Failure.of(error.code, scrubbed(error.message), scrubbed(error.details))
     described = traceback.TracebackException.from_exception(error)
     frames = [frame for frame in described.stack if frame.filename != __file__][-_TRACEBACK_FRAMES:]
     places = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]
     message = f"{type(error).__name__}: {described}".removesuffix(": ")
-    return Failure.of("TOOL_FAILED", message, {"raised_at": places})
+    return Failure.of("TOOL_FAILED", scrubbed(message), {"raised_at": places})

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from pydantic import SecretStr
+
 from sagaplan.activities.reads import inline_limit_for_request, open_value, store_blobs
+from sagaplan.activities.secrets import vault_for
 from sagaplan.activities.services import Services
 from sagaplan.engine.commands import (
     Outcome,
@@ -16,6 +19,7 @@ from sagaplan.errors import BadInput
 from sagaplan.messages import RunRef
 from sagaplan.plan.jsondata import digest
 from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator, schema_error
+from sagaplan.secrets.scrubbing import scrubbed
 from sagaplan.store import blobs, resolutions
 from sagaplan.tools.signature import BadResult
 
@@ -48,18 +52,23 @@ async def record_resolution(services: Services, run: RunRef, command: RecordReso
     pending_blobs: blobs.PendingBlobs = {}
     result = None
     if command.finding == "done" and command.result:
-        result = blobs.pack_value(await _as_result(services, command, command.result.data), pending_blobs)
+        result = blobs.pack_value(
+            await _as_result(services, run, command, command.result.data), pending_blobs
+        )
         await store_blobs(services, run, pending_blobs)
     if command.key is None:
         return Resolved(value=result)
     return await services.store.write(resolutions.record, run.id, command, result)
 
 
-async def _as_result(services: Services, command: RecordResolution, given: Any) -> Any:
+async def _as_result(services: Services, run: RunRef, command: RecordResolution, given: Any) -> Any:
     try:
         if tool := services.tools.get(command.tool or ""):
-            return tool.returns.dump(given)
+            vault = await vault_for(services, run, [given], tool.returns)
+            return tool.returns.dump(vault.open_recorded(given, tool.returns.secrets, SecretStr), vault)
         asked = {} if command.tool else await open_value(services, command.args) or {}
         return SchemaValidator(asked.get("returns", {})).coerce(given)
     except (BadResult, SchemaMismatch) as error:
-        raise BadResult(f"That is no result of {command.tool or command.call!r}: {error}") from None
+        raise BadResult(
+            f"That is no result of {command.tool or command.call!r}: {scrubbed(str(error))}"
+        ) from None

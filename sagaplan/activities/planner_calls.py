@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from sagaplan.activities.acceptance import accept_checked
+from sagaplan.activities.acceptance import accept_checked, seal_drafted_inputs
 from sagaplan.activities.model_budget import RunMeter
 from sagaplan.activities.services import Services
 from sagaplan.engine.commands import CallPlanner, Outcome, PlannerResult
@@ -31,7 +31,8 @@ async def call_planner(services: Services, run: RunRef, command: CallPlanner) ->
     goal = await store.read(_goal, row, command)
     if command.reason == "draft":
         drafted = await services.planner.draft(goal, meter)
-        return await accept_checked(services, run, drafted.plan, drafted.inputs, drafted.source)
+        inputs = drafted.inputs | await seal_drafted_inputs(services, row, drafted.plan)
+        return await accept_checked(services, run, drafted.plan, inputs, drafted.source)
     verdict = await services.planner.replan(goal, await store.read(progress_of, row), command, meter)
     if (plan := verdict.plan) is None:
         answer = await store.write(blobs.keep, run.id, verdict.result) if verdict.result else None

@@ -2,13 +2,15 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
 from temporalio import activity
 
-from sagaplan.activities.arguments import CallArguments, context_for, for_invoke, for_prepare
+from sagaplan.activities.arguments import context_for, for_invoke, for_prepare
 from sagaplan.activities.attempts import Attempt, AttemptResult
+from sagaplan.activities.secrets import vault_for
 from sagaplan.activities.services import WAIT_SECONDS, NotStarted, Services, retry_store
 from sagaplan.activities.tool_compat import live_tool
 from sagaplan.engine.commands import Invoke, Outcome, Prepare, Prepared, ToolUse
@@ -18,6 +20,7 @@ from sagaplan.messages import RunRef
 from sagaplan.plan.jsondata import clean, digest
 from sagaplan.store import arguments, blobs, calls, ledger
 from sagaplan.store.core import StoreUnavailable
+from sagaplan.tools.parameters import Json
 from sagaplan.tools.tool import Tool
 
 
@@ -50,8 +53,9 @@ async def read(services: Services, run: RunRef, command: Invoke) -> Outcome:
     args, given, prepared = [
         await open_value(services, one) for one in (command.args, command.given, command.prepared)
     ]
-    call = for_invoke(tool, command, args, given)
-    ctx = context_for(tool, command, run, number, call.final, prepared)
+    vault = await vault_for(services, run, [args, given, prepared], tool.returns)
+    call = for_invoke(tool, command, args, given, vault=vault)
+    ctx = context_for(tool, command, run, number, call.final, prepared, vault)
     job, limiter = tool.call_job(ctx, call.keywords), services.limiters.of(tool)
     if not await limiter.enter(WAIT_SECONDS):
         raise NotStarted
@@ -60,7 +64,7 @@ async def read(services: Services, run: RunRef, command: Invoke) -> Outcome:
         return Outcome(status="failed", error=refusal, attempts=number - 1)
     try:
         ending = await Attempt(
-            job, command.attempt_policy.timeout, services.store, tool.returns.dump
+            job, command.attempt_policy.timeout, services.store, partial(tool.returns.dump, vault=vault)
         ).ending()
     finally:
         # Also if its thread runs on: a read may overlap itself, and one that hangs must not keep the slot.
@@ -83,36 +87,46 @@ async def prepare(services: Services, run: RunRef, command: Prepare) -> Outcome:
     shown = {}
     if command.edits:
         shown = await retry_store(lambda: services.store.read(arguments.shown, run.id, command.call))
-    call = for_prepare(tool, command, await open_value(services, command.args), shown)
-    if command.policy.writes and (refusal := await _repeated(services, run, command, call)):
+    args = await open_value(services, command.args)
+    # The call's own result counts too, so that nobody is asked to approve what would fail for want of a key.
+    vault = await vault_for(services, run, [args, command.edits, shown], tool.prepared, tool.returns)
+    call = for_prepare(tool, command, args, shown, vault)
+    stored = call.as_stored(tool, vault, args, command.edits)
+    if command.policy.writes and (refusal := await _repeated(services, run, command, *stored)):
         return Prepared(status="failed", error=refusal)
     number, inline = activity.info().attempt, inline_limit_for_request(command.call)
     ending = AttemptResult()
     if job := tool.prepare_job(context_for(tool, command, run, number, call.final)):
         ending = await Attempt(
-            job, command.attempt_policy.timeout, services.store, tool.prepared.dump, inline
+            job,
+            command.attempt_policy.timeout,
+            services.store,
+            partial(tool.prepared.dump, vault=vault),
+            inline,
         ).ending()
     if ending.error:
         # A person waits to hear about their edit, and can send it again.
         ending = replace(ending, final=ending.final or bool(command.edits))
         return await _failed(services, run, command, "prepare", number, ending)
     # `given` is kept even if it equals the final arguments: its absence marks those that 0.1 prepared.
-    value, given = (blobs.pack_value(one, ending.pending_blobs, inline) for one in (call.final, call.given))
+    value, given = (blobs.pack_value(one, ending.pending_blobs, inline) for one in stored)
     await store_blobs(services, run, ending.pending_blobs)
     return Prepared(
         value=value,
         given=given,
         defaults=list(call.defaults),
         prepared=ending.value,
-        digest=digest(call.final),
+        digest=digest(stored[0]),
         gated=await _is_gated(services, tool, command, call.final),
     )
 
 
-async def _repeated(services: Services, run: RunRef, command: Prepare, call: CallArguments) -> Failure | None:
+async def _repeated(
+    services: Services, run: RunRef, command: Prepare, final: Json, given: Json
+) -> Failure | None:
     """Nobody is asked about a write that the ledger would refuse, and no failed `prepare` gets round that."""
     entry = ledger.Entry(key=command.key, phase="write", run=run.id, call=command.call, tool=command.tool)
-    entry.args_digest, entry.given_digest = digest(call.final), digest(call.given)
+    entry.args_digest, entry.given_digest = digest(final), digest(given)
     entry.revision = command.revision
     # A run that release 0.1.0 began does not say its revision here, so the ledger judges it at the claim.
     return (

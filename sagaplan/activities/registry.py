@@ -26,6 +26,7 @@ from sagaplan.messages import (
     RunRef,
     Withdrawal,
 )
+from sagaplan.secrets import scrubbing
 from sagaplan.store import blobs, ledger
 from sagaplan.store.core import StoreUnavailable
 from sagaplan.tools.toolbox import listeners_of
@@ -63,7 +64,7 @@ class Activities:
     async def command(self, arguments: Sequence[RawValue]) -> Outcome:
         """Dynamic, so that the activity's type can be the tool's name."""
         job = activity.payload_converter().from_payload(arguments[0].payload, Job)
-        with self._services.serving(job.run):
+        with self._services.serving(job.run), scrubbing.one_call():
             self._services.event_writer.record_soon(job.run.id, job.events)
             try:
                 outcome = await self._handle(job)
@@ -101,7 +102,7 @@ class Activities:
                 return command.answer(status="failed", error=Failure.from_error(error))
             log.exception("A fault in sagaplan failed a step of run %s.", job.run.id)
             message = f"A fault in sagaplan itself: {type(error).__name__}: {error}. See the worker's log."
-            return command.answer(status="failed", error=Failure.of("INTERNAL", message))
+            return command.answer(status="failed", error=Failure.of("INTERNAL", scrubbing.scrubbed(message)))
 
     @activity.defn(name=messages.RECORD)
     async def record(self, record: Record) -> Recorded:

@@ -15,6 +15,7 @@ from sagaplan.activities.leases import Leases
 from sagaplan.activities.limiters import Limiters
 from sagaplan.messages import HEARTBEAT_SECONDS, STORE_MISMATCH, RunRef
 from sagaplan.planner.planner import Planner
+from sagaplan.settings import Settings
 from sagaplan.store.core import Store, StoreUnavailable
 from sagaplan.tools.toolbox import Toolbox
 
@@ -40,6 +41,7 @@ class Services:
     planner: Planner
     leases: Leases
     event_writer: EventWriter
+    settings: Settings
     limiters: Limiters = field(default_factory=Limiters)
     writes: set[asyncio.Task[Any]] = field(default_factory=set)
     """Attempts that go on to their end and record it, whatever becomes of their activity."""

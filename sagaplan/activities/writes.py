@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -11,6 +12,7 @@ from sagaplan.activities.arguments import CallArguments, context_for, for_invoke
 from sagaplan.activities.attempts import Attempt, AttemptResult
 from sagaplan.activities.limiters import Limiter
 from sagaplan.activities.reads import RetryAttempt, open_value, store_blobs
+from sagaplan.activities.secrets import vault_for
 from sagaplan.activities.services import WAIT_SECONDS, NotStarted, Services, retry_store
 from sagaplan.activities.tool_compat import live_tool
 from sagaplan.engine.commands import Compensate, Invoke, Outcome
@@ -18,6 +20,7 @@ from sagaplan.engine.values import Failure
 from sagaplan.errors import SagaplanError
 from sagaplan.messages import RunRef
 from sagaplan.plan.jsondata import digest
+from sagaplan.secrets.scrubbing import scrubbed
 from sagaplan.store import arguments, blobs, calls, ledger
 from sagaplan.store.core import StoreUnavailable
 from sagaplan.store.ledger import ClaimRequest, Entry, Granted, Running
@@ -41,7 +44,9 @@ async def write(services: Services, run: RunRef, command: Invoke) -> Outcome:
         attempted = await retry_store(lambda: services.store.read(arguments.attempted, command.key))
     try:
         tool = live_tool(services.tools, command)
-        call = for_invoke(tool, command, args, given, attempted)
+        vault = await vault_for(services, run, [args, given, attempted], tool.returns)
+        call = for_invoke(tool, command, args, given, attempted, vault)
+        final, given = call.as_stored(tool, vault, args, given)
     except SagaplanError as error:
         # The ledger must still answer, because the write may have been made before the tool changed.
         return await _refuse(
@@ -50,14 +55,14 @@ async def write(services: Services, run: RunRef, command: Invoke) -> Outcome:
             Failure.from_error(error),
         )
     wanted.args, wanted.args_digest, wanted.prepared = (
-        blobs.pack_value(call.final, pending_blobs),
-        digest(call.final),
+        blobs.pack_value(final, pending_blobs),
+        digest(final),
         command.prepared,
     )
     wanted.variant, wanted.revision, wanted.given_digest = (
         command.variant,
         command.revision,
-        digest(call.given),
+        digest(given),
     )
     await store_blobs(services, run, pending_blobs)
     limiter = services.limiters.of(tool)
@@ -169,20 +174,22 @@ async def _run(
     values = (write.args, write.prepared, write.result if isinstance(command, Compensate) else None)
     args, prepared, result = [await open_value(services, value, math.inf) for value in values]
     try:
-        ctx = context_for(tool, command, run, granted.number, args or {}, prepared)
+        gives = [tool.returns] if isinstance(command, Invoke) else []
+        vault = await vault_for(services, run, [args, prepared, result], *gives, timeout=math.inf)
+        args = vault.open_recorded(args or {}, tool.secrets)
+        ctx = context_for(tool, command, run, granted.number, args, prepared, vault)
         if isinstance(command, Invoke):
             assert call
-            job: Job | None = tool.call_job(ctx, for_repeat(tool, command, call, args or {}))
+            job: Job | None = tool.call_job(ctx, for_repeat(tool, command, call, args))
         else:
-            job = tool.undo_job(ctx, result)
+            job = tool.undo_job(ctx, result, vault)
     except SagaplanError as error:
         return AttemptResult(error=Failure.from_error(error), final=True)
     except Exception as error:
-        return AttemptResult(
-            error=Failure.of("INVALID_ARGUMENTS", f"{type(error).__name__}: {error}"), final=True
-        )
+        message = scrubbed(f"{type(error).__name__}: {error}")
+        return AttemptResult(error=Failure.of("INVALID_ARGUMENTS", message), final=True)
     assert job
-    dump = tool.returns.dump if isinstance(command, Invoke) else None
+    dump = partial(tool.returns.dump, vault=vault) if isinstance(command, Invoke) else None
     attempt = Attempt(job, command.attempt_policy.timeout, services.store, dump)
     ending = await attempt.ending()
     if not attempt.running.done():

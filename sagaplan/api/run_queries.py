@@ -119,7 +119,7 @@ def _step(connection: Connection, run: str, step: str) -> StepView:
     if (row := calls.rows(connection, run, [step]).get(step)) is None:
         return step_view
     return step_view.model_copy(
-        update={"args": blobs.opened(connection, row.args), "result": blobs.opened(connection, row.result)}
+        update={"args": blobs.shown(connection, row.args), "result": blobs.shown(connection, row.result)}
     )
 
 

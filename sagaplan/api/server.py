@@ -7,6 +7,7 @@ import socket
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from ipaddress import ip_address
+from pathlib import Path
 
 import uvicorn
 
@@ -55,6 +56,7 @@ async def serving(
     host: str = "127.0.0.1",
     port: int = 0,
     local_roles: Sequence[str] = (),
+    playbooks: Path | None = None,
 ) -> AsyncIterator[str]:
     """Serve the API and the page for as long as the block lasts. Yields the address."""
     options, roles = ApiSettings.load(), tuple(tokens.checked_roles(local_roles))
@@ -76,7 +78,8 @@ async def serving(
             await session.temporal()
         except Unreachable as error:
             log.warning("Runs can be read, but not started or steered. %s", error.message)
-        await stack.enter_async_context(_running(Service(session, tools, options, loopback, roles), listener))
+        service = Service(session, tools, options, loopback, roles, playbooks)
+        await stack.enter_async_context(_running(service, listener))
         yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from pydantic import Field
 
@@ -41,6 +42,7 @@ class Service:
     loopback: bool
     local_roles: tuple[str, ...] = ()
     """The roles that every caller has, besides admin, while there are no tokens."""
+    playbooks: Path | None = None
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
@@ -82,7 +84,7 @@ class Caller:
 
     @property
     def client(self) -> Client:
-        return Client(self.service.session, self.service.toolbox())
+        return Client(self.service.session, self.service.toolbox(), self.service.playbooks)
 
     async def requester_of(self, run: str) -> str:
         return await self.service.store.read(authorization.requester_of, self.person, run)

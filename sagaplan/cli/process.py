@@ -6,6 +6,7 @@ import os
 import signal
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sagaplan.cli.output import echo_stderr, one_line
@@ -17,12 +18,16 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def with_client(work: "Callable[[Client], Awaitable[T]]", tools: "Toolbox | str | None" = None) -> T:
+def with_client(
+    work: "Callable[[Client], Awaitable[T]]",
+    tools: "Toolbox | str | None" = None,
+    playbooks: Path | None = None,
+) -> T:
     """Connect a client, run `work` with it in a new event loop, and return the result."""
     from sagaplan.starter import Client
 
     async def connected() -> T:
-        async with await Client.connect(tools) as client:
+        async with await Client.connect(tools, playbooks=playbooks) as client:
             return await work(client)
 
     with _warnings_only():

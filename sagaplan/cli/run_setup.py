@@ -19,7 +19,7 @@ from sagaplan.plan.policy import Actor, Budget, Schema
 from sagaplan.plan.problems import InvalidPlan, did_you_mean
 from sagaplan.planner.drafting import Goal
 from sagaplan.planner.planner import Planner
-from sagaplan.planner.playbooks import Playbooks, read_slots
+from sagaplan.planner.playbooks import Playbooks
 from sagaplan.store.views import RunSummary
 
 
@@ -81,11 +81,8 @@ def read_inputs(
 
 
 def _playbook_inputs(goal: str, project: Project | None) -> Mapping[str, Schema]:
-    matches = Playbooks(project.playbooks if project else None).matching(goal)
-    return next(
-        (playbook.plan.inputs for playbook, slots in matches if read_slots(playbook.plan, slots) is not None),
-        {},
-    )
+    plan = Playbooks(project.playbooks if project else None).answering(goal)
+    return plan.inputs if plan else {}
 
 
 def read_budget(pairs: Sequence[str] | None) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from sagaplan.client.progress import changes
 from sagaplan.client.reconciliation import is_polled, reconcile
+from sagaplan.client.sealing import seal_edits, seal_result
 from sagaplan.client.session import RPC_TIMEOUT, NoWorkflow, Session, temporal_errors
 from sagaplan.engine.decisions import (
     REQUESTS_A_SIGNAL,
@@ -49,11 +50,19 @@ async def decide(session: Session, run: str, name: str | Sequence[str], **said: 
     ids = await _request_ids(session, run, name) if isinstance(name, str) else list(dict.fromkeys(name))
     if not ids:
         raise BadInput("Name a request or a step to decide.")
+    # Each request gets its own edits, because asterisks in them stand for that request's secrets.
+    edits = {one: await seal_edits(session, run, one, said["args"]) for one in ids if said.get("args")}
     size = 1 if said.get("args") or said["verdict"] == "answer" else REQUESTS_A_SIGNAL
     said |= {"id": uuid4().hex, "at": time.time()}
     parts = [ids[at : at + size] for at in range(0, len(ids), size)]
     decisions = [
-        build(Decision, "The decision", request=part if part[1:] else part[0], **said) for part in parts
+        build(
+            Decision,
+            "The decision",
+            request=part if part[1:] else part[0],
+            **said | {"args": edits.get(part[0])},
+        )
+        for part in parts
     ]
 
     async def predict() -> SignalResult | None:
@@ -91,8 +100,11 @@ async def _require_step(session: Session, run: str, name: str) -> RunView:
 
 
 async def resolve(session: Session, run: str, **said: Any) -> SignalResult:
-    resolution = build(Resolution, "The resolution", id=uuid4().hex, **said)
+    resolution = build(Resolution, "The resolution", id=uuid4().hex, **said | {"result": None})
     row = await session.store.read(runs.get, run)
+    if said.get("result") is not None:
+        result = await seal_result(session, run, resolution.step, said["result"])
+        resolution = resolution.model_copy(update={"result": result})
     view = await _require_step(session, run, resolution.step)
     waiting = await session.store.read(calls.needing_attention, run)
     if resolution.step not in waiting and await _repeats_done(session, view, resolution):

@@ -7,6 +7,7 @@ from pydantic import BaseModel, model_serializer
 
 from sagaplan.errors import SagaplanError
 from sagaplan.plan.jsondata import clean, clean_text, encode, shorten
+from sagaplan.plan.sealed import masked
 
 MESSAGE_CHARACTERS = 2_000
 DETAILS_BYTES = 12_000
@@ -42,7 +43,7 @@ class Failure(BaseModel, frozen=True):
         """Build one that is small enough for any history, whatever it is given."""
         return cls(
             code=clean_text(code)[:100],
-            message=clean_text(shorten(message, MESSAGE_CHARACTERS)),
+            message=clean_text(shorten(masked(message), MESSAGE_CHARACTERS)),
             details=_bounded(details or {}),
         )
 
@@ -56,7 +57,7 @@ def _bounded(details: dict[str, Any]) -> dict[str, Any]:
     room = DETAILS_BYTES
     for name, detail in list(details.items())[:20] if isinstance(details, dict) else [("details", details)]:
         try:
-            size = len(encode(detail := clean(detail, 20), room))
+            size = len(encode(detail := masked(clean(detail, 20)), room))
         except SagaplanError:
             detail = clean_text(shorten(str(detail), max(room // 6, 0)))
             size = len(encode(detail))

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
+from sagaplan.plan.sealed import masked
+
 _CHARACTERS_PER_ITEM = 40
 
 
@@ -17,8 +19,8 @@ def count_tokens(text: str) -> int:
 
 
 def compact(value: Any) -> str:
-    """Serialize a value as JSON without spaces."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    """Serialize a value as JSON without spaces, and with its secrets masked."""
+    return str(masked(json.dumps(value, ensure_ascii=False, separators=(",", ":"))))
 
 
 def cut_text(text: str, tokens: int) -> str:
@@ -72,7 +74,7 @@ def _may_fit(value: Any, tokens: int) -> bool:
 def _truncate(value: Any, width: int) -> Any:
     """Shorten every text, list and object in the value to a length that grows with `width`."""
     if isinstance(value, str):
-        return _cut_middle(value, (width + 2) * _CHARACTERS_PER_ITEM)
+        return _cut_middle(masked(value), (width + 2) * _CHARACTERS_PER_ITEM)
     if isinstance(value, list):
         items = [_truncate(item, width) for item in value[:width]]
         return items if len(value) <= width else [*items, f"[… {len(value) - width:,} more items cut …]"]

@@ -12,11 +12,13 @@ from sagaplan.plan.jsondata import shorten
 from sagaplan.plan.model import Plan
 from sagaplan.plan.policy import Actor, ToolSpec
 from sagaplan.plan.problems import InvalidPlan
+from sagaplan.plan.sealed import has_sealed, is_sealed
 from sagaplan.planner import prompts
 from sagaplan.planner.repair import UnusableReply
 
 _IGNORED_KEYS = ("on_failure", "matches", "action", "give_up")
 """`on_failure` is the caller's choice, and the other keys are not part of a plan that a model writes."""
+_SECRETS = "Asterisks stand for a secret. Pass it as ${inputs.NAME}, whole, and only to a password parameter."
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,11 @@ class Goal:
 
     def sections(self, tokens: int) -> list[str]:
         """Return the sections of a prompt that describe the goal, with its data cut to a token budget."""
+        inputs = [as_data(cut(dict(self.inputs), tokens))] if self.inputs else []
+        inputs += [_SECRETS] if has_sealed(dict(self.inputs)) else []
         return [
             prompts.section("Earlier runs in this conversation", *map(as_data, share(self.earlier, tokens))),
-            prompts.section("Inputs", as_data(cut(dict(self.inputs), tokens)) if self.inputs else ""),
+            prompts.section("Inputs", *inputs),
             prompts.section("Goal", self.text),
         ]
 
@@ -85,7 +89,9 @@ def validate_draft(
         )
     draft = {key: value for key, value in reply.items() if key not in _IGNORED_KEYS} | {"goal": goal.text}
     if isinstance(declared := draft.get("inputs", {}), dict):
-        draft["inputs"] = declared | {name: {} for name in goal.inputs}
+        draft["inputs"] = declared | {
+            name: {"secret": True} if is_sealed(value) else {} for name, value in goal.inputs.items()
+        }
     try:
         plan = check(draft, tools, actor=goal.actor, review=goal.review).accepted()
         return plan, bind_inputs(plan, goal.inputs)

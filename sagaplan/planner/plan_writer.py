@@ -8,14 +8,22 @@ from typing import Any
 import yaml
 
 from sagaplan.errors import BadInput, Refused
+from sagaplan.plan.check.secret_types import holds_secret, secrets_of_input
 from sagaplan.plan.expr.references import references_in
 from sagaplan.plan.model import Plan
 from sagaplan.plan.yaml import read_plain_scalar
 
 
 def with_defaults(plan: Plan, inputs: Mapping[str, Any]) -> Plan:
-    """Return the plan with these values as its inputs' defaults, so that the file runs as it is."""
-    declared = {name: plan.inputs.get(name, {}) | {"default": value} for name, value in inputs.items()}
+    """Return the plan with these values as its inputs' defaults, so that the file runs as it is.
+
+    A secret is left out, and must be given to each run.
+    """
+    declared = {
+        name: plan.inputs.get(name, {}) | {"default": value}
+        for name, value in inputs.items()
+        if not holds_secret(secrets_of_input(plan.inputs.get(name, {})))
+    }
     return plan.model_copy(update={"inputs": plan.inputs | declared})
 
 

@@ -96,6 +96,11 @@ class Playbooks:
         ]
         return sorted(found, key=lambda pair: sum(map(len, pair[1].values())))
 
+    def answering(self, goal: str) -> Plan | None:
+        """Return the plan that a run of this goal would get, if a playbook matches it."""
+        matches = self.matching(goal)
+        return next((one.plan for one, slots in matches if read_slots(one.plan, slots) is not None), None)
+
     def related(self, goal: str) -> list[Playbook]:
         """Return the playbooks whose wording is close to the goal, with the closest first."""
         playbooks = self._valid_playbooks()

@@ -10,6 +10,7 @@ from sagaplan.engine.values import Value, handle_of
 from sagaplan.errors import NotFound
 from sagaplan.plan import limits
 from sagaplan.plan.jsondata import encode
+from sagaplan.plan.sealed import masked
 from sagaplan.store.database import insert_new
 from sagaplan.store.tables import blob_uses, blobs
 
@@ -62,3 +63,10 @@ def opened(connection: Connection, value: Value | Mapping[str, Any] | None) -> A
     if not isinstance(value, Value):
         value = Value.model_validate(value)
     return json.loads(fetch(connection, value.handle)) if value.handle else value.data
+
+
+def shown(connection: Connection, value: Value | Mapping[str, Any] | None) -> Any:
+    """The data of a value for people to read, with its secrets masked."""
+    if value is not None and (handle := Value.model_validate(value).handle):
+        return json.loads(masked(fetch(connection, handle).decode()))
+    return masked(opened(connection, value))

@@ -10,6 +10,7 @@ from sagaplan.engine import machine
 from sagaplan.engine.events import Event, StepFailed
 from sagaplan.engine.records import CallRecord
 from sagaplan.engine.values import Failure
+from sagaplan.plan.sealed import masked
 from sagaplan.store import blobs, calls, ledger, requests, runs, tables
 from sagaplan.store.views import FailedAttempt, RevisionView, RunSummary, RunView, StepView, Usage
 
@@ -35,7 +36,7 @@ def view(connection: Connection, run: str, *, values: bool = True) -> RunView:
         row.model_dump(exclude={"plan", "inputs"})
         | {
             "actor": row.options.actor.name,
-            "result": blobs.opened(connection, row.result),
+            "result": blobs.shown(connection, row.result),
             "standing": list(dict.fromkeys(e.call for e in ledger.standing(connection, row.chain))),
             "steps": _steps(connection, run, revision.outline if revision else [], rows, values),
             "approvals": [request for request in asked if request.kind != "question"],
@@ -59,12 +60,16 @@ def _steps(
     def show(row: CallRecord, **known: Any) -> StepView:
         tried = max((one.number for one in failed[row.id] if one.phase != "undo"), default=0)
         fields = row.model_dump(exclude={"args", "result"}) | known
-        fields |= {"failed_attempts": failed[row.id], "degraded": row.variant > 0}
+        fields |= {
+            "failed_attempts": failed[row.id],
+            "degraded": row.variant > 0,
+            "reason": masked(row.reason),
+        }
         fields["attempts"] = max(row.attempts, tried, int(row.status == "running" and row.tool is not None))
         if values:
             fields |= {
-                "args": blobs.opened(connection, row.args),
-                "result": blobs.opened(connection, row.result),
+                "args": blobs.shown(connection, row.args),
+                "result": blobs.shown(connection, row.result),
             }
         return StepView.model_validate(fields)
 
@@ -93,7 +98,7 @@ def usage(connection: Connection, run: str) -> Usage:
 def revisions(connection: Connection, run: str) -> list[RevisionView]:
     runs.progress(connection, run)
     return [
-        RevisionView.model_validate(one.model_dump() | {"plan": blobs.opened(connection, one.plan)})
+        RevisionView.model_validate(one.model_dump() | {"plan": blobs.shown(connection, one.plan)})
         for one in runs.revisions_of(connection, run)
     ]
 
@@ -105,7 +110,7 @@ def events(
     query = select(tables.events).where(log.run == run, log.number > after).order_by(log.number).limit(limit)
     found = []
     for row in connection.execute(query if types is None else query.where(log.type.in_(types))).all():
-        data = row.data | {name: _part(connection, name, part) for name, part in row.parts.items()}
+        data = masked(row.data) | {name: _part(connection, name, part) for name, part in row.parts.items()}
         found.append(Event(run=run, number=row.number, type=row.type, at=row.at, step=row.step, data=data))
     return found
 
@@ -113,7 +118,7 @@ def events(
 def _part(connection: Connection, name: str, part: dict[str, Any]) -> Any:
     if name == "result" and part.get("size", 0) > EVENT_RESULT_BYTES:
         return {"omitted_bytes": part["size"]}
-    return blobs.opened(connection, part)
+    return blobs.shown(connection, part)
 
 
 def summaries(

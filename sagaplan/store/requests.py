@@ -32,7 +32,7 @@ def open_requests(
         RequestView.model_validate(
             row._asdict()
             | {"request": row.id, "requester": row.actor, "defaults": row.defaults or []}
-            | {"args": blobs.opened(connection, row.args), "prepared": blobs.opened(connection, row.prepared)}
+            | {"args": blobs.shown(connection, row.args), "prepared": blobs.shown(connection, row.prepared)}
         )
         for row in rows
     ]

@@ -39,7 +39,7 @@ def open_retry(connection: Connection, old_id: str, new: RunRow) -> RunRow:
             code="OUTCOME_UNKNOWN",
         )
     _refuse_lost_work(connection, old)
-    same = {name: getattr(old, name) for name in ("queue", "goal", "plan", "inputs", "follows")}
+    same = {name: getattr(old, name) for name in ("queue", "goal", "plan", "inputs", "follows", "key_id")}
     row = runs.create(connection, new.model_copy(update=same | {"retry_of": old.id, "lineage": lineage}))
     runs.amend(connection, old.id, retried_as=row.id)
     uses = select(literal(row.id), blob_uses.c.digest).where(blob_uses.c.run == old.id)

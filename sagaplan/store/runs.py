@@ -56,6 +56,8 @@ class RunRow(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=T
     ended_at: float | None = None
     last_event: int = 0
     notified: int = 0
+    key_id: str | None = None
+    """Names the key that its secrets are sealed under, once it has any."""
 
     @property
     def ended(self) -> bool:

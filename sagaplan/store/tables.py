@@ -86,6 +86,8 @@ runs = Table(
     _count("notified"),
     _count("tallied"),
     Column("policies", Json),
+    Column("key_id", Text),
+    Column("secret_schemas", Json),
     Index("runs_to_tally", "id", sqlite_where=_UNTALLIED, postgresql_where=_UNTALLIED),
     Index("runs_by_age", "created_at", "id"),
     Index("runs_by_status", "status", "created_at"),

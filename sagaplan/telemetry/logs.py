@@ -90,6 +90,7 @@ class _BaseFormatter(logging.Formatter):
         timestamp = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         context = ACTIVITY_CONTEXT.get()
         command = context.command if context else None
+        trace = self.formatException(record.exc_info) if record.exc_info else record.exc_text
         values = {
             "time": timestamp.replace("+00:00", "Z"),
             "level": record.levelname,
@@ -98,7 +99,7 @@ class _BaseFormatter(logging.Formatter):
             "step": (command and command.call) or None,
             "tool": getattr(command, "tool", None),
             "message": redact(record.getMessage()),
-            "exception": redact(self.formatException(record.exc_info)) if record.exc_info else None,
+            "exception": redact(trace) if trace else None,
         }
         return {name: value for name, value in values.items() if value is not None}
 

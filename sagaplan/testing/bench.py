@@ -88,7 +88,7 @@ class Bench:
 
         async def work() -> RunView:
             async with (
-                await Client.connect(instrumented, settings=self._settings) as client,
+                await Client.connect(instrumented, playbooks=playbooks, settings=self._settings) as client,
                 Worker(instrumented, playbooks=playbooks, grace=0, settings=self._settings),
             ):
                 return await _respond_to_requests(
@@ -119,8 +119,8 @@ class Bench:
             tool.name, ctx, tool.call_job(ctx, keywords)
         )
         if compensation:
-            vars(clone)["undo_job"] = lambda ctx, result: self._instrument_job(
-                compensation.name, ctx, tool.undo_job(ctx, result)
+            vars(clone)["undo_job"] = lambda ctx, result, vault=None: self._instrument_job(
+                compensation.name, ctx, tool.undo_job(ctx, result, vault)
             )
         return clone
 

@@ -1,15 +1,20 @@
 """What a tool gives back: between its Python values and JSON."""
 
+from collections.abc import Iterable, Iterator
+from itertools import tee
 from typing import Any
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import PydanticUserError, SecretStr, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
-from pydantic_core import PydanticSerializationError
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from sagaplan.errors import BadInput
+from sagaplan.plan.check.secret_types import secrets_of
 from sagaplan.plan.jsondata import clean, shorten
 from sagaplan.plan.policy import Schema
 from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator
+from sagaplan.plan.sealed import MASK, has_mask
+from sagaplan.secrets.vault import SECRET_CLASSES, Vault
 from sagaplan.tools.files import File
 
 
@@ -39,6 +44,22 @@ def _field_names(schema: Schema) -> set[str]:
     }
 
 
+def _with_secrets_sealed(data: Any, kept: Any, vault: Vault) -> Any:
+    """`kept` is the same value as `data`, but has the secrets themselves where `data` has asterisks."""
+    if isinstance(kept, SECRET_CLASSES):
+        return vault.seal(kept) if data == MASK else data
+    if isinstance(data, dict) and isinstance(kept, dict) and len(data) == len(kept):
+        pairs = zip(data.items(), kept.values(), strict=True)
+        return {key: _with_secrets_sealed(inner, other, vault) for (key, inner), other in pairs}
+    if isinstance(data, list) and isinstance(kept, Iterable) and has_mask(data):
+        if isinstance(kept, set | frozenset):
+            # A set has no order to match the two by.
+            return to_jsonable_python(vault.seal_objects(list(kept)))
+        if len(items := list(kept)) == len(data):
+            return [_with_secrets_sealed(*pair, vault) for pair in zip(data, items, strict=True)]
+    return data
+
+
 class Returns:
     """What a function gives back."""
 
@@ -50,18 +71,27 @@ class Returns:
             self._schema_of("serialization")
         )
         self.schema = schema or self._schema_of("serialization", self._by_alias) or None
+        self.secrets = secrets_of(self.schema)
 
     def _schema_of(self, mode: JsonSchemaMode, by_alias: bool = True) -> Schema:
         return self._adapter.json_schema(mode=mode, by_alias=by_alias, schema_generator=UntitledSchema)
 
-    def dump(self, value: Any) -> Any:
+    def dump(self, value: Any, vault: Vault | None = None) -> Any:
+        """The JSON of a result, with its secrets sealed. Without a vault, they are masked and so lost."""
         try:
-            typed = self._adapter.validate_python(value)
+            typed = again = self._adapter.validate_python(value)
+            if isinstance(typed, Iterator):
+                typed, again = tee(typed)
             data = self._adapter.dump_python(
                 typed, mode="json", by_alias=self._by_alias, fallback=_unknown, warnings="error"
             )
             if self._shape:
                 self._shape.validate(data)
+                data = vault.seal_declared(data, self.secrets) if vault else data
+            # Pydantic writes a secret as asterisks, except in Python mode, which shows what they stand for.
+            if vault and has_mask(data):
+                kept = self._adapter.dump_python(again, by_alias=self._by_alias, warnings=False)
+                data = _with_secrets_sealed(data, kept, vault)
         except ValidationError as error:
             raise BadResult(f"it does not fit the declared type: {explain(error)}") from None
         except SchemaMismatch as error:
@@ -72,8 +102,12 @@ class Returns:
             raise BadResult(shorten(str(error), 300)) from None
         return clean(data)
 
-    def load(self, data: Any) -> Any:
+    def load(self, data: Any, vault: Vault | None = None) -> Any:
         """Give stored JSON its declared type. What no longer fits stays JSON: an undo must still run."""
+        if vault:
+            data = vault.open_recorded(
+                data, self.secrets, lambda one: SecretStr(one) if isinstance(one, str) else one
+            )
         try:
             return self._adapter.validate_python(data, strict=False, by_name=True)
         except ValidationError:

@@ -8,9 +8,11 @@ from copy import copy
 from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 
 from sagaplan.errors import ToolDefinitionError
+from sagaplan.plan.check.secret_types import secrets_of
 from sagaplan.plan.durations import DurationLike
 from sagaplan.plan.jsondata import digest
 from sagaplan.plan.policy import ApprovalPolicy, CompensationPolicy, Effect, Retry, ToolSpec
+from sagaplan.secrets.vault import Vault
 from sagaplan.tools.context import Context
 from sagaplan.tools.functions import Caller, Function, Job, hints_of
 from sagaplan.tools.options import AnyOptions, Approval, attempt_policy_of, breaker_of, policy_of
@@ -66,6 +68,8 @@ class Tool(Generic[P, R]):
         self._compensate: Caller | None = None
         self._prepared = Returns()
         self.parameters = parameters
+        self.secrets = secrets_of(parameters.schema)
+        """Where its arguments may have secrets."""
         self.returns = returns
         self.concurrency = options.get("concurrency")
         self.breaker = breaker_of(options)
@@ -154,10 +158,10 @@ class Tool(Generic[P, R]):
     def prepare_job(self, ctx: Context) -> Job | None:
         return self._prepare.job(ctx, {}) if self._prepare else None
 
-    def undo_job(self, ctx: Context, result: Any) -> Job | None:
+    def undo_job(self, ctx: Context, result: Any, vault: Vault | None = None) -> Job | None:
         if self._compensate is None:
             return None
-        loaded = None if result is None else self.returns.load(result)
+        loaded = None if result is None else self.returns.load(result, vault)
         return self._compensate.job(ctx, {one.name: loaded for one in self._compensate.named[:1]})
 
     def gate_job(self, args: dict[str, Any]) -> Job | None:

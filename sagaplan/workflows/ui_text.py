@@ -26,6 +26,7 @@ from sagaplan.engine.nodes.state import ToolCall
 from sagaplan.engine.state import RunState
 from sagaplan.engine.values import Failure, Value
 from sagaplan.plan.jsondata import shorten
+from sagaplan.plan.sealed import masked
 
 _SUMMARY_BYTES = 180
 _REQUESTS_SHOWN = 5
@@ -187,7 +188,7 @@ def _request(run: RunState, request: Request) -> list[str]:
 
 
 def _shown(value: Value | None) -> str:
-    return _code(value.data) if value and not value.handle else "(Too large to show here.)"
+    return _code(masked(value.data)) if value and not value.handle else "(Too large to show here.)"
 
 
 def _code(data: object, indent: int | None = None) -> str:

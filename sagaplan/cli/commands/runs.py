@@ -86,9 +86,9 @@ def run(
         )
         return await follower.follow(started, project, follow_options)
 
-    raise typer.Exit(
-        with_client(work, project_or_name.tools if isinstance(project_or_name, Project) else project_or_name)
-    )
+    if isinstance(project_or_name, Project):
+        raise typer.Exit(with_client(work, project_or_name.tools, project_or_name.playbooks))
+    raise typer.Exit(with_client(work, project_or_name))
 
 
 def _require_goal_or_plan(goal: str | None, plan: Path | None) -> None:

@@ -71,7 +71,12 @@ async def _serve(
     from sagaplan.worker import Worker
 
     server = serving(
-        Settings.load(), project.tools if project else None, host=host, port=port, local_roles=roles
+        Settings.load(),
+        project.tools if project else None,
+        host=host,
+        port=port,
+        local_roles=roles,
+        playbooks=project.playbooks if project else None,
     )
     with stop_signal(log.warning) if log else stop_signal() as stop:
         # The server stops first, so that it accepts no new run while the worker finishes its calls.

@@ -12,6 +12,7 @@ from sagaplan.plan.check.inputs import declared_inputs
 from sagaplan.plan.check.ordering import Dependencies, OrderingChecker
 from sagaplan.plan.check.references import TypeScope
 from sagaplan.plan.check.rules import RuleChecker
+from sagaplan.plan.check.secrets import check_secrets
 from sagaplan.plan.diagnostics import Diagnostics
 from sagaplan.plan.loader import ParsedPlan, from_data, from_file
 from sagaplan.plan.model import Plan, Step
@@ -91,6 +92,7 @@ def check_parsed(
     _count_calls(steps, diagnostics)
     checked = with_source(plan.model_copy(update={"steps": steps}), Source(diagnostics.source.lines))
     if not diagnostics.count and not parsed.problems:
+        check_secrets(checked, tools, diagnostics)
         warn_of_ignored(checked, tools, diagnostics)
     return Report(parsed.all_problems(), diagnostics.warnings(), checked if well_formed else None)
 

@@ -55,6 +55,10 @@ def in_schema(schema: Any, *, of_input: bool, place: Place = ()) -> Iterator[Fin
 
 
 def _why_ignored(schema: dict[str, Any], key: str, *, of_input: bool, at_top: bool) -> str | None:
+    if key == "secret":
+        return (
+            None if of_input else "Only an input can be secret, so this value is stored and shown as it is."
+        )
     if key not in KEYWORDS:
         return None if key.startswith("x-") else _unknown(key[:100], of_input)
     if key == "default" and not (of_input and at_top):

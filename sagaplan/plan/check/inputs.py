@@ -9,6 +9,7 @@ from typing import Any
 from sagaplan.errors import BadInput
 from sagaplan.plan.check import types
 from sagaplan.plan.check.overlap import TypeOverlap
+from sagaplan.plan.check.secret_types import holds_secret, mentions_secret, secrets_of_input
 from sagaplan.plan.check.types import Type
 from sagaplan.plan.check.values import ValueChecker
 from sagaplan.plan.diagnostics import Diagnostics
@@ -20,6 +21,7 @@ from sagaplan.plan.parts import source_of
 from sagaplan.plan.policy import Schema
 from sagaplan.plan.problems import InvalidPlan
 from sagaplan.plan.schemas import schema_error
+from sagaplan.plan.sealed import has_sealed
 from sagaplan.plan.source import Place
 
 _BOOLEAN_WORDS = {
@@ -30,7 +32,10 @@ _LEADING_ZEROS = re.compile(r"\+?(-?)0*(?=[0-9])")
 
 
 def bind_inputs(plan: Plan, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the inputs with their defaults, or raise InvalidPlan with every problem."""
+    """Return the inputs with their defaults, or raise InvalidPlan with every problem.
+
+    An input with a sealed secret is taken as it is. `sagaplan.secrets.given` validates it.
+    """
     declared = declared_inputs(plan, Diagnostics(source_of(plan)))
     diagnostics = Diagnostics()
     checker = ValueChecker(diagnostics, TypeOverlap())
@@ -43,9 +48,14 @@ def bind_inputs(plan: Plan, given: Mapping[str, Any]) -> dict[str, Any]:
     bound = {}
     for name, schema in declared.items():
         wanted = input_type(schema)
-        if name in given:
+        if name in given and has_sealed(given[name]):
+            bound[name] = given[name]
+        elif name in given:
             try:
-                bound[name] = checker.validate(_as_json(given[name]), wanted, (INPUTS, name))
+                if holds_secret(secrets_of_input(schema)):
+                    bound[name] = _secret_input(_as_json(given[name]), wanted, name, diagnostics)
+                else:
+                    bound[name] = checker.validate(_as_json(given[name]), wanted, (INPUTS, name))
             except BadInput as error:
                 diagnostics.problem("NOT_JSON", (INPUTS, name), error.message)
         elif "default" in schema:
@@ -56,6 +66,19 @@ def bind_inputs(plan: Plan, given: Mapping[str, Any]) -> dict[str, Any]:
     if diagnostics.count:
         raise InvalidPlan(diagnostics.problems(), "The run's input")
     return bound
+
+
+def _secret_input(value: Any, wanted: Type, name: str, diagnostics: Diagnostics) -> Any:
+    """Validate a value, and report its problems without quoting it."""
+    private = Diagnostics()
+    value = ValueChecker(private, TypeOverlap()).validate(value, wanted, (INPUTS, name))
+    for problem in private.problems()[:1]:
+        message = (
+            f"The value does not fit the schema of {problem.path}, and is not shown because it is secret. "
+            f"The input takes {wanted.describe()}; see its other rules in the plan."
+        )
+        diagnostics.problem(problem.code, (INPUTS, name), message)
+    return value
 
 
 def _as_json(value: Any) -> Any:
@@ -134,7 +157,8 @@ def read_value(text: str, schema: Schema | None, field: str | None = None) -> An
     if candidates:
         return candidates[0]
     form = ' Write it as JSON, as in ["a", "b"] or {"a": 1}.' if wanted.kinds & {"array", "object"} else ""
-    raise BadInput(f"Expected {wanted.describe()}, but got {describe(text)}.{form}", code="WRONG_TYPE")
+    got = "" if mentions_secret(schema) else f", but got {describe(text)}"
+    raise BadInput(f"Expected {wanted.describe()}{got}.{form}", code="WRONG_TYPE")
 
 
 def _interpretations(text: str, wanted: Type) -> list[Any]:

@@ -21,3 +21,5 @@ def upgrade() -> None:
     op.add_column("calls", sa.Column("locks", sa.Text()))
     op.add_column("calls", sa.Column("waits_for", sa.Text()))
     op.create_index("calls_by_step", "calls", ["run", "step"])
+    op.add_column("runs", sa.Column("key_id", sa.Text()))
+    op.add_column("runs", sa.Column("secret_schemas", sa.Text()))

@@ -1,0 +1,1 @@
+"""Sealing secrets, opening them for the tools that take them, and keeping their text out of messages."""
