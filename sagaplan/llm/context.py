@@ -65,6 +65,7 @@ def _may_fit(value: Any, tokens: int) -> bool:
     left, pending = tokens * 4, [value]
     while pending and left >= 0:
         item = pending.pop()
+        item = masked(item) if isinstance(item, str) else item
         left -= len(item) if isinstance(item, str | list | dict) else 1
         if left >= 0 and isinstance(item, list | dict):
             pending += item.values() if isinstance(item, dict) else item

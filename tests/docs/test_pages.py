@@ -49,3 +49,7 @@ def test_a_page_that_is_wrong_fails(reader, tmp_path, block, complaint):
     (tmp_path / "page.md").write_text(f"```sh\nexit 7\n```\n\n```{block}\n```\n")
     with pytest.raises(AssertionError, match=complaint):
         reader.follow(tmp_path / "page.md")
+
+
+def test_the_example_of_secrets_runs(reader):
+    assert reader.follow(ROOT / "docs/secrets.md")

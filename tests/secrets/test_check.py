@@ -11,7 +11,11 @@ def check(tools, world):
     def codes(step, **more):
         steps = [{"id": "new", "tool": "issue"}, {"id": "a"} | yaml.safe_load(f"{{{step}}}")]
         report = tools.check({"inputs": INPUTS, "steps": steps} | more)
-        return [one.code for one in report.problems], [one.code for one in report.warnings]
+        return [one.code for one in report.problems], [
+            one.code
+            for one in report.warnings
+            if "secret" in str(one).lower() or one.code.startswith("SECRET")
+        ]
 
     return codes
 
@@ -26,7 +30,7 @@ def check(tools, world):
         "tool: use, for_each: '${new.logins[*].password}', args: {key: '${item}'}",
         "tool: use, for_each: [{a: '${inputs.key}', b: 1}], args: {key: '${item.a}'}, when: '${item.b} == 1'",
         "tool: echo, args: {value: 'Hello, ${new.logins[0].user} and ${inputs.user}'}",
-        "tool: rotate, args: {key: '${inputs.key}'}, fallback: {value: '${inputs.key}'}",
+        "tool: issue, fallback: {value: {logins: [], token: '${inputs.key}'}}",
         "task: 'Who is in ${new}?'",
     ],
 )

@@ -87,7 +87,7 @@ async def test_no_secret_is_stored_logged_prompted_or_shown(
         assert (asked.data["args"]["password"], asked.data["prepared"]) == (MASK, MASK)
         shown += [started.text, (await http.get("/v1/approvals")).text]
         # The command has no toolbox here. The edit holds for the fallback too.
-        shown.append(await cli("approve", first.id, "set", "--set", f"password={EDITED}"))
+        shown.append(await cli("approve", first.id, "set", "--arg", f"password={EDITED}"))
         degraded = await until(first, "step_degraded", "set")
         await next_request(first, degraded.number)
         await first.approve("set", args={"user": "bo", "password": MASK})
