@@ -58,6 +58,13 @@ def whole_store(connection):
     return "".join(repr(tuple(row)) for row in rows)
 
 
+def found(texts, documents):
+    """Each of these texts that is in a document, with what comes before it."""
+    return [
+        one[max(0, at - 300) : at + 20] for text in texts for one in documents if (at := one.find(text)) >= 0
+    ]
+
+
 @pytest.fixture
 def model(monkeypatch):
     with ScriptedModel() as scripted:
@@ -135,9 +142,12 @@ async def test_no_secret_is_stored_logged_prompted_or_shown(
             for path in ("", "/events", "/revisions", "/steps/set" if run is not third else "/steps/a"):
                 shown.append((await http.get(f"/v1/runs/{run.id}{path}")).raise_for_status().text)
         shown += await asyncio.gather(cli("status", first.id), cli("status", second.id, "--json"))
-    shown += [json.dumps(model.requests), caplog.text]
+    # Temporal's own debug log has whole payloads, as its history does.
+    kept.append(caplog.text)
+    shown += [one.getMessage() for one in caplog.records if not one.name.startswith("temporalio")]
+    shown.append(json.dumps(model.requests))
 
     assert f"Refusing {MASK}" in caplog.text and f"?key={MASK}" in caplog.text
-    assert OPENING in kept[0] and OPENING in "".join(kept[1:]) and MASK in model.prompt(0)
-    assert [text for text in TEXTS if text in "".join(kept)] == []
-    assert [text for text in [*TEXTS, OPENING] if text in "".join(shown)] == []
+    assert OPENING in kept[0] and OPENING in "".join(kept[1:-1]) and MASK in model.prompt(0)
+    assert found(TEXTS, kept) == []
+    assert found([*TEXTS, OPENING], shown) == []

@@ -148,6 +148,10 @@ class _Uses:
         return UNKNOWN
 
     def type_of_reference(self, reference: Reference, place: Place) -> Type:
+        if getattr(reference, "expression", None):
+            # Only a plain reference passes a value whole. An expression would compute with the sealed text.
+            self.refuse(reference, place)
+            return UNKNOWN
         return types.union(self._type_of_path(path, place) for path in reference.paths)
 
     def refuse(self, reference: Reference, place: Place) -> None:
