@@ -1,7 +1,7 @@
 """Checks that a plan only passes its secrets whole, to parameters that are declared secret."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,10 +19,12 @@ from sagaplan.plan.check.secret_types import (
 from sagaplan.plan.check.types import UNKNOWN, Type
 from sagaplan.plan.diagnostics import Diagnostics
 from sagaplan.plan.expr.conditions import parse_condition
-from sagaplan.plan.expr.environment import INPUTS, ITEM
+from sagaplan.plan.expr.environment import INPUTS
 from sagaplan.plan.expr.references import Path, Reference, Wildcard, references_in
+from sagaplan.plan.graph import Graph
 from sagaplan.plan.model import Plan, Step
-from sagaplan.plan.policy import ToolSpec
+from sagaplan.plan.parts import walk
+from sagaplan.plan.policy import Schema, ToolSpec
 from sagaplan.plan.sealed import MASK, has_sealed
 from sagaplan.plan.source import Place
 
@@ -36,26 +38,17 @@ _MAX_DEPTH = 8
 
 def check_secrets(plan: Plan, tools: Mapping[str, ToolSpec], diagnostics: Diagnostics) -> None:
     """Check a plan that has no other problems."""
-    names = {name for step in plan.steps for name in (step.tool, *fallback_tools(step, tools)) if name}
-    takes = {name: secrets_of(tools[name].input_schema) for name in names}
-    gives = {name: secrets_of(tools[name].output_schema) for name in names}
-    inputs = {name: secrets_of_input(schema) for name, schema in plan.inputs.items()}
-    if not any(map(holds_secret, [*takes.values(), *gives.values(), *inputs.values()])):
+    checker, inputs = _StepChecker(plan, tools), _input_types(plan.inputs)
+    if not any(map(holds_secret, [*checker.takes.values(), *checker.gives.values(), inputs])):
         return
-    calls = {
-        step.id: types.union(gives[name] for name in (step.tool, *fallback_tools(step, tools)) if name)
-        for step in plan.steps
-    }
-    roots = {
-        step.id: calls[step.id] if step.for_each is None else types.list_of(calls[step.id])
-        for step in plan.steps
-    }
-    uses = _Uses(diagnostics, roots | {INPUTS: types.object_of(inputs)})
-    for index, step in enumerate(plan.steps):
-        _check_step(step, ("steps", index), uses, takes, calls[step.id], tool_fallback(step, tools))
-    uses.type_of(plan.result, ("result",))
-    for name in (name for name, declared in inputs.items() if holds_secret(declared)):
-        _check_input(plan, name, inputs[name], diagnostics)
+    checker.block(plan.steps, plan.result, (), _Uses(diagnostics, {INPUTS: inputs}))
+    for name, schema in plan.inputs.items():
+        if holds_secret(declared := secrets_of_input(schema)):
+            _check_input(plan, name, declared, diagnostics)
+
+
+def _input_types(schemas: Mapping[str, Schema]) -> Type:
+    return types.object_of({name: secrets_of_input(schema) for name, schema in schemas.items()})
 
 
 def _check_input(plan: Plan, name: str, declared: Type, diagnostics: Diagnostics) -> None:
@@ -74,34 +67,92 @@ def _check_input(plan: Plan, name: str, declared: Type, diagnostics: Diagnostics
         diagnostics.problem("SECRET_MISUSED", ("matches",), message)
 
 
-def _check_step(
-    step: Step, place: Place, uses: "_Uses", takes: Mapping[str, Type], gives: Type, standby: str | None
-) -> None:
-    """`gives` is the type of a call's result, and `standby` the fallback that the step's tool declares."""
-    if step.for_each is not None:
-        item = uses.type_of(step.for_each, (*place, "for_each")).element() or UNKNOWN
-        uses = replace(uses, roots={**uses.roots, ITEM: item})
-    if step.tool:
-        uses.passed(step.args, takes[step.tool], (*place, "args"))
-    if standby and standby in takes:
-        with uses.diagnostics.about_fallback(standby, of=step.tool):
-            uses.passed(step.args, takes[standby], (*place, "args"))
-    if (fallback := step.fallback) and fallback.tool is None:
-        uses.passed(fallback.value, gives, (*place, "fallback", "value"))
-    elif fallback and fallback.tool and fallback.args is not None:
-        uses.passed(fallback.args, takes[fallback.tool], (*place, "fallback", "args"))
-    elif fallback and fallback.tool:
-        with uses.diagnostics.about_fallback(fallback.tool):
-            uses.passed(step.args, takes[fallback.tool], (*place, "args"))
+class _StepChecker:
+    """Each method checks a part of a plan, and returns the type that says where its result has secrets."""
+
+    def __init__(self, plan: Plan, tools: Mapping[str, ToolSpec]) -> None:
+        self._tools = tools
+        named = {name for step in walk(plan.steps) for name in (step.tool, *fallback_tools(step, tools))}
+        used = [tools[name] for name in named if name in tools and name]
+        self.takes = {tool.name: secrets_of(tool.input_schema) for tool in used}
+        self.gives = {tool.name: secrets_of(tool.output_schema) for tool in used}
+
+    def block(self, steps: list[Step], result: Any, place: Place, uses: "_Uses") -> Type:
+        indexes = {step.id: index for index, step in enumerate(steps)}
+        roots = dict(uses.roots)
+        uses = replace(uses, roots=roots)
+        for name in Graph({one.id: [need for need in one.needs() if need in indexes] for one in steps}).order:
+            roots[name] = self._step(steps[indexes[name]], (*place, "steps", indexes[name]), uses)
+        if result is None:
+            return types.object_of({name: roots[name] for name in indexes})
+        return uses.type_of(result, (*place, "result"))
+
+    def _step(self, step: Step, place: Place, uses: "_Uses") -> Type:
+        if step.for_each is not None:
+            item = uses.type_of(step.for_each, (*place, "for_each")).element() or UNKNOWN
+            return types.list_of(self._call(step, place, uses.knowing(step.variables, item)))
+        if not step.repeat_while:
+            return self._call(step, place, uses)
+        # Only the first round shows whether `previous` has secrets in the later ones.
+        if holds_secret(gives := self._call(step, place, uses.knowing(step.variables, UNKNOWN))):
+            self._call(step, place, uses.knowing(step.variables, gives))
+        return types.list_of(gives)
+
+    def _call(self, step: Step, place: Place, uses: "_Uses") -> Type:
+        tools = (step.tool, *fallback_tools(step, self._tools))
+        gives = [self.gives[name] for name in tools if name and name in self.gives]
+        self._arguments(step.tool, step.args, (*place, "args"), uses)
+        if standby := tool_fallback(step, self._tools):
+            with uses.diagnostics.about_fallback(standby, of=step.tool):
+                self._arguments(standby, step.args, (*place, "args"), uses)
+        gives.append(uses.type_of(step.value, (*place, "value")))
+        inner = uses
+        if step.playbook:
+            inner = replace(uses, roots={INPUTS: _input_types(step.input_schemas)})
+            uses.passed(step.inputs, inner.roots[INPUTS], (*place, "inputs"))
+        if step.steps is not None:
+            gives.append(self.block(step.steps, step.result, place, inner))
+        gives.append(self._fallback(step, place, uses))
+        found = types.union(filter(holds_secret, gives))
+        _check_other_keys(step, place, uses, found)
+        return found
+
+    def _fallback(self, step: Step, place: Place, uses: "_Uses") -> Type:
+        if (fallback := step.fallback) is None:
+            return UNKNOWN
+        if fallback.steps is not None:
+            return self.block(fallback.steps, fallback.result, (*place, "fallback"), uses)
+        if fallback.tool is None:
+            return uses.type_of(fallback.value, (*place, "fallback", "value"))
+        if fallback.args is not None:
+            self._arguments(fallback.tool, fallback.args, (*place, "fallback", "args"), uses)
+        else:
+            with uses.diagnostics.about_fallback(fallback.tool):
+                self._arguments(fallback.tool, step.args, (*place, "args"), uses)
+        return UNKNOWN
+
+    def _arguments(self, tool: str | None, args: dict[str, Any], place: Place, uses: "_Uses") -> None:
+        uses.passed(args, self.takes.get(tool or "", UNKNOWN), place)
+
+
+def _check_other_keys(step: Step, place: Place, uses: "_Uses", gives: Type) -> None:
+    """Check the keys that can take no secret. `gives` is the step's own result, which `until` reads."""
     for key in ("task", "ask"):
         for reference in references_in(getattr(step, key)):
             # A record that has a secret in it can be shown, because the secret is masked.
             if is_secret(uses.type_of_reference(reference, (*place, key))):
                 uses.refuse(reference, (*place, key))
-    for reference in references_in(step.returns):
-        uses.refuse(reference, (*place, "returns"))
-    for key, conditions in (("when", step.when), ("assert", step.assert_), ("until", step.until)):
-        scope = replace(uses, roots={**uses.roots, step.id: gives}) if key == "until" else uses
+    for key in ("returns", "lock"):
+        for reference in references_in(getattr(step, key)):
+            uses.refuse(reference, (*place, key))
+    tests = {
+        "when": step.when,
+        "assert": step.assert_,
+        "until": step.until,
+        "repeat_while": step.repeat_while,
+    }
+    for key, conditions in tests.items():
+        scope = uses.knowing([step.id], gives) if key == "until" else uses
         for text in conditions:
             for reference in parse_condition(text).references:
                 scope.refuse(reference, (*place, key))
@@ -112,6 +163,9 @@ class _Uses:
     diagnostics: Diagnostics
     roots: Mapping[str, Type]
     """Where the secrets are, in what each name stands for."""
+
+    def knowing(self, names: Iterable[str], declared: Type) -> "_Uses":
+        return replace(self, roots={**self.roots, **dict.fromkeys(names, declared)})
 
     def passed(self, value: Any, wanted: Type, place: Place) -> None:
         """Check a value that goes where `wanted` says which parts may be secret."""
@@ -148,7 +202,7 @@ class _Uses:
         return UNKNOWN
 
     def type_of_reference(self, reference: Reference, place: Place) -> Type:
-        if getattr(reference, "expression", None):
+        if reference.expression:
             # Only a plain reference passes a value whole. An expression would compute with the sealed text.
             self.refuse(reference, place)
             return UNKNOWN
