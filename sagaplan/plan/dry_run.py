@@ -2,15 +2,24 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from pydantic import BaseModel
 
+from sagaplan.errors import SagaplanError
 from sagaplan.plan import limits
 from sagaplan.plan.check.rules import fallback_tools
+from sagaplan.plan.expr.environment import Environment
+from sagaplan.plan.expr.references import references_in, resolve
+from sagaplan.plan.expr.work import Work
 from sagaplan.plan.graph import Graph
 from sagaplan.plan.model import Plan, Step, StepKind
 from sagaplan.plan.policy import ApprovalPolicy, AttemptPolicy, Effect, ToolSpec
+
+_WORK = 6 * limits.CALLS
+"""Enough work to make the longest list that a run could go through."""
 
 
 class CallPreview(BaseModel, frozen=True):
@@ -34,7 +43,7 @@ class StepPreview(BaseModel, frozen=True):
     fallbacks: list[CallPreview]
     gated: bool
     items: int | None
-    """How many times the step runs. It is None for a `for_each` whose list comes from a reference."""
+    """How many times the step runs. It is None for a `for_each` whose list is not known before the run."""
 
 
 class DryRun(BaseModel, frozen=True):
@@ -106,8 +115,19 @@ def _preview_step(step: Step, stage: int, tools: Mapping[str, ToolSpec]) -> Step
         call=call,
         fallbacks=[_preview_call(name, step, tools) for name in fallback_tools(step, tools)],
         gated=bool(step.approval or (call and call.gate)),
-        items=None if isinstance(step.for_each, str) else 1 if step.for_each is None else len(step.for_each),
+        items=_count_items(step.for_each),
     )
+
+
+def _count_items(for_each: str | list[Any] | None) -> int | None:
+    if not isinstance(for_each, str):
+        return 1 if for_each is None else len(for_each)
+    # An expression that reads nothing, such as range(5), has the same value in every run.
+    if not any(one.names or one.reads_clock for one in references_in(for_each)):
+        with suppress(SagaplanError):
+            if isinstance(items := resolve(for_each, Environment(work=Work(_WORK))), list):
+                return len(items)
+    return None
 
 
 def _preview_call(tool: str, step: Step, tools: Mapping[str, ToolSpec]) -> CallPreview:

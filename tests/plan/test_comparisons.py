@@ -87,6 +87,7 @@ def verdict(plan, results=RESULTS, *, inputs=None, released=False, own=None):
     hints = json.loads(json.dumps(comparison_hints(plan, shop.specs())))
     command = Evaluate(
         part="until" if own else "call",
+        call=last.id,
         step=last.id,
         comparisons=None if released else hints[last.id],
         items=last.for_each and Value(data=resolve(last.for_each, environment)),

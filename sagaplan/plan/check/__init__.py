@@ -9,6 +9,7 @@ from sagaplan.plan import limits
 from sagaplan.plan.check.dataflow import DataflowChecker
 from sagaplan.plan.check.ignored import warn_of_ignored
 from sagaplan.plan.check.inputs import declared_inputs
+from sagaplan.plan.check.literals import respell_literals
 from sagaplan.plan.check.ordering import Dependencies, OrderingChecker
 from sagaplan.plan.check.references import TypeScope
 from sagaplan.plan.check.rules import RuleChecker
@@ -78,7 +79,9 @@ def check_parsed(
     if parsed.plan is None:
         return Report(parsed.all_problems(), [], None)
     well_formed = not diagnostics.count and not parsed.problems
-    plan = parsed.plan.model_copy(update={"inputs": declared_inputs(parsed.plan, diagnostics)})
+    plan = respell_literals(parsed.plan).model_copy(
+        update={"inputs": declared_inputs(parsed.plan, diagnostics)}
+    )
     indexes = _step_indexes(plan.steps, diagnostics)
     rules, dataflow = RuleChecker(parsed, tools, actor, review), DataflowChecker(plan, parsed, tools)
     steps, dependencies = [], []

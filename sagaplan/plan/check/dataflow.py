@@ -15,7 +15,7 @@ from sagaplan.plan.check.rules import tool_fallback
 from sagaplan.plan.check.types import TEXT, UNKNOWN, Type
 from sagaplan.plan.check.values import ValueChecker, static_type
 from sagaplan.plan.expr.environment import INPUTS
-from sagaplan.plan.expr.references import Path
+from sagaplan.plan.expr.tree import format_segments
 from sagaplan.plan.loader import ParsedPlan
 from sagaplan.plan.model import Fallback, Plan, Step
 from sagaplan.plan.policy import Schema, ToolSpec
@@ -90,8 +90,8 @@ class DataflowChecker:
             if "array" in given.kinds or not given.options:
                 return given.element() or UNKNOWN
             lists = [name for name in given.names() if (given.field(name) or UNKNOWN).kinds == {"array"}]
-            inner = Path(reference.paths[0].root, (*reference.paths[0].segments, *lists[:1]))
-            hint = f" Did you mean ${{{inner}}}?" if lists else ""
+            start = f"({reference.text.strip()})" if reference.expression else reference.paths[0]
+            hint = f" Did you mean ${{{start}{format_segments((lists[0],))}}}?" if lists else ""
             message = f"for_each takes a list, but {step.for_each[:200]} is {given.describe()}.{hint}"
         else:
             scope.visit(step.for_each, place)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from sagaplan.plan.expr import tree
 from sagaplan.plan.expr.conditions import parse_condition
 from sagaplan.plan.expr.environment import INPUTS, ITEM
 from sagaplan.plan.expr.references import Constant, ExpressionSyntaxError, Reference, references_in
@@ -42,6 +43,7 @@ def in_conditions(conditions: list[str], step: str) -> Iterator[Finding]:
 
 def _in_reference(reference: Reference, step: str) -> Iterator[str]:
     if reference.expression:
+        yield from _in_expression(reference.expression, reference.text, step)
         return
     keys = [segment for path in reference.paths for segment in path.segments]
     yield from _in_quotes(keys, "A key must be written out.")
@@ -55,6 +57,20 @@ def _in_reference(reference: Reference, step: str) -> Iterator[str]:
                 f"result, and not over null or a missing field. {hint}"
             )
             return
+
+
+def _in_expression(expression: tree.Node, text: str, step: str) -> Iterator[str]:
+    for node, bound, _ in tree.walk(expression):
+        if isinstance(node, Constant | tree.Path | tree.Access):
+            quoted = node.value if isinstance(node, Constant) else list(node.segments)
+            yield from _in_quotes(quoted, "Write the name outside the quotes, and join texts with +.")
+        for operand in node.operands[:-1] if isinstance(node, tree.FirstPresent) else ():
+            if all({INPUTS, ITEM, step}.intersection(group) for group in tree.alternatives(operand, bound)):
+                yield (
+                    f"What follows {text[slice(*operand.span)][:200]} ?? is never used: ?? only passes over "
+                    "a step with no result. For null, write a or b, and for a missing field, a.get(name, b)."
+                )
+                break
 
 
 def _in_quotes(value: Any, hint: str) -> Iterator[str]:

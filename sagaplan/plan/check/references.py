@@ -1,19 +1,17 @@
-"""Checks that references point to something that exists, and infers their types."""
+"""The names that references can read in one part of a plan. `inference` does the rest of their check."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from sagaplan.plan.check import types
+from sagaplan.plan.check.inference import Inference, Variables, subtraction_hint
 from sagaplan.plan.check.types import UNKNOWN, Type
 from sagaplan.plan.diagnostics import Diagnostics
 from sagaplan.plan.expr.environment import INPUTS, ITEM
 from sagaplan.plan.expr.references import (
     ExpressionSyntaxError,
-    Path,
     Reference,
-    Segment,
-    Wildcard,
     parse_text,
 )
 from sagaplan.plan.source import Place
@@ -57,78 +55,52 @@ class TypeScope:
                 self.visit(inner, (*place, key))
 
     def type_of(self, reference: Reference, place: Place) -> Type:
-        found = [self._path_type(path, place) for path in reference.paths]
+        """Check a reference, and return the type of its value."""
+
+        def type_of_name(name: str, variables: Variables) -> Type:
+            return self._type_of_name(name, variables, place)
+
+        self.required_steps.update(group[0] for group in reference.alternatives if len(group) == 1)
+        for name in reference.callbacks:
+            if name == INPUTS or name not in self.roots:
+                self._report_unknown(name, {}, place)
+        inference = Inference(reference.text, type_of_name, self.diagnostics, place, not reference.expression)
         if reference.expression:
-            for name in reference.failures_read:
-                self._root_type(name, place)
-            return UNKNOWN
-        if reference.default:
-            found.append(types.of_value(reference.default.value))
-        elif len(found) == 1:
-            self.required_steps.add(reference.paths[0].root)
-        return types.union(found)
+            return inference.infer(reference.expression, {})
+        found = [inference.infer(path, {}) for path in reference.paths]
+        return types.union([*found, types.of_value(reference.default.value)] if reference.default else found)
 
-    def _path_type(self, path: Path, place: Place) -> Type:
-        current = self._root_type(path.root, place)
-        wildcards = 0
-        for index, segment in enumerate(path.segments):
-            inner = _step_into(current, segment)
-            if inner is None:
-                self._report_missing_field(path, index, current, place)
-                return UNKNOWN
-            current = inner
-            wildcards += segment is Wildcard.ALL
-        for _ in range(wildcards):
-            current = types.list_of(current)
-        return current
-
-    def _root_type(self, root: str, place: Place) -> Type:
-        if root == ITEM:
+    def _type_of_name(self, name: str, variables: Variables, place: Place) -> Type:
+        """Return the type of a name. Only this method decides which names are visible."""
+        if name == ITEM:
             if self.item:
                 return self.item
             message = "${item} has a value only in a step with for_each, and not in for_each itself."
-        elif root == self.step and root != INPUTS:
+            self.diagnostics.problem("UNKNOWN_STEP", place, message)
+        elif name == self.step and name != INPUTS:
             if self.own_result:
                 return self.own_result
             self.diagnostics.problem(
-                "CYCLE", place, f"Step {root!r} refers to itself, which only until may do."
+                "CYCLE", place, f"Step {name!r} refers to itself, which only until may do."
             )
-            return UNKNOWN
-        elif root in self.roots:
-            self.referenced_steps.setdefault(root, place)
-            return self.roots[root]
-        elif root in self.roots[INPUTS].names():
-            message = f"No step has the id {root!r}. Did you mean ${{inputs.{root}}}?"
+        elif name in self.roots:
+            self.referenced_steps.setdefault(name, place)
+            return self.roots[name]
         else:
-            message = f"No step has the id {root[:100]!r}.{self.diagnostics.hint(root, self.roots, 'names')}"
-        self.diagnostics.problem("UNKNOWN_STEP", place, message)
+            self._report_unknown(name, variables, place)
         return UNKNOWN
 
-    def _report_missing_field(self, path: Path, index: int, reached: Type, place: Place) -> None:
-        segment, before = path.segments[index], Path(path.root, path.segments[:index])
-        if not isinstance(segment, str) or "object" not in reached.kinds:
-            message = f"${{{path}}} cannot exist: {before} is {reached.describe()}."
-            if "array" in reached.kinds and isinstance(segment, str):
-                message += f" Write {before}[0] for its first element, or {before}[*] for each."
-            self.diagnostics.problem("UNKNOWN_FIELD", place, message)
-        elif str(before) == INPUTS:
-            hint = self.diagnostics.hint(segment, reached.names(), "inputs")
-            self.diagnostics.problem(
-                "UNKNOWN_INPUT", place, f"The plan declares no input {segment[:100]!r}.{hint}"
-            )
+    def _report_unknown(self, name: str, variables: Variables, place: Place) -> None:
+        """`variables` are those of the comprehensions around the name, which may be what was meant."""
+        names = {**variables, **self.roots} if variables else self.roots
+        if name in self.roots[INPUTS].names():
+            hint = f" Did you mean ${{inputs.{name}}}?"
+        elif name.isdigit():
+            hint = " For a number, leave out the ${ and }."
         else:
-            hint = self.diagnostics.hint(segment, reached.names(), "fields")
-            self.diagnostics.problem(
-                "UNKNOWN_FIELD", place, f"{before} has no field {segment[:100]!r}.{hint}"
-            )
-
-
-def _step_into(current: Type, segment: Segment) -> Type | None:
-    if current is UNKNOWN or not current.options:
-        return UNKNOWN
-    if segment is Wildcard.ALL:
-        return current.members()
-    return current.field(segment) if isinstance(segment, str) else current.element(segment)
+            hint = subtraction_hint(name, lambda start: start == ITEM or start in names)
+        hint = hint or self.diagnostics.hint(name, names, "names")
+        self.diagnostics.problem("UNKNOWN_STEP", place, f"No step has the id {name[:100]!r}.{hint}")
 
 
 def sole_reference(value: Any) -> Reference | None:

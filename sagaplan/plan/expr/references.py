@@ -32,6 +32,7 @@ __all__ = [
     "describe",
     "fill",
     "follow",
+    "locate_references",
     "parse_text",
     "read_reference",
     "references_in",
@@ -107,18 +108,18 @@ def parse_text(text: str) -> tuple[str | Reference, ...]:
 
 
 def _parse(text: str) -> tuple[str | Reference, ...]:
-    parts: list[str | Reference] = []
+    return tuple(part for part, _, _ in locate_references(text) if part != "")
+
+
+def locate_references(text: str) -> Iterator[tuple[str | Reference, int, int]]:
+    """Yield the literal parts and the references of a text, each with where it starts and ends."""
     position = 0
     while opening := _OPENING.search(text, position):
-        parts.append(text[position : opening.start()])
-        if opening.group() == "$${":
-            parts.append("${")
-            position = opening.end()
-        else:
-            reference, position = read_reference(text, opening.start())
-            parts.append(reference)
-    parts.append(text[position:])
-    return tuple(part for part in parts if part != "")
+        yield text[position : opening.start()], position, opening.start()
+        is_escaped = opening.group() == "$${"
+        part, position = ("${", opening.end()) if is_escaped else read_reference(text, opening.start())
+        yield part, opening.start(), position
+    yield text[position:], position, len(text)
 
 
 _parse_cached = lru_cache(maxsize=8192)(_parse)
