@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from sagaplan.starter import Client, Run
     from sagaplan.store.views import (
         FailedAttempt,
+        FailedItem,
         RequestView,
         RevisionView,
         RunSummary,
@@ -49,6 +50,7 @@ __all__ = [
     "Context",
     "Event",
     "FailedAttempt",
+    "FailedItem",
     "Failure",
     "File",
     "InvalidPlan",
@@ -91,6 +93,7 @@ _HOMES = {
     "Context": "tools.context",
     "Event": "engine.events",
     "FailedAttempt": "store.views",
+    "FailedItem": "store.views",
     "Failure": "engine.values",
     "File": "tools.files",
     "InvalidPlan": "plan.problems",

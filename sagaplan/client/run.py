@@ -50,6 +50,7 @@ class Run:
         """The run as it is now. `values=False` leaves out the steps' arguments and results."""
         notes = await reconcile(self._session, await self._store.read(runs.get, self.id))
         view = await self._store.read(queries.view, self.id, values=values)
+        notes += view.notes
         notes += [
             f"{step.id}: {step.failed_attempts[-1].message}"
             for step in view.steps
@@ -59,13 +60,18 @@ class Run:
 
     async def wait(self) -> RunView:
         """Return once the run has ended, or can do nothing more without a person."""
+        seen = None
         async with aclosing(changes(self._session, self.id, every=0.2)) as changed:
-            async for status, _ in changed:
+            async for status, last_event in changed:
+                if status not in ("waiting", "needs_attention") or last_event == seen:
+                    continue
                 # The record says `waiting` until a worker has read a decision that is on its way.
-                if status in ("waiting", "needs_attention") and await is_idle(self._session, self.id):
+                if await is_idle(self._session, self.id):
                     view = await self.status()
                     if view.approvals or view.questions or view.attention:
                         return view
+                    # It may wait days for a callback, and needs no second look until its log has grown.
+                    seen = last_event
         return await self.result()
 
     async def result(self) -> RunView:

@@ -21,7 +21,7 @@ from sagaplan.engine.decisions import (
     SignalResult,
     objection,
 )
-from sagaplan.engine.ids import PLAN, is_request_id
+from sagaplan.engine.ids import PLAN, CallPath, is_request_id
 from sagaplan.engine.machine import ENDINGS
 from sagaplan.errors import BadInput, NotFound, Refused
 from sagaplan.messages import SignalName
@@ -93,6 +93,7 @@ async def _request_ids(session: Session, run: str, name: str) -> list[str]:
 async def _require_step(session: Session, run: str, name: str) -> RunView:
     view = await session.store.read(queries.view, run, values=False)
     known = [step.id for step in view.steps]
+    known = list(dict.fromkeys([*known, *(CallPath.parse(call).name_in_plan for call in known)]))
     if known and name not in (*known, PLAN):
         hint = did_you_mean(name, known) or f" See its steps: sagaplan status {run}"
         raise NotFound(f"Run {run!r} has no step {name[:200]!r}.{hint}", code="UNKNOWN_STEP")

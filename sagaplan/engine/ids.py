@@ -116,11 +116,6 @@ class CallPath:
             return True
         return (self.index is not None or not self.task_call) and name in (self.step_id, self.name_in_plan)
 
-    @property
-    def items_prefix(self) -> str:
-        """The text with which the id of each of this step's items starts, for a search in SQL."""
-        return f"{self.id}["
-
     def scope_id(self, *, fallback: bool) -> str:
         """The id of the scope in which this block runs its own steps, or those of its fallback."""
         return f"{self.id}:{'fallback' if fallback else 'steps'}"

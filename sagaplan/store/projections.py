@@ -10,7 +10,7 @@ from sagaplan.engine.events import PendingEvent, RunEvent
 from sagaplan.engine.records import CallRecord
 from sagaplan.engine.saga import Saga
 from sagaplan.plan.model import Plan
-from sagaplan.store import blobs, calls, ledger, runs
+from sagaplan.store import blobs, calls, ledger, runs, step_tree
 from sagaplan.store.database import upsert
 from sagaplan.store.runs import Progress
 from sagaplan.store.tables import requests, revisions
@@ -94,10 +94,7 @@ def _follow_run(connection: Connection, run: str, event: RunEvent, at: float) ->
 
 def _add_revision(connection: Connection, run: str, event: events.PlanAccepted, at: float) -> None:
     plan = Plan.model_validate(blobs.opened(connection, event.plan))
-    outline = [
-        {"id": s.id, "kind": s.kind, "tool": s.tool, "description": s.description, "needs": s.needs()}
-        for s in plan.steps
-    ]
+    outline = step_tree.outline_of(plan.steps)
     # After a reset, the run may take another way from this revision on.
     connection.execute(revisions.delete().where(revisions.c.run == run, revisions.c.number >= event.revision))
     row = event.model_dump(include={"source", "reasoning", "passed", "plan", "inputs", "saga"})

@@ -1,5 +1,6 @@
 """Reading runs and their events. None of this needs a worker."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
@@ -8,11 +9,13 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, select, tuple
 
 from sagaplan.engine import machine
 from sagaplan.engine.events import Event, StepFailed
+from sagaplan.engine.ids import CallPath
 from sagaplan.engine.records import CallRecord
 from sagaplan.engine.values import Failure
 from sagaplan.plan.sealed import masked
-from sagaplan.store import blobs, calls, ledger, requests, runs, tables
-from sagaplan.store.views import FailedAttempt, RevisionView, RunSummary, RunView, StepView, Usage
+from sagaplan.store import blobs, calls, ledger, requests, runs, step_tree, tables
+from sagaplan.store.step_tree import Branch
+from sagaplan.store.views import FailedAttempt, FailedItem, RevisionView, RunSummary, RunView, StepView, Usage
 
 EVENT_RESULT_BYTES = 1 << 20
 
@@ -32,13 +35,17 @@ def view(connection: Connection, run: str, *, values: bool = True) -> RunView:
         machine.follow(rows[step], StepFailed(step=step))
         rows[step].error = Failure(code="APPROVAL_EXPIRED", message="Nobody decided in time.", step=step)
     asked = [] if row.ended else requests.open_requests(connection, run)
+    branches = list(step_tree.walk(step_tree.arrange(revision.outline if revision else [], rows)))
+    failed = _failed_attempts(connection, run)
     return RunView.model_validate(
         row.model_dump(exclude={"plan", "inputs"})
         | {
             "actor": row.options.actor.name,
             "result": blobs.shown(connection, row.result),
             "standing": list(dict.fromkeys(e.call for e in ledger.standing(connection, row.chain))),
-            "steps": _steps(connection, run, revision.outline if revision else [], rows, values),
+            "steps": [_step(connection, one, failed[one.path.id], values) for one in branches],
+            "failed_items": [item for one in branches for item in _failed_items(connection, one)],
+            "notes": [] if row.ended else _waits(run, branches),
             "approvals": [request for request in asked if request.kind != "question"],
             "questions": [request for request in asked if request.kind == "question"],
             "attention": [call.id for call in rows.values() if call.attention and not row.ended],
@@ -48,39 +55,54 @@ def view(connection: Connection, run: str, *, values: bool = True) -> RunView:
     )
 
 
-def _steps(
-    connection: Connection, run: str, outline: list[dict[str, Any]], rows: dict[str, CallRecord], values: bool
-) -> list[StepView]:
-    failed = _failed_attempts(connection, run)
-    parts: defaultdict[str, list[CallRecord]] = defaultdict(list)
-    for row in rows.values():
-        if not row.path.is_step:
-            parts[row.step].append(row)
+def _step(connection: Connection, branch: Branch, failed: list[FailedAttempt], values: bool) -> StepView:
+    row, path, step = branch.record, branch.path, branch.step
+    tried = max((one.number for one in failed if one.phase != "undo"), default=0)
+    fields = vars(row) | {
+        "status": branch.status,
+        "parent": branch.parent,
+        "kind": "tool" if row.tool and not path.is_step else step["kind"],
+        "attempts": max(row.attempts, tried, int(branch.status == "running" and row.tool is not None)),
+        "failed_attempts": failed,
+        "degraded": row.variant > 0 or any(member.record.left_out for member in branch.members),
+        "left_out": bool(row.left_out),
+        "awaits": branch.awaits,
+        "args": blobs.opened(connection, row.args) if values else None,
+        "result": blobs.opened(connection, row.result) if values else None,
+    }
+    if path.is_step:
+        needs = [CallPath(name, block=path.block).id for name in step["needs"]]
+        fields |= {"description": step["description"], "needs": needs, "loop": step.get("loop", False)}
+    return StepView.model_validate(fields)
 
-    def show(row: CallRecord, **known: Any) -> StepView:
-        tried = max((one.number for one in failed[row.id] if one.phase != "undo"), default=0)
-        fields = row.model_dump(exclude={"args", "result"}) | known
-        fields |= {
-            "failed_attempts": failed[row.id],
-            "degraded": row.variant > 0,
-            "reason": masked(row.reason),
-        }
-        fields["attempts"] = max(row.attempts, tried, int(row.status == "running" and row.tool is not None))
-        if values:
-            fields |= {
-                "args": blobs.shown(connection, row.args),
-                "result": blobs.shown(connection, row.result),
-            }
-        return StepView.model_validate(fields)
 
-    shown = []
-    for step in outline:
-        whole = rows.get(step["id"]) or CallRecord(id=step["id"], step=step["id"], tool=step["tool"])
-        members = sorted(parts[step["id"]], key=lambda member: member.path.sort_key)
-        machine.follow_items(whole, {member.status for member in members})
-        shown.append(show(whole, kind=step["kind"], description=step["description"], needs=step["needs"]))
-        shown += [show(one, parent=step["id"], kind="tool" if one.tool else step["kind"]) for one in members]
-    return shown
+def _failed_items(connection: Connection, whole: Branch) -> list[FailedItem]:
+    if not (left_out := [member.record for member in whole.members if member.record.left_out]):
+        return []
+    items = blobs.opened(connection, whole.record.args) or []
+    return [
+        FailedItem(id=one.id, step=one.step, index=one.item, item=items[one.item], error=one.error)
+        for one in left_out
+        if one.error and one.item is not None and one.item < len(items)
+    ]
+
+
+def _waits(run: str, branches: list[Branch]) -> list[str]:
+    """A note for each step of the plan that waits for a lock or a callback, however many items it has."""
+    alike: defaultdict[tuple[str, str], list[CallRecord]] = defaultdict(list)
+    for branch in branches:
+        if branch.awaits:
+            alike[branch.path.name_in_plan, branch.awaits].append(branch.record)
+    notes = []
+    for (name, awaits), (first, *others) in alike.items():
+        note = f"{first.id} waits for a {'lock' if awaits == 'lock' else 'value'}: {first.waits_for}"
+        note = note if note.endswith((".", "?", "!")) else f"{note}."
+        if others:
+            note += f" {name} has {len(others):,} more waiting."
+        if awaits == "callback":
+            note += f" To send it yourself: sagaplan send {shlex.join([run, first.id])} VALUE"
+        notes.append(note)
+    return notes
 
 
 def _failed_attempts(connection: Connection, run: str) -> defaultdict[str, list[FailedAttempt]]:

@@ -2,13 +2,15 @@
 
 import secrets
 import time
+from collections.abc import Mapping
 
 from sqlalchemy import Connection
 
 from sagaplan.engine import events
 from sagaplan.engine.events import PendingEvent, RunEvent
 from sagaplan.engine.values import Failure, Value
-from sagaplan.store import calls, event_log, ledger, runs
+from sagaplan.store import calls, event_log, ledger, runs, step_tree
+from sagaplan.store.step_tree import Branch
 
 
 def record_termination(connection: Connection, run: str, error: Failure) -> None:
@@ -19,13 +21,38 @@ def record_termination(connection: Connection, run: str, error: Failure) -> None
     now = time.time()
     writes = {entry.call: entry for entry in ledger.standing(connection, row.chain)}
     revision = runs.latest_revision(connection, run)
-    statuses = {step["id"]: "pending" for step in revision.outline} if revision else {}
-    statuses |= {name: call.status for name, call in calls.rows(connection, run).items()}
-    added = [_last_event(name, status, writes.get(name), error) for name, status in statuses.items()]
+    records = calls.rows(connection, run)
+    branches = list(step_tree.walk(step_tree.arrange(revision.outline if revision else [], records)))
+    blocks = {one.path.id: one for one in branches if one.holds_steps and one.record.started_at is not None}
+    records = {one.path.id: one.record for one in branches} | records
+    added = [
+        _last_of_block(blocks[name], writes, error)
+        if name in blocks
+        else _last_event(name, record.status, writes.get(name), error)
+        for name, record in records.items()
+    ]
+    # A call that has ended may have been waiting for a lock, in order to be compensated.
+    calls.save(
+        connection,
+        run,
+        [one.model_copy(update={"waits_for": None}) for one in records.values() if one.waits_for],
+    )
     added.append(events.RunEnded(status="failed", error=error))
     event_log.append(
         connection, run, [(secrets.randbits(63), PendingEvent.of(one, now)) for one in added if one]
     )
+
+
+def _last_of_block(block: Branch, writes: Mapping[str, ledger.Entry], error: Failure) -> RunEvent | None:
+    """A block that had begun was cut short, whether it was going forward or rolling back."""
+    call = block.path.id
+    if block.record.status in ("pending", "waiting", "running"):
+        return events.StepFailed(step=call, error=error)
+    if block.record.status != "done" or not block.rollback_has_begun:
+        return None
+    if any(inner.path.id in writes for inner in step_tree.walk([block])):
+        return events.CompensationFailed(step=call, error=error)
+    return events.StepCompensated(step=call)
 
 
 def _last_event(call: str, status: str, write: ledger.Entry | None, error: Failure) -> RunEvent | None:

@@ -1,7 +1,7 @@
 """A run as it reads in Python, on the command line and over HTTP."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -22,7 +22,10 @@ class FailedAttempt(BaseModel, frozen=True):
 
 
 class StepView(BaseModel, frozen=True):
-    """A step, an item of a `for_each` (`step[3]`), or a tool call of a task (`step/2.1`)."""
+    """A step, an item or a round (`step[3]`), or a tool call of a task (`step/2.1`).
+
+    Inside a block, the id starts with that of the block (`people[3].account`).
+    """
 
     id: str
     tool: str | None = None
@@ -33,9 +36,11 @@ class StepView(BaseModel, frozen=True):
     kind: StepKind = "tool"
     description: str | None = None
     needs: list[str] = []
+    """The ids of the steps beside it that it comes after."""
     parent: str | None = None
     args: Any = None
     degraded: bool = False
+    """A fallback took over, or it is a `for_each` that left items out."""
     reason: str | None = None
     """Why it was skipped, why it fell back, or why it still polls."""
     failed_attempts: list[FailedAttempt] = []
@@ -43,6 +48,25 @@ class StepView(BaseModel, frozen=True):
     ended_at: datetime | None = None
     attention_id: str | None = None
     """While it needs attention, what `resolve` takes to know which attempt a person is answering."""
+    loop: bool = False
+    """It has `repeat_while`, so the calls under it are rounds."""
+    left_out: bool = False
+    """It is an item that failed, and its `for_each` went on without it."""
+    awaits: Literal["lock", "callback"] | None = None
+    waits_for: str | None = None
+    """In words, the lock and who holds it, or the value that a `receive` expects."""
+
+
+class FailedItem(BaseModel, frozen=True):
+    """An item that a `for_each` left out, under `on_item_failure: skip`."""
+
+    id: str
+    """The item's call id, such as `people[3]`."""
+    step: str
+    index: int
+    item: Any = None
+    error: Failure
+    """Its `step` is the call that failed, which may be inside the item."""
 
 
 class RequestView(BaseModel, frozen=True):
@@ -65,6 +89,8 @@ class RequestView(BaseModel, frozen=True):
     requester: str
     opened_at: datetime
     expires_at: datetime | None = None
+    block: dict[str, Any] | None = None
+    """For the approval of a block, what it will do: its `steps` as the plan has them, and its `result`."""
 
 
 class Usage(BaseModel, frozen=True):
@@ -95,6 +121,7 @@ class RunView(RunSummary, frozen=True):
     standing: list[str] = []
     """The calls whose writes are, or may be, still in effect."""
     steps: list[StepView] = []
+    failed_items: list[FailedItem] = []
     approvals: list[RequestView] = []
     questions: list[RequestView] = []
     attention: list[str] = []
@@ -106,7 +133,7 @@ class RunView(RunSummary, frozen=True):
     retried_as: str | None = None
     last_event: int = 0
     notes: list[str] = []
-    """What holds the run up, other than a person: no worker polling, say."""
+    """What holds the run up, other than a person: a lock, a callback or no worker polling, say."""
     link: str | None = None
 
     def step(self, step_id: str) -> StepView:
