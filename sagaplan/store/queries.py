@@ -65,10 +65,11 @@ def _step(connection: Connection, branch: Branch, failed: list[FailedAttempt], v
         "attempts": max(row.attempts, tried, int(branch.status == "running" and row.tool is not None)),
         "failed_attempts": failed,
         "degraded": row.variant > 0 or any(member.record.left_out for member in branch.members),
+        "reason": masked(row.reason),
         "left_out": bool(row.left_out),
         "awaits": branch.awaits,
-        "args": blobs.opened(connection, row.args) if values else None,
-        "result": blobs.opened(connection, row.result) if values else None,
+        "args": blobs.shown(connection, row.args) if values else None,
+        "result": blobs.shown(connection, row.result) if values else None,
     }
     if path.is_step:
         needs = [CallPath(name, block=path.block).id for name in step["needs"]]
@@ -79,7 +80,7 @@ def _step(connection: Connection, branch: Branch, failed: list[FailedAttempt], v
 def _failed_items(connection: Connection, whole: Branch) -> list[FailedItem]:
     if not (left_out := [member.record for member in whole.members if member.record.left_out]):
         return []
-    items = blobs.opened(connection, whole.record.args) or []
+    items = blobs.shown(connection, whole.record.args) or []
     return [
         FailedItem(id=one.id, step=one.step, index=one.item, item=items[one.item], error=one.error)
         for one in left_out

@@ -56,7 +56,7 @@ class _Blocks:
     def of(self, run: str, call: str) -> dict[str, Any] | None:
         if run not in self._plans:
             revision = latest_revision(self._connection, run)
-            plan = Plan.model_validate(blobs.opened(self._connection, revision.plan)) if revision else None
+            plan = Plan.model_validate(blobs.shown(self._connection, revision.plan)) if revision else None
             self._plans[run] = plan.document() if plan else {}, calls.rows(self._connection, run)
         step, records = self._plans[run]
         for name in CallPath.parse(call).names:
