@@ -101,17 +101,6 @@ def _end_node(run: RunState, scope: Scope, node: Node) -> None:
     elif scope.ending == "failed" and scope.error:
         # After a rollback, or once a person has taken a call over, the failure has been dealt with.
         dealt_with = scope.status is ScopeStatus.ENDED or node.detail.abandoned
-        stands = compensation.standing_in(run, scope, kept=False)
-        error = (
-            _without_fallback(scope.error, stands)
-            if stands and step.fallback and not node.variant
-            else scope.error
-        )
-        outcomes.fail(run, node, error, may_fall_back=not stands, may_pause=not dealt_with)
+        outcomes.fail(run, node, scope.error, may_pause=not dealt_with)
     else:
         outcomes.skip(run, node, node.withdrawn or "Stopped.")
-
-
-def _without_fallback(error: Failure, stands: str) -> Failure:
-    message = f"{error.message} The fallback did not run, because the write {stands!r} still stands."
-    return error.model_copy(update={"message": message})

@@ -63,7 +63,7 @@ def _release(run: RunState, scope: Scope, names: list[str]) -> None:
         while state.untouched and state.unsettled < (_at_once(run, step) or len(state.writes)):
             write = state.untouched.pop()
             inner = run.scopes.get(write)
-            state.unsettled += _take_up_scope(run, inner) if inner else _take_up(run, run.nodes[write])
+            state.unsettled += _take_up_scope(run, inner) if inner else take_up(run, run.nodes[write])
         if state.rollback is RollbackPhase.OPEN and not state.unsettled:
             machine.move_step_rollback(state, Trigger.END)
             _report_for_each(run, scope, step)
@@ -95,7 +95,7 @@ def _report_for_each(run: RunState, scope: Scope, step: CheckedStep) -> None:
     """A finished `for_each` is compensated once all of its writes are."""
     state = scope.steps[step.id]
     undone = (
-        not standing_in(run, run.scopes[write])
+        not run.standing_in(run.scopes[write])
         if write in run.scopes
         else run.nodes[write].compensation is CompensationStatus.COMPENSATED
         for write in state.writes
@@ -104,48 +104,29 @@ def _report_for_each(run: RunState, scope: Scope, step: CheckedStep) -> None:
         run.emit(events.StepCompensated(step=scope.path_of(step.id).id, tool=tool_of(step)))
 
 
-def standing_in(run: RunState, scope: Scope, *, kept: bool = True) -> str | None:
-    """A write in this scope that is, or may be, in effect. Without `kept`, none that `keep` has let stay."""
-    for write in (write for step in scope.steps.values() for write in step.writes):
-        if inner := run.scopes.get(write):
-            if (kept or not inner.keep) and (found := standing_in(run, inner, kept=kept)):
-                return found
-        elif (
-            run.has_effect(node := run.nodes[write])
-            and node.compensation is not CompensationStatus.COMPENSATED
-        ):
-            return write
-    return None
-
-
-def _take_up(run: RunState, node: Node) -> bool:
+def take_up(run: RunState, node: Node) -> bool:
     """Queue a write's compensation, or ask for a person. Returns whether the rollback must wait for it."""
-    if not run.has_effect(node) or node.compensation is not CompensationStatus.IDLE:
+    step, undo = run.step_of(node), run.has_effect(node) and tool.policy_of(run, node).undo
+    stays = isinstance(step, BlockStep) and step.keep and node.status is NodeStatus.DONE
+    if stays or node.compensation is not CompensationStatus.IDLE:
         return False
-    if isinstance(step := run.step_of(node), BlockStep) and step.keep and node.status is NodeStatus.DONE:
+    if not undo and node.status is not NodeStatus.UNKNOWN:
         return False
-    if tool.policy_of(run, node).undo:
+    if node.locks and node.id not in run.locks.held:
+        locks.claim(run, node.id, node.id, node.locks)
+    elif undo:
         machine.move_compensation(node, Trigger.QUEUE)
-        if node.locks:
-            locks.claim(run, node.id, node.id, node.locks)
-        else:
-            enqueue(run, node)
-        return True
-    if node.status is NodeStatus.UNKNOWN:
+        heappush(run.compensation_queue, (-node.call.write_number, node.id))
+    else:
         machine.move(node, Trigger.PAUSE_UNKNOWN)
         outcomes.ask_for_attention(run, node)
-        return True
-    return False
-
-
-def enqueue(run: RunState, node: Node) -> None:
-    heappush(run.compensation_queue, (-node.call.write_number, node.id))
+    return True
 
 
 def _take_up_scope(run: RunState, scope: Scope) -> bool:
     if scope.keep or scope.status is not ScopeStatus.DORMANT:
         return False
-    if scope.locks and standing_in(run, scope, kept=False):
+    if scope.locks and run.standing_in(scope, kept=False):
         locks.claim(run, scope.id, str(scope.block), scope.locks)
     else:
         abort_dormant(run, scope)
@@ -159,7 +140,7 @@ def abort_dormant(run: RunState, scope: Scope) -> None:
 
 def on_node_ended(run: RunState, node: Node) -> None:
     """Go on from a write that has been compensated or resolved."""
-    if not _take_up(run, node):
+    if not take_up(run, node):
         locks.release(run, node.id)
         _settle(run, node.path)
 
@@ -167,7 +148,7 @@ def on_node_ended(run: RunState, node: Node) -> None:
 def on_scope_compensated(run: RunState, scope: Scope) -> None:
     """Go on from the rollback of a block that had already ended."""
     assert scope.block
-    if scope.ending == "completed" and not standing_in(run, scope):
+    if scope.ending == "completed" and not run.standing_in(scope):
         run.emit(events.StepCompensated(step=scope.block.id))
     _settle(run, scope.block)
 

@@ -61,7 +61,7 @@ def on_locked(run: RunState, holder: str) -> None:
     elif (node := run.nodes[holder]).status is NodeStatus.LOCKING:
         lifecycle.proceed(run, node)
     else:
-        compensation.enqueue(run, node)
+        compensation.take_up(run, node)
 
 
 def take_next_action(run: RunState) -> bool:

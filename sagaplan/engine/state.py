@@ -16,7 +16,14 @@ from sagaplan.engine.events import Ending, PendingEvent, RunEvent
 from sagaplan.engine.events import RunStatus as RunStatus  # The released path of these two types.
 from sagaplan.engine.ids import CallPath
 from sagaplan.engine.legacy import EDITION_OF, Rule
-from sagaplan.engine.machine import NodeStatus, RollbackPhase, ScopeStatus, StepPhase, Trigger
+from sagaplan.engine.machine import (
+    CompensationStatus,
+    NodeStatus,
+    RollbackPhase,
+    ScopeStatus,
+    StepPhase,
+    Trigger,
+)
 from sagaplan.engine.machine import StepStatus as StepStatus
 from sagaplan.engine.nodes.state import ForEach, Node, ToolCall
 from sagaplan.engine.values import Failure, Value
@@ -331,6 +338,19 @@ class RunState:
         return node.status in machine.OUTCOME_UNKNOWN or (
             node.status is NodeStatus.DONE and self.is_write(node)
         )
+
+    def standing_in(self, scope: Scope, *, kept: bool = True) -> str | None:
+        """A write in this scope that is, or may be, in effect. Without `kept`, none that `keep` let stay."""
+        for write in (write for step in scope.steps.values() for write in step.writes):
+            if inner := self.scopes.get(write):
+                if (kept or not inner.keep) and (found := self.standing_in(inner, kept=kept)):
+                    return found
+            elif self.stands(self.nodes[write]):
+                return write
+        return None
+
+    def stands(self, node: Node) -> bool:
+        return self.has_effect(node) and node.compensation is not CompensationStatus.COMPENSATED
 
     def key_of(self, node: Node) -> str:
         salt = node.detail.salt if isinstance(node.detail, ToolCall) else None

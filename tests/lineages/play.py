@@ -10,23 +10,20 @@ from sagaplan.plan.jsondata import digest
 from sagaplan.store import ledger
 from tests.lineages.plans import AMOUNT, Author, receipts_in
 from tests.lineages.product import DOWN, WRITES, Product
-from tests.lineages.world import World, job_of, require
+from tests.lineages.world import World, job_of, require, step_of
 
 RUNS = 4
 MOVES = 2000
 
 
-def step_of(call):
-    return re.match(r"s\d+", call)[0]
-
-
 class Lineage:
-    def __init__(self, product, seed):
-        self.product, self.random = product, Random(seed)
-        self.author = Author(self.random)
-        self.world = World(self.author.steps)
+    def __init__(self, product, seed, kinds):
+        """`kinds` has the classes of its author, its world and its runs."""
+        self.product, self.random, self.new_run = product, Random(seed), kinds[2]
+        self.author = kinds[0](self.random)
+        self.world = kinds[1](self.author.steps)
         self.draft = self.author.draft()
-        self.wanted = set(self.author.steps)
+        self.wanted = {step["id"] for step in self.draft["steps"]}
         self.seen = Counter()
         """What the lineage has come across, to show that the test reaches it."""
 
@@ -34,7 +31,7 @@ class Lineage:
         self.product.start({})
         for _ in range(RUNS):
             self.seen["runs"] += 1
-            if (run := Run(self)).play() == "completed" or not run.retry():
+            if (run := self.new_run(self)).play() == "completed" or not run.retry():
                 break
         return self.seen
 
@@ -47,7 +44,7 @@ class Run:
         self.outstanding, self.results, self.requests, self.attention = {}, {}, {}, {}
         self.latest, self.last_commands, self.frozen, self.delayed = {}, {}, {}, []
         self.ending, self.rolled_back, self.answered, self.undo_attempted = None, False, False, set()
-        self.intents = {}
+        self.intents, self.unknown_undos, self.now = {}, set(), 0
         self.driver = self.product.parts.Driver()
         self.driver.begin(self.product.row.salt, {}, True, 0)
         self.world.begin_run()
@@ -67,14 +64,13 @@ class Run:
 
     def retry(self):
         for call, command in self.last_commands.items():
-            # Resolving a call whose outcome is known is refused, and changes nothing.
             effect = self.world.under(command["key"])
-            happened = bool(effect) != (command["kind"] == "compensate")
+            said = {"step": call, "by": "ana", "result": effect and effect.receipt}
+            # A write can be unknown and its compensation too. The compensation is asked about first.
+            if call in self.unknown_undos:
+                self.product.resolve_after_end(said | {"action": "fail" if effect else "done"})
             if self.latest[call] in ("step_unknown", "compensation_failed"):
-                said = {"step": call, "action": "done" if happened else "fail", "by": "ana"}
-                said["result"] = effect and effect.receipt
-                self.product.resolve_after_end(said)
-                # A write can be unknown and its compensation too.
+                # Resolving a call whose outcome is known is refused, and changes nothing.
                 self.product.resolve_after_end(said | {"action": "done" if effect else "fail"})
         try:
             self.product.retry()
@@ -114,10 +110,12 @@ class Run:
         if kind.startswith(("step_", "compensat")):
             self.latest[call] = kind
             self.attention.pop(call, None)
+        if kind in ("step_compensated", "step_failed"):
+            self.unknown_undos.discard(call)
         if kind == "step_done":
             self.results[call] = event["values"]["result"]["data"]
         elif kind == "approval_requested":
-            self.requests[data["request"]] = (call, data["tool"], event["values"]["args"]["data"])
+            self.requests[data["request"]] = (call, data.get("tool"), event["values"]["args"]["data"])
         elif kind == "request_closed":
             asked = self.requests.pop(data["request"])
             if data["closure"] == "approved":
@@ -153,8 +151,11 @@ class Run:
             self.resolve(self.random.choice(waiting))
         elif self.requests:
             self.decide(self.random.choice(list(self.requests)))
-        else:
-            require(self.outstanding, "a run says what it waits for")
+        elif not self.outstanding:
+            self.wait()
+
+    def wait(self):
+        require(False, "a run says what it waits for")
 
     def was_cancelled(self):
         """A cancel changes nothing once a run has failed."""
@@ -175,11 +176,11 @@ class Run:
     def on_evaluate(self, command):
         self.seen["defaults"] += "??" in str(self.lineage.author.steps.get(command["step"]))
         if command["part"] == "gather":
-            items = (f"{command['step']}[{index}]" for index in range(command["count"]))
+            items = (f"{command['call']}[{index}]" for index in range(command["count"]))
             return {"value": {"data": [self.results[item] for item in items if item in self.results]}}
-        return self.driver.fill_in(
-            command, {one: self.results[one] for one in command["have"]}, self.product.opened
-        )
+        reads = {name: name for name in command["have"]} | command.get("results", {})
+        results = {name: self.results[call] for name, call in reads.items()}
+        return self.driver.fill_in(command, results, self.product.opened)
 
     def on_prepare(self, command):
         if not command["edits"] and not self.sometimes(self.luck + 0.15):
@@ -192,21 +193,24 @@ class Run:
         if tool not in WRITES:
             if not self.sometimes(self.luck):
                 return {"status": "failed", "error": DOWN, "attempts": 1}
-            return {"value": {"data": self.world.read(step_of(call), tool, args)}, "attempts": 1}
+            return {"value": {"data": self.world.read(call, tool, args)}, "attempts": 1}
         return self.through_ledger(command, lambda: self.world.attempt(call, tool, args), self.make_write)
 
     def make_write(self, command):
-        return self.world.write(job_of(command["args"]["data"]), command["key"], command["tool"])
+        call, args = command["call"], command["args"]["data"]
+        return self.world.write(call, job_of(call, args), command["key"], command["tool"], receipts_in(args))
 
     def on_compensate(self, command):
         def begin():
             self.undo_attempted.add(command["call"])
             # A compensation that finds no effect must block one that would land late.
             self.frozen.pop(command["call"], None)
-            if not self.world.under(command["key"]):
-                self.world.attempt_undo(self.job_of_call(command["call"]))
+            self.world.attempt_undo(command["call"], self.job_of_call(command["call"]), command["key"])
 
-        return self.through_ledger(command, begin, lambda command: self.world.undo(command["key"]))
+        outcome = self.through_ledger(command, begin, lambda command: self.world.undo(command["key"]))
+        if outcome["status"] == "unknown":
+            self.unknown_undos.add(command["call"])
+        return outcome
 
     def through_ledger(self, command, begin, make):
         self.last_commands[command["call"]] = command
@@ -265,7 +269,10 @@ class Run:
             known = {*usable, *(one["id"] for one in steps)}
             written = author.steps[step.id]
             lists = known.issuperset(re.findall(r"s\d+", str(written.get("for_each"))))
-            can_restate = step.id not in started and lists and written["args"].get("amount", AMOUNT) == AMOUNT
+            plain = (
+                step.tool and "steps" not in str(written) and written["args"].get("amount", AMOUNT) == AMOUNT
+            )
+            can_restate = step.id not in started and lists and plain
             if can_restate and (step.tool == "list" or self.sometimes(0.6)):
                 steps.append(author.restate(written, known, basis))
         steps += author.write(
@@ -288,9 +295,14 @@ class Run:
     def can_repeat(self, name):
         """Only a write with the very same tool and arguments can be known for a repeat."""
         step = self.lineage.author.steps[name]
-        plain = step["tool"] in WRITES and "for_each" not in step and "$" not in str(step["args"])
+        plain = (
+            step.get("tool") in WRITES
+            and "steps" not in str(step)
+            and "for_each" not in step
+            and "$" not in str(step["args"])
+        )
         gated = "gated" in str(step)
-        return plain and not gated and self.world.live((step["args"]["job"], None))
+        return plain and not gated and self.world.live((step["args"]["job"], ()))
 
     def decide(self, request):
         said = {"request": request, "by": "ana", "verdict": "approve"}
@@ -301,8 +313,7 @@ class Run:
         self.driver.decide(said)
 
     def job_of_call(self, call):
-        index = re.search(r"\[(\d+)\]", call)
-        return self.lineage.author.steps[step_of(call)]["args"]["job"], index and int(index[1])
+        return job_of(call, self.lineage.author.steps[step_of(call)]["args"])
 
     def resolve(self, call):
         """The person tells the truth, but the world may change before they are heard."""
@@ -321,16 +332,20 @@ class Run:
             self.world.undo(command["key"])
         elif said["action"] == "done":
             self.seen["writes by hand"] += not effect
-            said["result"] = effect.receipt if effect else self.world.write(self.job_of_call(call))
+            said["result"] = effect.receipt if effect else self.world.write(call, self.job_of_call(call))
         elif said["action"] == "retry" and self.sometimes(0.5):
             self.delayed.append(said)
         self.intents[said["id"]] = command and command["key"]
         if (wake := self.frozen.pop(call, None)) and self.sometimes(0.6):
             wake()
-        self.driver.set_clock(self.world.count)
+        self.set_clock(self.now + 1)
         self.driver.resolve(said)
         while self.take_resolution(call):
             pass
+
+    def set_clock(self, now):
+        self.now = now
+        self.driver.set_clock(now)
 
     def take_resolution(self, call):
         """What a person did by hand is recorded before anything else can happen."""
@@ -341,8 +356,13 @@ class Run:
 
     def can_do_by_hand(self, call):
         step = self.lineage.author.steps[step_of(call)]
-        whole = "for_each" in step and "[" not in call
-        return step["tool"] in WRITES and not whole and not self.world.live(self.job_of_call(call))
+        whole = ("for_each" in step or "repeat_while" in step) and not call.endswith("]")
+        return (
+            step.get("tool") in WRITES
+            and "steps" not in str(step)
+            and not whole
+            and not self.world.live(self.job_of_call(call))
+        )
 
     def on_resolution(self, call, data):
         if data["outcome"] == "accepted":
@@ -351,7 +371,7 @@ class Run:
                 self.world.given_up.add(self.intents[data["id"]])
 
 
-def play(parts, seed):
+def play(parts, seed, kinds=(Author, World, Run)):
     """Returns what the lineage came across. Raises `Broken` if a promise does not hold."""
     with closing(Product(parts)) as product:
-        return Lineage(product, seed).play()
+        return Lineage(product, seed, kinds).play()

@@ -6,7 +6,6 @@ from sqlalchemy import create_engine
 
 from sagaplan import Toolbox
 from sagaplan.engine.values import Failure, Value
-from sagaplan.plan.check import check
 from sagaplan.plan.jsondata import digest
 from sagaplan.plan.model import Plan
 from sagaplan.planner.drafting import Goal
@@ -100,7 +99,7 @@ class Product:
 
     def accept(self, plan, source):
         if not (earlier := retries.planned_ancestor(self.db, self.row)):
-            return self._accepted(check(plan, specs()).accepted(), source)
+            return self._accepted(Plan.model_validate(plan), source)
         plan = Plan.model_validate(self.opened(earlier[1].plan))
         inheritance = retries.inherit(self.db, self.row, *earlier)
         return self._accepted(plan, earlier[1].source, inheritance=inheritance)
@@ -124,6 +123,8 @@ class Product:
         if phase == "write":
             entry.args, entry.args_digest = Value(**command["args"]), digest(command["args"]["data"])
             entry.variant, entry.revision = command["variant"], command["revision"]
+        elif "scope" in command:
+            entry.scope = command["scope"]
         return entry
 
     def claim(self, command, dead=None):

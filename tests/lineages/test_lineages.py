@@ -17,12 +17,18 @@ SITUATIONS = {
     *("CONFLICT", "STALE_REQUEST", "NOT_RESOLVABLE", "NOT_RETRYABLE"),
     *("edits", "items", "defaults", "writes by hand"),
 }
+NESTED_SITUATIONS = {
+    *("completed", "retries completed", "retries failed", "retries cancelled", "planner asked for failure"),
+    *("block_rollback_started", "item_left_out", "block fallbacks", "kept blocks", "rounds"),
+    *("callback_awaited", "lock_awaited", "lock_acquired", "inner steps of a retry", "compensation_failed"),
+    *("DEADLINE", "RECEIVE_TIMEOUT", "LIMIT", "REJECTED"),
+}
 
 
-def played(count, parts, package):
+def played(count, parts, package, *options):
     """Returns what the lineages came across, and by promise the seeds that break it."""
     done = subprocess.run(
-        [sys.executable, "-m", "tests.lineages", str(count), "--parts", parts],
+        [sys.executable, "-m", "tests.lineages", str(count), "--parts", parts, *options],
         cwd=package,
         env=os.environ | {"PYTHONPATH": os.pathsep.join([str(package), str(ROOT)])},
         capture_output=True,
@@ -37,7 +43,14 @@ def test_seeded_lineages_meet_every_situation_and_break_no_promise():
     seen, broken = played(300, "today", ROOT)
 
     assert broken == {}, "Play one again with: python -m tests.lineages 1 --first SEED"
-    assert SITUATIONS - seen.keys() == set()
+    assert SITUATIONS - {name for name, count in seen.items() if count} == set()
+
+
+def test_so_do_lineages_with_blocks_loops_callbacks_and_locks():
+    seen, broken = played(150, "today", ROOT, "--nested")
+
+    assert broken == {}, "Play one again with: python -m tests.lineages 1 --first SEED --nested"
+    assert NESTED_SITUATIONS - {name for name, count in seen.items() if count} == set()
 
 
 @pytest.mark.slow

@@ -38,7 +38,8 @@ def revise(*arguments):
 
 
 def request(entry, holder, command):
-    return ledger.ClaimRequest(entry, holder, "", 1, False, command["order"], command.get("withdrawn", False))
+    withdrawn, scopes = command.get("withdrawn", False), command.get("scopes", ())
+    return ledger.ClaimRequest(entry, holder, "", 1, False, command["order"], withdrawn, scopes)
 
 
 def fail(connection, request, error, unknown):

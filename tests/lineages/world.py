@@ -24,16 +24,26 @@ class Effect:
     key: str | None
     """None if a person made it by hand."""
     tool: str | None = None
+    call: str = ""
+    uses: tuple = ()
     undone: bool = False
 
 
-def job_of(args):
-    return args["job"], (args.get("item") or {}).get("index")
+def step_of(call):
+    return re.findall(r"s\d+", call)[-1]
+
+
+def indices_of(call):
+    return tuple(map(int, re.findall(r"\[(\d+)\]", call)))
+
+
+def job_of(call, args):
+    return args["job"], indices_of(call)
 
 
 def needs_of(step):
     """The steps that must have a result, and those that must not have failed."""
-    text = json.dumps([step["args"], step.get("for_each")])
+    text = json.dumps([step.get(key) for key in ("args", "for_each", "value", "inputs")])
     return re.findall(r"\$\{(s\d+)\}", text), step.get("after", [])
 
 
@@ -63,10 +73,13 @@ class World:
         needs = {*re.findall(r"\$\{(s\d+)", json.dumps(step)), *step.get("after", [])}
         return needs.union(*map(self.upstream, needs))
 
-    def read(self, step, tool, args):
+    def seen_by(self, call):
+        jobs = {self.steps[name]["args"]["job"] for name in self.upstream(step_of(call))}
+        return [one for one in self.live() if one.job[0] in jobs]
+
+    def read(self, call, tool, args):
         """A read sees the writes upstream of it, as looking up a reservation does."""
-        jobs = {self.steps[name]["args"]["job"] for name in self.upstream(step)}
-        saw = sorted({*receipts_in(args), *(one.receipt for one in self.live() if one.job[0] in jobs)})
+        step, saw = step_of(call), sorted({*receipts_in(args), *(one.receipt for one in self.seen_by(call))})
         if tool == "list":
             return [{"index": index, "saw": saw} for index in range(ITEMS)]
         return AMOUNT if tool == "quote" else self._noted(step, {"mark": self.mark("R"), "saw": saw})
@@ -82,7 +95,9 @@ class World:
     def attempt(self, call, tool, args):
         """Judge a write as it begins, whether or not it will have an effect."""
         require(not self.cancelled, "no write after a cancel", call)
-        require(not self.live(job_of(args)), "no effect twice", call)
+        require(not self.live(job_of(call, args)), "no effect twice", call)
+        item = args.get("item")
+        require(not item or item["index"] == indices_of(call)[-1], "each item gets its own value", call)
         stale = [one for one in receipts_in(args) if self.effects[one].undone]
         require(not stale, "no write on an undone write's value", call, stale)
         unseen = self.to_reflect_on.intersection(re.findall(r"R\d+", json.dumps(args)))
@@ -94,34 +109,38 @@ class World:
     def approve(self, call, tool, args):
         self.approved[call], self.amounts[call] = (tool, args), args["amount"]
 
-    def write(self, job, key=None, tool=None):
+    def write(self, call, job, key=None, tool=None, uses=()):
         require(not self.live(job), "no effect twice", job)
         receipt = self.mark("W")
-        self.effects[receipt] = Effect(receipt, job, key, tool)
+        self.effects[receipt] = Effect(receipt, job, key, tool, call, uses)
         return receipt
 
-    def attempt_undo(self, job):
-        require(all(one.key for one in self.live(job)), "no compensation of a write done by hand", job)
+    def attempt_undo(self, call, job, key):
+        ours = self.under(key) or all(one.key for one in self.live(job))
+        require(ours, "no compensation of a write done by hand", call)
 
     def undo(self, key):
         if effect := self.under(key):
             effect.undone = True
 
+    def is_kept(self, effect):
+        return False
+
     def judge_ending(self, standing, rolled_back):
         for effect in self.live():
             require(effect.key is None or effect.key in standing, "every write is undone or listed", effect)
-            if rolled_back and effect.key and WRITES[effect.tool].get("undo"):
+            if rolled_back and effect.key and WRITES[effect.tool].get("undo") and not self.is_kept(effect):
                 require(effect.key in self.given_up, "a rollback undoes all that it can", effect)
 
     def judge_completion(self, wanted):
         """`wanted` has the steps that the model last asked for, less those that it knew had failed."""
         for name in filter(self._should_run, wanted):
             step = self.steps[name]
-            for index in range(ITEMS) if "for_each" in step else [None]:
+            for index in [(one,) for one in range(ITEMS)] if "for_each" in step else [()]:
                 done = step["tool"] not in WRITES or self.live((step["args"]["job"], index))
                 require(done, "completed means that all of it was done", name, index)
 
     def _should_run(self, name):
         step = self.steps[name]
-        either = re.findall(r"\$\{s\d+ \?\? (s\d+)\}", json.dumps(step["args"]))
+        either = re.findall(r"\$\{s\d+ \?\? (s\d+)\}", json.dumps(step.get("args")))
         return "when" not in step and all(map(self._should_run, [*needs_of(step)[0], *either]))

@@ -124,6 +124,12 @@ def fall_back(run: RunState, node: Node) -> bool:
         or isinstance(failed, ForEach)
     ):
         return False
+    scope = run.scopes.get(node.path.scope_id(fallback=node.variant > 0))
+    if stands := scope and run.standing_in(scope, kept=False):
+        # The fallback would do a job of which a part has been done.
+        message = f"{node.error.message} The fallback did not run, because the write {stands!r} still stands."
+        node.error = node.error.model_copy(update={"message": message})
+        return False
     option = options[node.variant]
     node.detail = detail_for_fallback(option)
     if option.tool:
