@@ -25,6 +25,10 @@ class Rule(Enum):
     """Each resolution of a write is checked against the ledger, which also notes what was done by hand."""
     WITHDRAWAL_IS_COMPLETE = auto()
     """A call that is withdrawn leaves `attention`, and makes no new write."""
+    BOUNDED_WORKFLOW_TASKS = auto()
+    """One workflow task evaluates only so much, and leaves the rest to an activity."""
+    TASKS_CARRY_BINDINGS = auto()
+    """A task's turn says what its references stand for."""
 
 
 EDITION_OF = dict.fromkeys(Rule, 2)

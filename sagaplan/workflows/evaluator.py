@@ -4,22 +4,28 @@ from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
 
+from temporalio import workflow
+
 from sagaplan import messages
 from sagaplan.engine.commands import Evaluate, Evaluated, Outcome
 from sagaplan.engine.evaluation import TooLarge, evaluate
 from sagaplan.engine.events import PendingEvent
 from sagaplan.engine.ids import RUN, CallPath
+from sagaplan.engine.legacy import Rule
 from sagaplan.engine.state import RunState
 from sagaplan.engine.values import Value
 from sagaplan.messages import EvaluationBatch, EvaluationResults, RunRef
 from sagaplan.plan import limits
 from sagaplan.plan.checked import Names
 from sagaplan.plan.expr.environment import INPUTS, Environment
+from sagaplan.plan.expr.work import Work
 from sagaplan.workflows.event_buffer import EventBuffer, Spawn
 from sagaplan.workflows.internal_activities import internal_activity
 
 _BATCH = 32
 _BATCH_BYTES = 256 << 10
+_WORK_IN_A_TASK = 20 * limits.INLINE_WORK
+"""Many small expressions could add up to Temporal's deadlock timeout. The rest go to an activity."""
 _INNER_STEPS: dict[str, Any] = {"steps": True, "fallback": {"steps"}}
 
 
@@ -45,6 +51,7 @@ class Evaluator:
         self._small: dict[tuple[int, Names], bool] = {}
         self._queued: list[Evaluate] = []
         self._sending = False
+        self._task = self._work_in_task = 0
 
     def on_event(self, event: PendingEvent) -> None:
         """Call this once the event buffer has the event."""
@@ -77,17 +84,24 @@ class Evaluator:
             }
         except KeyError:
             return None
+        if (task := workflow.info().get_current_history_length()) != self._task:
+            self._task, self._work_in_task = task, 0
+        if self._work_in_task > _WORK_IN_A_TASK and self._run.follows(Rule.BOUNDED_WORKFLOW_TASKS):
+            return None
+        work = Work(limits.INLINE_WORK)
         try:
             return evaluate(
                 command,
                 self._run.plan,
-                Environment(accepted.inputs.data, results),
+                Environment(accepted.inputs.data, results, work=work),
                 open_value=lambda value: value.data,
                 pack_value=lambda data: Value(data=data),
                 limit=limits.INLINE_BYTES,
             )
         except TooLarge:
             return None
+        finally:
+            self._work_in_task += work.allowance - max(work.left, 0)
 
     def _is_small(self, command: Evaluate) -> bool:
         """Whether a step, or with no step the plan's `result`, is short enough to fill in here."""

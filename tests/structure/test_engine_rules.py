@@ -5,12 +5,15 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 from sagaplan.engine import machine
 from sagaplan.engine.ids import CallPath
 from sagaplan.engine.nodes.state import Node, ToolCall
+from sagaplan.plan.check import ignored
+from sagaplan.plan.parts import KIND_KEYS, Step, StepKind
 
 ROOT = Path(__file__).parents[2]
 SOURCES = {
@@ -46,7 +49,7 @@ def test_no_status_is_assigned_outside_the_machine():
 def test_no_id_is_parsed_outside_its_type():
     parsing = {name for name, source in SOURCES.items() if ID_PARSING.search(source)}
     # These two read the brackets of a reference and of a model's JSON.
-    assert parsing - {"plan/expr/references.py", "planner/reply_parser.py"} == {"engine/ids.py"}
+    assert parsing - {"plan/expr/plain.py", "planner/reply_parser.py"} == {"engine/ids.py"}
 
 
 @pytest.mark.parametrize(
@@ -57,10 +60,12 @@ def test_the_usual_ways_to_parse_an_id_would_be_noticed(code):
     assert ID_PARSING.search(code)
 
 
-@pytest.mark.parametrize("text", ["ship", "发货-2", "ship[30]", "study/2.1", "study[3]/12.16"])
+@pytest.mark.parametrize(
+    "text", ["ship", "发货-2", "ship[30]", "study/2.1", "study[3]/12.16", "all[1].b.study/2.1"]
+)
 def test_an_id_reads_back_as_it_was_written(text):
     path = CallPath.parse(text)
-    assert (path.id, path.step) == (text, re.match(r"[\w-]+", text)[0])
+    assert (path.id, path.names[0]) == (text, re.match(r"[\w-]+", text)[0])
 
 
 @pytest.mark.parametrize("table", TABLES, ids=lambda table: type(next(iter(table))).__name__)
@@ -98,4 +103,15 @@ def test_mypy_reports_a_kind_of_step_or_event_that_a_match_leaves_out(tmp_path):
     command = [sys.executable, "-m", "mypy", "--follow-imports=silent", str(tmp_path / "partial.py")]
     said = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
     step, event = [line for line in said.splitlines() if "[exhaustive-match]" in line]
-    assert ('"WaitStep"' in step, "RunStarted" in event) == (True, True)
+    assert ("WaitStep" in step, "RunStarted" in event) == (True, True)
+
+
+def test_each_kind_of_step_has_a_key_and_each_key_that_is_filled_in_makes_a_dependency():
+    assert set(KIND_KEYS.values()) == set(get_args(StepKind))
+    filled = [
+        key for key, rules in ignored.KEYS[Step].items() if {ignored._filled, ignored._conditions} & {*rules}
+    ]
+    assert len(filled) > 10
+    for key in filled:
+        value = {"a": "${other}"} if key in ("args", "returns", "inputs") else "${other}"
+        assert Step.model_validate({"id": "one", key: value}).needs() == ["other"], key

@@ -39,7 +39,7 @@ def take_turn(run: RunState, node: Node, loop: TaskLoop) -> None:
                 turn=turn,
                 last=taken == most,
                 first=first,
-                bindings=bindings.for_node(run, node) if run.follows(Rule.ONE_SAGA) else None,
+                bindings=bindings.for_node(run, node) if run.follows(Rule.TASKS_CARRY_BINDINGS) else None,
             )
         )
 
