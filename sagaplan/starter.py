@@ -19,6 +19,7 @@ from sagaplan.errors import BadInput
 from sagaplan.plan import limits
 from sagaplan.plan.check import check
 from sagaplan.plan.check.inputs import bind_inputs
+from sagaplan.plan.check.playbooks import names_playbooks
 from sagaplan.plan.jsondata import clean, clean_text, digest, encode
 from sagaplan.plan.model import OnFailure, Plan
 from sagaplan.plan.policy import Actor, Budget
@@ -65,7 +66,7 @@ class Client:
     ) -> Self:
         """`tools` is a toolbox or just its name. With neither, the client only reads and steers.
 
-        With the workers' `playbooks`, it knows which inputs of a goal are secret.
+        With the workers' `playbooks`, it knows which inputs of a goal are secret, and checks playbook steps.
         """
         settings = settings or Settings.load()
         folder = None if playbooks is None else Path(playbooks)
@@ -130,9 +131,14 @@ class Client:
         vault = secrets.vault_of_new(self._session.settings, self._session.store, run_id)
         inputs = vault.seal_objects(dict(options.get("inputs") or {}))
         if isinstance(goal, Plan):
-            if self._tools is not None:
+            # Without the playbooks that it names, the check is left to the worker.
+            if self._tools is not None and (self._playbooks or not names_playbooks(goal)):
                 checked = check(
-                    goal, self._tools.specs(), actor=chosen.actor, review=chosen.review
+                    goal,
+                    self._tools.specs(),
+                    actor=chosen.actor,
+                    review=chosen.review,
+                    playbooks=self._playbooks,
                 ).accepted()
                 bind_inputs(checked, inputs)
             text, plan = goal.goal, pack(goal)

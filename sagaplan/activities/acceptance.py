@@ -11,7 +11,7 @@ from sagaplan.activities.tool_compat import ToolChanged
 from sagaplan.engine.commands import AcceptedPlan, AcceptPlan, Inheritance, KeptCalls, Outcome, PlannerResult
 from sagaplan.engine.events import EVENT_TYPES
 from sagaplan.messages import RunRef
-from sagaplan.plan.check import check
+from sagaplan.plan.check import check, check_stored
 from sagaplan.plan.check.comparison_hints import comparison_hints
 from sagaplan.plan.check.inputs import bind_inputs
 from sagaplan.plan.model import Plan
@@ -35,7 +35,14 @@ async def accept(services: Services, run: RunRef, command: AcceptPlan) -> Outcom
         plan = Plan.model_validate(await services.store.read(blobs.opened, revision.plan))
         source, given = revision.source, await services.store.read(blobs.opened, revision.inputs)
     specs = services.tools.specs()
-    report = await asyncio.to_thread(check, plan, specs, actor=row.options.actor, review=row.options.review)
+    report = await asyncio.to_thread(
+        check_stored if earlier else check,
+        plan,
+        specs,
+        actor=row.options.actor,
+        review=row.options.review,
+        playbooks=services.planner.playbooks.folder,
+    )
     plan = report.accepted()
     inputs = given if earlier else bind_inputs(plan, given)
     inheritance = await services.store.write(retries.inherit, row, *earlier) if earlier else None

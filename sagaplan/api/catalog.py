@@ -66,7 +66,13 @@ async def check_plan(caller: CurrentCaller, body: PlanToCheck) -> Checked:
     specs = caller.service.toolbox().specs()
 
     def checked() -> Checked:
-        report = check_parsed(parse_plan(body.plan), specs, actor=caller.person, review=body.review)
+        report = check_parsed(
+            parse_plan(body.plan),
+            specs,
+            actor=caller.person,
+            review=body.review,
+            playbooks=caller.service.playbooks,
+        )
         measured = durations.load(caller.service.session.settings) or None
         dry_run = describe_plan(report.accepted(), specs, measured) if report.ok else None
         return Checked(ok=report.ok, problems=report.problems, warnings=report.warnings, dry_run=dry_run)

@@ -99,7 +99,13 @@ def _plan(caller: Caller, body: NewRun) -> Plan:
     parsed = parse_plan(body.plan)
     # The parsed plan is checked even if it is malformed, so that a structural problem does not hide the
     # others.
-    check_parsed(parsed, caller.service.toolbox().specs(), actor=caller.person, review=body.review).accepted()
+    check_parsed(
+        parsed,
+        caller.service.toolbox().specs(),
+        actor=caller.person,
+        review=body.review,
+        playbooks=caller.service.playbooks,
+    ).accepted()
     return parsed.plan_or_raise()
 
 

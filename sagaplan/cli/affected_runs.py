@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 
 from sagaplan.activities.tool_compat import changes
 from sagaplan.engine.machine import ENDINGS
-from sagaplan.plan.check import check
+from sagaplan.plan.check import check_stored
 from sagaplan.plan.model import Plan, Step
 from sagaplan.plan.policy import Policy
 from sagaplan.store import blobs, calls, ledger, requests, runs, tables
@@ -41,7 +41,7 @@ def _faults(connection: Connection, run: str, tools: Toolbox) -> list[str]:
     for step in ahead.values():
         for name in _tools_of(step, policies):
             faults += _of_call(name, policies.get(name), tools.get(name))
-    for problem in check(plan, tools.specs()).problems:
+    for problem in check_stored(plan, tools.specs()).problems:
         misfits = (one for index, one in ahead.items() if problem.path.startswith(f"steps[{index}].args"))
         faults += [f"the arguments of {step.id!r} do not fit" for step in misfits]
     for request in requests.open_requests(connection, run):

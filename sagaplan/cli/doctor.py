@@ -25,7 +25,7 @@ from sagaplan.llm.settings import ModelSettings
 from sagaplan.messages import private_queue
 from sagaplan.plan.check import check_file
 from sagaplan.plan.durations import format_duration
-from sagaplan.planner.playbooks import Playbooks
+from sagaplan.plan.library import playbook_files
 from sagaplan.settings import Settings
 from sagaplan.store import tables
 from sagaplan.store.core import Store
@@ -130,13 +130,13 @@ class _Doctor:
     async def playbooks(self) -> CheckResult:
         if self._project is None:
             return "skipped", "They are checked against the tools, which did not load."
-        specs, files = self._project.tools.specs(), Playbooks(self._project.playbooks).files()
+        specs, files = self._project.tools.specs(), playbook_files(self._project.playbooks)
         if not files:
             return "skipped", "There are none. Plan files in playbooks/ answer goals with no model call."
         problems = [
             f"{report.problems[0].message} See all its problems: sagaplan check {os.path.relpath(file)}"
             for file in files
-            if not (report := check_file(file, specs)).ok
+            if not (report := check_file(file, specs, playbooks=self._project.playbooks)).ok
         ]
         if problems:
             raise SetupError("\n".join(problems), code="INVALID_PLAN")

@@ -62,9 +62,9 @@ def read_plan(file: Path, project: Project | None, actor: Actor, *, review: bool
         # Check the whole file, so that a structural problem does not hide the other problems. That is not
         # possible for a pipe, which cannot be read again.
         if file.is_file():
-            check_file(file, specs, actor=actor, review=review).accepted()
+            check_file(file, specs, actor=actor, review=review, playbooks=project.playbooks).accepted()
         raise
-    report = check(plan, specs, actor=actor, review=review)
+    report = check(plan, specs, actor=actor, review=review, playbooks=project.playbooks)
     report.accepted()
     for warning in report.warnings:
         echo_stderr(one_line(f"Warning: {warning}"))

@@ -8,9 +8,10 @@ from pydantic import BaseModel
 from sagaplan.cli.output import echo, echo_stderr, one_line
 from sagaplan.cli.project import load_project
 from sagaplan.errors import SagaplanError
-from sagaplan.plan.check import check
+from sagaplan.plan.check import check_stored
 from sagaplan.plan.dry_run import describe_plan
 from sagaplan.plan.durations import format_duration
+from sagaplan.plan.model import Plan
 from sagaplan.settings import Settings
 from sagaplan.store.core import Store
 from sagaplan.store.metrics import statistics
@@ -61,7 +62,7 @@ def _expected_playbook_seconds(
     except SagaplanError as error:
         echo_stderr(f"A playbook's expected time needs the project's tools. {error.message}")
         return {}
-    reports = {name: check(plan, specs) for name, plan in plans.items()}
+    reports = {name: check_stored(Plan.model_validate(plan), specs) for name, plan in plans.items()}
     return {
         name: describe_plan(report.accepted(), specs, typical_seconds).expected_seconds
         for name, report in reports.items()

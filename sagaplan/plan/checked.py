@@ -147,7 +147,7 @@ def checked_step(step: Step, siblings: Collection[str], outer: Collection[str]) 
         "when": step.when,
         "assertions": step.assert_,
         "for_each": step.for_each,
-        "timeout": step.timeout,
+        "timeout": step.tightest_timeout,
         "attempts": step.retry.attempts if step.retry else None,
         "approval": bool(step.approval),
         "fallback": fallback,

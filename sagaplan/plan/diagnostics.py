@@ -86,11 +86,18 @@ class Diagnostics:
             Problem(
                 code=found[place, message],
                 path=clean_text(format_place(place)),
-                message=clean_text(message),
+                message=clean_text(self._file_and_line(place) + message),
                 line=self.source.line(place),
             )
             for place, message in sorted(found, key=lambda entry: self._sort_key(entry[0]))
         ]
+
+    def _file_and_line(self, place: Place) -> str:
+        """For a place inside a playbook, say where it is written. The problem's own line is the plan's."""
+        if (origin := self.source.origin(place)) is None:
+            return ""
+        copy, inner = origin
+        return f"In {copy.file}, line {copy.source.line(inner)}: "
 
     def _sort_key(self, place: Place) -> tuple[int, int]:
         step = place[1] if place[:1] == ("steps",) and len(place) > 1 else -1

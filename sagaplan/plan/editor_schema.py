@@ -5,6 +5,7 @@ from typing import Any
 
 from sagaplan.plan import limits
 from sagaplan.plan.model import Plan
+from sagaplan.plan.parts import COMPANIONS, KIND_KEYS, NEVER_WRITTEN
 from sagaplan.plan.policy import Schema, ToolSpec
 
 _HELP = {
@@ -14,7 +15,7 @@ _HELP = {
     "inputs": "A JSON Schema for each input. One with no default is required.",
     "steps": "In any order. References and after decide when each runs.",
     "result": "The run's result. It may hold references.",
-    "timeout": "Seconds, or text such as 90s: a plan's deadline, one attempt's limit, or an ask's expiry.",
+    "timeout": "Seconds, or text such as 90s: a deadline, one attempt's limit, or how long to wait.",
     "max_parallel": "The most calls in flight at once.",
     "on_failure": "What happens once a step's retries and fallback are spent.",
     "matches": "For a playbook: the goals that it answers.",
@@ -27,7 +28,7 @@ _HELP = {
     "within": "How long to poll: seconds, or text such as 5m.",
     "task": "What the model is to work out.",
     "tools": "The reads that a task may use.",
-    "returns": "The JSON Schema of a task's or an ask's result. Text by default.",
+    "returns": "The JSON Schema of the result. By default text, or for a receive anything.",
     "wait": "How long to sleep: seconds, or text such as 10m.",
     "ask": "A question for a person.",
     "roles": "Whoever answers needs one of these.",
@@ -37,13 +38,12 @@ _HELP = {
     "for_each": "A list, or a reference to one. The step runs for each ${item}.",
     "retry": "The number of attempts, no more than the tool allows.",
     "approval": "Wait for approval even if the tool does not need it.",
-    "fallback": "Another call, or a value, for when the step fails.",
+    "fallback": "Another call, a block or a value, for when the step fails.",
     "reflect": "Consult the replanner after this step.",
     "value": "The result to use. Not for a write.",
     "receive": "What another system will send to this step.",
     "keep": "Once the block has finished, its writes stay even if the run rolls back.",
     "playbook": "The playbook whose steps make up this block.",
-    "input_schemas": "Copied from the playbook when the plan is accepted.",
     "as": "Another name for item.",
     "on_item_failure": "With skip, a failed item is compensated and left out, and the others go on.",
     "max_failures": "With on_item_failure: skip, how many items may fail before the step does.",
@@ -52,6 +52,21 @@ _HELP = {
     "lock": "A name, or a list of names, that no other step in any run holds at the same time.",
     "attempts": "Total tries, counting the first.",
 }
+_OWN_HELP = {
+    "Plan": {"description": "For a playbook: what it does. With it, the model may use it as a step."},
+    "Step": {
+        "value": "The step's result, which may hold expressions. Nothing is called.",
+        "steps": "The steps of this block, which is undone as one if any of them fails.",
+        "result": "The block's result. By default, an object of its steps' results.",
+        "inputs": "The playbook's inputs. They may hold references.",
+        "max_parallel": "The most items of for_each that are open at once.",
+    },
+    "Fallback": {
+        "steps": "A block to run instead.",
+        "result": "The result of these steps. By default, an object of their results.",
+    },
+}
+"""Help for the keys that mean something else in one part."""
 _SCALAR = ["string", "number", "boolean"]
 """The types allowed for text.
 
@@ -67,9 +82,15 @@ def plan_schema(tools: Mapping[str, ToolSpec] | None = None) -> Schema:
     """
     schema = Plan.model_json_schema()
     for part in (schema, *schema["$defs"].values()):
-        part["properties"] = {key: _with_short_forms(key, field) for key, field in part["properties"].items()}
+        help_texts = _HELP | _OWN_HELP.get(part["title"], {})
+        part["properties"] = {
+            key: _with_short_forms(key, field) | {"description": help_texts[key]}
+            for key, field in part["properties"].items()
+            if key not in NEVER_WRITTEN
+        }
     step = schema["$defs"]["Step"]
-    step["oneOf"] = [{"required": [kind]} for kind in ("tool", "task", "wait", "ask")]
+    step["oneOf"] = [{"required": [kind]} for kind in KIND_KEYS]
+    step["dependentRequired"] = {key: [other] for key, other in COMPANIONS.items()}
     schema["properties"]["steps"]["maxItems"] = limits.STEPS
     if tools:
         for part, args_required in ((step, True), (schema["$defs"]["Fallback"], False)):
@@ -79,7 +100,7 @@ def plan_schema(tools: Mapping[str, ToolSpec] | None = None) -> Schema:
 
 
 def _with_short_forms(key: str, field: Schema) -> Schema:
-    """Extend a field's schema to allow the short forms that a file may use, and add its help text.
+    """Extend a field's schema to allow the short forms that a file may use.
 
     The schema that pydantic generates describes the values only after they have been parsed.
     """
@@ -89,11 +110,11 @@ def _with_short_forms(key: str, field: Schema) -> Schema:
         form = {"type": ["string", "array"]}
     elif key == "retry":
         form = {"anyOf": [{"type": "integer", "minimum": 1}, form]}
-    elif form.get("items") == {"type": "string"}:
+    elif key == "lock" or form.get("items") == {"type": "string"}:
         form = {"type": [*_SCALAR, "array"], "items": {"type": _SCALAR}}
     elif form == {"type": "string"}:
         form = {"type": _SCALAR}
-    return form | {"description": _HELP[key]}
+    return form
 
 
 def _arguments_schema(spec: ToolSpec, args_required: bool) -> Schema:

@@ -37,6 +37,7 @@ LOCK_NAMES = 100
 LOCK_BYTES = 4 << 10
 """The names that one step locks may have this many bytes in all."""
 
+TOO_MANY_STEPS = f"The plan is over the limit of {STEPS:,} steps. Repeat a step with for_each."
 TOO_BIG = "The plan is over the limit of 1 MiB, aliases expanded. Have a tool read the large values."
 TOO_DEEP = f"The plan nests deeper than the limit of {NESTING}. Flatten it."
 TOO_MANY_CALLS = f"With this step the plan is over the limit of {CALLS:,} calls a run. Split the work."
@@ -44,6 +45,19 @@ TOO_MANY_CALLS = f"With this step the plan is over the limit of {CALLS:,} calls 
 
 def length_error(place: tuple[str | int, ...], length: int) -> str | None:
     """Return an error message if a list of this length is over the limit for its place in a plan."""
-    if length > STEPS and place == ("steps",):
-        return f"The plan is over the limit of {STEPS:,} steps. Repeat a step with for_each."
-    return TOO_MANY_CALLS if length > CALLS and place[:1] + place[2:] == ("steps", "for_each") else None
+    if length <= STEPS or not place:
+        return None
+    keys = keys_in_part(place)
+    if keys == ("steps",):
+        return TOO_MANY_STEPS
+    return TOO_MANY_CALLS if length > CALLS and keys == ("for_each",) and place != keys else None
+
+
+def keys_in_part(place: tuple[str | int, ...]) -> tuple[str | int, ...]:
+    """Return what is left of a place after the keys that lead to the innermost step around it.
+
+    The `steps` of a fallback count as those of its step.
+    """
+    while place[:1] == ("steps",) and len(place) > 1:
+        place = place[3:] if place[2:3] == ("fallback",) and place[3:4] == ("steps",) else place[2:]
+    return place

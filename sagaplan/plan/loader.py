@@ -21,7 +21,18 @@ from sagaplan.plan import limits
 from sagaplan.plan.diagnostics import Diagnostics
 from sagaplan.plan.expr.references import describe
 from sagaplan.plan.jsondata import OverLimit, clean_text
-from sagaplan.plan.parts import D, Fallback, Part, Step, StepRetry, explicit_fields, source_of, with_source
+from sagaplan.plan.parts import (
+    NEVER_WRITTEN,
+    D,
+    Fallback,
+    Part,
+    Step,
+    StepRetry,
+    explicit_fields,
+    source_of,
+    with_source,
+    without_copies,
+)
 from sagaplan.plan.problems import InvalidPlan, Problem
 from sagaplan.plan.source import Place, PlainScalar, Source
 from sagaplan.plan.text import decode, read_bytes
@@ -40,8 +51,12 @@ _TEXT_KEYS = {
     "ask",
     "roles",
     "after",
+    "receive",
+    "playbook",
+    "as",
+    "lock",
 }
-_DURATIONS = {("timeout",), ("wait",), ("every",), ("within",)}
+_DURATIONS = {("timeout",), ("wait",), ("every",), ("within",), ("playbook_timeout",)}
 _SYNONYMS = {
     **dict.fromkeys(["depends_on", "dependencies", "needs", "deps"], "after"),
     **dict.fromkeys(["arguments", "parameters", "params", "with", "input"], "args"),
@@ -50,6 +65,8 @@ _SYNONYMS = {
     "name": "id",
     "sleep": "wait",
     "loop": "for_each",
+    **dict.fromkeys(["while", "repeat"], "repeat_while"),
+    **dict.fromkeys(["do", "block"], "steps"),
 }
 _EXPECTED_FORMS = {
     "inputs": "an object that gives each input a JSON Schema, as in service: {type: string}",
@@ -60,14 +77,18 @@ _EXPECTED_FORMS = {
     "retry": "a number of attempts, from 1 to 1000",
     "attempts": "a whole number, from 1 to 1000",
     "max_parallel": "a whole number, from 1",
-    "fallback": "{tool, args} or {value}",
+    "max_failures": "a whole number, from 0",
+    "max_rounds": f"a whole number, from 1 to {limits.CALLS}",
+    "on_item_failure": "fail or skip",
+    "fallback": "{tool, args}, {steps} or {value}",
     "version": "1",
     "on_failure": "compensate, replan, continue or pause",
-    **dict.fromkeys(["approval", "reflect"], "true or false"),
+    **dict.fromkeys(["approval", "reflect", "keep"], "true or false"),
     **dict.fromkeys(
-        ["when", "assert", "until"], "a condition in text, such as ${a.count} > 0, or a list of them"
+        ["when", "assert", "until", "repeat_while"],
+        "a condition in text, such as ${a.count} > 0, or a list of them",
     ),
-    **dict.fromkeys(["after", "tools", "roles", "matches"], "text, or a list of texts"),
+    **dict.fromkeys(["after", "tools", "roles", "matches", "lock"], "text, or a list of texts"),
 }
 
 
@@ -122,6 +143,9 @@ def from_text(model: type[D], text: str) -> ParsedPlan[D]:
 
 def from_data(model: type[D], data: object, source: Source | None = None) -> ParsedPlan[D]:
     source = source or (source_of(data) if isinstance(data, model) else Source())
+    if source.copies and isinstance(data, model):
+        # This plan has come from the check, which copies its playbooks in afresh each time.
+        data = data.model_copy(update={"steps": without_copies(vars(data)["steps"])})
     parsed: ParsedPlan[D] = ParsedPlan(Diagnostics(Source(source.lines, dict(source.plain_scalars))))
     try:
         document = _JsonCopier(parsed.diagnostics).copy(data, ())
@@ -136,8 +160,7 @@ def from_data(model: type[D], data: object, source: Source | None = None) -> Par
             "BAD_VALUE", (), f"A plan is an object with a list of steps, but this is {found}."
         )
         return parsed
-    if isinstance(steps := document.get("steps"), list):
-        document["steps"] = [_parse_step(step, ("steps", index), parsed) for index, step in enumerate(steps)]
+    _parse_steps(document, (), parsed)
     parsed.plan = with_source(
         _parse_part(model, document, (), parsed, {"steps": []}), parsed.diagnostics.source
     )
@@ -168,7 +191,7 @@ class _JsonCopier:
             return self._copy_text(value, place)
         if value is None or isinstance(value, int | float):
             return self._copy_number(value, place)
-        if isinstance(value, timedelta) and len(place) <= 3 and place[-1:] in _DURATIONS:
+        if isinstance(value, timedelta) and limits.keys_in_part(place) in _DURATIONS:
             return value.total_seconds()
         if len(place) >= limits.NESTING:
             raise OverLimit(limits.TOO_DEEP, details={"place": place[:4]})
@@ -222,16 +245,25 @@ class _JsonCopier:
 
 def _takes_text(place: Place) -> bool:
     """Return whether this place always takes text, so that an unquoted scalar there is text."""
-    if place[:1] == ("steps",):
-        place = place[3:] if place[2:] == ("fallback", "tool") else place[2:]
-    return bool(place) and place[0] in _TEXT_KEYS
+    keys = limits.keys_in_part(place)
+    return keys == ("fallback", "tool") or (bool(keys) and keys[0] in _TEXT_KEYS)
 
 
 def _may_take_text(place: Place) -> bool:
     """Return whether a schema decides if this place takes text, which only the check can tell."""
-    if place[:1] == ("steps",):
-        return len(place) > 3 and place[2] in ("args", "for_each", "fallback", "returns")
-    return place[:1] == ("inputs",)
+    if (keys := limits.keys_in_part(place)) == place:
+        return place[:1] == ("inputs",)
+    if keys[:1] in (("value",), ("result",)):
+        return True
+    return len(keys) > 1 and keys[0] in ("args", "for_each", "fallback", "returns", "inputs")
+
+
+def _parse_steps(part: dict[str, Any], place: Place, parsed: ParsedPlan[Any]) -> None:
+    """Replace the `steps` of a plan, a block or a fallback with their parsed form."""
+    if isinstance(steps := part.get("steps"), list):
+        part["steps"] = [
+            _parse_step(step, (*place, "steps", index), parsed) for index, step in enumerate(steps)
+        ]
 
 
 def _parse_step(given: Any, place: Place, parsed: ParsedPlan[Any]) -> Step:
@@ -243,11 +275,13 @@ def _parse_step(given: Any, place: Place, parsed: ParsedPlan[Any]) -> Step:
     if isinstance(fallback := given.get("fallback"), dict):
         if not fallback:
             parsed.diagnostics.problem(
-                "BAD_VALUE", (*place, "fallback"), "A fallback needs a tool or a value."
+                "BAD_VALUE", (*place, "fallback"), "A fallback needs steps, a tool or a value."
             )
+        _parse_steps(fallback, (*place, "fallback"), parsed)
         given["fallback"] = _parse_part(Fallback, fallback, (*place, "fallback"), parsed, {})
     if isinstance(retry := given.get("retry"), dict):
         given["retry"] = _parse_part(StepRetry, retry, (*place, "retry"), parsed, {"attempts": 1})
+    _parse_steps(given, place, parsed)
     return _parse_part(Step, given, place, parsed, {"id": ""})
 
 
@@ -285,11 +319,13 @@ def _explain_error(
             f"{part} needs {key!r}: {_EXPECTED_FORMS.get(key, 'a name that no other step has')}.",
         )
     if detail["type"] == "extra_forbidden":
-        known = [info.alias or name for name, info in model.model_fields.items()]
+        known = [info.alias or name for name, info in model.model_fields.items() if name not in NEVER_WRITTEN]
         synonym = _SYNONYMS.get(key)
+        synonym = "inputs" if synonym == "args" and "playbook" in given else synonym
         hint = f" Did you mean {synonym!r}?" if synonym in known else diagnostics.hint(key, known, "keys")
         return "UNKNOWN_KEY", f"{part} has no key {key[:100]!r}.{hint}"
     if detail["type"] == "value_error":
         return "BAD_VALUE", detail["msg"].removeprefix("Value error, ")
     found = describe(detail["input"] if isinstance(detail["input"], str | int | float) else given.get(key))
-    return "BAD_VALUE", f"{key} must be {_EXPECTED_FORMS.get(key, 'text')}, not {found}."
+    form = _EXPECTED_FORMS.get("args" if model is Step and key == "inputs" else key, "text")
+    return "BAD_VALUE", f"{key} must be {form}, not {found}."

@@ -1,6 +1,6 @@
 """The parts of a plan as they are written. The `checked` module has their form after the check."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr
@@ -11,7 +11,7 @@ from sagaplan.plan.expr.conditions import parse_condition
 from sagaplan.plan.expr.environment import INPUTS, ITEM, PREVIOUS
 from sagaplan.plan.expr.references import Reference, references_in
 from sagaplan.plan.policy import Schema
-from sagaplan.plan.source import Source
+from sagaplan.plan.source import Place, Source
 
 StepKind = Literal["tool", "task", "wait", "ask", "value", "receive", "block"]
 
@@ -26,6 +26,18 @@ KIND_KEYS: dict[str, StepKind] = {
     "playbook": "block",
 }
 """The key that makes a step one of each kind."""
+
+COMPANIONS = {
+    **dict.fromkeys(["as", "max_parallel", "on_item_failure", "max_failures"], "for_each"),
+    "max_rounds": "repeat_while",
+}
+"""The keys of a step that mean nothing without another."""
+
+NEVER_WRITTEN = ("input_schemas", "playbook_timeout")
+"""The keys of a step that only the check may give it."""
+
+COPIED_KEYS = {"steps": "steps", "result": "result", "input_schemas": "inputs", "playbook_timeout": "timeout"}
+"""The keys that the check gives a step with `playbook`, each with the playbook's key that it copies."""
 
 
 def added(default: Any, **options: Any) -> Any:
@@ -71,6 +83,10 @@ class Fallback(Part):
     steps: "list[Step] | None" = added(None)
     result: Any = added(None)
 
+    @property
+    def is_value(self) -> bool:
+        return self.tool is None and self.steps is None
+
 
 class Step(Part):
     noun = "A step"
@@ -104,6 +120,8 @@ class Step(Part):
     inputs: dict[str, Any] = added({})
     input_schemas: dict[str, Schema] = added({})
     """The inputs that the playbook declares. They are copied in with its `steps` and its `result`."""
+    playbook_timeout: Seconds | None = added(None)
+    """The playbook's own `timeout`, which is copied in too."""
 
     after: Names = []
     when: Conditions = []
@@ -137,12 +155,20 @@ class Step(Part):
             return {PREVIOUS: PREVIOUS}
         return {} if self.for_each is None else dict.fromkeys([ITEM, self.as_ or ITEM], ITEM)
 
+    @property
+    def conditions(self) -> list[str]:
+        return [*self.when, *self.assert_, *self.until, *self.repeat_while]
+
+    @property
+    def tightest_timeout(self) -> float | None:
+        return min(filter(None, [self.timeout, self.playbook_timeout]), default=None)
+
     def references(self) -> list[Reference]:
         """The references in the step's own keys. Those of its inner steps and its `result` are left out."""
         fallback_values = [self.fallback.args, self.fallback.value] if self.fallback else []
         filled = [self.args, self.task, self.ask, self.returns, self.for_each, fallback_values]
         found = list(references_in([*filled, self.value, self.inputs, self.lock]))
-        for text in (*self.when, *self.assert_, *self.until, *self.repeat_while):
+        for text in self.conditions:
             found += parse_condition(text).references
         return found
 
@@ -182,6 +208,39 @@ def walk(steps: Iterable[Step]) -> Iterator[Step]:
     for step in steps:
         yield step
         yield from walk(step.inner_steps())
+
+
+def walk_places(steps: Iterable[Step], place: Place = ()) -> Iterator[tuple[Place, Step]]:
+    """Like `walk`, with the place of each step. `place` is that of the part that has these steps."""
+    for index, step in enumerate(steps):
+        yield (where := (*place, "steps", index)), step
+        yield from walk_places(step.steps or (), where)
+        yield from walk_places((step.fallback and step.fallback.steps) or (), (*where, "fallback"))
+
+
+def rewrite(steps: Iterable[Step], change: Callable[[Step, Place], Step], place: Place = ()) -> list[Step]:
+    """Return these steps with `change` applied to each, and then to the steps inside what it returns."""
+    changed = []
+    for index, given in enumerate(steps):
+        step = change(given, where := (*place, "steps", index))
+        if step.steps:
+            step = step.model_copy(update={"steps": rewrite(step.steps, change, where)})
+        if step.fallback and step.fallback.steps:
+            inner = rewrite(step.fallback.steps, change, (*where, "fallback"))
+            step = step.model_copy(update={"fallback": step.fallback.model_copy(update={"steps": inner})})
+        changed.append(step)
+    return changed
+
+
+def without_copy(step: Step) -> Step:
+    """Return a step as it was written, without what the check copied in from its playbook."""
+    if step.playbook is None:
+        return step
+    return step.model_copy(update={key: Step.model_fields[key].default for key in COPIED_KEYS})
+
+
+def without_copies(steps: Iterable[Step]) -> list[Step]:
+    return rewrite(steps, lambda step, _: without_copy(step))
 
 
 class Document(Part):

@@ -27,11 +27,27 @@ class PlainScalar(NamedTuple):
     text: str
 
 
+class Copy(NamedTuple):
+    """A key of a step that was copied in from a playbook: the file, its source, and the key there."""
+
+    file: str
+    source: "Source"
+    key: str
+
+
 @dataclass(frozen=True)
 class Source:
     # The fields are left out of comparisons, so that a loaded plan equals the same plan built in Python.
     lines: Lines | None = field(default=None, compare=False)
     plain_scalars: dict[Place, PlainScalar] = field(default_factory=dict, compare=False)
+    copies: dict[Place, Copy] = field(default_factory=dict, compare=False)
+
+    def origin(self, place: Place) -> tuple[Copy, Place] | None:
+        """Return the playbook that this place was copied from, if any, and the place there."""
+        for length in range(len(place) if self.copies else 0, 0, -1):
+            if copy := self.copies.get(place[:length]):
+                return copy, (copy.key, *place[length:])
+        return None
 
     def line(self, place: Place) -> int | None:
         """Return the line of the place, or else of the nearest part that contains it."""
@@ -45,6 +61,8 @@ class Source:
 
     def has(self, place: Place) -> bool:
         """Return whether the plan came from text in which this place is written out."""
+        if origin := self.origin(place):
+            return origin[0].source.has(origin[1])
         lines = self.lines
         for key in place:
             lines = lines and lines.inner.get(key)
@@ -52,6 +70,8 @@ class Source:
 
     def original_text(self, place: Place, value: Any) -> str | None:
         """Return the text that the value was written as, if it was an unquoted scalar at this place."""
+        if origin := self.origin(place):
+            return origin[0].source.original_text(origin[1], value)
         scalar = self.plain_scalars.get(place)
         # A copy of a plan keeps its source, but may have a different value at this place.
         return scalar.text if scalar and type(scalar.value) is type(value) and scalar.value == value else None

@@ -40,7 +40,7 @@ class Planner:
     ) -> None:
         self.settings = model or ModelSettings.load()
         self._tools = tools
-        self._playbooks = Playbooks(playbooks)
+        self.playbooks = Playbooks(playbooks)
         self._model = Model(self.settings)
         self._catalogue = Catalogue({})
 
@@ -57,7 +57,7 @@ class Planner:
         try:
             self.settings.require()
         except SetupError as error:
-            explanation = await asyncio.to_thread(self._playbooks.explain_miss, goal.text)
+            explanation = await asyncio.to_thread(self.playbooks.explain_miss, goal.text)
             raise SetupError("\n".join([*explanation, error.message]), code=error.code) from None
         offered = await asyncio.to_thread(self._offer_tools, goal)
         examples = await asyncio.to_thread(self._examples, goal, offered)
@@ -110,8 +110,14 @@ class Planner:
         return OfferedTools(self._catalogue, goal.actor, goal.query(), self.settings.tools_shown)
 
     def _from_playbook(self, goal: Goal) -> DraftResult | None:
-        for playbook, slots in self._playbooks.matching(goal.text):
-            report = check(playbook.plan, self._tools.specs(), actor=goal.actor, review=goal.review)
+        for playbook, slots in self.playbooks.matching(goal.text):
+            report = check(
+                playbook.plan,
+                self._tools.specs(),
+                actor=goal.actor,
+                review=goal.review,
+                playbooks=self.playbooks.folder,
+            )
             if report.problems:
                 raise InvalidPlan(report.problems, f"The playbook {playbook.name!r}, which matches the goal,")
             plan = report.accepted()
@@ -127,9 +133,13 @@ class Planner:
         A playbook is left out if it names a tool that the actor may not use.
         """
         examples: list[Plan] = []
-        for playbook in self._playbooks.related(goal.text):
+        for playbook in self.playbooks.related(goal.text):
             fits = count_tokens(compact(playbook.plan.document())) <= self.settings.context_tokens // 8
-            if len(examples) < _MAX_EXAMPLES and fits and check(playbook.plan, offered.usable).ok:
+            if (
+                len(examples) < _MAX_EXAMPLES
+                and fits
+                and check(playbook.plan, offered.usable, playbooks=self.playbooks.folder).ok
+            ):
                 examples.append(playbook.plan)
                 offered.add(tools_in(playbook.plan))
         return examples

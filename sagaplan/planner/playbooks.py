@@ -12,14 +12,15 @@ from typing import Any
 from sagaplan.errors import BadInput, SagaplanError
 from sagaplan.knowledge.terms import terms
 from sagaplan.plan.check.inputs import read_value
+from sagaplan.plan.library import playbook_files, playbook_name
 from sagaplan.plan.model import Plan
+from sagaplan.plan.parts import walk
 from sagaplan.plan.policy import Schema
 from sagaplan.plan.schemas import SchemaValidator
 from sagaplan.planner.tool_selection import Ranking
 
 _log = logging.getLogger(__name__)
 
-_SUFFIXES = (".yaml", ".yml", ".json")
 _SLOT = re.compile(r"\{\{|\}\}|\{\s*(\w[\w-]*)\s*\}")
 _END_PUNCTUATION = " .?!,;:…。？！，；："
 _MAX_GOAL_LENGTH = 2_000
@@ -38,30 +39,22 @@ class Playbooks:
     """A folder of playbooks. A file is read again whenever it changes."""
 
     def __init__(self, folder: Path | None) -> None:
-        self._folder = folder
+        self.folder = folder
         self._cache: dict[tuple[Path, int, int], Playbook | str] = {}
-
-    def files(self) -> list[Path]:
-        """Return every file that is treated as a playbook, whether or not it is valid."""
-        return [
-            path
-            for path in (sorted(self._folder.rglob("*")) if self._folder else ())
-            if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".") and path.is_file()
-        ]
 
     def _entries(self) -> list[Playbook | str]:
         """Return, for each file, either its playbook or the message that says why it could not be loaded."""
         entries = {}
-        for path in self.files():
+        for path in playbook_files(self.folder):
             cache_key = (path, (status := path.stat()).st_mtime_ns, status.st_size)
             entries[cache_key] = self._cache.get(cache_key) or self._load(path)
         self._cache = entries
         return list(entries.values())
 
     def _load(self, path: Path) -> Playbook | str:
-        assert self._folder
+        assert self.folder
         try:
-            return Playbook(path.relative_to(self._folder).with_suffix("").as_posix(), Plan.load(path))
+            return Playbook(playbook_name(self.folder, path), Plan.load(path))
         except SagaplanError as error:
             _log.warning("%s", message := f"The playbook {path} is left out. {error.message}")
             return message
@@ -124,7 +117,7 @@ def _similarity(pattern: str, goal: str) -> float:
 
 def _searchable_text(playbook: Playbook) -> str:
     plan = playbook.plan
-    steps = (text for step in plan.steps for text in (step.tool, step.description))
+    steps = (text for step in walk(plan.steps) for text in (step.tool, step.playbook, step.description))
     return " ".join(filter(None, [playbook.name, plan.goal, *plan.matches, *steps]))
 
 

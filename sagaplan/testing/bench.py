@@ -83,7 +83,9 @@ class Bench:
 
         `approve` decides every approval, and `answers` maps the ids of `ask` steps to their answers.
         """
-        goal_or_plan = goal if isinstance(goal, str | Plan) else tools.check(goal).accepted()
+        goal_or_plan = (
+            goal if isinstance(goal, str | Plan) else tools.check(goal, playbooks=playbooks).accepted()
+        )
         instrumented = self._instrument_toolbox(tools)
 
         async def work() -> RunView:

@@ -1,5 +1,6 @@
 """A named set of tools and listeners."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, ParamSpec, Self, TypeVar, Unpack, cast, overload
@@ -140,9 +141,18 @@ class Toolbox:
         self._lifespans.append(context)
         return context
 
-    def check(self, plan: Plan | Mapping[str, Any], *, actor: Actor | None = None) -> Report:
-        """Find everything that is surely wrong with a plan. Roles are checked only when an actor is given."""
-        return check(plan, self.specs(), actor=actor)
+    def check(
+        self,
+        plan: Plan | Mapping[str, Any],
+        *,
+        actor: Actor | None = None,
+        playbooks: str | os.PathLike[str] | None = None,
+    ) -> Report:
+        """Find everything that is surely wrong with a plan. Roles are checked only when an actor is given.
+
+        `playbooks` is the folder of the playbooks that its steps name.
+        """
+        return check(plan, self.specs(), actor=actor, playbooks=playbooks)
 
     def specs(self) -> dict[str, ToolSpec]:
         return {name: tool.spec for name, tool in self._tools.items()}

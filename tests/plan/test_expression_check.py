@@ -16,6 +16,7 @@ from tests.plan.shop import tools
 
 SPECS = tools.specs()
 ORDER = {"id": "o", "tool": "find", "args": {"id": "1"}}
+EACH = ORDER | {"id": "each", "for_each": [1], "on_item_failure": "skip"}
 SOUND = [
     "[l.sku for l in o.lines if l.count > 1]",
     "sum(l.count * o.cents for l in o.lines)",
@@ -35,12 +36,13 @@ SOUND = [
     "any(p.kind == 'card' and p.last4 in ['1234'] for p in [o.payment])",
     "[(l if l.count else o.lines[0]).sku for l in o.lines]",
     "[o.stock.get(l.sku, l).count for l in o.lines]",
-    "[f.error.code for f in failures(o) if f.index > 0]",
+    "[f.error.code for f in failures(each) if f.index > 0]",
 ]
 
 
 def report(value, argument="free", **keys):
-    return check({"steps": [ORDER, {"id": "t", "tool": "take", "args": {argument: value}, **keys}]}, SPECS)
+    steps = [ORDER, {"id": "t", "tool": "take", "args": {argument: value}, **keys}, EACH]
+    return check({"steps": steps}, SPECS)
 
 
 def test_every_function_has_a_type():

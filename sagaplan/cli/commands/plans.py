@@ -31,12 +31,14 @@ def check(
 ) -> None:
     """Check a plan and show what it would do, without running it."""
     from sagaplan.cli.dry_run import show_dry_run
+    from sagaplan.cli.project import load_project
     from sagaplan.plan.check import check_file
     from sagaplan.plan.policy import Actor
 
-    specs = _specs(tools)
+    project = load_project(tools)
+    specs = project.tools.specs()
     actor = Actor(name="the given actor", roles=tuple(role[:100])) if role else None
-    report = check_file(file, specs, actor=actor)
+    report = check_file(file, specs, actor=actor, playbooks=project.playbooks)
     show_dry_run(report, specs, name=str(file), as_json=as_json, mermaid=mermaid)
     if not report.ok:
         raise typer.Exit(Exit.BAD_INPUT)

@@ -1,23 +1,26 @@
 """The check, which finds everything that is certain to be wrong with a plan before any tool runs."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, TypedDict, Unpack
 
-from sagaplan.plan import limits
 from sagaplan.plan.check.dataflow import DataflowChecker
 from sagaplan.plan.check.ignored import warn_of_ignored
-from sagaplan.plan.check.inputs import declared_inputs
+from sagaplan.plan.check.inputs import declared_inputs, declared_schema, declared_schemas
 from sagaplan.plan.check.literals import respell_literals
-from sagaplan.plan.check.ordering import Dependencies, OrderingChecker
-from sagaplan.plan.check.references import TypeScope
+from sagaplan.plan.check.names import NameResolver
+from sagaplan.plan.check.ordering import OrderingChecker
+from sagaplan.plan.check.playbooks import copy_playbooks
+from sagaplan.plan.check.result_types import ResultTypes
 from sagaplan.plan.check.rules import RuleChecker
 from sagaplan.plan.check.secrets import check_secrets
+from sagaplan.plan.check.structure import check_structure
 from sagaplan.plan.diagnostics import Diagnostics
 from sagaplan.plan.loader import ParsedPlan, from_data, from_file
 from sagaplan.plan.model import Plan, Step
-from sagaplan.plan.parts import with_source
+from sagaplan.plan.parts import rewrite, walk_places, with_source
 from sagaplan.plan.policy import Actor, ToolSpec
 from sagaplan.plan.problems import InvalidPlan, Problem
 from sagaplan.plan.source import Place, Source
@@ -40,97 +43,72 @@ class Report:
         return self.plan
 
 
-def check(
-    plan: Plan | Mapping[str, Any],
-    tools: Mapping[str, ToolSpec],
-    *,
-    actor: Actor | None = None,
-    review: bool = False,
-) -> Report:
-    """Check a plan and report its problems. This never raises, whatever it is given.
+class CheckOptions(TypedDict, total=False):
+    actor: Actor | None
+    """Roles are checked only when there is an actor."""
+    review: bool
+    playbooks: str | os.PathLike[str] | None
+    """The folder of the playbooks that steps may name."""
+    accepted: Collection[str]
+    """The root steps that come from a stored plan, and keep the copies of playbooks that they have."""
 
-    Roles are checked only when there is an actor.
-    """
-    return check_parsed(from_data(Plan, plan), tools, actor=actor, review=review)
+
+def check(
+    plan: Plan | Mapping[str, Any], tools: Mapping[str, ToolSpec], **options: Unpack[CheckOptions]
+) -> Report:
+    """Check a plan and report its problems. This never raises, whatever it is given."""
+    return check_parsed(from_data(Plan, plan), tools, **options)
+
+
+def check_stored(plan: Plan, tools: Mapping[str, ToolSpec], **options: Unpack[CheckOptions]) -> Report:
+    """Check again a plan that a run has accepted. Its playbooks stay as they were copied in then."""
+    options["accepted"] = {step.id for step in plan.steps}
+    return check(plan, tools, **options)
 
 
 def check_file(
-    path: str | os.PathLike[str],
-    tools: Mapping[str, ToolSpec],
-    *,
-    actor: Actor | None = None,
-    review: bool = False,
+    path: str | os.PathLike[str], tools: Mapping[str, ToolSpec], **options: Unpack[CheckOptions]
 ) -> Report:
     """Check a plan file.
 
     Unlike with `Plan.load(path)`, a malformed part does not hide the problems in the rest of the plan.
     """
-    return check_parsed(from_file(Plan, path), tools, actor=actor, review=review)
+    return check_parsed(from_file(Plan, path), tools, **options)
 
 
 def check_parsed(
-    parsed: ParsedPlan[Plan],
-    tools: Mapping[str, ToolSpec],
-    *,
-    actor: Actor | None = None,
-    review: bool = False,
+    parsed: ParsedPlan[Plan], tools: Mapping[str, ToolSpec], **options: Unpack[CheckOptions]
 ) -> Report:
     diagnostics = parsed.diagnostics
-    if parsed.plan is None:
-        return Report(parsed.all_problems(), [], None)
     well_formed = not diagnostics.count and not parsed.problems
-    plan = respell_literals(parsed.plan).model_copy(
-        update={"inputs": declared_inputs(parsed.plan, diagnostics)}
+    plan = parsed.plan and copy_playbooks(
+        parsed.plan, parsed, options.get("playbooks"), options.get("accepted", ())
     )
-    indexes = _step_indexes(plan.steps, diagnostics)
-    rules, dataflow = RuleChecker(parsed, tools, actor, review), DataflowChecker(plan, parsed, tools)
-    steps, dependencies = [], []
-    for index, step in enumerate(dataflow.steps):
-        rules.check(step, ("steps", index))
-        step, scope = dataflow.check_step(step, ("steps", index))
-        steps.append(step)
-        dependencies.append(_dependencies(step, scope, indexes, ("steps", index)))
-    dataflow.check_result(plan.result)
-    OrderingChecker(steps, dependencies, tools, diagnostics).check()
-    _count_calls(steps, diagnostics)
-    checked = with_source(plan.model_copy(update={"steps": steps}), Source(diagnostics.source.lines))
+    if plan is None:
+        return Report(parsed.all_problems(), [], None)
+    plan = respell_literals(plan)
+    steps = rewrite(plan.steps, partial(_with_declared_schemas, diagnostics))
+    plan = plan.model_copy(update={"inputs": declared_inputs(plan, diagnostics), "steps": steps})
+    results = ResultTypes(tools)
+    root = NameResolver(results, parsed.dropped).of_plan(plan)
+    check_structure(root, parsed, review=options.get("review", False))
+    rules = RuleChecker(parsed, tools, options.get("actor"))
+    for place, step in walk_places(plan.steps):
+        rules.check(step, place)
+    dataflow = DataflowChecker(parsed, tools, results)
+    steps = dataflow.check_level(root)
+    OrderingChecker(root, dataflow.dependencies, tools, diagnostics).check()
+    source = Source(diagnostics.source.lines, copies=diagnostics.source.copies)
+    checked = with_source(plan.model_copy(update={"steps": steps}), source)
     if not diagnostics.count and not parsed.problems:
         check_secrets(checked, tools, diagnostics)
         warn_of_ignored(checked, tools, diagnostics)
     return Report(parsed.all_problems(), diagnostics.warnings(), checked if well_formed else None)
 
 
-def _step_indexes(steps: Sequence[Step], diagnostics: Diagnostics) -> dict[str, int]:
-    """Map each id to the index of the first step that has it, and report duplicate ids."""
-    indexes: dict[str, int] = {}
-    for index, step in enumerate(steps):
-        if step.id and (first := indexes.setdefault(step.id, index)) != index:
-            message = f"steps[{first}] already has the id {step.id[:100]!r}. Give each step its own."
-            diagnostics.problem("DUPLICATE_ID", ("steps", index, "id"), message)
-    return indexes
-
-
-def _dependencies(step: Step, scope: TypeScope, indexes: Mapping[str, int], place: Place) -> Dependencies:
-    """Collect a step's dependencies from its references and `after`, and report unknown ids in `after`."""
-    needs = {indexes[name]: where for name, where in scope.referenced_steps.items() if name in indexes}
-    for index, name in enumerate(step.after):
-        where = (*place, "after", index)
-        if name in indexes:
-            needs.setdefault(indexes[name], where)
-        else:
-            hint = " after takes bare ids." if "${" in name else scope.diagnostics.hint(name, indexes, "ids")
-            scope.diagnostics.problem("UNKNOWN_STEP", where, f"No step has the id {name[:100]!r}.{hint}")
-    return Dependencies(needs, scope.required_steps)
-
-
-def _count_calls(steps: Sequence[Step], diagnostics: Diagnostics) -> None:
-    """Report a plan that lists more calls than the limit allows.
-
-    A `for_each` list that comes from a reference is not counted until the plan runs.
-    """
-    calls = 0
-    for index, step in enumerate(steps):
-        calls += len(step.for_each) if isinstance(step.for_each, list) else step.for_each is None
-        if calls > limits.CALLS:
-            diagnostics.problem("LIMIT", ("steps", index), limits.TOO_MANY_CALLS)
-            return
+def _with_declared_schemas(diagnostics: Diagnostics, step: Step, place: Place) -> Step:
+    if step.returns is None and not step.input_schemas:
+        return step
+    returns = declared_schema(step.returns, (*place, "returns"), diagnostics)
+    schemas = declared_schemas(step.input_schemas, (*place, "input_schemas"), diagnostics)
+    return step.model_copy(update={"returns": returns, "input_schemas": schemas})

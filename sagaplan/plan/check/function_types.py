@@ -16,7 +16,11 @@ DATE = of_schema({"type": "string", "format": "date"})
 DATE_TIME = of_schema({"type": "string", "format": "date-time"})
 FAILURES = list_of(
     types.object_of(
-        {"index": INTEGER, "item": UNKNOWN, "error": types.object_of({"code": TEXT, "message": TEXT})}
+        {
+            "index": INTEGER,
+            "item": UNKNOWN,
+            "error": types.object_of({"code": TEXT, "message": TEXT, "step": TEXT}),
+        }
     )
 )
 

@@ -18,7 +18,7 @@ from sagaplan.plan.durations import format_duration
 from sagaplan.plan.expr.environment import INPUTS
 from sagaplan.plan.expr.references import references_in
 from sagaplan.plan.model import Fallback, Plan, Step, StepRetry
-from sagaplan.plan.parts import Part, explicit_fields
+from sagaplan.plan.parts import Part, explicit_fields, walk, walk_places, without_copies
 from sagaplan.plan.policy import Policy, ToolSpec
 from sagaplan.plan.source import Place
 
@@ -65,7 +65,12 @@ def _unread_inputs(inputs: dict[str, Any], context: _Context) -> Iterator[Findin
     plan = context.plan
     if not inputs or plan.on_failure == "replan" or any(step.reflect for step in plan.steps):
         return
-    references = [*references_in(plan.result), *(one for step in plan.steps for one in step.references())]
+    references = list(references_in(plan.result))
+    for step in walk(without_copies(plan.steps)):
+        references += [
+            *step.references(),
+            *references_in([step.result, step.fallback and step.fallback.result]),
+        ]
     read = {path.segments[:1] for one in references for path in one.paths if path.root == INPUTS}
     if all(first and isinstance(first[0], str) for first in read):
         patterns = "".join(plan.matches).replace(" ", "")
@@ -80,8 +85,13 @@ def _max_parallel(count: int, _: _Context) -> Iterator[Finding]:
 
 
 def _timeout(_: Any, context: _Context) -> Iterator[Finding]:
-    if context.step.kind == "wait":
+    step = context.step
+    if step.kind == "wait":
         yield (), "timeout does nothing on a wait. Remove it, or give the plan a timeout."
+    elif step.kind == "value" and not context.fallbacks:
+        yield (), "timeout does nothing on a value, which calls nothing. Remove it."
+    elif step.timeout and (tightest := step.tightest_timeout) and tightest < step.timeout:
+        yield (), f"The playbook's own timeout of {format_duration(tightest)} is tighter. Remove timeout."
 
 
 def _retry(retry: StepRetry | None, context: _Context) -> Iterator[Finding]:
@@ -118,6 +128,21 @@ def _needs_until(_: Any, context: _Context) -> Iterator[Finding]:
     # `rules` cannot see a key that is written with its default value.
     if not context.step.until:
         yield (), "This key only paces until. Add until to a step with a tool, or remove the key."
+
+
+def _needs_for_each(_: Any, context: _Context) -> Iterator[Finding]:
+    if context.step.for_each is None:
+        yield (), "This key only applies to for_each. Add for_each, or remove the key."
+
+
+def _needs_repeat_while(_: Any, context: _Context) -> Iterator[Finding]:
+    if not context.step.repeat_while:
+        yield (), "This key only applies to repeat_while. Add repeat_while, or remove the key."
+
+
+def _keep(_: Any, context: _Context) -> Iterator[Finding]:
+    if context.step.kind != "block":
+        yield (), "keep only applies to a block. Remove it."
 
 
 def _every(every: float, context: _Context) -> Iterator[Finding]:
@@ -161,16 +186,17 @@ KEYS: dict[type[Part], dict[str, tuple[Rule, ...]]] = {
         "receive": (_plain,),
         "steps": _ALWAYS_USED,
         "result": (_filled,),
-        "keep": _ALWAYS_USED,
+        "keep": (_keep,),
         "playbook": _ALWAYS_USED,
         "inputs": (_filled,),
         "input_schemas": _ALWAYS_USED,
+        "playbook_timeout": _ALWAYS_USED,
         "as": _ALWAYS_USED,
         "max_parallel": _ALWAYS_USED,
-        "on_item_failure": _ALWAYS_USED,
+        "on_item_failure": (_needs_for_each,),
         "max_failures": _ALWAYS_USED,
         "repeat_while": (_conditions,),
-        "max_rounds": _ALWAYS_USED,
+        "max_rounds": (_needs_repeat_while,),
         "lock": (_filled,),
         "after": _ALWAYS_USED,
         "when": (_conditions,),
@@ -195,8 +221,8 @@ KEYS: dict[type[Part], dict[str, tuple[Rule, ...]]] = {
 
 def warn_of_ignored(plan: Plan, tools: Mapping[str, ToolSpec], diagnostics: Diagnostics) -> None:
     _visit(plan, (), _Context(plan, tools, Step(id="")), diagnostics)
-    for index, step in enumerate(plan.steps):
-        _visit(step, ("steps", index), _Context(plan, tools, step), diagnostics)
+    for place, step in walk_places(plan.steps):
+        _visit(step, place, _Context(plan, tools, step), diagnostics)
 
 
 def _visit(part: Part, place: Place, context: _Context, diagnostics: Diagnostics) -> None:

@@ -98,9 +98,15 @@ def input_type(schema: Schema) -> Type:
 
 def declared_inputs(plan: Plan, diagnostics: Diagnostics) -> dict[str, Schema]:
     """Check the plan's input schemas, and return them with unquoted text restored to how it was written."""
+    return declared_schemas(plan.inputs, (INPUTS,), diagnostics)
+
+
+def declared_schemas(
+    schemas: Mapping[str, Schema], where: Place, diagnostics: Diagnostics
+) -> dict[str, Schema]:
     declared = {}
-    for name, schema in plan.inputs.items():
-        place = (INPUTS, name)
+    for name, schema in schemas.items():
+        place = (*where, name)
         schema = declared_schema(schema, place, diagnostics)
         if error := schema_error(schema):
             message = (

@@ -13,6 +13,7 @@ from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.expr.references import BadReference, Path, Reference, Segment, Wildcard, follow, resolve
 from sagaplan.plan.jsondata import clean
 from sagaplan.plan.model import Step
+from sagaplan.plan.parts import walk
 from sagaplan.plan.source import Place
 
 _MAX_CHECKS = 50_000
@@ -36,9 +37,12 @@ class ItemChecker:
         for path in dict.fromkeys(path for path, _ in checked_uses if path not in non_text_paths):
             self._restore_text(items, (Wildcard.ALL, *path.segments), place)
         # A step with `when` is not checked, because the condition may skip exactly the invalid items.
-        for index, item in enumerate([] if step.when or not checked_uses else items):
+        conditional = any(one.when for one in walk([step]))
+        for index, item in enumerate([] if conditional or not checked_uses else items):
             if is_literal(item):
-                environment = Environment().with_item(resolve(item, Environment()))
+                environment = Environment(
+                    variables=dict.fromkeys(step.variables, resolve(item, Environment()))
+                )
                 for path, wanted in checked_uses:
                     self._check_use(
                         environment, path, None if uses[path, wanted] else wanted, (*place, index)

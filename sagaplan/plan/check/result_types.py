@@ -1,6 +1,6 @@
 """The types of what tools take and give, and of steps' results."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from sagaplan.plan.check import types
@@ -37,22 +37,15 @@ class ResultTypes:
         return self._types[name, of_input]
 
     def of_call(self, step: Step) -> Type:
-        """Return the type of the result of the step's own call."""
-        if step.task is None and step.ask is None:
+        """Return the type of the result of the step's own call. For a value or a block it is unknown."""
+        if step.task is None and step.ask is None and step.receive is None:
             return NULL if step.wait is not None else self.of_tool(step.tool, of_input=False)
-        return TEXT if step.returns is None else types.of_schema(without_references(step.returns))
+        if step.returns is None:
+            return TEXT if step.receive is None else UNKNOWN
+        return types.of_schema(without_references(step.returns))
 
-    def of_any_call(self, step: Step) -> Type:
-        """Return the type of the result of the step's own call or of a fallback tool."""
-        fallbacks = (self.of_tool(name, of_input=False) for name in fallback_tools(step, self._tools))
-        return types.union([self.of_call(step), *fallbacks])
-
-    def of_step(self, step: Step, type_of_value: Callable[[Any], Type]) -> Type:
-        """Return the type of the step's result, allowing for its fallbacks and `for_each`."""
-        result = self.of_any_call(step)
-        if step.fallback and step.fallback.tool is None:
-            result = types.union([result, type_of_value(step.fallback.value)])
-        return result if step.for_each is None else types.list_of(result)
+    def of_fallback_tools(self, step: Step) -> list[Type]:
+        return [self.of_tool(name, of_input=False) for name in fallback_tools(step, self._tools)]
 
 
 def without_references(schema: Any, *, names: bool = False) -> Any:

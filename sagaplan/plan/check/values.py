@@ -7,8 +7,8 @@ from sagaplan.plan.check.overlap import TypeOverlap
 from sagaplan.plan.check.references import TypeScope, is_literal
 from sagaplan.plan.check.types import TEXT, UNKNOWN, Option, Type, kind_of
 from sagaplan.plan.diagnostics import Diagnostics
-from sagaplan.plan.expr.environment import ITEM, Environment
-from sagaplan.plan.expr.references import Path, Reference, as_text, describe, resolve
+from sagaplan.plan.expr.environment import Environment
+from sagaplan.plan.expr.references import Reference, as_text, describe, resolve
 from sagaplan.plan.schemas import explain
 from sagaplan.plan.source import Place
 
@@ -25,8 +25,6 @@ class ValueChecker:
         self._diagnostics = diagnostics
         self._overlap = overlap
         self._scope = scope
-        self.item_uses: dict[tuple[Path, Type], bool] = {}
-        """Each `${item...}` path and its expected type, with whether it is embedded in longer text."""
 
     def validate_arguments(
         self, args: dict[str, Any], wanted: Type, place: Place, tool: str
@@ -83,10 +81,9 @@ class ValueChecker:
             if isinstance(part, Reference):
                 found = scope.type_of(part, place)
                 given = found if is_sole_reference else TEXT
-                if not part.expression and part.paths[0].root == ITEM:
-                    self.item_uses[
-                        part.paths[0], wanted if is_sole_reference else TEXT
-                    ] = not is_sole_reference
+                meaning = None if part.expression else scope.names.get(part.paths[0].root)
+                if meaning and meaning.uses is not None:
+                    meaning.uses[part.paths[0], wanted if is_sole_reference else TEXT] = not is_sole_reference
         if reason := self._overlap.mismatch(given, wanted):
             self._diagnostics.problem(
                 "WRONG_TYPE", place, f"{text[:200] if is_sole_reference else describe(text)} {reason}."
