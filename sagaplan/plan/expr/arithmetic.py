@@ -106,13 +106,15 @@ def calculate(left: Any, op: str, right: Any, work: Work) -> Any:
     result = _DECIMAL[op](one, other)
     if type(left) is int and type(right) is int and op != "/":
         return bounded(int(result))
-    is_exact = op in ("+", "-", "*") and (isinstance(left, Declared) or isinstance(right, Declared))
-    return exact(result) if is_exact and _is_short(left) and _is_short(right) else result
+    is_declared = isinstance(left, Declared) or isinstance(right, Declared)
+    return exact(result) if is_declared and _keeps_exact(left, op) and _keeps_exact(right, op) else result
 
 
-def _is_short(value: Any) -> bool:
-    """Whether a number is as someone wrote it, and not the endless result of a division."""
-    return isinstance(value, Declared | int) or len(str(value)) < 16
+def _keeps_exact(operand: Any, op: str) -> bool:
+    """Any other number may be the rounded result of a division, unless it is short and is only added."""
+    if isinstance(operand, Declared | int):
+        return op in ("+", "-", "*")
+    return op in ("+", "-") and len(str(operand)) < 16
 
 
 def _as_decimals(left: Any, right: Any) -> tuple[Any, Any] | None:

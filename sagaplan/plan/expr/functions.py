@@ -76,7 +76,7 @@ def _len(work: Work, value: Any) -> int:
 
 def _sum(work: Work, values: Any, start: Any = 0) -> Any:
     if not isinstance(start, list):
-        number_of(start, work)
+        start = transform(start, CONTEXT.plus, work)
     for value in _all_elements(work, values):
         start = calculate(start, "+", value, work)
     return start

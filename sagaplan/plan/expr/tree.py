@@ -9,6 +9,9 @@ from typing import Any, assert_never
 
 NAME = re.compile(r"\w[\w-]*")
 
+_MAX_NAMES = 1_000
+"""The groups of `alternatives` multiply at each `??`. Past this size it raises, and the parser refuses."""
+
 
 class Wildcard(Enum):
     """The `[*]` segment."""
@@ -248,14 +251,10 @@ def alternatives(node: Node, bound: Bound = frozenset()) -> list[list[str]]:
         return _distinct([group for groups in inner for group in groups])
     combined = inner[0]
     for groups in inner[1:]:
-        if len(combined) * len(groups) > MAX_GROUPS:
+        if sum(map(len, combined)) * len(groups) + sum(map(len, groups)) * len(combined) > _MAX_NAMES:
             raise OverflowError
         combined = _distinct([list(dict.fromkeys(one + other)) for one in combined for other in groups])
     return combined
-
-
-MAX_GROUPS = 64
-"""The groups multiply at each `??` that has several names on both sides, so the parser limits them."""
 
 
 def _distinct(groups: list[list[str]]) -> list[list[str]]:

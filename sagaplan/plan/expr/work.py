@@ -79,7 +79,7 @@ class Work:
             for name in value if rest else fields.keys() & value.keys():
                 self.mark(value[name], fields.get(name, rest))
         else:
-            self.spend(4)
+            self.spend(4 + len(value) // 16 if isinstance(value, str) else 4)
 
 
 def _check_depth(depth: int) -> None:
