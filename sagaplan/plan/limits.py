@@ -22,7 +22,7 @@ ID_LENGTH = 100
 EXPRESSION_LENGTH = 10_000
 DIGITS = 50
 """The precision of an expression's arithmetic."""
-WORK = 50_000_000
+WORK = 40_000_000
 """The units of work that the expressions of one call may take. `expr.work` says what a unit is."""
 INLINE_WORK = 10_000
 """The units that they may take in the workflow, which is a few milliseconds. More is left to an activity."""

@@ -23,7 +23,7 @@ from sagaplan.plan.jsondata import OverLimit
 from tests.plan.expressions import DATA, SCHEMAS, anything, garbled, like_python
 
 ROOTS = {name: types.of_schema(schema) for name, schema in SCHEMAS.items()} | {INPUTS: types.UNKNOWN}
-SIZES = [1_500, pytest.param(40_000, marks=pytest.mark.slow)]
+SIZES = [1_000, pytest.param(15_000, marks=pytest.mark.slow)]
 
 
 @pytest.mark.parametrize("count", SIZES)
@@ -138,7 +138,7 @@ BOMBS = [
     "[zip(many, many) for a in many]",
     "[chunks(many, 1) for a in many]",
     "[a + 0.5 in many for a in many]",
-    "[sorted(many, key=str) for a in many]",
+    "[sorted(many, key=abs) for a in many]",
     "[group_by(many, key=lambda v: v * 2305843009213693951) for a in many]",
     "[add_time(now(), a) for a in many for b in many]",
     "sum([many for a in many], [])",

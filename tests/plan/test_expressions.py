@@ -176,7 +176,7 @@ async def test_a_run_computes_its_list_its_arguments_and_its_result(tools, start
         step("skipped", "remind", {"id": "${len(never)}", "fee": 1}),
     ]
     result = ["${max(all[*].amount)}", "${len(never)}", "${len(never ?? []) + len(mail)}"]
-    view = await (await start(Plan(steps=steps, result=result))).result()
+    view = await (await start(steps, plan={"result": result})).result()
 
     assert sorted(reminded) == [(n, Decimal(f"{n}.10") * 3) for n in (count - 2, count - 1)]
     assert view.result == [f"{count - 1}.10", None, 2]

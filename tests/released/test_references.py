@@ -35,39 +35,14 @@ json.dump([outcome(*case) for case in cases], sys.stdout)
 """
 WORDS = "a sum list not true null None False in if for lambda is 1 007 1e5 1e-5 1-2 a-b a- 5x 订单 _ items f"
 NAMES = WORDS.split()
-SEGMENTS = [
-    *(f".{name}" for name in NAMES),
-    *["[0]", "[-1]", "[007]", "[-0]", "[9]", "[*]", "[*]", '["a"]', '["}"]', '["\\u0031"]'],
-]
+INDEXES = '[0] [-1] [007] [-0] [9] [*] [*] ["a"] ["}"] ["\\u0031"]'
+SEGMENTS = [*(f".{name}" for name in NAMES), *INDEXES.split()]
+OPERATORS = ["==", "!=", "<", "<=", ">", ">=", "in"]
+SCALARS = "null true false 0 -0 -0.0 1 1.50 1e5 1E+2 1e-999 0.1000000000000000055 9 10"
 CONSTANTS = [
-    *[
-        "null",
-        "true",
-        "false",
-        "0",
-        "-0",
-        "-0.0",
-        "1",
-        "1.50",
-        "1e5",
-        "1E+2",
-        "1e-999",
-        "0.1000000000000000055",
-        "[]",
-        "{}",
-        "9",
-        "10",
-    ],
-    *[
-        '"9"',
-        '"10"',
-        '"a}"',
-        '"\\/\\ud83d\\ude00"',
-        '"${a}"',
-        '[1, true, "a"]',
-        '{"a": 1, "a": [2]}',
-        "9" * 400,
-    ],
+    *SCALARS.split(),
+    *['"9"', '"10"', '"a}"', '"\\/\\ud83d\\ude00"', '"${a}"', "9" * 400],
+    *["[]", "{}", '[1, true, "a"]', '{"a": 1, "a": [2]}'],
     json.dumps(["long"] * 1500),
     json.dumps("x" * 12_000),
 ]
@@ -92,9 +67,7 @@ def reference(rng):
 def case(rng):
     if is_condition := rng.random() < 0.4:
         left, right = (reference(rng) if rng.random() < 0.6 else rng.choice(CONSTANTS) for _ in range(2))
-        text = rng.choice(
-            [left, *(f"{left} {op} {right}" for op in ["==", "!=", "<", "<=", ">", ">=", "in"])]
-        )
+        text = rng.choice([left, *(f"{left} {op} {right}" for op in OPERATORS)])
     else:
         text = "".join(
             rng.choice([reference(rng)] * 4 + ["$${", "$", "} "]) for _ in range(rng.randint(1, 2))

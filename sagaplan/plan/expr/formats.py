@@ -18,7 +18,7 @@ _CLOCK = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Moment:
     """A date, a time of day, or both."""
 

@@ -31,7 +31,7 @@ class Interpreter:
     def __init__(self, text: str, environment: Environment, work: Work) -> None:
         self._text, self._environment, self._work = text, environment, work
         # These are keyed by the id of a node or a list, so that a comprehension does the work only once.
-        self._paths: dict[int, Any] = {}
+        self._fixed: dict[int, Any] = {}
         self._present: dict[int, bool] = {}
         self._members: dict[int, tuple[list[Any], set[str] | None]] = {}
 
@@ -72,9 +72,9 @@ class Interpreter:
     def _path(self, node: tree.Path, variables: Variables) -> Any:
         if node.root in variables:
             return self._walk(variables[node.root], node, 0)
-        if id(node) not in self._paths:
-            self._paths[id(node)] = self._marked(*self._unmarked(node, variables))
-        return self._paths[id(node)]
+        if id(node) not in self._fixed:
+            self._fixed[id(node)] = self._marked(*self._unmarked(node, variables))
+        return self._fixed[id(node)]
 
     def _unmarked(self, node: Node, variables: Variables) -> tuple[Any, Shape | None]:
         """Return a value and its shape apart, so that a large value is not marked to read one part of it."""
@@ -305,10 +305,10 @@ class Interpreter:
     def _own_function(self, node: tree.Call, variables: Variables) -> Any:
         """Run a function that needs the environment, or that does not evaluate all of its argument."""
         if node.name in ("now", "today"):
-            self._work.spend(READING)
-            return times.clock(
-                self._environment.now, self._environment.timezone, only_date=node.name != "now"
-            )
+            if id(node) not in self._fixed:
+                now, timezone = self._environment.now, self._environment.timezone
+                self._fixed[id(node)] = times.clock(now, timezone, only_date=node.name == "today")
+            return self._fixed[id(node)]
         first = node.arguments[0]
         if node.name == ".get":
             target, shape = self._unmarked(first, variables)
