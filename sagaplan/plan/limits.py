@@ -20,6 +20,7 @@ SECONDS = 10 * 365 * 86_400
 ID_LENGTH = 100
 
 EXPRESSION_LENGTH = 10_000
+PLAN_EXPRESSIONS_LENGTH = 50_000
 DIGITS = 50
 """The precision of an expression's arithmetic."""
 WORK = 40_000_000

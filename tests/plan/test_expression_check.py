@@ -156,3 +156,8 @@ def test_a_word_for_a_value_is_a_steps_id_only_if_a_step_has_it():
 @pytest.mark.parametrize(("items", "count"), [("${range(7)}", 7), ("${range(o.cents)}", None)])
 def test_the_dry_run_counts_the_items_that_it_can_compute(items, count):
     assert describe_plan(report("${item}", for_each=items).accepted(), SPECS).steps[1].items == count
+
+
+def test_the_expressions_of_a_plan_are_limited_in_all_and_plain_references_are_not():
+    assert report("${o.lines[0].count} " * 4000).ok
+    assert [one.code for one in report("${o.lines[0].count + 1} " * 4000).problems] == ["LIMIT"]

@@ -12,7 +12,7 @@ import pytest
 from sagaplan.errors import SagaplanError
 from sagaplan.plan import limits
 from sagaplan.plan.check import types
-from sagaplan.plan.check.references import TypeScope, sole_reference
+from sagaplan.plan.check.references import Meaning, TypeScope, sole_reference
 from sagaplan.plan.diagnostics import Diagnostics
 from sagaplan.plan.expr.comparison import equal
 from sagaplan.plan.expr.conditions import first_false
@@ -22,7 +22,7 @@ from sagaplan.plan.expr.work import Work
 from sagaplan.plan.jsondata import OverLimit
 from tests.plan.expressions import DATA, SCHEMAS, anything, garbled, like_python
 
-ROOTS = {name: types.of_schema(schema) for name, schema in SCHEMAS.items()} | {INPUTS: types.UNKNOWN}
+ROOTS = {name: Meaning(types.of_schema(schema)) for name, schema in (SCHEMAS | {INPUTS: {}}).items()}
 SIZES = [1_000, pytest.param(15_000, marks=pytest.mark.slow)]
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, TypedDict, Unpack
 
 from sagaplan.plan.check.dataflow import DataflowChecker
+from sagaplan.plan.check.expression_size import check_expression_size
 from sagaplan.plan.check.ignored import warn_of_ignored
 from sagaplan.plan.check.inputs import declared_inputs, declared_schema, declared_schemas
 from sagaplan.plan.check.literals import respell_literals
@@ -101,6 +102,7 @@ def check_parsed(
     source = Source(diagnostics.source.lines, copies=diagnostics.source.copies)
     checked = with_source(plan.model_copy(update={"steps": steps}), source)
     if not diagnostics.count and not parsed.problems:
+        check_expression_size(checked, diagnostics)
         check_secrets(checked, tools, diagnostics)
         warn_of_ignored(checked, tools, diagnostics)
     return Report(parsed.all_problems(), diagnostics.warnings(), checked if well_formed else None)
