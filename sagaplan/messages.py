@@ -3,6 +3,7 @@
 from typing import Literal
 
 from pydantic import BaseModel, Field
+from temporalio.api.enums.v1 import WorkflowExecutionStatus
 
 from sagaplan.engine.commands import Command, Evaluate, Evaluated, Outcome, ToolUse
 from sagaplan.engine.events import PendingEvent
@@ -33,6 +34,15 @@ REDIRECT = "REDIRECT"
 """The type of the error with which a worker sends an activity to another queue."""
 QUEUE_GONE = "QUEUE_GONE"
 """The code in the outcome of an activity that was taken off a queue which no tool uses."""
+
+CLOSED_STATUSES = (
+    WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_COMPLETED,
+    WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_FAILED,
+    WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_CANCELED,
+    WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_TERMINATED,
+    WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_TIMED_OUT,
+)
+"""Recording an end cannot be taken back, so any other status counts as open, even one that is new."""
 
 SignalName = Literal["decide", "resolve"]
 WAKE = "sagaplan.wake"

@@ -1,7 +1,9 @@
 """Settings that come from the environment."""
 
+import re
 from pathlib import Path
 from typing import Any, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -46,6 +48,26 @@ class Settings(EnvSettings):
     temporal_bin: Path | None = None
     temporal_ui_url: str | None = None
     secret_key: SecretStr | None = None
+    callback_url: str | None = None
+    timezone: str = "UTC"
+
+    @field_validator("callback_url")
+    @classmethod
+    def _web_address(cls, url: str | None) -> str | None:
+        if url is not None and not re.fullmatch(r"https?://[^\s/#?][^\s#?]*", url):
+            raise ValueError("give an address with no query, such as https://sagaplan.example.com")
+        return url
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            # UTC needs no database of time zones, which some machines lack.
+            return name if name == "UTC" else ZoneInfo(name).key
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(
+                f"this machine knows no time zone {name!r:.80}; give a name such as Europe/Oslo"
+            ) from None
 
     @field_validator("secret_key")
     @classmethod

@@ -158,7 +158,9 @@ class Client:
             "terms": chosen.model_dump(mode="json", exclude_defaults=True),
             "follows": follows.id if isinstance(follows, Run) else follows,
         }
-        new = {"id": run_id, "salt": uuid4().hex, "key_id": vault.key_id}
+        new: dict[str, Any] = {"id": run_id, "salt": uuid4().hex, "key_id": vault.key_id}
+        # The time zone is not in the fingerprint, so that a machine with another may repeat the start.
+        new["terms"] = chosen.model_copy(update={"timezone": self._session.settings.timezone})
         return RunRow.model_validate(same | new | {"fingerprint": digest(same)})
 
     def _playbook_for(self, goal: str) -> Plan | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from sagaplan.activities.callbacks import require_address
 from sagaplan.activities.services import Services, log
 from sagaplan.activities.tool_compat import ToolChanged
 from sagaplan.engine.commands import AcceptedPlan, AcceptPlan, Inheritance, KeptCalls, Outcome, PlannerResult
@@ -73,6 +74,7 @@ async def accept_checked(
     dropped: Sequence[str] = (),
 ) -> PlannerResult:
     """Store a plan that has passed the check, and hand it to the engine."""
+    await asyncio.to_thread(require_address, services.settings, plan)
     comparisons = await asyncio.to_thread(comparison_hints, plan, services.tools.specs())
 
     def keep(connection: Connection) -> AcceptedPlan:

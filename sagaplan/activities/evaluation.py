@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
+from sagaplan.activities.callbacks import address
 from sagaplan.activities.services import Services
 from sagaplan.engine.commands import Evaluate, Evaluated
 from sagaplan.engine.evaluation import evaluate
@@ -18,7 +19,7 @@ from sagaplan.plan.checked import (
 )
 from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.model import Plan
-from sagaplan.store import blobs, calls, ledger
+from sagaplan.store import blobs, callbacks, calls, ledger
 
 T = TypeVar("T")
 
@@ -27,7 +28,7 @@ _CACHED_BYTES = 4 << 20
 
 class Evaluator:
     def __init__(self, services: Services) -> None:
-        self._store = services.store
+        self._store, self._settings = services.store, services.settings
         # The items of a `for_each` come in many batches, all of which open the same list and plan.
         self._cached = lru_cache(maxsize=16)(self._fetch)
         self._plan = lru_cache(maxsize=16)(
@@ -39,12 +40,16 @@ class Evaluator:
 
     async def evaluate(self, batch: EvaluationBatch) -> EvaluationResults:
         pending_blobs: blobs.PendingBlobs = {}
-        outcomes = await asyncio.to_thread(self._evaluate_all, batch, pending_blobs)
+        receivers = {call for command in batch.commands for call in command.callbacks.values()}
+        tokens = await self._store.write(callbacks.tokens, batch.run.id, receivers) if receivers else {}
+        outcomes = await asyncio.to_thread(self._evaluate_all, batch, tokens, pending_blobs)
         if pending_blobs:
             await self._store.write(blobs.put, batch.run.id, pending_blobs)
         return EvaluationResults(outcomes=outcomes)
 
-    def _evaluate_all(self, batch: EvaluationBatch, pending_blobs: blobs.PendingBlobs) -> list[Evaluated]:
+    def _evaluate_all(
+        self, batch: EvaluationBatch, tokens: dict[str, str], pending_blobs: blobs.PendingBlobs
+    ) -> list[Evaluated]:
         opened: dict[str, Any] = {}
 
         def open_value(value: Value | None) -> Any:
@@ -63,10 +68,17 @@ class Evaluator:
                 return read(_gather, batch, command, pending_blobs)
             if command.scopes and (error := read(ledger.superseded, run, command.scopes)):
                 return Evaluated(status="failed", error=error)
+            try:
+                urls = {
+                    name: address(self._settings, tokens[call]) for name, call in command.callbacks.items()
+                }
+            except SagaplanError as unset:
+                return Evaluated(status="failed", error=Failure.from_error(unset))
             environment = Environment(
                 open_value(batch.inputs),
                 {name: open_value(rows[call].result) for name, call in command.reads.items()},
                 failures={name: read(calls.failures, run, step) for name, step in command.failures.items()},
+                callback_urls=urls,
             )
             return evaluate(
                 command,

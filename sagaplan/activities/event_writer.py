@@ -4,16 +4,28 @@ import asyncio
 from collections import OrderedDict
 from contextlib import suppress
 
+from sqlalchemy import Connection
 from temporalio import activity
 
+from sagaplan.activities.locks import wake
 from sagaplan.errors import NotFound
-from sagaplan.store import event_log
+from sagaplan.store import event_log, locks
 from sagaplan.store.core import Store, StoreUnavailable
+from sagaplan.store.runs import Progress
 from sagaplan.store.watcher import announce
 
 _GAP_SECONDS = 0.03
 """The least time between two of a run's writes in the background. What comes meanwhile goes as one."""
 _RUNS_CACHED = 2000
+
+
+def _append(
+    connection: Connection, run: str, events: list[event_log.Entry], scheduled_at: float
+) -> tuple[Progress, set[str]]:
+    """Also returns the runs that can go on, because this one has ended and freed its locks."""
+    progress = event_log.append(connection, run, events)
+    ends = any(event.type == "run_ended" for _, event in events)
+    return progress, locks.release_ended(connection, run, scheduled_at) if ends else set()
 
 
 class EventWriter:
@@ -25,12 +37,15 @@ class EventWriter:
 
     async def record(self, run: str, events: list[event_log.Entry]) -> None:
         try:
-            announce(self._store, run, await self._store.write(event_log.append, run, events))
+            scheduled_at = activity.info().scheduled_time.timestamp()
+            progress, unblocked = await self._store.write(_append, run, events, scheduled_at)
         except NotFound as error:
             # A reset has revived a pruned run. With no row it can claim no write, and could never end.
             revived = activity.client().get_workflow_handle(run, run_id=activity.info().workflow_run_id)
             await revived.terminate(reason=error.message)
             raise
+        announce(self._store, run, progress)
+        await wake(self._store, unblocked)
 
     def record_soon(self, run: str, events: list[event_log.Entry]) -> None:
         """If this fails nothing is lost: the workflow sends a event until it hears that it is stored."""

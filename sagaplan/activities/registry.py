@@ -8,12 +8,22 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from sagaplan import messages
-from sagaplan.activities import acceptance, human_input, listeners, planner_calls, reads, tasks, writes
+from sagaplan.activities import (
+    acceptance,
+    callbacks,
+    human_input,
+    listeners,
+    locks,
+    planner_calls,
+    reads,
+    tasks,
+    writes,
+)
 from sagaplan.activities.evaluation import Evaluator
 from sagaplan.activities.reads import RetryAttempt
 from sagaplan.activities.services import NotStarted, Services, log
 from sagaplan.activities.tool_compat import ToolChanged, change_behind
-from sagaplan.engine.commands import Invoke, Outcome, ToolUse
+from sagaplan.engine.commands import Collect, Invoke, Outcome, SyncLocks, ToolUse
 from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import SagaplanError
 from sagaplan.messages import (
@@ -40,6 +50,8 @@ _HANDLERS: dict[str, Callable[[Services, RunRef, Any], Awaitable[Outcome]]] = {
     "pose": human_input.prepare_request,
     "vet": human_input.validate_answer,
     "settle": human_input.record_resolution,
+    "collect": callbacks.collect,
+    "locks": lambda services, run, command: locks.sync(services.store, run.id, command),
 }
 
 
@@ -97,6 +109,9 @@ class Activities:
         except Exception as error:
             if job.command.in_ledger:
                 # Only the ledger may say that a write had no effect. Temporal will ask it again.
+                raise
+            if isinstance(command, Collect | SyncLocks):
+                # They cannot fail, only be late.
                 raise
             if isinstance(error, SagaplanError):
                 return command.answer(status="failed", error=Failure.from_error(error))

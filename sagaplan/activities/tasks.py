@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from sagaplan.activities.callbacks import address
 from sagaplan.activities.model_budget import RunMeter
 from sagaplan.activities.services import Services, retry_store
 from sagaplan.activities.tool_compat import ToolChanged
@@ -24,7 +25,7 @@ from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.jsondata import digest
 from sagaplan.plan.model import Plan
 from sagaplan.planner.tasks import Task, TaskTurn, Transcript
-from sagaplan.store import blobs, calls, model_calls, runs
+from sagaplan.store import blobs, callbacks, calls, model_calls, runs
 from sagaplan.store.core import Store
 from sagaplan.tools.tool import Tool
 from sagaplan.tools.toolbox import Toolbox
@@ -46,7 +47,7 @@ async def run_model_turn(services: Services, run: RunRef, command: RunModelTurn)
     store = services.store
     history = await store.read(_history, store, run.id, command)
     if (thought := history.finished) is None:
-        task, timeout = await store.read(_task, run.id, command, services.tools)
+        task, timeout = await store.read(_task, run.id, command, services)
         meter = RunMeter(store, run.id, command.call)
         try:
             async with asyncio.timeout(timeout):
@@ -90,7 +91,7 @@ def _fetch(store: Store, value: Value) -> Any:
 
 
 def _task(
-    connection: Connection, run: str, command: RunModelTurn, tools: Toolbox
+    connection: Connection, run: str, command: RunModelTurn, services: Services
 ) -> tuple[Task, float | None]:
     revision, path = runs.latest_revision(connection, run), CallPath.parse(command.call)
     assert revision
@@ -101,10 +102,14 @@ def _task(
     rows = calls.rows(connection, run, [call for name, call in wanted.reads.items() if step.reads(name)])
     results = {name: open_value(rows[call].result) for name, call in wanted.reads.items() if call in rows}
     failures = {name: calls.failures(connection, run, one) for name, one in wanted.failures.items()}
-    environment = Environment(open_value(revision.inputs), results, failures=failures)
+    urls = {
+        name: address(services.settings, callbacks.token_of(connection, run, call))
+        for name, call in wanted.callbacks.items()
+    }
+    environment = Environment(open_value(revision.inputs), results, failures=failures, callback_urls=urls)
     environment = with_variables(wanted, plan, environment, open_value)
     returns = blobs.opened(connection, command.brief)["returns"]
-    live = {name: _live(tools, name) for name in command.tools}
+    live = {name: _live(services.tools, name) for name in command.tools}
     return Task(step.task, environment, returns, live), step.timeout
 
 

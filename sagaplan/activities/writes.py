@@ -10,6 +10,7 @@ from temporalio import activity
 
 from sagaplan.activities.arguments import CallArguments, context_for, for_invoke, for_repeat
 from sagaplan.activities.attempts import Attempt, AttemptResult
+from sagaplan.activities.leases import DEAD_SECONDS
 from sagaplan.activities.limiters import Limiter
 from sagaplan.activities.reads import RetryAttempt, open_value, store_blobs
 from sagaplan.activities.secrets import vault_for
@@ -26,9 +27,6 @@ from sagaplan.store.core import StoreUnavailable
 from sagaplan.store.ledger import ClaimRequest, Entry, Granted, Running
 from sagaplan.tools.functions import Job
 from sagaplan.tools.tool import Tool
-
-DEAD_SECONDS = 5.0
-"""A claim is dead once its beat was seen to stand still for this long."""
 
 _POLL_SECONDS = 0.25
 # Polls are counted, so that time in which this worker was itself stalled does not count against another.

@@ -6,7 +6,7 @@ from fastapi import Request
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from sagaplan.api import problems
+from sagaplan.api import callbacks, problems
 from sagaplan.api.service import Service
 from sagaplan.errors import Refused, SagaplanError
 
@@ -47,8 +47,9 @@ class SecurityMiddleware:
         app = self._app
         try:
             # A browser never sends a token automatically, so once tokens are required another site can do
-            # nothing.
-            if _is_foreign(Headers(scope=scope)) and await self._service.allows_anonymous():
+            # nothing. Nor can it guess a callback's address.
+            guarded = not scope["path"].startswith(callbacks.PREFIX)
+            if guarded and _is_foreign(Headers(scope=scope)) and await self._service.allows_anonymous():
                 raise Refused(
                     "With no tokens, the server answers only at a loopback address and only to its own page. "
                     "To open it to others: sagaplan token add NAME",

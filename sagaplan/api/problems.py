@@ -25,12 +25,14 @@ _BY_CODE = {
     "FORBIDDEN": 403,
     "FOREIGN_ORIGIN": 403,
     "RUN_ID_TAKEN": 409,
+    "TOO_LATE": 410,
     "BODY_TOO_LARGE": 413,
     "UNSUPPORTED_MEDIA_TYPE": 415,
     "INVALID_ANSWER": 422,
     "INVALID_ARGUMENTS": 422,
     "MALFORMED_DECISION": 422,
     "RESULT_NEEDED": 422,
+    "BUFFER_FULL": 429,
 }
 _BY_CLASS = ((Unauthenticated, 401), (NotFound, 404), (BadInput, 422), (Refused, 409), (SetupError, 503))
 _UNREACHABLE_SERVICES = {"STORE_UNREACHABLE": "its store", "TEMPORAL_UNREACHABLE": "Temporal"}

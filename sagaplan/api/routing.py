@@ -51,11 +51,14 @@ class _ValidatedRequest(Request):
     async def json(self) -> Any:
         return self.value
 
-    async def read(self, limit: int) -> None:
+    async def read(self, limit: int, *, any_type: bool = False) -> None:
         self.data = await self._read_limited(limit)
         if not self.data:
             return
-        if self.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        if (
+            not any_type
+            and self.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json"
+        ):
             raise BadInput("Send the body as Content-Type: application/json.", code="UNSUPPORTED_MEDIA_TYPE")
         try:
             self.value = json.loads(self.data)
@@ -81,6 +84,13 @@ class _ValidatedRequest(Request):
         except ClientDisconnect:
             raise _bad_json("was cut short") from None
         return bytes(data)
+
+
+async def json_body(request: Request, limit: int) -> Any:
+    """Return the body as JSON, whatever type it claims to have. An empty body is null."""
+    validated = _ValidatedRequest(request.scope, request.receive)
+    await validated.read(limit, any_type=True)
+    return validated.value
 
 
 def service_of(request: Request) -> Service:

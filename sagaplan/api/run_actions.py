@@ -68,6 +68,11 @@ class Answer(_Body):
     value: Any
 
 
+class SentValue(_Body):
+    step: str = Field(description="The id of a `receive` call, such as `people[3].shipped`.")
+    value: Any = None
+
+
 class Resolution(_Body):
     step: Name
     action: Action
@@ -162,6 +167,12 @@ def _requests(connection: Connection, run: str, names: list[str]) -> dict[str, R
             )
         found |= {request.id: request for request in named}
     return found
+
+
+@routes.post("/v1/runs/{run}/send")
+async def send(caller: CurrentCaller, run: str, body: SentValue) -> SignalResult:
+    """Give a `receive` step its value. For the requester and admins."""
+    return await (await caller.controllable_run(run)).send(body.step, body.value)
 
 
 @routes.post("/v1/runs/{run}/resolve")

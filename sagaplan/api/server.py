@@ -12,6 +12,7 @@ from pathlib import Path
 import uvicorn
 
 from sagaplan.api.app import build
+from sagaplan.api.callbacks import hide_tokens
 from sagaplan.api.service import ApiSettings, Service
 from sagaplan.client.session import Session
 from sagaplan.errors import SetupError
@@ -95,6 +96,7 @@ async def _running(service: Service, listener: socket.socket) -> AsyncIterator[N
         server_header=False,
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
+    logging.getLogger("uvicorn.access").addFilter(hide_tokens)
     server = _Server(config)
     task = asyncio.create_task(server.serve([listener]))
     try:

@@ -30,7 +30,7 @@ _ORDER = (
     *("demo", "init"),
     *("run", "resume", "worker"),
     *("status", "events", "list", "approvals", "download"),
-    *("approve", "reject", "answer", "resolve", "cancel", "retry"),
+    *("approve", "reject", "answer", "send", "resolve", "cancel", "retry"),
     *("check", "plan", "save", "eval", "tools", "schema", "knowledge"),
     *("doctor", "serve", "token", "stats", "prune", "down"),
 )

@@ -12,6 +12,7 @@ from sagaplan.plan.check.inputs import read_value
 from sagaplan.plan.policy import ToolSpec
 from sagaplan.plan.problems import did_you_mean
 from sagaplan.starter import Run
+from sagaplan.store import receivers
 from sagaplan.store.views import RunView
 
 _JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
@@ -54,6 +55,14 @@ async def read_answer(run: Run, step: str, text: str) -> Any:
         return read_value(text, questions[-1].data["args"]["returns"] if questions else None)
     except BadInput as error:
         raise BadInput(f"That is no answer to {step!r}. {error.message}", code=error.code) from None
+
+
+async def read_sent_value(run: Run, step: str, text: str) -> Any:
+    returns = await run._store.read(receivers.returns_of, run.id, step)
+    try:
+        return read_value(text, returns)
+    except BadInput as error:
+        raise BadInput(f"That is no value for {step!r}. {error.message}", code=error.code) from None
 
 
 def argument_reader(view: RunView, step: str, tools: str | None) -> Callable[[str, str], Any]:

@@ -4,6 +4,7 @@ import asyncio
 import socket
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 
 import psutil
 from temporalio.api.common.v1 import WorkflowExecution
@@ -20,19 +21,11 @@ from sagaplan.client.session import RPC_TIMEOUT, NoWorkflow, Session, temporal_e
 from sagaplan.engine.machine import ENDINGS
 from sagaplan.engine.values import Failure
 from sagaplan.errors import SetupError
-from sagaplan.messages import STORE_MISMATCH
-from sagaplan.store import runs, termination
+from sagaplan.messages import CLOSED_STATUSES, STORE_MISMATCH, WAKE
+from sagaplan.store import locks, runs, termination
 from sagaplan.store.core import StoreUnavailable
 from sagaplan.store.runs import RunRow
 
-_ENDED = (
-    WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_COMPLETED,
-    WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_FAILED,
-    WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_CANCELED,
-    WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_TERMINATED,
-    WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_TIMED_OUT,
-)
-"""Recording an end cannot be taken back, so any other status counts as open, even one that is new."""
 _RUNNING = (
     WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_RUNNING,
     WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW,
@@ -49,10 +42,11 @@ async def reconcile(session: Session, row: RunRow, *, explain: bool = True) -> l
         return []
     try:
         described = await _describe(session, row.id)
-        if described.workflow_execution_info.status not in _ENDED:
+        if described.workflow_execution_info.status not in CLOSED_STATUSES:
             return await _obstacles(session, row, described) if explain else []
         error = Failure.of("TERMINATED", "The workflow was ended in Temporal, so nothing was compensated.")
         await session.store.write(termination.record_termination, row.id, error)
+        await _wake_lock_waiters(session, row.id)
         return []
     except NoWorkflow:
         return await _missing(session, row)
@@ -60,6 +54,13 @@ async def reconcile(session: Session, row: RunRow, *, explain: bool = True) -> l
         raise
     except SetupError as error:
         return [f"{_BEHIND} {error.message}"]
+
+
+async def _wake_lock_waiters(session: Session, run: str) -> None:
+    """They free a terminated run's locks themselves, once its writes have ended."""
+    for waiter in await session.store.read(locks.next_in_line, run):
+        with suppress(NoWorkflow, SetupError), temporal_errors():
+            await (await session.handle(waiter)).signal(WAKE, None, rpc_timeout=RPC_TIMEOUT)
 
 
 async def reconcile_all(session: Session, ids: Iterable[str]) -> bool:

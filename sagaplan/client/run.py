@@ -9,7 +9,7 @@ from uuid import uuid4
 from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError
 
-from sagaplan.client import signals
+from sagaplan.client import callbacks, signals
 from sagaplan.client.launcher import launch
 from sagaplan.client.names import actor_of, new_id, this_user, valid_id
 from sagaplan.client.progress import changes
@@ -136,6 +136,10 @@ class Run:
         self, request: str, value: Any, *, by: str | None = None, roles: Sequence[str] = ()
     ) -> SignalResult:
         return await self._decide(request, "answer", by, roles, value=value)
+
+    async def send(self, step: str, value: Any = None) -> SignalResult:
+        """Give a `receive` step its value. `step` is a call's id, such as `people[3].shipped`."""
+        return await callbacks.send(self._session, self.id, step, value)
 
     async def _decide(
         self, name: str | Sequence[str], verdict: str, by: str | None, roles: Sequence[str], **more: Any

@@ -38,6 +38,11 @@ LOCK_NAMES = 100
 LOCK_BYTES = 4 << 10
 """The names that one step locks may have this many bytes in all."""
 
+CALLBACK_BYTES = 256 << 10
+BUFFERED_VALUES = 10_000
+BUFFERED_BYTES = 64 << 20
+"""A run keeps this many values, of this many bytes in all, for `receive` steps that do not wait yet."""
+
 TOO_MANY_STEPS = f"The plan is over the limit of {STEPS:,} steps. Repeat a step with for_each."
 TOO_BIG = "The plan is over the limit of 1 MiB, aliases expanded. Have a tool read the large values."
 TOO_DEEP = f"The plan nests deeper than the limit of {NESTING}. Flatten it."

@@ -37,6 +37,11 @@ _ROLLED_BACK = select(
     )
 )
 _RETRIED_AS = select(runs.c.retried_as).where(runs.c.id == bindparam("run"))
+_CLOSED = (
+    select(runs.c.closed_execution)
+    .where(runs.c.id == bindparam("run"))
+    .with_for_update(read=True, key_share=True)
+)
 _LINEAGE = select(runs.c.lineage).where(runs.c.id == bindparam("run"))
 
 
@@ -143,6 +148,9 @@ def claim(
         entry.error, entry.final = refusal, True
         _save(connection, entry)
         return _outcome(entry)
+    if connection.scalar(_CLOSED, {"run": entry.run}) == request.execution:
+        # The workflow was terminated while this activity was on its way, and its locks have been freed.
+        return Outcome(status="stopped", attempts=entry.attempts)
     entry.holder, entry.attempts = request.holder, entry.attempts + 1
     _save(connection, entry)
     return Granted(entry.attempts, write)

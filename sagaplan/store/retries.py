@@ -8,7 +8,7 @@ from sagaplan.engine.saga import Saga
 from sagaplan.errors import Refused
 from sagaplan.plan.checked import CheckedPlan
 from sagaplan.plan.model import Plan
-from sagaplan.store import blobs, calls, ledger, runs
+from sagaplan.store import blobs, callbacks, calls, ledger, runs
 from sagaplan.store.database import insert
 from sagaplan.store.runs import Revision, RunRow
 from sagaplan.store.tables import blob_uses
@@ -42,6 +42,7 @@ def open_retry(connection: Connection, old_id: str, new: RunRow) -> RunRow:
     same = {name: getattr(old, name) for name in ("queue", "goal", "plan", "inputs", "follows", "key_id")}
     row = runs.create(connection, new.model_copy(update=same | {"retry_of": old.id, "lineage": lineage}))
     runs.amend(connection, old.id, retried_as=row.id)
+    callbacks.hand_on(connection, old, row.id)
     uses = select(literal(row.id), blob_uses.c.digest).where(blob_uses.c.run == old.id)
     connection.execute(
         insert(connection, blob_uses).from_select(["run", "digest"], uses).on_conflict_do_nothing()
@@ -106,6 +107,7 @@ def _as_left(connection: Connection, run: RunRow, revision: Revision) -> carryov
         },
         compensated=ledger.undone(connection, run.id),
         compensated_by_blocks=ledger.undone(connection, run.id, by_blocks=True),
+        void=set(callbacks.void(connection, run)),
     )
 
 

@@ -88,6 +88,9 @@ runs = Table(
     Column("policies", Json),
     Column("key_id", Text),
     Column("secret_schemas", Json),
+    Column("locks_at", Double),
+    Column("locks_namespace", Text),
+    Column("closed_execution", Text),
     Index("runs_to_tally", "id", sqlite_where=_UNTALLIED, postgresql_where=_UNTALLIED),
     Index("runs_by_age", "created_at", "id"),
     Index("runs_by_status", "status", "created_at"),
@@ -215,6 +218,36 @@ ledger = Table(
     Index("ledger_by_run", "run", "args_digest"),
     Index("ledger_by_given", "run", "given_digest"),
     Index("ledger_by_call", "run", "call"),
+)
+
+lock_claims = Table(
+    "lock_claims",
+    metadata,
+    _run(),
+    Column("id", Text, primary_key=True),
+    # The digest of the name, which may be longer than PostgreSQL can index.
+    Column("key", Text, primary_key=True),
+    Column("name", Json, nullable=False),
+    Column("call", Text, nullable=False),
+    Column("place", BigInteger, nullable=False),
+    Index("lock_claims_by_key", "key", "place"),
+    Index("lock_claims_by_place", "place"),
+)
+
+callbacks = Table(
+    "callbacks",
+    metadata,
+    _run(),
+    Column("call", Text, primary_key=True),
+    Column("token", Text),
+    Column("value", Json),
+    # Null until a value has been sent, which may itself be null.
+    Column("digest", Text),
+    # The value's size, until its step has taken it.
+    Column("buffered", Integer),
+    Column("closed_at", Double),
+    Index("callbacks_by_token", "token"),
+    Index("callbacks_buffered", "run", "buffered"),
 )
 
 blobs = Table(

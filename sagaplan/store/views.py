@@ -14,7 +14,7 @@ from sagaplan.plan.model import StepKind
 
 class FailedAttempt(BaseModel, frozen=True):
     phase: str
-    """`read`, `prepare`, `write` or `undo`."""
+    """`read`, `prepare`, `write`, `undo` or `receive`."""
     number: int
     code: str
     message: str

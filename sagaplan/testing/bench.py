@@ -5,18 +5,23 @@ import functools
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
 from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 from uuid import uuid4
 
+from sagaplan.client.progress import changes
+from sagaplan.client.reconciliation import is_idle
+from sagaplan.engine.ids import CallPath
 from sagaplan.errors import BadInput, ToolError
 from sagaplan.plan.model import Plan
 from sagaplan.plan.policy import AttemptPolicy, Policy
 from sagaplan.plan.problems import did_you_mean
 from sagaplan.settings import Settings
 from sagaplan.starter import Client, Run, StartOptions
+from sagaplan.store import calls
 from sagaplan.store.views import RequestView, RunView
 from sagaplan.testing.injection import Fault, wrap_job
 from sagaplan.testing.model import ScriptedModel
@@ -45,7 +50,8 @@ class Bench:
     def __init__(self, settings: Settings, model: ScriptedModel) -> None:
         self.model = model
         self.attempts: list[Attempted] = []
-        self._settings = settings
+        # A test's tools must not hand out the address of a real server.
+        self._settings = settings.model_copy(update={"callback_url": "http://sagaplan.invalid"})
         self._faults: dict[str, Fault] = {}
         self._lock = threading.Lock()
 
@@ -76,12 +82,14 @@ class Bench:
         *,
         approve: bool | Callable[[RequestView], bool] | None = None,
         answers: Mapping[str, Any] | None = None,
+        callbacks: Mapping[str, Any] | None = None,
         playbooks: str | Path | None = None,
         **options: Unpack[StartOptions],
     ) -> RunView:
         """Run a goal or a plan until it ends, or until it waits for input that the test does not supply.
 
         `approve` decides every approval, and `answers` maps the ids of `ask` steps to their answers.
+        `callbacks` maps the ids of `receive` steps to the values that they are sent once they wait.
         """
         goal_or_plan = (
             goal if isinstance(goal, str | Plan) else tools.check(goal, playbooks=playbooks).accepted()
@@ -94,7 +102,7 @@ class Bench:
                 Worker(instrumented, playbooks=playbooks, grace=0, settings=self._settings),
             ):
                 return await _respond_to_requests(
-                    await client.start(goal_or_plan, **options), approve, answers or {}
+                    await client.start(goal_or_plan, **options), approve, answers or {}, callbacks or {}
                 )
 
         # The run gets its own thread, so that this method can also be called from an async test.
@@ -156,11 +164,17 @@ def _policy_for_tests(policy: Policy) -> Policy:
 
 
 async def _respond_to_requests(
-    run: Run, approve: bool | Callable[[RequestView], bool] | None, answers: Mapping[str, Any]
+    run: Run,
+    approve: bool | Callable[[RequestView], bool] | None,
+    answers: Mapping[str, Any],
+    callbacks: Mapping[str, Any],
 ) -> RunView:
-    """Answer questions and decide approvals until the run ends or waits for something else."""
-    while not (view := await run.wait()).ended:
-        if question := next((candidate for candidate in view.questions if candidate.step in answers), None):
+    """Answer questions, send values and decide approvals until the run ends or waits for something else."""
+    while not (view := await _until_stuck(run)).ended:
+        if values := _values_for(await run._store.read(calls.listening, run.id), callbacks):
+            for call, value in values.items():
+                await run.send(call, value)
+        elif question := next((candidate for candidate in view.questions if candidate.step in answers), None):
             await run.answer(question.request, answers[question.step], by="tester", roles=question.roles)
         elif view.approvals and approve is not None:
             request = view.approvals[0]
@@ -176,3 +190,28 @@ async def _respond_to_requests(
         else:
             break
     return view
+
+
+async def _until_stuck(run: Run) -> RunView:
+    """As `Run.wait`, but it also returns once the run can do nothing more without a callback."""
+    async with aclosing(changes(run._session, run.id, every=0.2)) as changed:
+        async for status, _ in changed:
+            if status in ("waiting", "needs_attention") and await is_idle(run._session, run.id):
+                view = await run.status()
+                listening = await run._store.read(calls.listening, run.id)
+                if view.approvals or view.questions or view.attention or listening:
+                    return view
+    return await run.result()
+
+
+def _values_for(listening: list[str], callbacks: Mapping[str, Any]) -> dict[str, Any]:
+    """A name with no index stands for every item that is not named by itself."""
+    values = {}
+    for call in listening:
+        if names := [
+            name
+            for name in (call, *callbacks)
+            if name in callbacks and CallPath.parse(call).is_named_by(name)
+        ]:
+            values[call] = callbacks[names[0]]
+    return values

@@ -8,8 +8,8 @@ import pytest
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
+from sagaplan.activities.leases import DEAD_SECONDS
 from sagaplan.activities.services import WAIT_SECONDS
-from sagaplan.activities.writes import DEAD_SECONDS
 from sagaplan.messages import HEARTBEAT_TIMEOUT_SECONDS
 from tests.support.fixtures import until
 from tests.support.rig import Rig, eventually

@@ -1,4 +1,4 @@
-"""The commands that send a person's decision to a run: approve, reject, answer, resolve and cancel."""
+"""The commands that send a person's decision to a run: approve, reject, answer, send, resolve and cancel."""
 
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -93,6 +93,24 @@ def answer(
         return await run.answer(
             name, await decision_input.read_answer(run, step, value), by=by, roles=role or ()
         )
+
+    _send_decision(run_id, step, send, as_json)
+
+
+@commands.command("send", rich_help_panel=_PANEL, context_settings={"ignore_unknown_options": True})
+def send_value(
+    run_id: RunArgument,
+    step: Annotated[
+        str, typer.Argument(metavar="STEP", help="A receive step, such as 'shipped' or 'people[3].shipped'.")
+    ],
+    value: Annotated[str, typer.Argument(metavar="VALUE", help="Read as the type that the step returns.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Give a receive step the value that it waits for."""
+    from sagaplan.cli import decision_input
+
+    async def send(run: "Run") -> "SignalResult":
+        return await run.send(step, await decision_input.read_sent_value(run, step, value))
 
     _send_decision(run_id, step, send, as_json)
 

@@ -7,7 +7,41 @@ revision = "0002"
 down_revision = "0001"
 
 
+def _add_locks() -> None:
+    op.add_column("runs", sa.Column("locks_at", sa.Double()))
+    op.add_column("runs", sa.Column("locks_namespace", sa.Text()))
+    op.add_column("runs", sa.Column("closed_execution", sa.Text()))
+    op.create_table(
+        "lock_claims",
+        sa.Column("run", sa.Text(), sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("id", sa.Text(), primary_key=True),
+        sa.Column("key", sa.Text(), primary_key=True),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("call", sa.Text(), nullable=False),
+        sa.Column("place", sa.BigInteger(), nullable=False),
+    )
+    op.create_index("lock_claims_by_key", "lock_claims", ["key", "place"])
+    op.create_index("lock_claims_by_place", "lock_claims", ["place"])
+
+
+def _add_callbacks() -> None:
+    op.create_table(
+        "callbacks",
+        sa.Column("run", sa.Text(), sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("call", sa.Text(), primary_key=True),
+        sa.Column("token", sa.Text()),
+        sa.Column("value", sa.Text()),
+        sa.Column("digest", sa.Text()),
+        sa.Column("buffered", sa.Integer()),
+        sa.Column("closed_at", sa.Double()),
+    )
+    op.create_index("callbacks_by_token", "callbacks", ["token"])
+    op.create_index("callbacks_buffered", "callbacks", ["run", "buffered"])
+
+
 def upgrade() -> None:
+    _add_locks()
+    _add_callbacks()
     op.add_column("requests", sa.Column("defaults", sa.Text()))
     op.add_column("revisions", sa.Column("saga", sa.Text()))
     op.add_column("calls", sa.Column("attention_id", sa.Text()))
