@@ -29,12 +29,6 @@ def needing_attention(connection: Connection, run: str) -> dict[str, str | None]
     return dict(connection.execute(query).all())
 
 
-def listening(connection: Connection, run: str) -> list[str]:
-    """The `receive` calls that wait for a value."""
-    query = select(calls.c.id, calls.c.waits_for).where(calls.c.run == run, calls.c.status == "waiting")
-    return [row.id for row in connection.execute(query) if row.waits_for]
-
-
 def save(connection: Connection, run: str, changed: Collection[CallRecord]) -> None:
     upsert(connection, calls, [row.model_dump(mode="json") | {"run": run} for row in changed])
 

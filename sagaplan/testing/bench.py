@@ -21,7 +21,6 @@ from sagaplan.plan.policy import AttemptPolicy, Policy
 from sagaplan.plan.problems import did_you_mean
 from sagaplan.settings import Settings
 from sagaplan.starter import Client, Run, StartOptions
-from sagaplan.store import calls
 from sagaplan.store.views import RequestView, RunView
 from sagaplan.testing.injection import Fault, wrap_job
 from sagaplan.testing.model import ScriptedModel
@@ -171,7 +170,7 @@ async def _respond_to_requests(
 ) -> RunView:
     """Answer questions, send values and decide approvals until the run ends or waits for something else."""
     while not (view := await _until_stuck(run)).ended:
-        if values := _values_for(await run._store.read(calls.listening, run.id), callbacks):
+        if values := _values_for(view, callbacks):
             for call, value in values.items():
                 await run.send(call, value)
         elif question := next((candidate for candidate in view.questions if candidate.step in answers), None):
@@ -198,20 +197,16 @@ async def _until_stuck(run: Run) -> RunView:
         async for status, _ in changed:
             if status in ("waiting", "needs_attention") and await is_idle(run._session, run.id):
                 view = await run.status()
-                listening = await run._store.read(calls.listening, run.id)
+                listening = any(step.awaits == "callback" for step in view.steps)
                 if view.approvals or view.questions or view.attention or listening:
                     return view
     return await run.result()
 
 
-def _values_for(listening: list[str], callbacks: Mapping[str, Any]) -> dict[str, Any]:
+def _values_for(view: RunView, callbacks: Mapping[str, Any]) -> dict[str, Any]:
     """A name with no index stands for every item that is not named by itself."""
     values = {}
-    for call in listening:
-        if names := [
-            name
-            for name in (call, *callbacks)
-            if name in callbacks and CallPath.parse(call).is_named_by(name)
-        ]:
-            values[call] = callbacks[names[0]]
+    for call in (step.id for step in view.steps if step.awaits == "callback"):
+        if names := [name for name in callbacks if CallPath.parse(call).is_named_by(name)]:
+            values[call] = callbacks[call if call in names else names[0]]
     return values
