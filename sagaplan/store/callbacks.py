@@ -43,7 +43,7 @@ def tokens(connection: Connection, run: str, wanted: Collection[str]) -> dict[st
     query = select(_row.call, _row.token).where(
         _row.run == run, _row.call.in_(wanted), _row.token.is_not(None)
     )
-    known = dict(connection.execute(query).tuples().all())
+    known = dict(connection.execute(query).all())
     new = {call: f"cb_{secrets.token_hex(24)}" for call in wanted if call not in known}
     upsert(connection, callbacks, [{"run": run, "call": call, "token": token} for call, token in new.items()])
     return known | new
@@ -153,7 +153,7 @@ def note_misfit(connection: Connection, run: str, call: str, fault: str) -> None
 
 def void(connection: Connection, run: RunRow) -> list[str]:
     """The calls whose address and value a retry of this run does not take over."""
-    given = dict(connection.execute(select(_row.call, _row.token).where(_row.run == run.id)).tuples().all())
+    given = dict(connection.execute(select(_row.call, _row.token).where(_row.run == run.id)).all())
     if not given:
         return []
     standing: set[str] = set()

@@ -150,7 +150,7 @@ def _drop(connection: Connection, run: str, *which: ColumnElement[bool]) -> set[
 def _at(connection: Connection, places: Collection[int | None]) -> list[tuple[int, str, str, int]]:
     """For each row with one of these places: its place, run and call, and the first place in its line."""
     query = select(_claim.place, _claim.run, _claim.call, _first_place()).where(_claim.place.in_(places))
-    return list(connection.execute(query).tuples()) if places else []
+    return [(*row,) for row in connection.execute(query)] if places else []
 
 
 def _standing(connection: Connection, run: str, synced: Synced) -> Synced:
