@@ -123,3 +123,14 @@ def test_doctor_names_the_open_runs_that_changed_tools_would_hold_up(shell):
     status, message = open_runs("--tools", "changed.py")
     assert (status, shell.ledger) == ("warning", ["charge 5"])
     assert f"{shell.id}: 'ship' has changed its queue; 'charge' has changed its compensation." in message
+
+
+def test_a_sent_value_is_read_by_what_the_step_returns(shell):
+    steps = [{"id": "n", "receive": "A number", "returns": {"type": "integer"}}, CHARGE]
+    shell(*shell.plan(*steps, result="${n}"), "--detach")
+
+    assert "Its receive steps are: n." in shell("send", shell.id, "charge", "1").err
+    assert shell("send", shell.id, "n", "many").status == 2
+    assert shell("send", shell.id, "n", "-5", "--json").json["outcome"] == "accepted"
+    assert shell("send", shell.id, "n", "6").status == 1
+    assert shell("resume", shell.id, "--json").json["result"] == -5

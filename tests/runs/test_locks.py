@@ -81,9 +81,12 @@ async def test_runs_take_a_lock_in_the_order_of_asking_and_a_cancelled_one_leave
     host.finish["slow"].set()
 
     assert (await line[2].result()).status == "completed"
-    assert host.log == ["begin slow", *one_after_another("elsewhere"), "end slow"] + one_after_another(
-        "second", "third"
-    )
+    assert host.log == [
+        "begin slow",
+        *one_after_another("elsewhere"),
+        "end slow",
+        *one_after_another("second", "third"),
+    ]
     assert await was_woken(client, line[2])
 
 

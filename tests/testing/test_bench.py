@@ -97,3 +97,12 @@ def test_the_example_in_the_docs_passes_in_a_project_of_its_own(tmp_path, monkey
 
     assert "3 passed" in done.stdout, done.stdout + done.stderr
     assert not (tmp_path / "production.db").exists()
+
+
+def test_receive_steps_get_the_values_that_the_test_supplies(bench, shop):
+    inner = [{"id": "url", "value": "${callback_url('shipped')}"}, {"id": "shipped", "receive": "A parcel"}]
+    block = {"id": "people", "for_each": ["ann", "bo"], "steps": inner, "result": "${shipped}"}
+    plan = {"steps": [block], "result": "${people}"}
+
+    assert bench.run(plan, shop).status == "waiting"
+    assert bench.run(plan, shop, callbacks={"people.shipped": 1, "people[1].shipped": 2}).result == [1, 2]
