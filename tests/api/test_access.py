@@ -8,7 +8,7 @@ from sagaplan.errors import SetupError
 from sagaplan.store import tokens
 from tests.api.desk import ECHO, MAIL, PAY, events_of, refusal
 
-PUBLIC = {"/healthz", "/readyz"}
+PUBLIC = {"/healthz", "/readyz", "/callbacks/{token}"}
 RUN = "/v1/runs/{run}"
 BOOKS = {"plan": {"steps": [{"id": "books", "tool": "books"}]}}
 
@@ -23,6 +23,7 @@ WRONG_ROLE = {
     f"POST {RUN}/reject": ({"request": "mail"}, 404, 403),
     f"POST {RUN}/answer": ({"request": "ask", "value": "yes"}, 404, 403),
     f"POST {RUN}/resolve": ({"step": "pay", "action": "done"}, 404, 403),
+    f"POST {RUN}/send": ({"step": "pay"}, 404, 403),
     f"POST {RUN}/cancel": (None, 404, 403),
     f"POST {RUN}/retry": (None, 404, 403),
     "POST /v1/runs": (BOOKS, 422, 422),
