@@ -1,3 +1,6 @@
+import httpx2
+import pytest
+
 from tests.cli.shell import CHARGE, SHIP
 
 
@@ -134,3 +137,19 @@ def test_a_sent_value_is_read_by_what_the_step_returns(shell):
     assert shell("send", shell.id, "n", "-5", "--json").json["outcome"] == "accepted"
     assert shell("send", shell.id, "n", "6").status == 1
     assert shell("resume", shell.id, "--json").json["result"] == -5
+
+
+@pytest.mark.slow
+def test_a_server_with_its_own_worker_gives_out_its_own_address(shell):
+    server = shell.spawn("serve", "--port", "0")
+    url = server.stdout.readline().split()[-1]
+    steps = [{"id": "url", "value": "${callback_url('ping')}"}, {"id": "ping", "receive": "A ping"}]
+    shell(*shell.plan(*steps, result="${ping}"), "--detach")
+    while not (
+        given := [one["result"] for one in shell("status", shell.id, "--json").json["steps"] if one["result"]]
+    ):
+        assert server.poll() is None
+
+    assert given[0].startswith(f"{url}/callbacks/")
+    assert httpx2.post(given[0], json="pong", trust_env=False).status_code == 202
+    assert shell("status", shell.id, "--wait", "--json").json["result"] == "pong"
