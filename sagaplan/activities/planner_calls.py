@@ -9,12 +9,13 @@ from sagaplan.activities.acceptance import accept_checked, seal_drafted_inputs
 from sagaplan.activities.model_budget import RunMeter
 from sagaplan.activities.services import Services
 from sagaplan.engine.commands import CallPlanner, Outcome, PlannerResult
-from sagaplan.engine.ids import PLAN
+from sagaplan.engine.ids import PLAN, CallPath
 from sagaplan.engine.values import Failure
 from sagaplan.errors import NotFound
 from sagaplan.messages import RunRef
 from sagaplan.plan import limits
 from sagaplan.plan.model import Plan
+from sagaplan.plan.parts import as_written
 from sagaplan.planner.drafting import Goal
 from sagaplan.planner.progress import CallSummary, Progress
 from sagaplan.store import blobs, calls, ledger, queries, runs
@@ -52,7 +53,8 @@ def _goal(connection: Connection, row: RunRow, command: CallPlanner) -> Goal:
     if revision and command.feedback:
         said = (one.get("reason") for one in _human_decisions(connection, row.id) if one["step"] == PLAN)
         reasons = "\n".join(dict.fromkeys([*filter(None, said), command.feedback]))
-        return replace(goal, rejected=(blobs.opened(connection, revision.plan), reasons))
+        plan = as_written(Plan.model_validate(blobs.opened(connection, revision.plan)))
+        return replace(goal, rejected=(plan.document(), reasons))
     return goal
 
 
@@ -87,10 +89,20 @@ def progress_of(connection: Connection, row: RunRow) -> Progress:
             continue
         write = standing.get(call.id)
         # The ledger has the arguments as they ran, after a person's edits and with their defaults.
-        args = blobs.opened(connection, write.args if write else call.args) if call.tool else None
+        args = (
+            blobs.opened(connection, write.args if write else call.args)
+            if call.tool or call.left_out
+            else None
+        )
         args = args if isinstance(args, dict) else None
         error = _brief(call.error) if call.error else None
-        happened.append(CallSummary(call.id, call.status, call.tool, args, result, error, write is not None))
+        if error and call.error and call.error.step and CallPath.parse(call.error.step).block:
+            error["step"] = call.error.step
+        happened.append(
+            CallSummary(
+                call.id, call.status, call.tool, args, result, error, write is not None, bool(call.left_out)
+            )
+        )
     plan = Plan.model_validate(blobs.opened(connection, revision.plan))
     return Progress(plan, happened, _human_decisions(connection, row.id), task_results)
 

@@ -9,7 +9,9 @@ from sagaplan.activities.tool_compat import changes
 from sagaplan.engine.machine import ENDINGS
 from sagaplan.plan.check import check_stored
 from sagaplan.plan.model import Plan, Step
+from sagaplan.plan.parts import walk, walk_places
 from sagaplan.plan.policy import Policy
+from sagaplan.plan.source import format_place
 from sagaplan.store import blobs, calls, ledger, requests, runs, tables
 from sagaplan.tools.tool import Tool
 from sagaplan.tools.toolbox import Toolbox
@@ -38,11 +40,14 @@ def _faults(connection: Connection, run: str, tools: Toolbox) -> list[str]:
     over = {*revision.passed, *(name for name, record in records.items() if record.status in _OVER)}
     ahead = {index: step for index, step in enumerate(plan.steps) if step.id not in over}
     faults: list[str] = []
-    for step in ahead.values():
+    for step in walk(ahead.values()):
         for name in _tools_of(step, policies):
             faults += _of_call(name, policies.get(name), tools.get(name))
+    places = {
+        f"{format_place(place)}.args": step for place, step in walk_places(plan.steps) if place[1] in ahead
+    }
     for problem in check_stored(plan, tools.specs()).problems:
-        misfits = (one for index, one in ahead.items() if problem.path.startswith(f"steps[{index}].args"))
+        misfits = (one for path, one in places.items() if problem.path.startswith(path))
         faults += [f"the arguments of {step.id!r} do not fit" for step in misfits]
     for request in requests.open_requests(connection, run):
         if (tool := tools.get(request.tool or "")) and not _still_fits(

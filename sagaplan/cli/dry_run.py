@@ -1,10 +1,10 @@
 """Shows a check's report, and what the plan would do, as text, JSON or a Mermaid chart."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any, assert_never
 
+from sagaplan.cli.chart import chart_of, describe_approval
 from sagaplan.cli.output import echo, echo_stderr, one_line, print_json
 from sagaplan.plan import limits
 from sagaplan.plan.check import Report
@@ -23,6 +23,7 @@ from sagaplan.plan.dry_run import CallPreview, DryRun, StepPreview, describe_pla
 from sagaplan.plan.durations import format_duration
 from sagaplan.plan.jsondata import shorten
 from sagaplan.plan.model import Plan, Step
+from sagaplan.plan.parts import walk
 from sagaplan.plan.policy import ApprovalPolicy, ToolSpec
 from sagaplan.settings import Settings
 from sagaplan.telemetry import durations
@@ -41,13 +42,13 @@ def show_dry_run(
     plan = report.plan if report.ok else None
     dry_run = describe_plan(plan, tools, durations.load(Settings.load()) or None) if plan else None
     if as_json:
-        chart = {"mermaid": _chart(dry_run) if dry_run else None} if mermaid else {}
+        chart = {"mermaid": chart_of(dry_run) if dry_run else None} if mermaid else {}
         print_json({**_document(report, dry_run), **chart, **(extra or {})})
     elif plan is None or dry_run is None:
         # With --mermaid, standard output may be redirected into a chart file.
         (echo_stderr if mermaid else echo)("\n".join([*_problems(report, name), *_warnings(report)]))
     elif mermaid:
-        echo(_chart(dry_run))
+        echo(chart_of(dry_run))
         for line in _warnings(report):
             echo_stderr(line)
     else:
@@ -81,7 +82,7 @@ def _warnings(report: Report) -> Iterator[str]:
 
 
 def _heading(plan: Plan, name: str) -> Iterator[str]:
-    yield f"{name} passes the check: {_pluralize(len(plan.steps), 'step')}. Nothing was run."
+    yield f"{name} passes the check: {_pluralize(len(list(walk(plan.steps))), 'step')}. Nothing was run."
     if plan.goal:
         yield f"Goal: {plan.goal.strip()}"
     for key, schema in plan.inputs.items():
@@ -96,17 +97,37 @@ def _stages(plan: Plan, dry_run: DryRun) -> Iterator[str]:
         yield ""
         yield f"Stage {number}" + (f" ({len(stage)} steps side by side)" if len(stage) > 1 else "")
         for step, preview in map(steps.__getitem__, stage):
-            yield f"  {step.id}: {_action(checked_step(step, (), ()), preview)}"
-            yield from (f"      {note}" for note in _notes(step, preview))
+            yield from (f"  {line}" for line in _step(step, preview))
+
+
+def _step(step: Step, preview: StepPreview) -> Iterator[str]:
+    yield f"{step.id}: {_action(checked_step(step, (), ()), preview)}"
+    yield from (f"    {note}" for note in _notes(step, preview))
+    yield from _inner_steps(step.steps or [], preview.steps, step.result)
+    yield from (f"    {note}" for note in _fallback_notes(step, preview))
+    if step.fallback:
+        yield from _inner_steps(step.fallback.steps or [], preview.fallback_steps, step.fallback.result)
+    if step.reflect:
+        yield "    then the replanner is consulted"
+
+
+def _inner_steps(steps: list[Step], previews: list[StepPreview], result: Any) -> Iterator[str]:
+    for step, preview in sorted(zip(steps, previews, strict=True), key=lambda pair: pair[1].stage):
+        yield from (f"    | {line}" for line in _step(step, preview))
+    if result is not None:
+        yield f"    | gives {_value(result)}"
 
 
 def _value(value: Any) -> str:
     return shorten(json.dumps(value, ensure_ascii=False), 200)
 
 
+def _arguments(args: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={_value(value)}" for name, value in args.items())
+
+
 def _call(call: CallPreview, args: Mapping[str, Any]) -> str:
-    arguments = ", ".join(f"{name}={_value(value)}" for name, value in args.items())
-    return f"{'WRITE' if call.effect == 'write' else 'read'} {call.tool}({arguments})"
+    return f"{'WRITE' if call.effect == 'write' else 'read'} {call.tool}({_arguments(args)})"
 
 
 def _action(step: CheckedStep, preview: StepPreview) -> str:
@@ -125,9 +146,14 @@ def _action(step: CheckedStep, preview: StepPreview) -> str:
         case ValueStep():
             return f"value {_value(step.value)}"
         case ReceiveStep():
-            return f"receive {_value(step.subject)}"
+            return f"receive {_value(step.subject)}" + (
+                f" within {format_duration(step.timeout)}" if step.timeout else ""
+            )
         case BlockStep():
-            return f"block of {_pluralize(len(step.body.steps), 'step')}"
+            playbook = step.written.playbook
+            what = f"playbook {playbook}({_arguments(step.written.inputs)})" if playbook else "block"
+            deadline = f", within {format_duration(step.timeout)}" if step.timeout else ""
+            return f"{what} of {_pluralize(len(step.body.steps), 'step')}{deadline}"
         case _:
             assert_never(step)
 
@@ -135,8 +161,11 @@ def _action(step: CheckedStep, preview: StepPreview) -> str:
 def _notes(step: Step, preview: StepPreview) -> Iterator[str]:
     if preview.needs:
         yield f"after {', '.join(preview.needs)}"
-    if step.for_each is not None:
-        yield f"for each of {step.for_each if preview.items is None else _pluralize(preview.items, 'item')}"
+    yield from _repetition(step, preview)
+    if step.lock is not None:
+        yield f"locks {', '.join([step.lock] if isinstance(step.lock, str) else step.lock)}"
+    if step.keep:
+        yield "once finished, its writes STAY even if the run rolls back"
     for word, conditions in (("only when", step.when), ("fails unless", step.assert_)):
         if conditions:
             yield f"{word} {' and '.join(conditions)}"
@@ -147,14 +176,31 @@ def _notes(step: Step, preview: StepPreview) -> Iterator[str]:
         yield _safeguards(preview.call)
     elif preview.gated:
         yield describe_approval(preview.call.gate if preview.call else ApprovalPolicy())
+
+
+def _repetition(step: Step, preview: StepPreview) -> Iterator[str]:
+    if step.repeat_while:
+        yield f"again while {' and '.join(step.repeat_while)}, up to {_pluralize(step.max_rounds, 'round')}"
+    if step.for_each is not None:
+        items = step.for_each if preview.items is None else _pluralize(preview.items, "item")
+        name = f" as {step.as_}" if step.as_ else ""
+        yield f"for each of {items}{name}" + (
+            f", {step.max_parallel:,} at a time" if step.max_parallel else ""
+        )
+    if step.on_item_failure == "skip":
+        most = "" if step.max_failures is None else f", up to {step.max_failures:,} of them"
+        yield f"failed items are undone and left out{most}"
+
+
+def _fallback_notes(step: Step, preview: StepPreview) -> Iterator[str]:
     for index, fallback in enumerate(preview.fallbacks):
         own_args = step.fallback.args if step.fallback and index == 0 else None
         safeguards = f": {_safeguards(fallback)}" if fallback.effect == "write" or fallback.gate else ""
         yield f"falls back on {_call(fallback, step.args if own_args is None else own_args)}{safeguards}"
-    if step.fallback and step.fallback.tool is None:
+    if step.fallback and step.fallback.is_value:
         yield f"falls back on the value {_value(step.fallback.value)}"
-    if step.reflect:
-        yield "then the replanner is consulted"
+    elif preview.fallback_steps:
+        yield f"falls back on {_pluralize(len(preview.fallback_steps), 'step')}"
 
 
 def _safeguards(call: CallPreview) -> str:
@@ -163,26 +209,17 @@ def _safeguards(call: CallPreview) -> str:
     return describe_approval(call.gate) + (f"; {compensation}" if call.effect == "write" else "")
 
 
-def describe_approval(approval: ApprovalPolicy | None) -> str:
-    if approval is None:
-        return "no approval"
-    words = ["may need" if approval.conditional else "needs"]
-    words.append("approval" if approval.quorum == 1 else f"{approval.quorum} approvals")
-    if approval.roles:
-        words.append(f"by {' or '.join(approval.roles)}")
-    if approval.expires:
-        words.append(f"within {format_duration(approval.expires)}")
-    return " ".join(words)
-
-
 def _summary(plan: Plan, dry_run: DryRun) -> Iterator[str]:
-    calls = [call for step in dry_run.steps for call in (step.call, *step.fallbacks) if call]
+    previews = [one for step in dry_run.steps for _, one in step.walk()]
+    calls, steps = [call for step in previews for call in step.calls], list(walk(plan.steps))
     if dry_run.no_return:
         yield f"Point of no return: {', '.join(dry_run.no_return)}. From there a rollback cannot be complete."
     elif any(call.effect == "write" for call in calls):
         yield "Point of no return: none. Every write can be undone."
     else:
         yield "The plan writes nothing."
+    if kept := [step.id for step in steps if step.keep]:
+        yield f"A rollback leaves what has finished in: {', '.join(kept)}."
     work = (
         f"{_pluralize(dry_run.worst_calls, 'tool call')} in {_pluralize(dry_run.worst_attempts, 'attempt')}"
     )
@@ -195,55 +232,22 @@ def _summary(plan: Plan, dry_run: DryRun) -> Iterator[str]:
     if dry_run.expected_seconds is not None:
         yield f"Expected time, from earlier runs: {format_duration(dry_run.expected_seconds)}."
     if dry_run.unsized:
+        unit = "item or round" if any(step.repeat_while for step in steps) else "item"
         yield (
-            f"That counts one item for {', '.join(dry_run.unsized)}; the real number is known "
+            f"That counts one {unit} for {', '.join(dry_run.unsized)}; the real number is known "
             f"only in the run, which stops at {limits.CALLS:,} calls."
         )
-    needs_people = any(step.gated or step.kind == "ask" for step in dry_run.steps) or any(
-        call.gate for call in calls
-    )
-    needs_model = any(step.kind == "task" or step.reflect for step in plan.steps)
-    if untimed := [
-        activity
-        for activity, needed in (("waiting for people", needs_people), ("the model's work", needs_model))
-        if needed
-    ]:
+    waits = {
+        "waiting for people": any(step.gated or step.kind == "ask" for step in previews)
+        or any(call.gate for call in calls),
+        "waiting for callbacks": any(step.kind == "receive" for step in steps),
+        "waiting for locks": any(step.lock for step in steps),
+        "the model's work": any(step.kind == "task" or step.reflect for step in steps),
+    }
+    if untimed := [activity for activity, needed in waits.items() if needed]:
         deadline = (
             f" The plan's deadline, {format_duration(plan.timeout)}, covers all of it."
             if plan.timeout
             else ""
         )
         yield f"Not counted: {' and '.join(untimed)}.{deadline}"
-
-
-def _chart(dry_run: DryRun) -> str:
-    nodes = {step.id: f"s{index}" for index, step in enumerate(dry_run.steps)}
-    lines = ["flowchart TD"]
-    for step in dry_run.steps:
-        label = "<br/>".join(map(_escaped, _label(step, dry_run)))
-        calls = [call for call in (step.call, *step.fallbacks) if call and call.effect == "write"]
-        style = ":::irreversible" if any(call.irreversible for call in calls) else ":::write" if calls else ""
-        opening, closing = ("{{", "}}") if step.gated or step.kind == "ask" else ("[", "]")
-        lines.append(f'  {nodes[step.id]}{opening}"{label}"{closing}{style}')
-    lines += [f"  {nodes[need]} --> {nodes[step.id]}" for step in dry_run.steps for need in step.needs]
-    lines.append("  classDef write fill:#fff3cd,stroke:#997404,color:#000")
-    lines.append("  classDef irreversible fill:#f8d7da,stroke:#b02a37,color:#000")
-    return "\n".join(lines)
-
-
-def _label(step: StepPreview, dry_run: DryRun) -> Iterator[str]:
-    yield step.id
-    repeated = "" if step.items == 1 else " for each item" if step.items is None else f" × {step.items}"
-    yield (step.call.tool if step.call else step.kind) + repeated
-    if step.gated:
-        yield describe_approval(step.call.gate if step.call else ApprovalPolicy())
-    if step.call and step.call.effect == "write":
-        yield f"undone by {step.call.undo}" if step.call.undo else "cannot be undone"
-    yield from (f"falls back on {fallback.tool}" for fallback in step.fallbacks)
-    if step.id in dry_run.no_return:
-        yield "point of no return"
-
-
-def _escaped(text: str) -> str:
-    """Escape all but plain characters as numeric entities. Mermaid reads labels as HTML and Markdown."""
-    return re.sub(r"[^\w ×-]|(?<![^\W_])_|_(?![^\W_])", lambda match: f"#{ord(match.group())};", text)

@@ -1,9 +1,9 @@
 """The dry run: what a checked plan would do, computed from the plan and its tools' policies alone."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel
@@ -16,6 +16,7 @@ from sagaplan.plan.expr.references import references_in, resolve
 from sagaplan.plan.expr.work import Work
 from sagaplan.plan.graph import Graph
 from sagaplan.plan.model import Plan, Step, StepKind
+from sagaplan.plan.parts import added
 from sagaplan.plan.policy import ApprovalPolicy, AttemptPolicy, Effect, ToolSpec
 
 _WORK = 6 * limits.CALLS
@@ -43,7 +44,23 @@ class StepPreview(BaseModel, frozen=True):
     fallbacks: list[CallPreview]
     gated: bool
     items: int | None
-    """How many times the step runs. It is None for a `for_each` whose list is not known before the run."""
+    """How many times the step runs. It is None for a loop, and for a list that only the run will know."""
+    repeats: bool = added(False)
+    """Whether it is a loop."""
+    steps: "list[StepPreview]" = added([])
+    """The steps of its block. Their stages are counted within the block."""
+    fallback_steps: "list[StepPreview]" = added([])
+
+    def walk(self, prefix: str = "") -> "Iterator[tuple[str, StepPreview]]":
+        """Yield this step and those inside it, each with a name such as `people.account`."""
+        yield prefix + self.id, self
+        for inner in (*self.steps, *self.fallback_steps):
+            yield from inner.walk(f"{prefix}{self.id}.")
+
+    @property
+    def calls(self) -> list[CallPreview]:
+        """The calls of the step itself, and not of those inside it."""
+        return [call for call in (self.call, *self.fallbacks) if call]
 
 
 class DryRun(BaseModel, frozen=True):
@@ -70,53 +87,75 @@ class _Cost:
     attempts: int = 0
     compensations: int = 0
     seconds: float = 0
+    """The duration if any number of calls may run at once."""
+    work: float = 0
+    """The sum of the durations of all the calls."""
+    width: int = 1
+    """The most calls that can run at once."""
 
 
 def describe_plan(
     plan: Plan, tools: Mapping[str, ToolSpec], measured: Mapping[str, float] | None = None
 ) -> DryRun:
     """Return the dry run of a checked plan. `measured` gives the usual seconds per call of each tool."""
-    indexes = {step.id: index for index, step in enumerate(plan.steps)}
-    graph = Graph({indexes[step.id]: [indexes[need] for need in step.needs()] for step in plan.steps})
-    depths = _finish_times(graph, [1] * len(plan.steps))
-    steps = [_preview_step(step, int(depth), tools) for step, depth in zip(plan.steps, depths, strict=True)]
-    stages: list[list[str]] = [[] for _ in range(int(max(depths, default=0)))]
-    for step in steps:
-        stages[step.stage - 1].append(step.id)
-    counts = [1 if step.items is None else step.items for step in steps]
-    costs = [_worst_cost(step, tools) for step in plan.steps]
-    costs_and_counts = list(zip(costs, counts, strict=True))
+    steps = _preview_steps(plan.steps, (), tools)
     parallelism = min(plan.max_parallel, limits.PARALLEL)
+    worst = _cost_of_steps(plan.steps, lambda step: _worst_cost(step, tools))
+    # This is Graham's bound for a scheduler that never idles.
+    queueing = 0 if worst.width <= parallelism else (worst.work - worst.seconds) / parallelism
     return DryRun(
         steps=steps,
-        stages=stages,
-        no_return=_first_irreversible_writes(steps, graph),
-        unsized=[step.id for step in steps if step.items is None],
-        worst_calls=sum(cost.calls * count for cost, count in costs_and_counts),
-        worst_attempts=sum(cost.attempts * count for cost, count in costs_and_counts),
-        worst_compensations=sum(cost.compensations * count for cost, count in costs_and_counts),
-        worst_seconds=min(
-            _worst_seconds(graph, [cost.seconds for cost in costs], counts, parallelism),
-            plan.timeout or math.inf,
-        ),
-        expected_seconds=None
-        if measured is None
-        else _expected_seconds(plan, graph, measured, counts, parallelism),
+        stages=stages_of(steps),
+        no_return=list(_first_irreversible_writes(steps)),
+        unsized=[name for step in steps for name, one in step.walk() if one.items is None],
+        worst_calls=worst.calls,
+        worst_attempts=worst.attempts,
+        worst_compensations=worst.compensations,
+        worst_seconds=min(worst.seconds + queueing, plan.timeout or math.inf),
+        expected_seconds=None if measured is None else _expected_seconds(plan, measured, parallelism),
     )
 
 
-def _preview_step(step: Step, stage: int, tools: Mapping[str, ToolSpec]) -> StepPreview:
-    call = None if step.tool is None else _preview_call(step.tool, step, tools)
-    return StepPreview(
-        id=step.id,
-        kind=step.kind,
-        stage=stage,
-        needs=step.needs(),
-        call=call,
-        fallbacks=[_preview_call(name, step, tools) for name in fallback_tools(step, tools)],
-        gated=bool(step.approval or (call and call.gate)),
-        items=_count_items(step.for_each),
-    )
+def stages_of(steps: Sequence[StepPreview]) -> list[list[str]]:
+    stages: list[list[str]] = [[] for _ in range(max((step.stage for step in steps), default=0))]
+    for step in steps:
+        stages[step.stage - 1].append(step.id)
+    return stages
+
+
+def _graph(needs: Mapping[str, Sequence[str]]) -> Graph[int]:
+    """Return the graph of one list of steps. What they need from outside has ended before any starts."""
+    indexes = {name: index for index, name in enumerate(needs)}
+    return Graph({indexes[name]: [indexes[one] for one in needs[name] if one in indexes] for name in needs})
+
+
+def _preview_steps(
+    steps: Sequence[Step], outer: Collection[str], tools: Mapping[str, ToolSpec]
+) -> list[StepPreview]:
+    visible = {*outer, *(step.id for step in steps)}
+    needs = {step.id: [name for name in step.needs() if name in visible] for step in steps}
+    previews = []
+    for step, depth in zip(steps, _finish_times(_graph(needs), [1] * len(steps)), strict=True):
+        call = None if step.tool is None else _preview_call(step.tool, step, tools)
+        preview = StepPreview(
+            id=step.id,
+            kind=step.kind,
+            stage=int(depth),
+            needs=needs[step.id],
+            call=call,
+            fallbacks=[_preview_call(name, step, tools) for name in fallback_tools(step, tools)],
+            gated=bool(step.approval or (call and call.gate)),
+            items=None if step.repeat_while else _count_items(step.for_each),
+            repeats=bool(step.repeat_while),
+            steps=_preview_steps(step.steps, visible, tools) if step.steps else [],
+            fallback_steps=_preview_steps(inner, visible, tools) if (inner := _fallback_steps(step)) else [],
+        )
+        previews.append(preview)
+    return previews
+
+
+def _fallback_steps(step: Step) -> list[Step]:
+    return (step.fallback and step.fallback.steps) or []
 
 
 def _count_items(for_each: str | list[Any] | None) -> int | None:
@@ -142,19 +181,77 @@ def _preview_call(tool: str, step: Step, tools: Mapping[str, ToolSpec]) -> CallP
     )
 
 
-def _first_irreversible_writes(steps: Sequence[StepPreview], graph: Graph[int]) -> list[str]:
-    """Return the irreversible writes that have no other irreversible write upstream."""
-    irreversible = [
-        index
-        for index, step in enumerate(steps)
-        if any(call and call.irreversible for call in (step.call, *step.fallbacks))
-    ]
-    irreversible_mask = graph.mask(irreversible)
-    return [steps[index].id for index in irreversible if not irreversible_mask & graph.upstream[index]]
+def _first_irreversible_writes(steps: Sequence[StepPreview]) -> Iterator[str]:
+    """Yield the irreversible writes that have no other irreversible write upstream."""
+    graph = _graph({step.id: step.needs for step in steps})
+    first = [list(_first_irreversible_in(step)) for step in steps]
+    irreversible_mask = graph.mask(index for index, names in enumerate(first) if names)
+    for index, names in enumerate(first):
+        yield from () if irreversible_mask & graph.upstream[index] else names
+
+
+def _first_irreversible_in(step: StepPreview) -> Iterator[str]:
+    if any(call.irreversible for call in step.calls):
+        yield step.id
+    for inner in filter(None, (step.steps, step.fallback_steps)):
+        yield from (f"{step.id}.{name}" for name in _first_irreversible_writes(inner))
+
+
+def _cost_of_steps(
+    steps: Sequence[Step], of_item: Callable[[Step], _Cost], at_once: float = math.inf
+) -> _Cost:
+    """Add up a list of steps. `at_once` is the most items of one step that run side by side."""
+    graph = _graph({step.id: step.needs() for step in steps})
+    costs = [_repeated(of_item(step), step, at_once) for step in steps]
+    # A step reuses the slots of the step before it in a chain, so only its additional calls add to the width.
+    width, continued = 0, set()
+    for step in graph.order:
+        before = next((need for need in graph.needs[step] if need not in continued), None)
+        continued.add(before)
+        width += max(0, costs[step].width - (0 if before is None else costs[before].width))
+    return _Cost(
+        calls=sum(cost.calls for cost in costs),
+        attempts=sum(cost.attempts for cost in costs),
+        compensations=sum(cost.compensations for cost in costs),
+        seconds=max(_finish_times(graph, [cost.seconds for cost in costs]), default=0),
+        work=sum(cost.work for cost in costs),
+        width=width,
+    )
+
+
+def _repeated(item: _Cost, step: Step, at_once: float) -> _Cost:
+    """Return the cost of all the items of a step. If their number is not known, it counts as one."""
+    count = 1 if (items := _count_items(step.for_each)) is None else items
+    together = int(min(count, step.max_parallel or count, at_once))
+    return _Cost(
+        calls=item.calls * count,
+        attempts=item.attempts * count,
+        compensations=item.compensations * count,
+        seconds=item.seconds * math.ceil(count / together) if count else 0,
+        work=item.work * count,
+        width=item.width * together,
+    )
 
 
 def _worst_cost(step: Step, tools: Mapping[str, ToolSpec]) -> _Cost:
-    """Return the most that one item of a step can cost, including its retries, polls and fallbacks."""
+    """Return the most that one item of a step can cost: its block, its calls and its fallback's steps."""
+    parts = [_worst_of_calls(step, tools)]
+    for inner, deadline in ((step.steps, step.tightest_timeout), (_fallback_steps(step), None)):
+        if inner:
+            cost = _cost_of_steps(inner, lambda one: _worst_cost(one, tools))
+            parts.append(replace(cost, seconds=min(cost.seconds, deadline or math.inf)))
+    return _Cost(
+        calls=sum(part.calls for part in parts),
+        attempts=sum(part.attempts for part in parts),
+        compensations=sum(part.compensations for part in parts),
+        seconds=sum(part.seconds for part in parts),
+        work=sum(part.work for part in parts),
+        width=max(part.width for part in parts),
+    )
+
+
+def _worst_of_calls(step: Step, tools: Mapping[str, ToolSpec]) -> _Cost:
+    """Return the most that the step's own call can cost, including its retries, polls and fallback tools."""
     calls = attempts = compensations = 0
     seconds = step.wait or 0.0
     polled = bool(step.until)
@@ -172,7 +269,7 @@ def _worst_cost(step: Step, tools: Mapping[str, ToolSpec]) -> _Cost:
         seconds += _worst_call_seconds(attempt_policy) * (1 + policy.prepares) + (
             step.within if polled else 0
         )
-    return _Cost(calls, attempts, compensations, seconds)
+    return _Cost(calls, attempts, compensations, seconds, work=seconds)
 
 
 def _worst_call_seconds(attempt_policy: AttemptPolicy) -> float:
@@ -192,38 +289,21 @@ def _finish_times(graph: Graph[int], durations: Sequence[float]) -> list[float]:
     return ends
 
 
-def _worst_seconds(
-    graph: Graph[int], seconds: Sequence[float], counts: Sequence[int], parallelism: int
-) -> float:
-    """Return an upper bound on the plan's duration when at most `parallelism` calls run at once."""
-    critical_path = max(
-        _finish_times(
-            graph, [duration * bool(count) for duration, count in zip(seconds, counts, strict=True)]
-        ),
-        default=0,
-    )
-    # Estimate the most calls that can run at once. A step reuses the slots of the step before it in a chain,
-    # so only its additional items add to the total.
-    chains, continued = 0, set()
-    for step in graph.order:
-        before = next((need for need in graph.needs[step] if need not in continued), None)
-        continued.add(before)
-        chains += max(0, counts[step] - (0 if before is None else counts[before]))
-    if chains <= parallelism:
-        return critical_path
-    # This is Graham's bound for a scheduler that never idles.
-    work = sum(duration * count for duration, count in zip(seconds, counts, strict=True))
-    return critical_path + (work - critical_path) / parallelism
+def _expected_seconds(plan: Plan, measured: Mapping[str, float], parallelism: int) -> float | None:
+    def usual(step: Step) -> _Cost:
+        if step.steps:
+            return _cost_of_steps(step.steps, usual, parallelism)
+        seconds = measured[step.tool] if step.tool else step.wait or 0
+        return _Cost(seconds=seconds, work=seconds)
 
-
-def _expected_seconds(
-    plan: Plan, graph: Graph[int], measured: Mapping[str, float], counts: Sequence[int], parallelism: int
-) -> float | None:
-    if any(step.tool is not None and step.tool not in measured for step in plan.steps):
+    if not _all_measured(plan.steps, measured):
         return None
-    seconds = [measured[step.tool] if step.tool else step.wait or 0 for step in plan.steps]
-    rounds = [
-        duration * math.ceil(count / parallelism) for duration, count in zip(seconds, counts, strict=True)
-    ]
-    work = sum(duration * count for duration, count in zip(seconds, counts, strict=True))
-    return max([*_finish_times(graph, rounds), work / parallelism])
+    cost = _cost_of_steps(plan.steps, usual, parallelism)
+    return max(cost.seconds, cost.work / parallelism)
+
+
+def _all_measured(steps: Sequence[Step], measured: Mapping[str, float]) -> bool:
+    return all(
+        (step.tool is None or step.tool in measured) and _all_measured(step.steps or [], measured)
+        for step in steps
+    )

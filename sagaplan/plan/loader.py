@@ -28,10 +28,10 @@ from sagaplan.plan.parts import (
     Part,
     Step,
     StepRetry,
+    as_written,
     explicit_fields,
     source_of,
     with_source,
-    without_copies,
 )
 from sagaplan.plan.problems import InvalidPlan, Problem
 from sagaplan.plan.source import Place, PlainScalar, Source
@@ -145,7 +145,7 @@ def from_data(model: type[D], data: object, source: Source | None = None) -> Par
     source = source or (source_of(data) if isinstance(data, model) else Source())
     if source.copies and isinstance(data, model):
         # This plan has come from the check, which copies its playbooks in afresh each time.
-        data = data.model_copy(update={"steps": without_copies(vars(data)["steps"])})
+        data = as_written(data)
     parsed: ParsedPlan[D] = ParsedPlan(Diagnostics(Source(source.lines, dict(source.plain_scalars))))
     try:
         document = _JsonCopier(parsed.diagnostics).copy(data, ())

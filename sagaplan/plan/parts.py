@@ -239,10 +239,6 @@ def without_copy(step: Step) -> Step:
     return step.model_copy(update={key: Step.model_fields[key].default for key in COPIED_KEYS})
 
 
-def without_copies(steps: Iterable[Step]) -> list[Step]:
-    return rewrite(steps, lambda step, _: without_copy(step))
-
-
 class Document(Part):
     """A whole plan, which remembers the text that it came from."""
 
@@ -250,6 +246,11 @@ class Document(Part):
 
 
 D = TypeVar("D", bound=Document)
+
+
+def as_written(plan: D) -> D:
+    """Return a plan without what the check copied in from playbooks."""
+    return plan.model_copy(update={"steps": rewrite(vars(plan)["steps"], lambda step, _: without_copy(step))})
 
 
 def explicit_fields(part: Part) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from sagaplan.llm.context import as_data, compact, cut, share
@@ -79,7 +80,7 @@ def build_prompt(goal: Goal, examples: Sequence[Plan], passages: Sequence[Any], 
 
 
 def validate_draft(
-    reply: dict[str, Any], goal: Goal, tools: Mapping[str, ToolSpec]
+    reply: dict[str, Any], goal: Goal, tools: Mapping[str, ToolSpec], playbooks: Path | None
 ) -> tuple[Plan, dict[str, Any]]:
     """Check the model's draft. Return the plan and its bound inputs, or raise UnusableReply."""
     if not reply.get("steps") and (reply.get("give_up") or reply.get("action") == "give_up"):
@@ -93,7 +94,7 @@ def validate_draft(
             name: {"secret": True} if is_sealed(value) else {} for name, value in goal.inputs.items()
         }
     try:
-        plan = check(draft, tools, actor=goal.actor, review=goal.review).accepted()
+        plan = check(draft, tools, actor=goal.actor, review=goal.review, playbooks=playbooks).accepted()
         return plan, bind_inputs(plan, goal.inputs)
     except InvalidPlan as invalid:
         raise UnusableReply(invalid.problems) from None

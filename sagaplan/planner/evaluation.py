@@ -18,6 +18,7 @@ from sagaplan.plan import limits
 from sagaplan.plan.expr.environment import INPUTS, Environment
 from sagaplan.plan.expr.references import references_in, resolve
 from sagaplan.plan.jsondata import clean
+from sagaplan.plan.parts import walk
 from sagaplan.plan.policy import Schema
 from sagaplan.plan.text import read_text
 from sagaplan.planner.drafting import Goal
@@ -127,7 +128,7 @@ async def _score(case: Case, planner: Planner) -> Score:
         drafted = await planner.draft(Goal(case.goal), usage, search=False)
         calls = [
             ExpectedCall(id=step.id, tool=step.tool, args=step.args)
-            for step in drafted.plan.steps
+            for step in walk(drafted.plan.steps)
             if step.tool
         ]
         planned, drafts = _scored_items(calls, drafted.inputs), drafted.drafts

@@ -47,12 +47,13 @@ _BOOLEAN: Schema = {"type": "boolean"}
 _SCALARS = [_TEXT, {"type": "number"}, _BOOLEAN]
 
 
-def _definitions(tools: Collection[str]) -> Schema:
+def _definitions(tools: Collection[str], playbooks: Collection[str]) -> Schema:
     names = sorted(tools)
     json, tool = _ref("json"), _ref("tool")
     head = {"id": _TEXT, "description": _optional(_TEXT)}
     tail = {"after": _TEXTS, "options": _optional(_ref("options"))}
     args = _array(_object(name=_TEXT, value=_ref("value")))
+    playbook_step = _object(playbook={**_TEXT, "enum": sorted(playbooks)}, **head, inputs=args, **tail)
     return {
         "tool": {**_TEXT, "enum": names} if 0 < len(names) <= _MAX_ENUM_NAMES else _TEXT,
         "json": _object(**{AS_JSON: _TEXT}),
@@ -74,19 +75,22 @@ def _definitions(tools: Collection[str]) -> Schema:
                 _object(task=_TEXT, **head, tools=_array(tool), returns=_optional(json), **tail),
                 _object(wait=_TEXT, **head, **tail),
                 _object(ask=_TEXT, **head, returns=_optional(json), **tail),
+                *([playbook_step] if playbooks else []),
             ]
         },
     }
 
 
-def plan_format(tools: Collection[str]) -> Format:
+def plan_format(tools: Collection[str], playbooks: Collection[str] = ()) -> Format:
     schema = _object(
         reasoning=_TEXT, steps=_array(_ref("step")), result=_ref("value"), give_up=_optional(_TEXT)
     )
-    return Format("plan", schema | {"$defs": _definitions(tools)}, _STRICT_NOTE)
+    return Format("plan", schema | {"$defs": _definitions(tools, playbooks)}, _STRICT_NOTE)
 
 
-def decision_format(tools: Collection[str], actions: Collection[str]) -> Format:
+def decision_format(
+    tools: Collection[str], actions: Collection[str], playbooks: Collection[str] = ()
+) -> Format:
     schema = _object(
         reasoning=_TEXT,
         action={**_TEXT, "enum": list(actions)},
@@ -96,4 +100,4 @@ def decision_format(tools: Collection[str], actions: Collection[str]) -> Format:
         citations=_TEXTS,
         reason=_optional(_TEXT),
     )
-    return Format("ruling", schema | {"$defs": _definitions(tools)}, _STRICT_NOTE)
+    return Format("ruling", schema | {"$defs": _definitions(tools, playbooks)}, _STRICT_NOTE)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from sagaplan.plan.model import Plan
+from sagaplan.plan.parts import walk
 from sagaplan.plan.policy import Actor, ToolSpec
 from sagaplan.planner.tool_selection import Catalogue
 
@@ -16,6 +17,8 @@ class OfferedTools:
     def __init__(self, catalogue: Catalogue, actor: Actor, goal: str, size: int) -> None:
         self.usable = {name: spec for name, spec in catalogue.specs.items() if actor.may_use(spec.policy)}
         self.shown: dict[str, ToolSpec] = {}
+        self.playbooks: dict[str, Plan] = {}
+        """The playbooks that the model is told it may use as steps."""
         self._catalogue, self._goal, self._size = catalogue, goal, size
         self.widen("")
 
@@ -43,5 +46,5 @@ class OfferedTools:
 
 def tools_in(plan: Plan) -> list[str]:
     """Return the names of the tools that a plan's steps, fallbacks and tasks use."""
-    named = ((step.tool, step.fallback and step.fallback.tool, *step.tools) for step in plan.steps)
+    named = ((step.tool, step.fallback and step.fallback.tool, *step.tools) for step in walk(plan.steps))
     return [name for names in named for name in names if name]

@@ -11,6 +11,7 @@ from sagaplan.errors import BadInput, Refused
 from sagaplan.plan.check.secret_types import holds_secret, secrets_of_input
 from sagaplan.plan.expr.references import references_in
 from sagaplan.plan.model import Plan
+from sagaplan.plan.parts import as_written
 from sagaplan.plan.yaml import read_plain_scalar
 
 
@@ -43,11 +44,11 @@ def as_playbook(plan: Plan, unused: Collection[str], matches: Sequence[str]) -> 
         name in removed for reference in references_in(result) for name in reference.names
     ):
         result = {step.id: f"${{{step.id}}}" for step in steps if step.kind != "wait"}
-    return plan.model_copy(update={"steps": steps, "result": result, "matches": list(matches)})
+    return as_written(plan.model_copy(update={"steps": steps, "result": result, "matches": list(matches)}))
 
 
 def write_plan(plan: Plan, path: Path, *, force: bool) -> None:
-    document = plan.document()
+    document = as_written(plan).document()
     document = {key: document.pop(key) for key in ("goal", "matches") if key in document} | document
     text = (
         _to_yaml(document)

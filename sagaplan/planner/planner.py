@@ -30,6 +30,7 @@ from sagaplan.tools.toolbox import Toolbox
 _log = logging.getLogger(__name__)
 
 _MAX_EXAMPLES = 2
+_MAX_PLAYBOOKS = 20
 _MAX_PASSAGES = 3
 _SEARCH_SECONDS = 20.0
 
@@ -68,8 +69,10 @@ class Planner:
             offered,
             purpose="plan",
             prompt=drafting.build_prompt(goal, examples, passages, self.settings.context_tokens),
-            reply_format=plan_format,
-            validate=lambda reply: drafting.validate_draft(reply, goal, offered.usable),
+            reply_format=lambda names: plan_format(names, offered.playbooks),
+            validate=lambda reply: drafting.validate_draft(
+                reply, goal, offered.usable, self.playbooks.folder
+            ),
         )
         return DraftResult(plan, inputs, "model", drafts)
 
@@ -91,8 +94,12 @@ class Planner:
             offered,
             purpose="replan",
             prompt=await asyncio.to_thread(replanning.build_prompt, goal, progress, command, context_tokens),
-            reply_format=lambda names: decision_format(names, replanning.allowed_actions(command)),
-            validate=replanning.DecisionValidator(goal, progress, command, self._tools, offered.usable),
+            reply_format=lambda names: decision_format(
+                names, replanning.allowed_actions(command), offered.playbooks
+            ),
+            validate=replanning.DecisionValidator(
+                goal, progress, command, self._tools, offered.usable, self.playbooks.folder
+            ),
         )
         return decision
 
@@ -107,7 +114,15 @@ class Planner:
     def _offer_tools(self, goal: Goal) -> OfferedTools:
         if (specs := self._tools.specs()) != self._catalogue.specs:
             self._catalogue = Catalogue(specs)
-        return OfferedTools(self._catalogue, goal.actor, goal.query(), self.settings.tools_shown)
+        offered = OfferedTools(self._catalogue, goal.actor, goal.query(), self.settings.tools_shown)
+        for playbook in self.playbooks.described(goal.query()):
+            # A playbook is left out if it names a tool that the actor may not use, or cannot be a block.
+            report = check(playbook.plan, offered.usable, playbooks=self.playbooks.folder)
+            if report.ok and playbook.plan.steps and not any(step.reflect for step in playbook.plan.steps):
+                offered.playbooks[playbook.name] = report.accepted()
+            if len(offered.playbooks) == _MAX_PLAYBOOKS:
+                break
+        return offered
 
     def _from_playbook(self, goal: Goal) -> DraftResult | None:
         for playbook, slots in self.playbooks.matching(goal.text):

@@ -94,6 +94,11 @@ class Playbooks:
         matches = self.matching(goal)
         return next((one.plan for one, slots in matches if read_slots(one.plan, slots) is not None), None)
 
+    def described(self, goal: str) -> list[Playbook]:
+        """Return the playbooks that have a `description`, with those that are related to the goal first."""
+        found = {one.name: one for one in (*self.related(goal), *self._valid_playbooks())}
+        return [playbook for playbook in found.values() if playbook.plan.description]
+
     def related(self, goal: str) -> list[Playbook]:
         """Return the playbooks whose wording is close to the goal, with the closest first."""
         playbooks = self._valid_playbooks()
@@ -118,7 +123,7 @@ def _similarity(pattern: str, goal: str) -> float:
 def _searchable_text(playbook: Playbook) -> str:
     plan = playbook.plan
     steps = (text for step in walk(plan.steps) for text in (step.tool, step.playbook, step.description))
-    return " ".join(filter(None, [playbook.name, plan.goal, *plan.matches, *steps]))
+    return " ".join(filter(None, [playbook.name, plan.goal, plan.description, *plan.matches, *steps]))
 
 
 def read_slots(plan: Plan, slots: Mapping[str, str]) -> dict[str, Any] | None:

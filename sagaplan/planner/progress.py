@@ -20,6 +20,8 @@ class CallSummary:
     error: Mapping[str, Any] | None = None
     stands: bool = False
     """Whether this is a standing write, which is one that is or may be still in effect."""
+    left_out: bool = False
+    """Whether this is an item that failed, and that its `for_each` went on without."""
 
     @property
     def step(self) -> str:

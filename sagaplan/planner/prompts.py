@@ -5,7 +5,9 @@ from typing import Any
 
 from sagaplan.llm.context import compact, cut_text
 from sagaplan.llm.exchange import Message
+from sagaplan.plan.model import Plan
 from sagaplan.plan.policy import Schema, ToolSpec
+from sagaplan.planner.offer import OfferedTools, tools_in
 
 _DESCRIPTION_TOKENS = 500
 
@@ -64,6 +66,11 @@ put an irreversible write after whatever may still fail. The engine retries and 
 - If the tools cannot reach the goal, give no steps, and add "give_up": "what is missing".
 - {_DATA}"""
 
+_PLAYBOOKS = """\
+A playbook is a plan that people here have written. Where one does a job, use it rather than its tools, as a \
+step of one more kind: {"id": "patch", "playbook": "NAME", "inputs": {"name": VALUE}}. An input with no \
+"default" is required. The step's result has the fields in "returns"; without those, pass it on whole."""
+
 _ACTIONS = {
     "continue": '{"action": "continue"} runs the steps not yet started, unchanged.',
     "replan": (
@@ -90,8 +97,12 @@ failure. Once you know enough, reply with the answer alone. Claim and cite only 
 evidence is not enough, say so. {_DATA}"""
 
 
-def system(tools: Iterable[ToolSpec]) -> Message:
-    return {"role": "system", "content": f"{_RULES}\n\n# Tools\n{listing(tools) or 'There are none.'}"}
+def system(offered: OfferedTools) -> Message:
+    parts = [_RULES, section("Tools", listing(offered.shown.values()) or "There are none.")]
+    if offered.playbooks:
+        summaries = (_playbook_summary(*entry, offered) for entry in sorted(offered.playbooks.items()))
+        parts.append(section("Playbooks", _PLAYBOOKS, *map(compact, summaries)))
+    return {"role": "system", "content": "\n\n".join(parts)}
 
 
 def user(*parts: str) -> Message:
@@ -127,6 +138,24 @@ def _tool_summary(spec: ToolSpec) -> dict[str, Any]:
         "must_follow": [" or ".join(group) for group in policy.requires],
         "args": _without_metadata(spec.input_schema),
         "returns": spec.output_schema and _without_metadata(spec.output_schema),
+    }
+    return {key: value for key, value in summary.items() if value}
+
+
+def _playbook_summary(name: str, plan: Plan, offered: OfferedTools) -> dict[str, Any]:
+    policies = [offered.usable[tool].policy for tool in tools_in(plan)]
+    writes = [policy for policy in policies if policy.writes]
+    result = dict.fromkeys(step.id for step in plan.steps) if plan.result is None else plan.result
+    summary = {
+        "name": name,
+        "description": cut_text(plan.description or "", _DESCRIPTION_TOKENS),
+        "effect": "read"
+        if not writes
+        else "write"
+        if all(one.undo for one in writes)
+        else "irreversible write",
+        "inputs": plan.inputs,
+        "returns": list(result) if isinstance(result, dict) else None,
     }
     return {key: value for key, value in summary.items() if value}
 

@@ -69,7 +69,7 @@ async def ask_with_repair(
     validate: Callable[[dict[str, Any]], T],
 ) -> tuple[T, int]:
     """Ask until `validate` accepts a reply. Return its result and the number of drafts that it took."""
-    messages = [prompts.system(offered.shown.values()), prompt]
+    messages = [prompts.system(offered), prompt]
     for draft in range(1, MAX_DRAFTS + 1):
         reply = await model.ask(Request(purpose, messages, reply_format(list(offered.shown))), meter)
         try:

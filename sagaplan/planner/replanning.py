@@ -3,15 +3,19 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from sagaplan.engine.commands import CallPlanner
+from sagaplan.engine.ids import CallPath
 from sagaplan.errors import SagaplanError
 from sagaplan.llm.context import as_data, cut, share
 from sagaplan.llm.exchange import Message
+from sagaplan.plan.checked import CheckedPlan
 from sagaplan.plan.expr.references import as_text
 from sagaplan.plan.jsondata import shorten
 from sagaplan.plan.model import Plan
+from sagaplan.plan.parts import as_written
 from sagaplan.plan.policy import ToolSpec
 from sagaplan.plan.problems import Problem
 from sagaplan.planner import prompts
@@ -32,6 +36,9 @@ _INSTRUCTIONS_BY_REASON = {
     "end": "The plan has run to its end. Answer the goal, or add the steps that are still needed.",
 }
 _REJECTED = "A person has rejected the steps not yet started. Write others, or give up."
+_LEFT_OUT = (
+    "The items that were left out are not done, and are not in their step's result. An answer must say so."
+)
 _NO_REVISION = "No more steps can be added: the revisions are spent. Never present unfinished work as done."
 
 
@@ -58,12 +65,15 @@ def allowed_actions(command: CallPlanner) -> list[str]:
 
 
 def build_prompt(goal: Goal, progress: Progress, command: CallPlanner, tokens: int) -> Message:
-    plan, started = progress.plan.document(), set(command.started)
+    plan, started = as_written(progress.plan).document(), set(command.started)
     remaining = {
         "steps": [step for step in plan["steps"] if step["id"] not in started],
         "result": plan.get("result"),
     }
     standing = [{"id": call.id, "tool": call.tool, "args": call.args} for call in progress.standing]
+    left_out = [
+        {"id": call.id, "args": call.args, "error": call.error} for call in progress.calls if call.left_out
+    ]
 
     def data_section(title: str, value: Any) -> str:
         return prompts.section(title, as_data(cut(value, tokens // 8)) if value else "")
@@ -72,6 +82,7 @@ def build_prompt(goal: Goal, progress: Progress, command: CallPlanner, tokens: i
         *goal.sections(tokens // 8),
         prompts.section("The plan's reasoning", shorten(progress.plan.reasoning or "", 2000)),
         prompts.section("Steps so far", *map(as_data, share(_steps_so_far(progress, started), tokens // 2))),
+        data_section("Items that failed and were left out", left_out),
         data_section("Writes that stand", standing),
         data_section("What people decided", list(progress.human_decisions)),
         data_section("The failure", command.failure and command.failure.model_dump(exclude_defaults=True)),
@@ -79,6 +90,7 @@ def build_prompt(goal: Goal, progress: Progress, command: CallPlanner, tokens: i
             "Not yet started",
             cut(remaining, tokens // 4) if remaining["steps"] or remaining["result"] else "Nothing.",
         ),
+        _LEFT_OUT if left_out else "",
         _REJECTED if command.feedback else _INSTRUCTIONS_BY_REASON[command.reason],
         "" if command.may_replan else _NO_REVISION,
         prompts.actions(allowed_actions(command)),
@@ -88,7 +100,7 @@ def build_prompt(goal: Goal, progress: Progress, command: CallPlanner, tokens: i
 def _steps_so_far(progress: Progress, started: Collection[str]) -> list[dict[str, Any]]:
     """Describe each started step, together with the outcome of its call or of its items."""
     entries: dict[str, dict[str, Any]] = {}
-    for step in progress.plan.steps:
+    for step in as_written(progress.plan).steps:
         if step.id in started:
             entries[step.id] = step.model_dump(mode="json", exclude_defaults=True)
     items: dict[str, list[dict[str, Any]]] = defaultdict(list)
@@ -116,6 +128,7 @@ class DecisionValidator:
     command: CallPlanner
     tools: Toolbox
     usable: Mapping[str, ToolSpec]
+    playbooks: Path | None = None
     _had_bad_citations: bool = False
 
     def __call__(self, reply: dict[str, Any]) -> ReplanDecision:
@@ -137,7 +150,7 @@ class DecisionValidator:
             )
         if action == "replan":
             plan, dropped = revise(
-                reply, self.goal, self.progress, self.command.started, self.tools, self.usable
+                reply, self.goal, self.progress, self.command.started, self.tools, self.usable, self.playbooks
             )
             return ReplanDecision("replan", plan, dropped=dropped)
         if action == "continue" and self.command.reason in ("reflect", "end") and not self.command.feedback:
@@ -171,8 +184,15 @@ class DecisionValidator:
     def _citable(self) -> dict[str, None]:
         """Return the ids that an answer may cite: the finished calls and the documents in their results."""
         done = [call for call in self.progress.calls if call.status == "done"]
-        # A task's result is written by the model, so an id in it is not evidence.
-        tasks = {step.id for step in self.progress.plan.steps if step.kind == "task"}
-        results: Sequence[Any] = [call.result for call in done if call.step not in tasks]
+        # The model writes a task's result, and may write a value or a block's result. An id there is not
+        # evidence. The calls inside a block count for themselves.
+        composed = {
+            names
+            for names, step, _ in CheckedPlan(self.progress.plan).walk()
+            if step.kind in ("task", "value") or step.bodies
+        }
+        results: Sequence[Any] = [
+            call.result for call in done if CallPath.parse(call.id).names not in composed
+        ]
         documents = documents_in([*results, *self.progress.task_results])
         return dict.fromkeys([*(call.id for call in done), *sorted(documents)])

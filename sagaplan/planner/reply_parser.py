@@ -94,11 +94,14 @@ def read_object(text: str) -> dict[str, Any]:
         rest = {key: value for key, value in reply.items() if key != "plan"}
         reply = rest | (inner if isinstance(inner, dict) else {"steps": inner})
     plain = _without_nulls(reply)
-    if isinstance(plain.get("steps"), list):
-        plain["steps"] = [
-            _normalize_step(step) if isinstance(step, dict) else step for step in plain["steps"]
-        ]
+    _normalize_steps(plain)
     return plain
+
+
+def _normalize_steps(part: Any) -> None:
+    """Put the `steps` of a reply, a block or a fallback into their plain form."""
+    if isinstance(part, dict) and isinstance(part.get("steps"), list):
+        part["steps"] = [_normalize_step(step) if isinstance(step, dict) else step for step in part["steps"]]
 
 
 def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
@@ -112,12 +115,17 @@ def _normalize_step(given: dict[str, Any]) -> dict[str, Any]:
         # false` would count as loosening the tool's policy.
         options = _without_nulls(step.pop("options"))
         step |= {key: value for key, value in options.items() if value not in ([], False, "")}
-    args = step.get("args")
-    if isinstance(args, str):
-        step["args"] = _unwrap_json({AS_JSON: args})
-    elif isinstance(args, list) and all(isinstance(pair, dict) and "name" in pair for pair in args):
-        step["args"] = {str(pair["name"]): _unwrap_json(pair.get("value")) for pair in args}
-    return {key: value for key, value in step.items() if value != [] or key == "for_each"}
+    for key in ("args", "inputs"):
+        named = step.get(key)
+        if isinstance(named, str):
+            step[key] = _unwrap_json({AS_JSON: named})
+        elif isinstance(named, list) and all(isinstance(pair, dict) and "name" in pair for pair in named):
+            step[key] = {str(pair["name"]): _unwrap_json(pair.get("value")) for pair in named}
+    for part in (step, step.get("fallback")):
+        _normalize_steps(part)
+    return {
+        key: value for key, value in step.items() if value != [] or key in ("for_each", "value", "result")
+    }
 
 
 def _unwrap_json(given: Any) -> Any:

@@ -3,23 +3,30 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from sagaplan.errors import SagaplanError
+from sagaplan.plan import limits
 from sagaplan.plan.check import check
-from sagaplan.plan.expr.environment import INPUTS, ITEM, Environment
-from sagaplan.plan.expr.references import Reference, parse_text, references_in, resolve
-from sagaplan.plan.graph import Graph
-from sagaplan.plan.jsondata import digest
+from sagaplan.plan.expr.environment import INPUTS, Environment
+from sagaplan.plan.expr.references import references_in, resolve
+from sagaplan.plan.loader import from_data
 from sagaplan.plan.model import Plan, Step
+from sagaplan.plan.parts import as_written, names_in, walk
 from sagaplan.plan.policy import ToolSpec
 from sagaplan.plan.problems import Problem
 from sagaplan.planner.drafting import Goal
+from sagaplan.planner.fingerprints import fingerprints_of
 from sagaplan.planner.progress import Progress
 from sagaplan.planner.repair import UnusableReply
 from sagaplan.planner.tool_calls import identity
 from sagaplan.tools.toolbox import Toolbox
 
+_NOT_WORK = ("description", "after", "reflect")
+"""The keys that may change when a half-finished step is given again."""
 _MAX_TRIES = 2
 """How many times the same step may fail. A second try is allowed because the cause may have gone away."""
 
@@ -31,6 +38,7 @@ def revise(
     started: Collection[str],
     tools: Toolbox,
     usable: Mapping[str, ToolSpec],
+    playbooks: Path | None = None,
 ) -> tuple[Plan, list[str]]:
     """Return the complete plan, with the reply's steps in place of those that have not started.
 
@@ -55,9 +63,18 @@ def revise(
     result = reply.get(
         "result", _result_if_still_valid(old.get("result"), {*started, *ids, INPUTS}, without_result)
     )
+    restated = _restated(given, progress.plan, half_done)
+    given = [restated.get(name, step) for name, step in zip(ids, given, strict=True)]
     # The new steps go first, so that the path of a problem matches the model's reply.
     revised = old | {"steps": [*given, *kept], "result": result, "reasoning": reply.get("reasoning")}
-    report = check(revised, usable, actor=goal.actor, review=goal.review)
+    report = check(
+        revised,
+        usable,
+        actor=goal.actor,
+        review=goal.review,
+        playbooks=playbooks,
+        accepted={*started, *dropped, *restated},
+    )
     if report.problems or report.plan is None:
         raise UnusableReply(report.problems)
     new, before = report.plan.steps[: len(given)], report.plan.steps[len(given) :]
@@ -68,7 +85,8 @@ def revise(
         raise UnusableReply(
             repeats, "REPEATED_ACTION", "The model keeps planning a write that the run has made."
         )
-    if unreachable := list(_unreachable_steps(new, without_result - {*ids}, failed | dropped)):
+    written = as_written(report.plan).steps[: len(given)]
+    if unreachable := list(_unreachable_steps(written, without_result - {*ids}, failed | dropped)):
         raise UnusableReply(unreachable)
     return report.plan.model_copy(update={"steps": [*before, *new]}), sorted(dropped)
 
@@ -89,15 +107,44 @@ def _left_out(plan: Plan, pinned: Collection[str], rewritten: Collection[str]) -
 
 
 def _altered_lists(new: list[Step], plan: Plan, half_done: Collection[str]) -> Iterator[Problem]:
-    """Yield a problem for each new step that takes the id of a half-finished `for_each` for other work."""
-    work = {step.id: (step.tool, step.for_each) for step in plan.steps if step.id in half_done}
+    """Yield a problem for each new step that takes the id of a half-finished step for other work."""
+    earlier = {step.id: step for step in plan.steps if step.id in half_done}
     for index, step in enumerate(new):
-        if work.get(step.id, (step.tool, step.for_each)) != (step.tool, step.for_each):
+        old = earlier.get(step.id, step)
+        if _is_compound(old) or _is_compound(step):
+            is_same, advice = _work(old) == _work(step), "give the step exactly as it was"
+        else:
+            is_same = (old.tool, old.for_each) == (step.tool, step.for_each)
+            advice = "keep its tool and its for_each"
+        if not is_same:
+            done = "Some items" if old.for_each is not None else "Some writes"
             message = (
-                f"Some items of {step.id!r} are done. To finish the rest, keep its tool and its for_each. "
+                f"{done} of {step.id!r} are done. To finish the rest, {advice}. "
                 "For other work, choose a new id."
             )
             yield Problem(code="DUPLICATE_ID", path=f"steps[{index}].id", message=message)
+
+
+def _is_compound(step: Step) -> bool:
+    return bool(step.inner_steps() or step.repeat_while)
+
+
+def _work(step: Step) -> dict[str, Any]:
+    return step.model_dump(exclude=set(_NOT_WORK))
+
+
+def _restated(given: list[Any], plan: Plan, half_done: Collection[str]) -> dict[str, Step]:
+    """Return the half-finished blocks that the reply gives unchanged, with the playbooks that they had.
+
+    A playbook's file may have changed since then, and the writes that stand belong to the earlier copy.
+    """
+    parsed = from_data(Plan, {"steps": given}).plan if half_done else None
+    new = {step.id: step for step in parsed.steps} if parsed else {}
+    return {
+        old.id: old.model_copy(update={key: getattr(new[old.id], key) for key in _NOT_WORK})
+        for old, written in zip(plan.steps, as_written(plan).steps, strict=True)
+        if old.id in half_done and old.id in new and old != written and _work(new[old.id]) == _work(written)
+    }
 
 
 def _reused_ids(ids: list[str], started: Collection[str]) -> Iterator[Problem]:
@@ -122,9 +169,10 @@ def _unreachable_steps(
 ) -> Iterator[Problem]:
     """Yield a problem for each new step that would be skipped because a step it needs has no result."""
     for index, step in enumerate(new):
-        blockers = [name for name in step.after if name in failed] + [
+        blockers = [name for one in walk([step]) for name in one.after if name in failed] + [
             group[0]
-            for reference in step.references()
+            for one in walk([step])
+            for reference in one.references()
             for group in reference.alternatives
             if all(name in without_result for name in group)
         ]
@@ -148,29 +196,47 @@ def _repeated_writes(
         if call.step not in resumed
     }
     for index, step in enumerate(new if standing else ()):
-        tool = tools.get(step.tool or "")
-        references = list(references_in([step.args, step.for_each]))
-        roots = {name for reference in references for name in reference.names}
-        if tool is None or not all(root in environment for root in roots - {ITEM}):
-            continue
-        # An expression may need the run's clock, failures or schemas, which are not known here.
-        if any(reference.expression for reference in references):
-            continue
         with suppress(SagaplanError):
-            items = [None] if step.for_each is None else resolve(step.for_each, environment)
-            for item in items if isinstance(items, list) else ():
-                args = tool.parameters.complete(resolve(step.args, environment.with_item(item)))
+            for call, known in islice(_known_items(step, environment), limits.INNER_NODES):
+                if (tool := tools.get(call.tool or "")) is None or not _is_known(call.args, known):
+                    continue
+                args = tool.parameters.complete(resolve(call.args, known))
                 if earlier_call := standing.get(identity(tool.name, args)):
-                    message = (
-                        f"The call {earlier_call!r} has made this very write, and it stands. Leave it out."
-                    )
+                    inner = "" if call is step else f" of {call.id!r}"
+                    message = f"The call {earlier_call!r} has made this very write{inner}, and it stands. Leave it out."
                     yield Problem(code="REPEATED_ACTION", path=f"steps[{index}]", message=message)
                     break
 
 
+def _is_known(value: Any, environment: Environment) -> bool:
+    # An expression may need the run's clock, failures or schemas, which are not known here.
+    references = list(references_in(value))
+    return not any(one.expression for one in references) and all(
+        name in environment for name in names_in(references)
+    )
+
+
+def _known_items(step: Step, environment: Environment) -> Iterator[tuple[Step, Environment]]:
+    """Yield a step and those of its block once for each item that is known, with what they can read."""
+    if not _is_known(step.for_each, environment):
+        return
+    items = [None] if step.for_each is None else resolve(step.for_each, environment)
+    for item in items if isinstance(items, list) else ():
+        variables = {} if step.for_each is None else dict.fromkeys(step.variables, item)
+        known = replace(environment, variables={**environment.variables, **variables})
+        yield step, known
+        if step.playbook:
+            if not _is_known(step.inputs, known):
+                continue
+            defaults = {name: one["default"] for name, one in step.input_schemas.items() if "default" in one}
+            known = Environment(defaults | resolve(step.inputs, known))
+        for inner in step.steps or ():
+            yield from _known_items(inner, known)
+
+
 def _reject_repeated_failure(plan: Plan, new: list[Step], failed: Collection[str]) -> None:
     """Raise if the revision repeats a step that has failed too often, and adds nothing that could help."""
-    fingerprints, new_ids = _fingerprints(plan), {step.id for step in new}
+    fingerprints, new_ids = fingerprints_of(plan.steps), {step.id for step in new}
     tried = {fingerprint for name, fingerprint in fingerprints.items() if name not in new_ids}
     failures = Counter(fingerprints[name] for name in failed if name in fingerprints)
     for step in new:
@@ -182,39 +248,3 @@ def _reject_repeated_failure(plan: Plan, new: list[Step], failed: Collection[str
                 f"The model's revision repeats, as {step.id!r}, a step that has failed {_MAX_TRIES} times.",
                 code="REPEATED_ACTION",
             )
-
-
-def _without_ids(reference: Reference, fingerprints: Mapping[str, str]) -> list[Any]:
-    """Return a reference's paths with fingerprints for ids, and for an expression the text between them."""
-    parts: list[Any] = []
-    end = 0
-    for path in sorted(reference.paths, key=lambda path: path.span):
-        parts += reference.text[end : path.span[0]].split() if reference.expression else []
-        parts.append([fingerprints.get(path.root, path.root), repr(path.segments)])
-        end = path.span[1]
-    return parts + reference.text[end:].split() if reference.expression else parts
-
-
-def _fingerprints(plan: Plan) -> dict[str, str]:
-    """Return, for each step, a digest of what it does and depends on that ignores the ids of steps."""
-    steps = {step.id: step for step in plan.steps}
-    fingerprints: dict[str, str] = {}
-
-    def without_ids(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: without_ids(inner) for key, inner in value.items()}
-        if isinstance(value, list):
-            return [without_ids(inner) for inner in value]
-        if isinstance(value, str):
-            return [
-                _without_ids(part, fingerprints) if isinstance(part, Reference) else part
-                for part in parse_text(value)
-            ]
-        return value
-
-    for name in Graph({name: step.needs() for name, step in steps.items()}).order:
-        step = steps[name]
-        work = without_ids([step.args, step.task, step.ask, step.for_each])
-        upstream = sorted({fingerprints[need] for need in step.needs()})
-        fingerprints[name] = digest([step.tool, step.tools, step.wait, work, upstream])
-    return fingerprints

@@ -158,7 +158,36 @@ steps:
 result: {receipts: "${hold[*].receipt}", literal: "$${x}", rush: "${inputs.rush}"}
 """
 
+NESTED = """\
+steps:
+  - id: pages
+    tool: find
+    args: {id: "${previous.parent.id ?? 'first'}"}
+    repeat_while: ${previous.parent != null}
+    max_rounds: 20
+  - id: lines
+    value: ${[line for page in pages for line in page.lines]}
+  - id: each
+    for_each: ${lines}
+    as: line
+    on_item_failure: skip
+    max_failures: 3
+    max_parallel: 5
+    lock: sku:${line.sku}
+    keep: true
+    steps:
+      - {id: hold, tool: reserve, args: {sku: "${line.sku}"}}
+      - {id: tell, tool: take, args: {text: "${callback_url('packed')}", count: "${item.count}"}, after: hold}
+      - {id: packed, receive: The line is packed, after: tell, returns: {type: boolean}, timeout: 3d}
+    result: ${hold}
+    fallback:
+      steps: [{id: spare, tool: reserve, args: {sku: spare}}]
+      result: ${spare}
+result: {held: "${each[*].receipt}", left_out: "${failures(each)}"}
+"""
+
 MORE = [
+    NESTED,
     '{"steps": [{"id": "a", "tool": "take", "args": {"line": {"sku": "x", "count": 1}, "counts": [1]}}]}',
     "```yaml\nsteps:\n- &a {id: a, tool: anything, fallback: {value: [1]}}\n- {<<: *a, id: b}\n```\n",
     "steps:\n- {id: a, tool: take, for_each: [{v: 1.10}, {v: x}], args: {text: '${item.v}', speed: fast}}\n",

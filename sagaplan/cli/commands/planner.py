@@ -46,7 +46,7 @@ def plan(
     from sagaplan.cli.dry_run import show_dry_run
     from sagaplan.cli.project import load_project
     from sagaplan.llm.exchange import UsageCounter
-    from sagaplan.plan.check import check_stored
+    from sagaplan.plan.check import check
     from sagaplan.planner.plan_writer import taken, with_defaults, write_plan
 
     planner_goal, usage_counter = _goal(goal, inputs or [], role or []), UsageCounter()
@@ -59,7 +59,7 @@ def plan(
         write_plan(written, out, force=force)
     kind, _, playbook = drafted.source.partition(":")
     show_dry_run(
-        check_stored(written, specs, actor=planner_goal.actor),
+        check(written, specs, actor=planner_goal.actor, playbooks=project.playbooks),
         specs,
         name=f"The playbook {playbook!r}" if playbook else "The model's plan",
         as_json=as_json,

@@ -102,7 +102,7 @@ def _describe(spec: "ToolSpec", *, full: bool) -> Iterator[str]:
 
 
 def _policy(spec: "ToolSpec") -> Iterator[str]:
-    from sagaplan.cli.dry_run import describe_approval
+    from sagaplan.cli.chart import describe_approval
 
     policy = spec.policy
     if policy.writes or policy.gate:

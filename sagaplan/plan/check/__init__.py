@@ -64,7 +64,7 @@ def check(
 def check_stored(plan: Plan, tools: Mapping[str, ToolSpec], **options: Unpack[CheckOptions]) -> Report:
     """Check again a plan that a run has accepted. Its playbooks stay as they were copied in then."""
     options["accepted"] = {step.id for step in plan.steps}
-    return check(plan, tools, **options)
+    return check(with_source(plan, Source()), tools, **options)
 
 
 def check_file(

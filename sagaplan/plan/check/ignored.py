@@ -18,7 +18,7 @@ from sagaplan.plan.durations import format_duration
 from sagaplan.plan.expr.environment import INPUTS
 from sagaplan.plan.expr.references import references_in
 from sagaplan.plan.model import Fallback, Plan, Step, StepRetry
-from sagaplan.plan.parts import Part, explicit_fields, walk, walk_places, without_copies
+from sagaplan.plan.parts import Part, as_written, explicit_fields, walk, walk_places
 from sagaplan.plan.policy import Policy, ToolSpec
 from sagaplan.plan.source import Place
 
@@ -66,7 +66,7 @@ def _unread_inputs(inputs: dict[str, Any], context: _Context) -> Iterator[Findin
     if not inputs or plan.on_failure == "replan" or any(step.reflect for step in plan.steps):
         return
     references = list(references_in(plan.result))
-    for step in walk(without_copies(plan.steps)):
+    for step in walk(as_written(plan).steps):
         references += [
             *step.references(),
             *references_in([step.result, step.fallback and step.fallback.result]),
