@@ -18,8 +18,8 @@ StepKind = Literal["tool", "task", "wait", "ask", "value", "receive", "block"]
 KIND_KEYS: dict[str, StepKind] = {
     "tool": "tool",
     "task": "task",
-    "ask": "ask",
     "wait": "wait",
+    "ask": "ask",
     "value": "value",
     "receive": "receive",
     "steps": "block",

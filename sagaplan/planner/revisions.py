@@ -203,7 +203,10 @@ def _repeated_writes(
                 args = tool.parameters.complete(resolve(call.args, known))
                 if earlier_call := standing.get(identity(tool.name, args)):
                     inner = "" if call is step else f" of {call.id!r}"
-                    message = f"The call {earlier_call!r} has made this very write{inner}, and it stands. Leave it out."
+                    message = (
+                        f"The call {earlier_call!r} has made this very write{inner}, and it stands. "
+                        "Leave it out."
+                    )
                     yield Problem(code="REPEATED_ACTION", path=f"steps[{index}]", message=message)
                     break
 

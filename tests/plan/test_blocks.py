@@ -1,5 +1,8 @@
 """The check holds blocks, loops, value and receive steps and locks to the rules that the engine relies on."""
 
+# Each case of a table stays on one line.
+# ruff: noqa: E501
+
 from datetime import timedelta
 
 import pytest

@@ -110,7 +110,7 @@ class DataflowChecker:
         for index, name in enumerate(step.after):
             meaning, where = scope.names.get(name), (*place, index)
             if meaning is None or meaning.step is None:
-                ids = [one for one, found in scope.names.items() if found.step]
+                ids = [one for one, found in scope.visible.items() if found.step]
                 hint = " after takes bare ids." if "${" in name else self._diagnostics.hint(name, ids, "ids")
                 message = None if meaning or name in (ITEM, PREVIOUS) else scope.why_not_visible(name)
                 self._diagnostics.problem(

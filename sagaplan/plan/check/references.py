@@ -1,6 +1,7 @@
 """The names that references can read in one part of a plan. `inference` does the rest of their check."""
 
-from collections.abc import Collection, Mapping
+from collections import ChainMap
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -40,7 +41,7 @@ class TypeScope:
     """Checks the references in one part of a plan, and notes the steps that they name."""
 
     diagnostics: Diagnostics
-    names: Mapping[str, Meaning]
+    names: ChainMap[str, Meaning]
     step: Step | None = None
     own_result: Type | None = None
     """The type of the step's latest result, which only `until` can read."""
@@ -149,7 +150,7 @@ class TypeScope:
         if message := self.why_not_visible(name):
             self.diagnostics.problem("UNKNOWN_STEP", place, message)
             return
-        names = dict.fromkeys([*variables, *(one for one in self.names if one != INPUTS), INPUTS])
+        names = {**dict.fromkeys(variables), **self.visible}
         if name in self.names[INPUTS].type.names():
             hint = f" Did you mean ${{inputs.{name}}}?"
         elif name.isdigit():
@@ -182,13 +183,23 @@ class TypeScope:
         return None
 
     @cached_property
+    def visible(self) -> dict[str, Meaning]:
+        """The names as one dict with `inputs` last, which is much quicker to go through."""
+        visible: dict[str, Meaning] = {}
+        for names in reversed(self.names.maps):
+            visible |= names
+        visible[INPUTS] = visible.pop(INPUTS)
+        return visible
+
+    @cached_property
     def _blocks(self) -> list[tuple[Step, bool]]:
         """The visible steps that define names of their own, with those around this part last."""
-        found = [(one.step, one.is_open) for one in self.names.values() if one.step]
-        return sorted(
-            (pair for pair in found if pair[0].steps or pair[0].fallback or pair[0].as_),
-            key=lambda pair: pair[1],
-        )
+        found = [
+            (step, one.is_open)
+            for one in self.visible.values()
+            if (step := one.step) and (step.steps or step.fallback or step.as_)
+        ]
+        return sorted(found, key=lambda pair: pair[1])
 
 
 def sole_reference(value: Any) -> Reference | None:
