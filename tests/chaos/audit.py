@@ -1,7 +1,8 @@
 """Holding each run to the promises, on the world's evidence."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from tests.chaos.evidence import calls, in_effect
@@ -93,6 +94,8 @@ def misordered(scenario: Scenario, story: Story) -> Iterator[str]:
     before, known = scenario.writes(), calls(story.acts)
     running: dict[str, int] = {}
     undone: dict[int, str] = {}
+    # A block that fails compensates its writes by itself, and the run may then go on.
+    failed = tuple(f"{event.step}." for event in story.events if event.type == "block_rollback_started")
     for act in story.acts:
         if act.what == "killed":
             running = {key: pid for key, pid in running.items() if pid != act.pid}
@@ -109,7 +112,7 @@ def misordered(scenario: Scenario, story: Story) -> Iterator[str]:
                 cents = planned(known[act.key].data["cents"])
                 if early := sorted(undone[one] for one in before[cents] if one in undone):
                     yield f"{early} were compensated before {act.step}"
-                undone[cents] = act.step
+                undone |= {} if act.step.startswith(failed) else {cents: act.step}
 
 
 def unapproved(scenario: Scenario, story: Story) -> Iterator[str]:
@@ -150,17 +153,34 @@ def stale_resolutions(scenario: Scenario, story: Story) -> Iterator[str]:
             yield f"{count} answers to one question about {step} were accepted"
 
 
+def _kept(scenario: Scenario, story: Story, names: Iterable[str]) -> set[str]:
+    """Those of these calls that are inside a finished block with `keep`."""
+    keeping = {name for name, step in scenario.rewritten.items() if step.get("keep")}
+    done = (step.id for step in story.view.steps if step.status == "done")
+    finished = tuple(f"{block}." for block in done if re.sub(r"\[\d+\]$", "", block) in keeping)
+    return {name for name in names if name.startswith(finished)}
+
+
 def untrue_endings(scenario: Scenario, story: Story) -> Iterator[str]:
     view, standing = story.view, in_effect(story.acts)
     missing = scenario.writes().keys() - {planned(call.data["cents"]) for call in standing}
+    missing -= {one.item for one in view.failed_items}
     if view.status == "completed" and missing:
         yield f"{view.id} completed without the writes of {sorted(missing)}"
     rolled_back = view.status == "cancelled" or (
         view.status == "failed" and scenario.plan["on_failure"] != "continue"
     )
     left = {call.step for call in standing if call.data["tool"] in COMPENSABLE}
-    if rolled_back and (left := left.difference(_own(story).steps("ordered_abandon"))):
+    left -= {*_own(story).steps("ordered_abandon"), *_kept(scenario, story, left)}
+    if rolled_back and left:
         yield f"{view.id} rolled back without compensating {sorted(left)}"
+    if undone := _kept(scenario, story, _own(story).steps("begin_undo")):
+        yield f"{view.id} compensated {sorted(undone)}, which were to be kept"
+    compensates = scenario.plan["on_failure"] == "compensate"
+    abandoned = {act.step for act in story.acts if act.what == "ordered_abandon"}
+    for item in view.failed_items if compensates else ():
+        if inside := [call for call in left - abandoned if call.startswith(f"{item.id}.")]:
+            yield f"{view.id} left {item.id} out without compensating {inside}"
     if view.ended and view.error and view.error.code in ("TERMINATED", "INTERNAL"):
         yield f"{view.id} ended with {view.error.code}: {view.error.message}"
 
@@ -187,4 +207,25 @@ def audit(scenario: Scenario, lineage: list[Story], acts: list[Act]) -> dict[str
         told = replace(story, acts=[act for act in acts if act.run in runs or act.what == "killed"])
         for name, check in CHECKS.items():
             found[name] += [one for one in check(scenario, told) if one not in found[name]]
+    return found
+
+
+def shared_locks(scenarios: dict[str, Scenario], acts: list[Act]) -> list[str]:
+    """Attempts that ran at the same time under one lock. `scenarios` is by the id of each run."""
+    known, found = calls(acts), []
+    running: dict[str, tuple[str, Act]] = {}
+
+    def lock_of(act: Act) -> str | None:
+        call = known.get(act.key)
+        return scenarios[act.run].locks().get(planned(call.data["cents"])) if call else None
+
+    for act in acts:
+        if act.what == "killed":
+            running = {key: held for key, held in running.items() if held[1].pid != act.pid}
+        elif act.what in ("return", "raise", "undo", "raise_undo"):
+            running.pop(act.key, None)
+        elif act.what in ("begin", "begin_undo") and (name := lock_of(act)):
+            others = (other for held, other in running.values() if held == name and other.key != act.key)
+            found += [f"{act.step} of {act.run} ran beside {one.step} of {one.run}" for one in others]
+            running[act.key] = (name, act)
     return found

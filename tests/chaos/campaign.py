@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tests.chaos.audit import CHECKS, audit
+from tests.chaos.audit import CHECKS, audit, shared_locks
 from tests.chaos.faults import Fault, Saboteur
 from tests.chaos.person import Person
 from tests.chaos.planner import scripted_planner
@@ -53,6 +53,8 @@ async def campaign(options: Options, folder: Path, given: list[Scenario] | None 
     for name, lineage in lineages.items():
         for check, found in audit(scenarios[name], lineage, acts).items():
             violations[check] += [f"{name}: {one}" for one in found]
+    by_run = {story.view.id: scenarios[name] for name, lineage in lineages.items() for story in lineage}
+    violations["locks held twice"] = shared_locks(by_run, acts)
     recoveries = _recoveries(saboteur.faults, stories)
     return Report(
         options.seed, time.monotonic() - began, stories, continued, saboteur.faults, recoveries, violations

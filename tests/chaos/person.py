@@ -84,6 +84,11 @@ class Person:
                     await run.cancel(by="dana")
                     cancel_at = float("inf")
                 await self._decide(run, view)
+                for receive in (one for one in view.steps if one.kind == "receive"):
+                    # Some are sent before their step waits, and all may be sent again.
+                    if receive.status == "waiting" or (receive.status == "pending" and len(receive.id) % 2):
+                        with suppress(SagaplanError):
+                            await run.send(receive.id, "confirmed")
                 for step in view.attention:
                     with suppress(SagaplanError):
                         await self._resolve(run, view.step(step))
@@ -98,7 +103,7 @@ class Person:
                 launcher.HISTORY_EVENTS = _USUAL_HISTORY
 
     async def _start(self) -> Run:
-        plan = Plan.model_validate(self._scenario.plan | {"goal": self._name})
+        plan = Plan.model_validate(self._scenario.started_plan | {"goal": self._name})
         async with self._history_limit():
             return await self._rig.client.start(plan, id=self._name, actor="dana")
 

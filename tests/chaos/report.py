@@ -30,6 +30,7 @@ class Report:
         answers = [
             event.data for story in self.stories for event in story.events if event.type == "resolution"
         ]
+        types = Counter(event.type for story in self.stories for event in story.events)
         edited = [
             story.view.step(call.step).degraded
             for story in self.stories
@@ -41,6 +42,13 @@ class Report:
             "effects with an edited value": len(edited),
             "  of those, by a fallback": sum(edited),
             "resolutions accepted": sum(answer["outcome"] == "accepted" for answer in answers),
+            "blocks that rolled back": types["block_rollback_started"],
+            "items left out": types["item_left_out"],
+            "rounds of loops": sum(
+                step.id.endswith("].made") for story in self.stories for step in story.view.steps
+            ),
+            "waits for a callback": types["callback_awaited"],
+            "locks taken": types["lock_acquired"],
             "stale orders to retry refused": sum(
                 (answer["action"], answer.get("code")) == ("retry", "STALE_REQUEST") for answer in answers
             ),

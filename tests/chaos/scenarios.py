@@ -1,7 +1,7 @@
 """Random plans, and what the person and the planner do with each.
 
 A scenario starts as a plain graph of steps, and each of `FEATURES` may then change it. To cover a new plan
-feature, add a function to that list. If the feature nests steps, also teach `Scenario.writes` to find them.
+feature, add a function to that list.
 
 Every write of a scenario has an amount of its own, and the audit knows a write only by that amount. So it
 need not know how calls are named, or which step of which revision of which run came to make the write.
@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from tests.chaos import nesting
 from tests.support.world import GATED, WRITES
 
 Step = dict[str, Any]
@@ -37,6 +38,16 @@ class Scenario:
     """One entry for each time that the person would retry: whether `verify` passes in that run."""
     planner_repeats: bool = False
     """The first draft of each revision repeats a write that stands."""
+    rewritten: dict[str, Step] = field(default_factory=dict)
+    """By id, the blocks that take the place of flat steps when the plan is started."""
+
+    @property
+    def started_plan(self) -> dict[str, Any]:
+        return self.plan | {"steps": [self.rewritten.get(step["id"], step) for step in self.steps]}
+
+    def locks(self) -> dict[int, str]:
+        """By amount, the lock under which each write must be made and compensated."""
+        return {cents: step["lock"] for step in self.steps if "lock" in step for cents in amounts(step)}
 
     @property
     def steps(self) -> list[Step]:
@@ -152,10 +163,25 @@ def retries(rng: random.Random, made: Scenario) -> None:
     made.retries = rng.choices([[], [True], [False, True]], [5, 4, 1])[0]
 
 
+def locks(rng: random.Random, made: Scenario) -> None:
+    if rng.random() < 0.3 and any(map(amounts, made.steps)):
+        _some_write(rng, made)["lock"] = f"shared-{rng.randrange(nesting.LOCKS)}"
+
+
+def blocks(rng: random.Random, made: Scenario) -> None:
+    """The scripted planner reads flat plans only. tests/lineages revises plans with blocks."""
+    if made.plan["on_failure"] != "replan" and rng.random() < 0.5:
+        writes = [step for step in made.steps if amounts(step)]
+        chosen = [step for step in writes if "for_each" in step or rng.random() < 0.4]
+        made.rewritten = {step["id"]: nesting.rewrite(rng, step) for step in chosen}
+
+
 FEATURES: list[Callable[[random.Random, Scenario], None]] = [
     paused_items,
     twice_in_doubt,
     replans,
     edits,
     retries,
+    locks,
+    blocks,
 ]

@@ -1,8 +1,11 @@
 """The short form of `make chaos`, and proof that it ends when a run is stuck."""
 
+import random
+
 import pytest
 
 from sagaplan import Run
+from tests.chaos import nesting
 from tests.chaos.campaign import Options, campaign
 from tests.chaos.faults import KINDS
 from tests.chaos.scenarios import Scenario, scenario
@@ -15,6 +18,13 @@ def one_write(tool, trouble, on_failure, **more):
     return {"steps": [step], "on_failure": on_failure}
 
 
+def nested(rewrite):
+    plan = one_write("reserve", "none", "compensate", for_each=[1, 2], lock="shared")
+    step = plan["steps"][0]
+    step["args"]["cents"] = "${item}"
+    return Scenario(plan, rewritten={"s0": rewrite(random.Random(0), step)})
+
+
 async def test_the_promises_hold_under_a_fault_of_each_kind(tmp_path):
     options = Options(faults=3, pause=0.5, outage=1, stuck_after=120)
     chosen = [
@@ -25,6 +35,7 @@ async def test_the_promises_hold_under_a_fault_of_each_kind(tmp_path):
         ),
         Scenario(one_write("pay_out", "none", "compensate"), approves=False, retries=[True]),
         Scenario(one_write("ship", "drop", "compensate")),
+        *map(nested, [nesting.item_left_out, nesting.loop, nesting.callback]),
     ]
 
     report = await campaign(options, tmp_path, chosen + [scenario(1, number) for number in range(8)])
