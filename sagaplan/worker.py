@@ -17,7 +17,10 @@ from sagaplan.activities.leases import Leases
 from sagaplan.activities.redirects import Redirects
 from sagaplan.activities.registry import Activities
 from sagaplan.activities.services import Services
+from sagaplan.client.notes import send_command
 from sagaplan.client.stranded import freeing_stranded_calls
+from sagaplan.engine.events import Event
+from sagaplan.engine.ids import CallPath
 from sagaplan.errors import BadInput, Refused
 from sagaplan.messages import HEARTBEAT_SECONDS, private_queue
 from sagaplan.plan.durations import DurationLike, seconds
@@ -157,10 +160,31 @@ async def _run(
     async with await Client.connect(tools, playbooks=playbooks) as client:
         started = await client.start(goal, **options)
         async with worker:
+            told: set[str] = set()
             async for event in started.events():
                 if event.type in ("approval_requested", "answer_requested", "attention_needed"):
                     await _ask(started, event.request, str(event.step), approve)
-            return await started.result()
+                elif event.type in ("callback_awaited", "lock_awaited"):
+                    _tell_of_wait(event, told)
+            view = await started.result()
+            if failed := [one.id for one in view.failed_items]:
+                more = f" and {len(failed) - 5:,} more" if failed[5:] else ""
+                names = ", ".join(failed[:5]) + more
+                print(f"These items failed and were left out: {names}. See failed_items.", file=sys.stderr)
+            return view
+
+
+def _tell_of_wait(event: Event, told: set[str]) -> None:
+    """Say what a call waits for, once for each step of the plan."""
+    call = str(event.step)
+    if (name := f"{event.type} {CallPath.parse(call).name_in_plan}") in told:
+        return
+    told.add(name)
+    if event.type == "lock_awaited":
+        what = f"a lock: {event.data['reason']!r}"
+    else:
+        what = f"a value. To send it yourself: {send_command(event.run, call)}"
+    print(f"Step {call!r} waits for {what}", file=sys.stderr)
 
 
 async def _ask(started: Run, request: str, step: str, approve: Approver | None) -> None:

@@ -13,6 +13,7 @@ from sagaplan.store.views import RunView
 _RESULT_CHARACTERS = 20_000
 _MAX_NAMED_STEPS = 5
 _FOOTER = re.compile(r"\[Open the run\]\([^\s()]*/#/runs/([^\s()/]+)\)")
+_AWAITED = {"callback_awaited": "a value from another system", "lock_awaited": "a lock"}
 _ENDED_AS: dict[StepStatus | None, str] = {
     "done": "done",
     "failed": "failed",
@@ -42,13 +43,18 @@ def _escape_markdown(text: str) -> str:
 def progress(event: Event) -> str:
     if event.type == "plan_confirmed":
         return f"- The plan stays as it is after {_names(event.data['steps'])}\n"
-    if event.type == "attention_withdrawn" and CallPath.parse(event.step or "").is_step:
+    path = CallPath.parse(event.step or "")
+    # Items and what is inside them get no lines, because there may be thousands.
+    is_single = path.id == path.name_in_plan
+    if event.type in _AWAITED and not any(one.index for one in path.ancestry):
+        return f"- `{event.step}`: waits for {_AWAITED[event.type]}\n"
+    if event.type == "attention_withdrawn" and is_single:
         return f"- `{event.step}`: needs no resolution any more, because the run has stopped\n"
     if event.type == "plan_accepted" and event.data.get("reason") == "outdated":
         return "- The plan is revised, because its remaining steps rested on writes that were undone\n"
     if event.type == "plan_accepted":
         return "- The plan is revised\n" if event.data.get("revision") else "- The plan is checked\n"
-    if (label := _ENDED_AS.get(step_status_after(typed(event)))) and CallPath.parse(event.step or "").is_step:
+    if (label := _ENDED_AS.get(step_status_after(typed(event)))) and is_single:
         return f"- `{event.step}`: {label}\n"
     return ""
 
@@ -87,9 +93,21 @@ def _state(view: RunView) -> str:
     )
 
 
+def _failed_items(view: RunView) -> str:
+    if not view.failed_items:
+        return ""
+    listed = [
+        f"- `{one.id}`: " + _escape_markdown(" ".join(shorten(one.error.message, 200).split()))
+        for one in view.failed_items[:_MAX_NAMED_STEPS]
+    ]
+    if others := view.failed_items[_MAX_NAMED_STEPS:]:
+        listed.append(f"- and {len(others):,} more")
+    return "\n\nThese items failed and were left out:\n\n" + "\n".join(listed)
+
+
 def footer(address: str) -> str:
     return f"\n\n[Open the run]({address})"
 
 
 def reply(view: RunView, address: str) -> str:
-    return _state(view) + footer(address)
+    return _state(view) + _failed_items(view) + footer(address)

@@ -6,12 +6,11 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from sagaplan.activities.tool_compat import changes
+from sagaplan.engine.ids import CallPath
 from sagaplan.engine.machine import ENDINGS
 from sagaplan.plan.check import check_stored
 from sagaplan.plan.model import Plan, Step
-from sagaplan.plan.parts import walk, walk_places
 from sagaplan.plan.policy import Policy
-from sagaplan.plan.source import format_place
 from sagaplan.store import blobs, calls, ledger, requests, runs, tables
 from sagaplan.tools.tool import Tool
 from sagaplan.tools.toolbox import Toolbox
@@ -36,19 +35,16 @@ def _faults(connection: Connection, run: str, tools: Toolbox) -> list[str]:
         Plan.model_validate(blobs.opened(connection, revision.plan)),
         runs.policies_of(connection, run),
     )
-    records = calls.rows(connection, run, [step.id for step in plan.steps])
+    records = calls.rows(connection, run, [path.id for _, path, _ in _steps(plan.steps, set())])
     over = {*revision.passed, *(name for name, record in records.items() if record.status in _OVER)}
-    ahead = {index: step for index, step in enumerate(plan.steps) if step.id not in over}
+    ahead = list(_steps(plan.steps, over))
     faults: list[str] = []
-    for step in walk(ahead.values()):
+    for _, _, step in ahead:
         for name in _tools_of(step, policies):
             faults += _of_call(name, policies.get(name), tools.get(name))
-    places = {
-        f"{format_place(place)}.args": step for place, step in walk_places(plan.steps) if place[1] in ahead
-    }
     for problem in check_stored(plan, tools.specs()).problems:
-        misfits = (one for path, one in places.items() if problem.path.startswith(path))
-        faults += [f"the arguments of {step.id!r} do not fit" for step in misfits]
+        misfits = (path for place, path, _ in ahead if problem.path.startswith(f"{place}.args"))
+        faults += [f"the arguments of {path.id!r} do not fit" for path in misfits]
     for request in requests.open_requests(connection, run):
         if (tool := tools.get(request.tool or "")) and not _still_fits(
             request.args, policies.get(tool.name), tool
@@ -61,6 +57,18 @@ def _faults(connection: Connection, run: str, tools: Toolbox) -> list[str]:
         elif then and then.undo and tool and tool.spec.policy.undo is None:
             faults.append(f"{write.tool!r} has changed its compensation")
     return list(dict.fromkeys(faults))
+
+
+def _steps(
+    steps: list[Step] | None, over: set[str], place: str = "", block: CallPath | None = None
+) -> Iterator[tuple[str, CallPath, Step]]:
+    """Each step at any depth, with its place in the plan, unless it or a block around it is over."""
+    for index, step in enumerate(steps or ()):
+        here, path = f"{place}steps[{index}]", CallPath(step.id, block=block)
+        if path.id not in over:
+            yield here, path, step
+            yield from _steps(step.steps, over, f"{here}.", path)
+            yield from _steps(step.fallback.steps if step.fallback else None, over, f"{here}.fallback.", path)
 
 
 def _tools_of(step: Step, policies: dict[str, Policy]) -> Iterator[str]:

@@ -11,9 +11,8 @@ from pathlib import Path
 from rich.text import Text
 
 from sagaplan import examples
-from sagaplan.cli.lines import line
+from sagaplan.cli.lines import command_hint, line
 from sagaplan.cli.project import Project, load_project
-from sagaplan.cli.reports import command_hint
 from sagaplan.settings import Settings
 from sagaplan.store.views import RunView
 from sagaplan.tools.toolbox import Toolbox

@@ -15,8 +15,11 @@ from sagaplan.cli.lines import join_names, line, pluralize, short_json, step_lin
 from sagaplan.engine.events import Event, typed
 from sagaplan.engine.ids import CallPath
 from sagaplan.engine.machine import step_status_after
+from sagaplan.plan.model import Plan, Step
 
 _TRANSIENT_STATUSES = ("running", "polling", "compensating")
+_WAITS = ("attention_needed", "lock_awaited")
+_LEADING = (*_TRANSIENT_STATUSES, "degraded", "waiting", "unknown", "compensation_failed")
 _MAX_LINES_PER_EVENT_TYPE = 5
 """How many events of one type are printed for a step. Further ones are only counted."""
 _OUTDATED = "the remaining steps rested on writes that were compensated"
@@ -24,9 +27,13 @@ _OUTDATED = "the remaining steps rested on writes that were compensated"
 
 @dataclass
 class StepRow:
-    """The current state of a step, for display."""
+    """The current state of a step of the plan, for display. Inside items, it stands for all of its calls."""
 
     action: str
+    has_items: bool = False
+    """It has `for_each` or `repeat_while`."""
+    max_rounds: int = 0
+    is_inner: bool = False
     label: str = "pending"
     detail: str = ""
     size: int = 0
@@ -41,12 +48,19 @@ class StepRow:
         self.counts[status] += 1
 
     def summary(self) -> str:
-        return items_summary(self.size, self.counts) if self.size else self.detail
+        if size := self.size or len(self.items):
+            return items_summary(size, self.counts, "round" if self.max_rounds else "item")
+        return self.detail
 
 
-def items_summary(size: int, counts: Counter[str]) -> str:
+def leading_status(counts: Counter[str]) -> str:
+    """The status that stands for many calls of one step."""
+    return next((one for one in _LEADING if counts[one]), None) or counts.most_common(1)[0][0]
+
+
+def items_summary(size: int, counts: Counter[str], noun: str = "item") -> str:
     parts = [f"{count:,} {status.replace('_', ' ')}" for status, count in counts.items() if count]
-    return pluralize(size, "item") + (f": {', '.join(parts)}" if parts else "")
+    return pluralize(size, noun) + (f": {', '.join(parts)}" if parts else "")
 
 
 def origin(source: str | None, plan_origin: str | None = None) -> str:
@@ -66,14 +80,15 @@ class EventPrinter:
     def __init__(self, *, live: bool, plan_origin: str | None = None) -> None:
         self._live, self._plan_origin = live, plan_origin
         self.steps: dict[str, StepRow] = {}
+        """By their ids in the plan, such as `people.account`."""
         self.width = 0
         self.run_label = "queued"
         """The run's status, as of the latest event."""
         self.seen = 0
         self.open: dict[str, None] = {}
         """The requests that are open, and the calls that need attention."""
-        self._before_attention: dict[str, str] = {}
-        """The label that each such call gets back if the run stops waiting for it."""
+        self._before_waiting: dict[str, str] = {}
+        """The label that a call gets back once it waits no more for attention, or for a lock."""
 
     def handle(self, event: Event) -> list[Text]:
         """Update the state with an event, and return the lines to print for it."""
@@ -88,12 +103,20 @@ class EventPrinter:
         if event.type == "plan_confirmed":
             return [lines.field("Plan", detail(event))]
         name = event.step or ""
-        step = self.steps.get(CallPath.parse(name).step)
-        if step and event.type == "attention_needed":
-            self._before_attention[name] = step.items.get(name, step.label)
+        path = CallPath.parse(name)
+        step = self.steps.get(path.name_in_plan)
+        if step and event.type in _WAITS:
+            before = step.items.get(name, step.label if name in self.steps else "pending")
+            self._before_waiting.setdefault(name, before)
+        if step and event.type == "lock_acquired" and name in self._before_waiting:
+            self._track(event, path, step, self._before_waiting.pop(name))
         withdrawn = event.type == "attention_withdrawn"
-        if status := self._before_attention.pop(name, "failed") if withdrawn else _label(event):
-            return self._step(event, step or StepRow(""), status)
+        if status := self._before_waiting.pop(name, "failed") if withdrawn else _label(event):
+            if event.type not in _WAITS:
+                self._before_waiting.pop(name, None)
+            step = step or StepRow("")
+            self._track(event, path, step, status)
+            return self._step(event, path, step, status)
         if event.type in ("decision", "resolution") and (
             step is None or self._count_and_check_limit(step, event)
         ):
@@ -113,9 +136,11 @@ class EventPrinter:
     def _plan(self, data: dict[str, Any]) -> Iterator[Text]:
         steps = data["plan"]["steps"]
         title = "Revised" if self.steps else "Plan"
-        self.steps = {step["id"]: self.steps.get(step["id"]) or StepRow(_action(step)) for step in steps}
+        rows = dict(_rows(Plan.model_validate(data["plan"]).steps))
+        self.steps = {name: self.steps.get(name) or row for name, row in rows.items()}
+        indexed = {name for name, row in rows.items() if row.has_items}
         self.width = lines.column_width(
-            step["id"] + ("[00]" if step.get("for_each") else "") for step in steps
+            name + "[00]" * sum(one.id in indexed for one in CallPath.parse(name).ancestry) for name in rows
         )
         yield lines.field(
             title, f"{pluralize(len(steps), 'step')}, {origin(data['source'], self._plan_origin)}"
@@ -126,28 +151,40 @@ class EventPrinter:
             yield lines.field("Why", truncate(data["reasoning"], 400))
         yield line()
 
-    def _step(self, event: Event, step: StepRow, status: str) -> list[Text]:
-        name, path, text = str(event.step), CallPath.parse(str(event.step)), detail(event)
-        if name in self.steps:
-            step.label, step.detail = status, text
+    def _track(self, event: Event, path: CallPath, step: StepRow, status: str) -> None:
+        if path.id in self.steps:
+            step.label, step.detail = status, detail(event)
             step.size = event.data.get("count", step.size)
-            text = step.summary() if status in ("running", "done", "compensated") else text
-        elif not path.task:
-            step.count(name, status)
+        elif not path.task and not (path.is_step and step.has_items):
+            step.count(path.id, status)
+            if path.step_id not in self.steps:
+                step.label = leading_status(step.counts)
+
+    def _step(self, event: Event, path: CallPath, step: StepRow, status: str) -> list[Text]:
+        name, text = path.id, detail(event)
+        if name in self.steps and status in ("running", "done", "compensated"):
+            text = step.summary()
+        if path.step_id != path.name_in_plan and status in (*_TRANSIENT_STATUSES, "skipped"):
+            # The line of the item around it says as much.
+            return []
         quiet = self._live and status in _TRANSIENT_STATUSES
         if not quiet and (
             self._count_and_check_limit(step, event) or (name in self.steps and status != "polling")
         ):
-            return [step_line(status, name, self.width, event.tool or step.action, text)]
-        interval = max(step.size // 10, _MAX_LINES_PER_EVENT_TYPE)
+            shown = [step_line(status, name, self.width, event.tool or step.action, text)]
+            if event.type == "callback_awaited" and step.event_counts[event.type] == 1:
+                shown.append(lines.command_hint("To send it yourself", "send", event.run, name, "VALUE"))
+            return shown
+        expected = step.size or step.max_rounds
         if (
             not self._live
-            and step.size
+            and expected
+            and path.step_id in self.steps
             and status not in _TRANSIENT_STATUSES
-            and step.event_counts[event.type] % interval == 0
+            and step.event_counts[event.type] % max(expected // 10, _MAX_LINES_PER_EVENT_TYPE) == 0
         ):
             step_status = "compensating" if status == "compensated" else "running"
-            return [step_line(step_status, path.step, self.width, step.action, step.summary())]
+            return [step_line(step_status, path.step_id, self.width, step.action, step.summary())]
         return []
 
     @staticmethod
@@ -161,12 +198,25 @@ def _label(event: Event) -> str | None:
     if event.type == "request_closed":
         # An approved call is shown as waiting until it starts.
         return None
-    specific = {"step_polled": "polling", "step_degraded": "degraded", "attention_needed": "waiting"}
+    specific = {
+        "step_polled": "polling",
+        "step_degraded": "degraded",
+        "attention_needed": "waiting",
+        "lock_awaited": "waiting",
+        "item_left_out": "left_out",
+        "block_rollback_started": "compensating",
+    }
     return specific.get(event.type) or step_status_after(typed(event))
 
 
-def _action(step: dict[str, Any]) -> str:
-    return step.get("tool") or next((kind for kind in ("task", "ask") if kind in step), "wait")
+def _rows(steps: list[Step], block: CallPath | None = None) -> Iterator[tuple[str, StepRow]]:
+    for step in steps:
+        path, rounds = CallPath(step.id, block=block), step.max_rounds if step.repeat_while else 0
+        yield (
+            path.id,
+            StepRow(step.tool or step.playbook or step.kind, bool(step.variables), rounds, bool(block)),
+        )
+        yield from _rows(step.inner_steps(), path)
 
 
 def detail(event: Event) -> str:
@@ -185,6 +235,14 @@ def detail(event: Event) -> str:
         return f"kept by the planner after seeing {join_names(data['steps'])}"
     if event.type == "plan_accepted" and data.get("reason") == "outdated":
         return f"revised, because {_OUTDATED}"
+    if event.type == "callback_awaited":
+        return f"for a value: {truncate(data['subject'], 200)}"
+    if event.type == "lock_awaited":
+        return f"for a lock: {truncate(data['reason'], 200)}"
+    if event.type == "lock_acquired":
+        return truncate(join_names(data["names"]), 200)
+    if event.type == "item_left_out":
+        return "the other items go on"
     if error := data.get("error"):
         return f"{error['code']}: {truncate(error['message'], 200)}"
     if event.type in ("approval_requested", "answer_requested"):

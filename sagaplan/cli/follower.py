@@ -68,6 +68,7 @@ def _final_report(view: RunView, options: FollowOptions) -> Iterable[Text]:
         return reports.final_report(view)
     notice = line((f"Run {view.id} waits for a person. Once that is settled:", "bold"))
     return [
+        *reports.failed_items(view),
         *reports.pending_input(view),
         *reports.notes(view),
         line(),

@@ -20,7 +20,7 @@ from sagaplan.cli.output import one_line
 STYLES = {
     **dict.fromkeys(["done", "completed"], "green"),
     **dict.fromkeys(["failed", "unknown", "compensation_failed"], "bold red"),
-    **dict.fromkeys(["waiting", "needs_attention", "cancelled", "degraded"], "yellow"),
+    **dict.fromkeys(["waiting", "needs_attention", "cancelled", "degraded", "left_out"], "yellow"),
     **dict.fromkeys(["compensating", "compensated"], "magenta"),
     **dict.fromkeys(["running", "planning", "polling"], "cyan"),
     **dict.fromkeys(["pending", "skipped", "queued"], "dim"),
@@ -60,6 +60,11 @@ def step_line(status: str, step: str, width: int, action: str, summary: str = ""
 
 def field(label: str, text: str, style: str = "") -> Text:
     return line((f"{label:<8}", "dim"), " ", (text, style))
+
+
+def command_hint(purpose: str, *words: str) -> Text:
+    """Return a line with a command to paste, and its purpose."""
+    return line(f"  {purpose + ':':<21}", (command(*words), "cyan"))
 
 
 def pluralize(count: int, noun: str) -> str:

@@ -7,12 +7,13 @@ from datetime import datetime
 
 from rich.text import Text
 
-from sagaplan.cli.event_printer import items_summary, origin
+from sagaplan.cli.event_printer import items_summary, leading_status, origin
 from sagaplan.cli.lines import (
     STYLES,
     block,
     column_width,
     command,
+    command_hint,
     exact_json,
     field,
     join_names,
@@ -23,6 +24,7 @@ from sagaplan.cli.lines import (
     truncate,
 )
 from sagaplan.cli.output import Exit
+from sagaplan.client.notes import of_waits
 from sagaplan.engine.ids import CallPath
 from sagaplan.engine.values import Failure
 from sagaplan.plan.policy import REQUESTER
@@ -32,6 +34,7 @@ WAITING_STATUSES = ("waiting", "needs_attention")
 
 _MAX_SHOWN = 5
 _MAX_SIBLINGS = 10
+_MAX_FAILED_ITEMS = 10
 _REQUEST_CHARACTERS = 20_000
 _RESULT_CHARACTERS = 8_000
 _FAILURE_STATUSES = ("failed", "unknown", "compensation_failed")
@@ -65,22 +68,44 @@ def notes(view: RunView) -> Iterator[Text]:
     return (field("Note", note, "yellow") for note in view.notes)
 
 
+def obstacles(view: RunView) -> list[str]:
+    """The notes that are not about a lock or a callback, for which a cancelled run stops waiting."""
+    waits = of_waits(view)
+    return [note for note in view.notes if note not in waits]
+
+
 def steps(view: RunView) -> Iterator[Text]:
-    members: defaultdict[str | None, list[StepView]] = defaultdict(list)
+    """Yield a line for each step of the plan at any depth, and under it a few of its items and calls."""
+    calls: defaultdict[str, list[tuple[CallPath, StepView]]] = defaultdict(list)
     for step in view.steps:
-        members[step.parent].append(step)
+        path = CallPath.parse(step.id)
+        calls[path.name_in_plan].append((path, step))
     width = column_width(step.id for step in view.steps)
-    for step in members[None]:
-        parts = members[step.id]
-        items = [part.status for part in parts if not CallPath.parse(part.id).task]
-        summary = items_summary(len(items), Counter(items)) if items else _step_summary(step)
-        yield step_line(step.status, step.id, width, step.tool or step.kind, summary)
-        shown = [part for part in parts if part.status in _FAILURE_STATUSES] if parts[_MAX_SHOWN:] else parts
-        for part in shown[:_MAX_SHOWN]:
-            yield step_line(part.status, part.id, width, part.tool or part.kind, _step_summary(part))
+    for name, ((_, first), *_) in calls.items():
+        parts = [step for _, step in calls[name] if step.id != name]
+        with_items = {step.parent for path, step in calls[name] if path.item is not None}
+        items = Counter(
+            _label(step)
+            for path, step in calls[name]
+            if not path.task and step.id != name and step.id not in with_items
+        )
+        noun = "round" if first.loop else "item"
+        summary = items_summary(items.total(), items, noun) if items else _step_summary(first)
+        status = first.status if first.id == name else leading_status(items)
+        yield step_line(status, name, width, first.tool or first.kind, summary)
+        if parts[_MAX_SHOWN:] or first.id != name:
+            parts = [part for part in parts if part.status in _FAILURE_STATUSES]
+        for part in parts[:_MAX_SHOWN]:
+            yield step_line(_label(part), part.id, width, part.tool or part.kind, _step_summary(part))
+
+
+def _label(step: StepView) -> str:
+    return "left_out" if step.left_out else step.status
 
 
 def _step_summary(step: StepView) -> str:
+    if step.awaits:
+        return f"for a {'lock' if step.awaits == 'lock' else 'value'}: {truncate(step.waits_for or '', 200)}"
     if step.error:
         return f"{step.error.code}: {truncate(step.error.message, 200)}"
     if step.status == "running" and step.failed_attempts:
@@ -100,7 +125,7 @@ def by_step(requests: Iterable[RequestView]) -> list[list[RequestView]]:
 
 
 def step_of(request: RequestView) -> str:
-    return CallPath.parse(request.step).step
+    return CallPath.parse(request.step).name_in_plan
 
 
 def request_details(request: RequestView, *, limit: int = _REQUEST_CHARACTERS) -> Iterator[Text]:
@@ -112,6 +137,9 @@ def request_details(request: RequestView, *, limit: int = _REQUEST_CHARACTERS) -
             parts["Answer with:"] = request.args["returns"]
     elif request.kind == "plan":
         title, parts = "waits for review", {"Plan:": request.args}
+    elif request.block:
+        title, parts = "needs approval to run a block", {"Given:": request.args} if request.args else {}
+        parts["Block:"] = request.block
     else:
         title = f"needs approval to call {request.tool}" if request.tool else "needs approval"
         parts = {"Arguments:": request.args} | (
@@ -206,6 +234,10 @@ def attention_details(step: StepView) -> Iterator[Text]:
 
 def resolutions(step: StepView) -> dict[str, str]:
     """Return each resolution that is possible for this call, with a description of what it means."""
+    return {action: meaning for action, meaning in _meanings(step).items() if action in step.actions}
+
+
+def _meanings(step: StepView) -> dict[str, str]:
     if step.status == "compensation_failed":
         return {"retry": "Compensate again", "done": "It is undone", "abandon": "Leave it standing"}
     if step.status == "unknown":
@@ -232,14 +264,11 @@ def resume_hints(run: str, tools: str | None) -> Iterator[Text]:
     yield command_hint("Or cancel it", "cancel", run)
 
 
-def command_hint(purpose: str, *words: str) -> Text:
-    """Return a line with a command to paste, and its purpose."""
-    return line(f"  {purpose + ':':<21}", (command(*words), "cyan"))
-
-
 def final_report(view: RunView) -> Iterator[Text]:
     yield line()
     where = f" at step {view.error.step}" if view.error and view.error.step else ""
+    if view.status == "completed" and view.failed_items:
+        where = f", without {pluralize(len(view.failed_items), 'failed item')}"
     yield line((f"Run {view.id} {view.status}{where}.", f"bold {STYLES[view.status]}"))
     if view.error:
         yield from _failure(view.error)
@@ -250,6 +279,7 @@ def final_report(view: RunView) -> Iterator[Text]:
             limit=_RESULT_CHARACTERS,
             full_command=command("status", view.id, "--json"),
         )
+    yield from failed_items(view)
     if view.status != "completed":
         parents = {step.parent for step in view.steps}
         compensated = [
@@ -271,6 +301,20 @@ def final_report(view: RunView) -> Iterator[Text]:
         yield line(f"  Retried as: {view.retried_as}")
 
 
+def failed_items(view: RunView) -> Iterator[Text]:
+    if view.failed_items:
+        verb = "were" if view.failed_items[1:] else "was"
+        yield line(
+            (f"  {pluralize(len(view.failed_items), 'item')} failed and {verb} left out:", "bold yellow")
+        )
+    for one in view.failed_items[:_MAX_FAILED_ITEMS]:
+        where = f" at {one.error.step}" if one.error.step not in (None, one.id) else ""
+        yield line("    ", (one.id, "bold"), f"  {short_json(one.item)}")
+        yield line("      ", (one.error.code, "red"), f"{where}: {truncate(one.error.message, 200)}")
+    if others := view.failed_items[_MAX_FAILED_ITEMS:]:
+        yield line(f"    and {len(others):,} more. All of them: {command('status', view.id, '--json')}")
+
+
 def _failure(error: Failure) -> Iterator[Text]:
     first, *others = error.message.split("\n")
     yield line("  ", (error.code, "red"), f": {first}")
@@ -287,7 +331,7 @@ def status_report(view: RunView) -> Iterator[Text]:
     if view.steps:
         yield line()
     yield from steps(view)
-    yield from final_report(view) if view.ended else pending_input(view)
+    yield from final_report(view) if view.ended else (*failed_items(view), *pending_input(view))
 
 
 def table(runs: Sequence[RunSummary]) -> Iterator[Text]:

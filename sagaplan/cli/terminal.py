@@ -151,7 +151,12 @@ class Terminal:
             ]
         # During a prompt only the steps in progress are shown, to leave room for the request.
         labels = _ACTIVE[:-1] if self._entered else (*_ACTIVE, "pending")
-        steps = [(name, step) for name, step in printer.steps.items() if step.label in labels]
+        steps = [
+            (name, step)
+            for name, step in printer.steps.items()
+            # A step inside a block may never get an event, if the block is skipped.
+            if step.label in labels and not (step.is_inner and step.label == "pending")
+        ]
         steps.sort(key=lambda pair: pair[1].label == "pending")
         rows = []
         for name, step in islice(steps, max_rows):

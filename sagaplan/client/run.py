@@ -1,7 +1,7 @@
 """A handle on one run."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from typing import Any
 from uuid import uuid4
@@ -9,7 +9,7 @@ from uuid import uuid4
 from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError
 
-from sagaplan.client import callbacks, signals
+from sagaplan.client import callbacks, notes, signals
 from sagaplan.client.launcher import launch
 from sagaplan.client.names import actor_of, new_id, this_user, valid_id
 from sagaplan.client.progress import changes
@@ -48,18 +48,17 @@ class Run:
 
     async def status(self, *, values: bool = True) -> RunView:
         """The run as it is now. `values=False` leaves out the steps' arguments and results."""
-        notes = await reconcile(self._session, await self._store.read(runs.get, self.id))
+        held = await reconcile(self._session, await self._store.read(runs.get, self.id))
         view = await self._store.read(queries.view, self.id, values=values)
-        notes += view.notes
-        notes += [
-            f"{step.id}: {step.failed_attempts[-1].message}"
-            for step in view.steps
-            if step.failed_attempts and step.failed_attempts[-1].code == "STILL_RUNNING"
-        ]
-        return view.model_copy(update={"notes": [] if view.ended else notes, "link": self.link})
+        held += [*notes.of_waits(view), *notes.of_attempts(view)]
+        return view.model_copy(update={"notes": [] if view.ended else held, "link": self.link})
 
     async def wait(self) -> RunView:
         """Return once the run has ended, or can do nothing more without a person."""
+        return await self._until_idle(lambda view: bool(view.approvals or view.questions or view.attention))
+
+    async def _until_idle(self, is_wanted: Callable[[RunView], bool]) -> RunView:
+        """Return once the run has ended, or has nothing to do and waits for what the caller looks for."""
         seen = None
         async with aclosing(changes(self._session, self.id, every=0.2)) as changed:
             async for status, last_event in changed:
@@ -67,8 +66,7 @@ class Run:
                     continue
                 # The record says `waiting` until a worker has read a decision that is on its way.
                 if await is_idle(self._session, self.id):
-                    view = await self.status()
-                    if view.approvals or view.questions or view.attention:
+                    if is_wanted(view := await self.status()):
                         return view
                     # It may wait days for a callback, and needs no second look until its log has grown.
                     seen = last_event

@@ -154,6 +154,8 @@ class LockAcquired(CallEvent, frozen=True):
 class AttentionNeeded(CallEvent, frozen=True):
     type: Literal["attention_needed"] = "attention_needed"
     error: Failure | None = None
+    retry: Literal[False] | None = None
+    """Set if the call cannot be resolved with `retry`."""
 
 
 class AttentionWithdrawn(CallEvent, frozen=True):

@@ -50,13 +50,8 @@ def _objection(run: RunState, resolution: Resolution) -> SignalResult | None:
         return refusal("STALE_REQUEST", message)
     if resolution.action == "done" and _lacks_result(run, node, resolution):
         return result_needed(node.id)
-    if resolution.action == "retry" and node.failed_in is NodeStatus.IN_BLOCK:
-        message = f"The block {name} has stopped, and cannot go on in this run. Say done, fail or abandon."
-        return refusal("NOT_RESOLVABLE", message)
-    writes_again = resolution.action == "retry" and node.status is NodeStatus.PAUSED_UNKNOWN
-    if writes_again and run.root.ending == "cancelled" and run.follows(Rule.WITHDRAWAL_IS_COMPLETE):
-        message = f"The run was cancelled, so {name} is not called again. Say done, fail or abandon."
-        return refusal("NOT_RESOLVABLE", message)
+    if resolution.action == "retry" and (reason := outcomes.why_no_retry(run, node)):
+        return refusal("NOT_RESOLVABLE", f"{reason} Say done, fail or abandon.")
     return None
 
 

@@ -1,16 +1,15 @@
 """Reading runs and their events. None of this needs a worker."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Collection
-from typing import Any
+from typing import Any, get_args
 
 from sqlalchemy import ColumnElement, Connection, bindparam, func, select, tuple_
 
 from sagaplan.engine import machine
+from sagaplan.engine.decisions import Action
 from sagaplan.engine.events import Event, StepFailed
 from sagaplan.engine.ids import CallPath
-from sagaplan.engine.records import CallRecord
 from sagaplan.engine.values import Failure
 from sagaplan.plan.sealed import masked
 from sagaplan.store import blobs, calls, ledger, requests, runs, step_tree, tables
@@ -37,25 +36,31 @@ def view(connection: Connection, run: str, *, values: bool = True) -> RunView:
     asked = [] if row.ended else requests.open_requests(connection, run)
     branches = list(step_tree.walk(step_tree.arrange(revision.outline if revision else [], rows)))
     failed = _failed_attempts(connection, run)
+    attention = [call.id for call in rows.values() if call.attention and not row.ended]
+    actions = _actions(connection, run, attention)
     return RunView.model_validate(
         row.model_dump(exclude={"plan", "inputs"})
         | {
             "actor": row.options.actor.name,
             "result": blobs.shown(connection, row.result),
             "standing": list(dict.fromkeys(e.call for e in ledger.standing(connection, row.chain))),
-            "steps": [_step(connection, one, failed[one.path.id], values) for one in branches],
+            "steps": [
+                _step(connection, one, failed[one.path.id], actions.get(one.path.id, []), values)
+                for one in branches
+            ],
             "failed_items": [item for one in branches for item in _failed_items(connection, one)],
-            "notes": [] if row.ended else _waits(run, branches),
             "approvals": [request for request in asked if request.kind != "question"],
             "questions": [request for request in asked if request.kind == "question"],
-            "attention": [call.id for call in rows.values() if call.attention and not row.ended],
+            "attention": attention,
             "usage": usage(connection, run),
             "revision": revision.number if revision else None,
         }
     )
 
 
-def _step(connection: Connection, branch: Branch, failed: list[FailedAttempt], values: bool) -> StepView:
+def _step(
+    connection: Connection, branch: Branch, failed: list[FailedAttempt], actions: list[Action], values: bool
+) -> StepView:
     row, path, step = branch.record, branch.path, branch.step
     tried = max((one.number for one in failed if one.phase != "undo"), default=0)
     fields = vars(row) | {
@@ -67,6 +72,7 @@ def _step(connection: Connection, branch: Branch, failed: list[FailedAttempt], v
         "degraded": row.variant > 0 or any(member.record.left_out for member in branch.members),
         "reason": masked(row.reason),
         "left_out": bool(row.left_out),
+        "actions": actions,
         "awaits": branch.awaits,
         "args": blobs.shown(connection, row.args) if values else None,
         "result": blobs.shown(connection, row.result) if values else None,
@@ -88,22 +94,15 @@ def _failed_items(connection: Connection, whole: Branch) -> list[FailedItem]:
     ]
 
 
-def _waits(run: str, branches: list[Branch]) -> list[str]:
-    """A note for each step of the plan that waits for a lock or a callback, however many items it has."""
-    alike: defaultdict[tuple[str, str], list[CallRecord]] = defaultdict(list)
-    for branch in branches:
-        if branch.awaits:
-            alike[branch.path.name_in_plan, branch.awaits].append(branch.record)
-    notes = []
-    for (name, awaits), (first, *others) in alike.items():
-        note = f"{first.id} waits for a {'lock' if awaits == 'lock' else 'value'}: {first.waits_for}"
-        note = note if note.endswith((".", "?", "!")) else f"{note}."
-        if others:
-            note += f" {name} has {len(others):,} more waiting."
-        if awaits == "callback":
-            note += f" To send it yourself: sagaplan send {shlex.join([run, first.id])} VALUE"
-        notes.append(note)
-    return notes
+def _actions(connection: Connection, run: str, calls: list[str]) -> dict[str, list[Action]]:
+    """The resolutions that each of these calls will take."""
+    log = tables.events.c
+    query = select(log.step, log.data).where(log.run == run, log.type == "attention_needed")
+    latest = dict(connection.execute(query.order_by(log.number)).all()) if calls else {}
+    return {
+        call: [one for one in get_args(Action) if one != "retry" or latest.get(call, {}).get("retry", True)]
+        for call in calls
+    }
 
 
 def _failed_attempts(connection: Connection, run: str) -> defaultdict[str, list[FailedAttempt]]:

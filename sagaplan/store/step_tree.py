@@ -107,6 +107,9 @@ class _Arranger:
         self, path: CallPath, step: dict[str, Any], parent: str | None, members: list[Branch]
     ) -> Branch:
         record = self._records.get(path.id) or CallRecord(id=path.id, step=path.step_id, tool=step["tool"])
+        if record.tool is None and (record.waits_for or record.locks) and not record.variant:
+            # The events of a lock name no tool, and may be all that a call has had.
+            record = record.model_copy(update={"tool": step["tool"]})
         branch = Branch(path, record, step, parent, record.status, members)
         if not path.task and (path.index is not None or not step.get("each")):
             is_open = record.status in ("running", "waiting")

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from sagaplan.engine.decisions import RequestKind
+from sagaplan.engine.decisions import Action, RequestKind
 from sagaplan.engine.events import RunStatus
 from sagaplan.engine.machine import ENDINGS, StepStatus
 from sagaplan.engine.values import Failure
@@ -48,6 +48,8 @@ class StepView(BaseModel, frozen=True):
     ended_at: datetime | None = None
     attention_id: str | None = None
     """While it needs attention, what `resolve` takes to know which attempt a person is answering."""
+    actions: list[Action] = []
+    """While it needs attention, the actions that `resolve` accepts."""
     loop: bool = False
     """It has `repeat_while`, so the calls under it are rounds."""
     left_out: bool = False

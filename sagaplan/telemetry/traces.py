@@ -23,6 +23,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from sagaplan.engine.commands import Command, Compensate, Invoke, Prepare
+from sagaplan.engine.ids import LOCKS, RUN
 from sagaplan.errors import SagaplanError, SetupError
 from sagaplan.messages import Record
 from sagaplan.store import runs
@@ -81,7 +82,7 @@ class Tracer:
         """
         name: str = command.kind
         attributes: dict[str, str] = {"sagaplan.run": run, "sagaplan.kind": command.kind}
-        if command.call:
+        if command.call not in (RUN, LOCKS):
             attributes["sagaplan.step"] = command.call
         if isinstance(command, Invoke | Prepare | Compensate):
             attributes["sagaplan.tool"] = command.tool

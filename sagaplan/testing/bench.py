@@ -5,15 +5,12 @@ import functools
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing
 from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 from uuid import uuid4
 
-from sagaplan.client.progress import changes
-from sagaplan.client.reconciliation import is_idle
 from sagaplan.engine.ids import CallPath
 from sagaplan.errors import BadInput, ToolError
 from sagaplan.plan.model import Plan
@@ -51,7 +48,8 @@ class Bench:
         self.attempts: list[Attempted] = []
         # A test's tools must not hand out the address of a real server.
         self._settings = settings.model_copy(update={"callback_url": "http://sagaplan.invalid"})
-        self._faults: dict[str, Fault] = {}
+        self._faults: dict[tuple[str, str | None], Fault] = {}
+        """By the name of a tool or a compensation, and the step to which the fault is confined."""
         self._lock = threading.Lock()
 
     @property
@@ -59,20 +57,25 @@ class Bench:
         """The names in `attempts`, in order."""
         return [attempt.name for attempt in self.attempts]
 
-    def fail(self, name: str, error: Exception | None = None, *, times: int | None = None) -> None:
+    def fail(
+        self, name: str, error: Exception | None = None, *, times: int | None = None, step: str | None = None
+    ) -> None:
         """Make a tool or a compensation raise instead of running: always, or on its next `times` attempts.
 
-        The default error is `ToolError(retry=True)`, which says that the attempt had no effect.
+        The default error is `ToolError(retry=True)`, which says that the attempt had no effect. With
+        `step`, such as `people[3]`, only the calls of that step or item, or inside it, fail.
         """
-        self._faults[name] = Fault(before=error or ToolError("Injected failure.", retry=True), times=times)
+        self._faults[name, step] = Fault(
+            before=error or ToolError("Injected failure.", retry=True), times=times
+        )
 
-    def lose_reply(self, name: str, *, times: int | None = None) -> None:
+    def lose_reply(self, name: str, *, times: int | None = None, step: str | None = None) -> None:
         """Let a tool or a compensation run and then raise, so it takes effect but its outcome is unknown."""
-        self._faults[name] = Fault(after=ConnectionError("Injected loss of the reply."), times=times)
+        self._faults[name, step] = Fault(after=ConnectionError("Injected loss of the reply."), times=times)
 
-    def stub(self, name: str, result: Any = None) -> None:
+    def stub(self, name: str, result: Any = None, *, step: str | None = None) -> None:
         """Return this result instead of running the tool or compensation."""
-        self._faults[name] = Fault(stubbed=True, result=result)
+        self._faults[name, step] = Fault(stubbed=True, result=result)
 
     def run(
         self,
@@ -115,7 +118,7 @@ class Bench:
         """Copy the toolbox onto its own queue, with tools that record attempts and inject the faults."""
         compensations = [tool.spec.policy.undo.name for tool in tools if tool.spec.policy.undo]
         known = [*(tool.name for tool in tools), *compensations]
-        for name in self._faults.keys() - set(known):
+        for name in {name for name, _ in self._faults} - set(known):
             raise BadInput(f"No tool or compensation is named {name!r}.{did_you_mean(name, known)}")
         instrumented = Toolbox(f"test-{uuid4().hex}").include(tools)
         instrumented._tools = {tool.name: self._instrument_tool(tool) for tool in tools}
@@ -139,7 +142,19 @@ class Bench:
     def _begin_attempt(self, name: str, ctx: Context) -> Fault:
         with self._lock:
             self.attempts.append(Attempted(name, ctx.step_id, ctx.args, ctx.idempotency_key))
-            return self._faults.get(name, Fault()).consume()
+            around = CallPath.parse(ctx.step_id).ancestry
+            steps = [*(step for path in around for step in _names_of(path)), None]
+            faults = (self._faults[name, step] for step in steps if (name, step) in self._faults)
+            return next(faults, Fault()).consume()
+
+
+def _names_of(path: CallPath) -> list[str]:
+    """The names by which a test may mean a call, the most exact first."""
+    return [path.id, (path.task or path).id, path.step_id, path.name_in_plan]
+
+
+def _key_for(call: str, given: Mapping[str, Any]) -> str | None:
+    return next((name for name in _names_of(CallPath.parse(call)) if name in given), None)
 
 
 def _policy_for_tests(policy: Policy) -> Policy:
@@ -169,12 +184,23 @@ async def _respond_to_requests(
     callbacks: Mapping[str, Any],
 ) -> RunView:
     """Answer questions, send values and decide approvals until the run ends or waits for something else."""
-    while not (view := await _until_stuck(run)).ended:
-        if values := _values_for(view, callbacks):
+    sent: set[str] = set()
+
+    def listening(view: RunView) -> list[str]:
+        return [step.id for step in view.steps if step.awaits == "callback" and step.id not in sent]
+
+    def needs_input(view: RunView) -> bool:
+        return bool(view.approvals or view.questions or view.attention or listening(view))
+
+    while not (view := await run._until_idle(needs_input)).ended:
+        questions = ((one, key) for one in view.questions if (key := _key_for(one.step, answers)))
+        if values := {call: callbacks[key] for call in listening(view) if (key := _key_for(call, callbacks))}:
             for call, value in values.items():
                 await run.send(call, value)
-        elif question := next((candidate for candidate in view.questions if candidate.step in answers), None):
-            await run.answer(question.request, answers[question.step], by="tester", roles=question.roles)
+            sent.update(values)
+        elif found := next(questions, None):
+            question, key = found
+            await run.answer(question.request, answers[key], by="tester", roles=question.roles)
         elif view.approvals and approve is not None:
             request = view.approvals[0]
             approved = approve(request) if callable(approve) else approve
@@ -189,24 +215,3 @@ async def _respond_to_requests(
         else:
             break
     return view
-
-
-async def _until_stuck(run: Run) -> RunView:
-    """As `Run.wait`, but it also returns once the run can do nothing more without a callback."""
-    async with aclosing(changes(run._session, run.id, every=0.2)) as changed:
-        async for status, _ in changed:
-            if status in ("waiting", "needs_attention") and await is_idle(run._session, run.id):
-                view = await run.status()
-                listening = any(step.awaits == "callback" for step in view.steps)
-                if view.approvals or view.questions or view.attention or listening:
-                    return view
-    return await run.result()
-
-
-def _values_for(view: RunView, callbacks: Mapping[str, Any]) -> dict[str, Any]:
-    """A name with no index stands for every item that is not named by itself."""
-    values = {}
-    for call in (step.id for step in view.steps if step.awaits == "callback"):
-        if names := [name for name in callbacks if CallPath.parse(call).is_named_by(name)]:
-            values[call] = callbacks[call if call in names else names[0]]
-    return values

@@ -10,8 +10,12 @@ from sagaplan.engine.decisions import Request
 from sagaplan.engine.events import (
     AttentionNeeded,
     AttentionWithdrawn,
+    BlockRollbackStarted,
+    CallbackAwaited,
     CompensationFailed,
     DecisionReceived,
+    ItemLeftOut,
+    LockAwaited,
     PendingEvent,
     PlanConfirmed,
     RequestOpened,
@@ -21,10 +25,12 @@ from sagaplan.engine.events import (
     StepFailed,
     StepPolled,
 )
-from sagaplan.engine.machine import CompensationStatus
-from sagaplan.engine.nodes.state import ToolCall
+from sagaplan.engine.machine import CompensationStatus, NodeStatus
+from sagaplan.engine.nodes.outcomes import why_no_retry
+from sagaplan.engine.nodes.state import Block, Node, ToolCall
 from sagaplan.engine.state import RunState
 from sagaplan.engine.values import Failure, Value
+from sagaplan.plan.checked import tool_of
 from sagaplan.plan.jsondata import shorten
 from sagaplan.plan.sealed import masked
 
@@ -123,6 +129,14 @@ def _headline(pending: PendingEvent) -> str | None:
         return f"Step {step} will look again"
     if isinstance(event, RollbackStarted) and (error := event.error):
         return f"Rolling back, because {f'step {error.step} failed' if error.step else f'of {error.code}'}"
+    if isinstance(event, BlockRollbackStarted):
+        return f"Rolling back the block {step}"
+    if isinstance(event, ItemLeftOut):
+        return f"{step} is left out: {event.error.message}"
+    if isinstance(event, CallbackAwaited):
+        return f"{step} WAITS for a value: {event.subject}"
+    if isinstance(event, LockAwaited):
+        return f"{step} WAITS for a lock: {event.reason}"
     if isinstance(event, AttentionNeeded) and event.error:
         return f"{step} WAITS for a person: {event.error.message}"
     if isinstance(event, AttentionWithdrawn):
@@ -163,11 +177,38 @@ def details(run_id: str, run: RunState) -> str:
         lines.append(
             f"**{escape(call)}** needs a person. {escape(shorten(error.message, 300)) if error else ''}"
         )
-        lines.append("Send the signal `resolve`, with the action `retry`, `done`, `fail` or `abandon`:")
+        first = "done" if why_no_retry(run, run.nodes[call]) else "retry"
+        actions = "`retry`, `done`" if first == "retry" else "`done`"
+        lines.append(f"Send the signal `resolve`, with the action {actions}, `fail` or `abandon`:")
         attention = {"attention_id": seen} if (seen := run.nodes[call].attention_id) else {}
-        lines.append(_code({"step": call, "action": "retry", "by": "NAME"} | attention))
+        lines.append(_code({"step": call, "action": first, "by": "NAME"} | attention))
+    lines += _waits(run_id, run)
     lines.append(f"All of it: `sagaplan status {run_id}`")
     return "\n\n".join(lines)
+
+
+def _waits(run_id: str, run: RunState) -> list[str]:
+    """The first few calls that wait for a lock or a callback."""
+    lines = [
+        f"**{escape(claim.call)}** waits for a lock. {escape(shorten(claim.waits_for, 300))}"
+        for claim in islice(run.locks.waiting.values(), _REQUESTS_SHOWN)
+        if claim.waits_for
+    ]
+    # Looking through the nodes takes time, which only a run with nothing to do has.
+    nodes = run.nodes.values() if run.status == "waiting" else ()
+    for node in islice((one for one in nodes if one.status is NodeStatus.LISTENING), _REQUESTS_SHOWN):
+        subject = escape(shorten(run.step_of(node).written.receive or "", 300))
+        lines.append(f"**{escape(node.id)}** waits for a value: {subject}")
+        lines.append(f"To send it yourself: `sagaplan send {run_id} '{node.id}' VALUE`")
+    return lines
+
+
+def _block(run: RunState, call: Node) -> list[str]:
+    if not isinstance(call.detail, Block):
+        return []
+    body = run.step_of(call).bodies[-1 if call.variant else 0]
+    steps = [f"{'.'.join(names)} ({tool_of(step) or step.kind})" for names, step, _ in body.walk()]
+    return [escape(f"It is a block of these steps: {shorten(', '.join(steps), 1000)}.")]
 
 
 def _request(run: RunState, request: Request) -> list[str]:
@@ -175,7 +216,7 @@ def _request(run: RunState, request: Request) -> list[str]:
     signal = _signal(request.id, request.gate.roles, question=request.kind == "question")
     wants = "an answer" if request.kind == "question" else "approval"
     tool = f" to call {escape(call.tool)}" if call and call.tool else ""
-    shown = [_shown(call.args)] if call else []
+    shown = [*_block(run, call), _shown(call.args)] if call else []
     if call and isinstance(call.detail, ToolCall) and call.detail.prepared:
         shown += ["Preview:", _shown(call.detail.prepared)]
     return [

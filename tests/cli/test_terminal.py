@@ -87,7 +87,7 @@ def test_reviews_questions_and_resolutions_are_asked_in_place(shell):
         ("Your answer", "4\x7f3"),
         ("Resolve mail?", "done"),
         ("Its result", ""),
-        ('"boxes": 3', None),
+        ("boxes: 3", None),
         ("Approve ship?", "later"),
     ]
     for shown, typed in script:

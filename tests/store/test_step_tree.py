@@ -1,15 +1,14 @@
 """How a run with blocks reads, given its events."""
 
 import time
-from itertools import count
 
 import pytest
 
-from sagaplan import Plan
+from sagaplan.client import notes
 from sagaplan.engine import events as e
-from sagaplan.engine.state import RunOptions
 from sagaplan.engine.values import Failure, Value
-from sagaplan.store import event_log, queries, requests, runs, termination
+from sagaplan.store import queries, requests, termination
+from tests.support.logs import record
 
 REFUSED = Failure(code="TOOL_FAILED", message="No seats.", step="people[1].licence")
 STEPS = [
@@ -23,20 +22,13 @@ PEOPLE = {"id": "people", "for_each": ["ana", "bo"], "on_item_failure": "skip", 
 @pytest.fixture
 async def log(client):
     """Records a run of these steps and events, and returns the store."""
-    store, uids = client._session.store, count()
+    store = client._session.store
 
-    async def record(steps, *events, run="r"):
-        plan = Value(data=Plan(steps=steps).document())
-        options = RunOptions(actor={"name": "ana"})
-        await store.write(
-            runs.create, runs.RunRow(id=run, salt=run, queue="q", fingerprint=run, options=options)
-        )
-        accepted = e.PlanAccepted(revision=0, source="given", passed=[], plan=plan)
-        pending = [(next(uids), e.PendingEvent.of(one, 1.0)) for one in (accepted, *events)]
-        await store.write(event_log.append, run, pending)
+    async def write(steps, *events, run="r"):
+        await store.write(record, run, steps, events)
         return store
 
-    return record
+    return write
 
 
 def started(*calls):
@@ -91,8 +83,8 @@ async def test_items_and_their_steps_read_in_order_with_what_failed_and_what_wai
         ("people[1]", "people", 1, "bo", REFUSED)
     ]
     assert [step.awaits for step in view.steps if step.waits_for] == ["callback", "lock"]
-    assert "sagaplan send r 'people[0].shipped' VALUE" in view.notes[0]
-    assert "Run other holds desk." in view.notes[1]
+    callback, lock = notes.of_waits(view)
+    assert "sagaplan send r 'people[0].shipped' VALUE" in callback and "Run other holds desk." in lock
 
 
 async def test_a_terminated_run_s_blocks_say_that_they_were_cut_short(log):

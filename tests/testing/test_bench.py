@@ -106,3 +106,23 @@ def test_receive_steps_get_the_values_that_the_test_supplies(bench, shop):
 
     assert bench.run(plan, shop).status == "waiting"
     assert bench.run(plan, shop, callbacks={"people.shipped": 1, "people[1].shipped": 2}).result == [1, 2]
+
+
+def test_a_fault_an_answer_and_a_value_reach_the_steps_inside_items(bench, shop, charges):
+    steps = [
+        {"id": "size", "ask": "Which size?"},
+        {"id": "pay", "tool": "charge", "args": {"cents": 900}, "after": ["size"]},
+        {"id": "shipped", "receive": "It has shipped", "after": ["pay"]},
+    ]
+    plan = {
+        "steps": [{"id": "people", "for_each": ["a", "b", "c"], "on_item_failure": "skip", "steps": steps}]
+    }
+    bench.fail("charge", step="people[1]")
+
+    outcome = bench.run(
+        plan, shop, answers={"people.size": "M", "people[2].size": "L"}, callbacks={"people[2].shipped": 7}
+    )
+
+    assert [(one.item, one.error.step) for one in outcome.failed_items] == [("b", "people[1].pay")]
+    assert outcome.step("people[2]").result == {"size": "L", "pay": "ch-1", "shipped": 7}
+    assert (outcome.status, outcome.step("people[0].shipped").awaits) == ("waiting", "callback")

@@ -12,6 +12,9 @@ function describeEvent({ type, data }) {
   if (type === "run_status" || type === "run_ended") return `Run: ${statusLabel(data.status).toLowerCase()}`;
   if (type === "request_closed") return `Request ${data.closure}`;
   if (type === "plan_confirmed") return `The planner kept the plan after seeing ${data.steps.join(", ")}`;
+  if (type === "callback_awaited") return `Waits for a value: ${data.subject}`;
+  if (type === "lock_awaited") return `Waits for a lock: ${data.reason}`;
+  if (type === "lock_acquired") return `Locked ${data.names.join(", ")}`;
   if (type === "attention_withdrawn") return "Needs no resolution any more, because the run has stopped";
   if (type === "plan_accepted" && data.reason === "outdated") {
     return "Plan revised, because its remaining steps rested on writes that were undone";

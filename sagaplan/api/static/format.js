@@ -20,6 +20,7 @@ const STATUSES = {
   done: ["good", "Done", CHECK],
   completed: ["good", "Completed", CHECK],
   failed: ["bad", "Failed", CROSS],
+  left_out: ["bad", "Left out", CROSS],
   cancelled: ["idle", "Cancelled", CROSS],
   skipped: ["idle", "Skipped", DASH],
   compensating: ["undo", "Undoing", SPIN],

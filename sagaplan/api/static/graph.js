@@ -1,35 +1,39 @@
-// Draws a run's steps as a graph. The items of a for_each are shown as a bar inside their step's node.
+// Draws the steps of a run, or of one block in it, as a graph. What is under a step is a bar inside its node.
 
-import { button, fill, h, svg } from "./dom.js";
+import { button, fill, h, show, svg } from "./dom.js";
 import { count, duration, icon, statusLabel, toneOf } from "./format.js";
 import { NODE, layout } from "./layout.js";
+import { isStep, localName, shownStatus } from "./tree.js";
 
 const MARGIN = 24;
 const MIN_FIT_SCALE = 0.7;
 const ARROWS = { ArrowUp: [0, -1], ArrowDown: [0, 1], ArrowLeft: [-1, 0], ArrowRight: [1, 0] };
-const KINDS = { task: "model task", wait: "timer", ask: "question" };
+const KINDS = { task: "model task", wait: "timer", ask: "question", receive: "callback" };
 
-export const actionLabel = (step) => step.tool ?? KINDS[step.kind] ?? "";
+export const actionLabel = (step) => step.tool ?? KINDS[step.kind] ?? step.kind;
+
+/** What to call each of the things under a step. */
+export const memberNoun = (step, members) =>
+  members.some(isStep) ? "step" : step.loop ? "round" : step.kind === "task" ? "call" : "item";
 
 export function countByStatus(members) {
-  return [...Map.groupBy(members, (member) => member.status)]
-    .map(([status, group]) => [status, group.length])
-    .sort();
+  return [...Map.groupBy(members, shownStatus)].map(([status, group]) => [status, group.length]).sort();
 }
 
-function nodeContent(step, parts) {
+function nodeContent(step, parts, noun) {
   const total = parts.reduce((sum, [, number]) => sum + number, 0);
   const took = step.status === "done" && step.started_at && duration(step.started_at, step.ended_at);
-  const size =
-    total &&
-    (step.status === "running"
-      ? `${total.toLocaleString()} so far`
-      : count(total, step.kind === "task" ? "call" : "item"));
-  const caption = step.degraded ? "fell back" : size || took;
+  const growing = step.status === "running" && noun !== "step";
+  const size = total && (growing && !step.loop ? `${total.toLocaleString()} so far` : count(total, noun));
+  const leftOut = new Map(parts).get("left_out");
+  const caption =
+    (leftOut && `${leftOut.toLocaleString()} of ${total.toLocaleString()} left out`) ||
+    (step.awaits === "lock" && "awaits a lock") ||
+    (step.degraded ? "fell back" : size || took);
   const bar = parts.map(([status, number]) => h(`i.${toneOf(status)}`, { style: { flexGrow: number } }));
   return [
     icon(step.status),
-    h("b", step.id),
+    h("b", localName(step)),
     h("small", h("span", actionLabel(step)), h("span", caption || statusLabel(step.status).toLowerCase())),
     total && h("span.bar", bar),
   ];
@@ -43,16 +47,32 @@ function nearest(nodes, from, [across, down]) {
   return ahead.sort((one, other) => distance(one) - distance(other))[0];
 }
 
+/** The way back out of a block: a button for the plan, and one for each call around the drawn steps. */
+function trailView(calls, choose) {
+  const crumb = (label, id) => button(h("span", label), () => choose(id, false), ".chip");
+  return h(
+    "div.row.chips.trail",
+    { role: "group", "aria-label": "Where you are" },
+    crumb("Whole plan", calls[0].id),
+    calls.map((call) => [h("span.muted", { "aria-hidden": "true" }, "›"), crumb(localName(call), call.id)]),
+  );
+}
+
 export class Graph {
-  #canvas = h("div.canvas", { role: "group", "aria-label": "Steps. The arrow keys move between them." });
+  #trail = h("div");
+  #canvas = h("div.canvas", {
+    role: "group",
+    "aria-label": "Steps. The arrow keys move between them, Enter opens a block, and Escape leaves it.",
+  });
   #sheet = h("div.sheet", this.#canvas);
   #viewport = h("div.viewport", this.#sheet);
   #structure = null;
   #drawing = null;
   #zoom = null;
+  #exit = null;
 
-  constructor(choose) {
-    this.choose = choose;
+  constructor(choose, open) {
+    Object.assign(this, { choose, open });
     const zoomButton = (label, sign, factor) =>
       Object.assign(
         button(sign, () => this.#rescale(factor)),
@@ -60,32 +80,44 @@ export class Graph {
       );
     this.node = h(
       "div.graph",
+      { onkeydown: (event) => event.key === "Escape" && this.#exit && choose(this.#exit, false) },
+      this.#trail,
       this.#viewport,
       h("div.zoom", zoomButton("Zoom out", "−", 0.8), zoomButton("Zoom in", "+", 1.25)),
     );
     new ResizeObserver(() => requestAnimationFrame(() => this.#rescale())).observe(this.node);
   }
 
-  update(steps, chosen) {
-    const members = Map.groupBy(steps, (step) => step.parent);
-    const topLevel = new Map(members.get(null).map((step) => [step.id, step]));
-    const structure = JSON.stringify([...topLevel.values()].map((step) => [step.id, step.needs]));
-    if (structure !== this.#structure) this.#draw([...topLevel.values()]);
+  update(tree, call) {
+    const { block, marked: chosen } = tree.placeOf(call);
+    const hadFocus = this.node.contains(document.activeElement);
+    const around = tree.pathTo(block).map(({ id, parent }) => ({ id, parent }));
+    this.#exit = around.findLast(isStep)?.id;
+    show(this.#trail, block && around, (calls) => trailView(calls, this.choose));
+    const drawn = new Map(tree.stepsOf(block).map((step) => [step.id, step]));
+    const structure = JSON.stringify([...drawn.values()].map((step) => [step.id, step.needs]));
+    if (structure !== this.#structure) this.#draw([...drawn.values()]);
     this.#structure = structure;
+    const tabStop = chosen ?? this.#drawing.nodes[0].id;
     for (const placed of this.#drawing.nodes) {
-      const [step, parts] = [topLevel.get(placed.id), countByStatus(members.get(placed.id) ?? [])];
+      const [step, members] = [drawn.get(placed.id), tree.under(placed.id)];
+      const parts = countByStatus(members);
       const snapshot = JSON.stringify([step, parts]);
-      if (snapshot !== placed.snapshot) fill(placed.button, nodeContent(step, parts));
+      if (snapshot !== placed.snapshot)
+        fill(placed.button, nodeContent(step, parts, memberNoun(step, members)));
       placed.snapshot = snapshot;
       Object.assign(placed.button, {
-        className: `node ${toneOf(step.status)} is-${step.status}`,
+        className: `node ${toneOf(step.status)} is-${step.status} kind-${step.kind}`,
         ariaLabel: `${step.id}, ${actionLabel(step)}, ${statusLabel(step.status)}`,
         ariaPressed: placed.id === chosen,
-        tabIndex: placed.id === chosen ? 0 : -1,
+        tabIndex: placed.id === tabStop ? 0 : -1,
       });
+      // Going into a block, or out of one, replaces the button that had the focus.
+      if (hadFocus && placed.id === tabStop && !this.node.contains(document.activeElement))
+        placed.button.focus({ preventScroll: true });
     }
     for (const { from, to, line } of this.#drawing.edges) {
-      line.classList.toggle("ahead", ["pending", "skipped"].includes(topLevel.get(to).status));
+      line.classList.toggle("ahead", ["pending", "skipped"].includes(drawn.get(to).status));
       line.classList.toggle("chosen", [from, to].includes(chosen));
     }
     if (chosen !== this.chosen) requestAnimationFrame(() => this.#reveal(chosen));
@@ -101,7 +133,7 @@ export class Graph {
         type: "button",
         title: placed.id,
         style: Object.fromEntries(Object.entries(box).map(([name, pixels]) => [name, `${pixels}px`])),
-        onclick: () => this.choose(placed.id, true),
+        onclick: () => this.open(placed.id),
         onkeydown: (event) => this.#move(event, placed),
       });
     }

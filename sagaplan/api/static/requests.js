@@ -4,7 +4,7 @@ import { mayControl, mayDecide, post, runPath } from "./api.js";
 import { button, fill, h, section, show, sync } from "./dom.js";
 import { count, icon, meta, notice, relativeTime } from "./format.js";
 import { field, fields, form, labelled, submit } from "./forms.js";
-import { planView } from "./revisions.js";
+import { planView, stepBody } from "./revisions.js";
 import { longText, valueView } from "./values.js";
 
 const FIRST_CARDS = 5;
@@ -63,7 +63,7 @@ function controls(request, args) {
 }
 
 function requestCard(request) {
-  const { kind, run, step, tool, prepared, reversible } = request;
+  const { kind, run, step, tool, prepared, reversible, block } = request;
   const [status, args] = [h("div"), h("div", valueView(request.args, run, request.defaults))];
   const heading = { question: ["Question from ", h("code", step)], plan: "Review the plan" }[kind];
   const reversibleBadge = h(
@@ -81,7 +81,9 @@ function requestCard(request) {
     status,
     kind === "question" && h("p.prose", longText(request.args.question)),
     kind === "plan" && planView(request.args, run),
-    kind === "approval" && section(tool ? ["Arguments of ", h("code", tool)] : "Details", args),
+    kind === "approval" && !block && section(tool ? ["Arguments of ", h("code", tool)] : "Details", args),
+    block && Object.keys(request.args ?? {}).length && section("Given", args),
+    block && section("What the block will do", stepBody(block, run)),
     prepared !== null && section("Preview", valueView(prepared, run)),
     mayDecide(request)
       ? controls(request, args)
@@ -128,11 +130,11 @@ export function requestList() {
   return node;
 }
 
-function choicesFor({ status }, ended) {
+function choicesFor({ status, actions }, ended) {
   const compensationFailed = status === "compensation_failed";
   const outcomeUnknown = status === "unknown";
   return [
-    !ended && ["retry", compensationFailed ? "Try the undo again" : "Try again"],
+    actions.includes("retry") && ["retry", compensationFailed ? "Try the undo again" : "Try again"],
     ["done", compensationFailed ? "It is undone" : outcomeUnknown ? "It happened" : "Mark as done"],
     !compensationFailed && ["fail", outcomeUnknown ? "It did not happen" : "Let it fail"],
     !ended && (compensationFailed || outcomeUnknown) && ["abandon", "Leave it standing"],
@@ -153,8 +155,10 @@ export function attentionCard({ run, requester, step, ended }) {
     });
   }
   const advice = {
-    unknown:
-      "Nobody knows whether this write took effect. Look, then say what you found. Trying again may repeat it.",
+    unknown: [
+      "Nobody knows whether this write took effect. Look, then say what you found.",
+      step.actions.includes("retry") && " Trying again may repeat it.",
+    ],
     compensation_failed: "This write could not be undone.",
   };
   const buttons = h(

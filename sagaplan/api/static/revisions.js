@@ -5,32 +5,54 @@ import { count, meta, relativeTime } from "./format.js";
 import { longText, valueView } from "./values.js";
 
 const OPEN_STEPS = 8;
+const KIND_KEYS = ["task", "ask", "wait", "value", "receive"];
 
-/** `before` is the plan that this one revises. */
-export function planView({ steps, goal, reasoning, ...rest }, run, before) {
-  const earlier = new Map(before?.steps.map((step) => [step.id, JSON.stringify(step)]));
-  const dropped = [...earlier.keys()].filter((id) => !steps.some((step) => step.id === id));
+const actionOf = (step) =>
+  step.tool ?? step.playbook ?? (step.steps ? "block" : KIND_KEYS.find((key) => key in step));
+
+/** A step's own keys, and then the steps of its block and of its fallback. */
+export function stepBody({ id, steps, ...own }, run) {
+  const { steps: instead, ...fallback } = own.fallback ?? {};
+  if (instead) own.fallback = fallback;
+  if (instead && !Object.keys(fallback).length) delete own.fallback;
+  const inner = (title, list) => list && h("div.inner", section(title, stepList(list, run)));
+  return h(
+    "div.stack.tight",
+    Object.keys(own).length && valueView(own, run),
+    inner(count(steps?.length ?? 0, "step"), steps),
+    inner("If it fails", instead),
+  );
+}
+
+/** `earlier` has the JSON of each step of the plan that this one revises, by id. */
+function stepList(steps, run, earlier) {
   function stepView(step) {
-    const { id, ...body } = step;
     const change =
-      before && (!earlier.has(id) ? "New" : earlier.get(id) !== JSON.stringify(step) && "Changed");
+      earlier && (!earlier.has(step.id) ? "New" : earlier.get(step.id) !== JSON.stringify(step) && "Changed");
     const summary = [
-      h("code", id),
+      h("code", step.id),
       " ",
-      h("span.muted", body.tool),
+      h("span.muted", actionOf(step)),
       " ",
       change && h("span.badge.busy", change),
     ];
     return disclosure(
       summary,
-      () => valueView(body, run),
-      before ? Boolean(change) : steps.length <= OPEN_STEPS,
+      () => stepBody(step, run),
+      earlier ? Boolean(change) : steps.length <= OPEN_STEPS,
     );
   }
+  return h("div.stack.tight", steps.map(stepView));
+}
+
+/** `before` is the plan that this one revises. */
+export function planView({ steps, goal, reasoning, ...rest }, run, before) {
+  const earlier = new Map(before?.steps.map((step) => [step.id, JSON.stringify(step)]));
+  const dropped = [...earlier.keys()].filter((id) => !steps.some((step) => step.id === id));
   return h(
     "div.stack.tight",
     reasoning && section("Reasoning", h("p.prose", longText(reasoning))),
-    section(count(steps.length, "step"), h("div.stack.tight", steps.map(stepView))),
+    section(count(steps.length, "step"), stepList(steps, run, before && earlier)),
     dropped.length && section("Dropped", h("p", h("code", dropped.join(", ")))),
     Object.keys(rest).length && section("The rest of the plan", valueView(rest, run)),
   );

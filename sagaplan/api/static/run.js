@@ -3,16 +3,17 @@
 import { RECENT, activityLog } from "./activity.js";
 import { follow, get, mayControl, poll, post, runPath } from "./api.js";
 import { button, fill, h, section, show, sync } from "./dom.js";
-import { badge, count, duration, hasEnded, meta, notice, relativeTime, runHref, titleOf } from "./format.js";
+import { badge, count, duration, hasEnded, meta, relativeTime, runHref, titleOf } from "./format.js";
 import { errorView, form, labelled, submit } from "./forms.js";
 import { Graph } from "./graph.js";
+import { failedItemsView, noticesView, waitsOf } from "./notices.js";
 import { attentionCard, requestList } from "./requests.js";
 import { revisionsView, sourceOf } from "./revisions.js";
 import { stepPanel } from "./step.js";
+import { Tree, mostUrgent } from "./tree.js";
 import { longText, valueView } from "./values.js";
 
 const MAX_LISTED = 20;
-const STATUS_PRIORITY = ["unknown", "compensation_failed", "failed", "waiting", "compensating", "running"];
 
 function confirmCancel(id) {
   const reason = h("input", { maxlength: 2000 });
@@ -47,7 +48,12 @@ function heading(run) {
     "header.heading",
     h(
       "div.stack.tight",
-      h("div.row", badge(run.status), h("code.muted", run.id)),
+      h(
+        "div.row",
+        badge(run.status),
+        run.failed_items && h("span.badge.bad", `${count(run.failed_items, "item")} left out`),
+        h("code.muted", run.id),
+      ),
       h("h1", longText(titleOf(run))),
     ),
     h(
@@ -73,22 +79,6 @@ function heading(run) {
       related("Retry of ", run.retry_of),
       related("Retried as ", run.retried_as),
     ),
-  );
-}
-
-function notices({ error, notes, standing }) {
-  const others = standing.length > MAX_LISTED && ` and ${count(standing.length - MAX_LISTED, "other")}`;
-  return h(
-    "div.stack.tight",
-    error && notice("bad", `${error.code}${error.step ? ` at ${error.step}` : ""}`, error.message),
-    standing.length &&
-      notice(
-        "ask",
-        "Still in effect, or may be",
-        h("code", standing.slice(0, MAX_LISTED).join(", ")),
-        others,
-      ),
-    notes.map((note) => notice("idle", null, note)),
   );
 }
 
@@ -126,17 +116,9 @@ function stepsToResolve(run) {
     .map((step) => ({ run: run.id, requester: run.actor, step, ended }));
 }
 
-/** Until the person chooses a step, the page shows the one that matters most. */
-function defaultStep(steps) {
-  const topLevel = steps.filter((step) => !step.parent);
-  const urgent = STATUS_PRIORITY.map((status) => topLevel.find((step) => step.status === status)).find(
-    Boolean,
-  );
-  return urgent ?? topLevel.findLast((step) => step.status === "done") ?? topLevel[0];
-}
-
 export function runPage(id, signal) {
-  const [head, notes, result, attentionCards, drawing, plans] = [
+  const [head, notes, failedItems, result, attentionCards, drawing, plans] = [
+    h("div"),
     h("div"),
     h("div"),
     h("div"),
@@ -145,7 +127,7 @@ export function runPage(id, signal) {
     h("div.padded"),
   ];
   const [graph, requests, log, detail] = [
-    new Graph(choose),
+    new Graph(choose, open),
     requestList(),
     activityLog(id, signal),
     stepPanel(id, choose, signal),
@@ -153,7 +135,7 @@ export function runPage(id, signal) {
   const board = tabs({ Graph: drawing, Plan: plans, Activity: h("div.padded", log) });
   const columns = h("div.columns", h("div.asks.stack", attentionCards, requests, result), board, detail);
   const page = h("div.stack", h("p.empty", "Loading…"));
-  let [run, chosen, revision] = [null, null, undefined];
+  let [run, tree, chosen, revision] = [null, null, null, undefined];
 
   function choose(step, reveal = true) {
     chosen = step;
@@ -164,21 +146,24 @@ export function runPage(id, signal) {
     if (reveal && (top < 0 || top > innerHeight * 0.7)) scrollBy(0, top - innerHeight * 0.4);
   }
 
+  /** Choose a step of the graph. Choosing a block for the second time goes inside it. */
+  function open(step) {
+    const inner = step === chosen && tree.entranceOf(step);
+    choose(inner || step, !inner);
+  }
+
   function render() {
     const { steps, approvals, questions, attention, standing, last_event, result: value, ...summary } = run;
     const inEffect = hasEnded(run) && run.status !== "completed" ? standing : [];
-    const step = steps.find((one) => one.id === chosen) ?? defaultStep(steps);
+    // Until the person chooses a step, the page shows the one that matters most.
+    const step = tree.byId.get(chosen) ?? mostUrgent(tree.under(null));
     document.title = `${titleOf(run).slice(0, 60)} · sagaplan`;
-    show(head, { ...summary, notes: null }, heading);
-    show(
-      notes,
-      (run.error || run.notes.length || inEffect.length) && {
-        error: run.error,
-        notes: run.notes,
-        standing: inEffect,
-      },
-      notices,
+    show(head, { ...summary, notes: null, failed_items: run.failed_items.length }, heading);
+    const told = { error: run.error, notes: run.notes, standing: inEffect, waits: waitsOf(steps) };
+    show(notes, (run.error || run.notes.length || inEffect.length) && told, (one) =>
+      noticesView(one, choose),
     );
+    show(failedItems, run.failed_items.length && run.failed_items, (items) => failedItemsView(items, choose));
     show(result, value !== null && { id, result: value }, resultCard);
     sync(attentionCards, stepsToResolve(run), (one) => one.step.id, attentionCard);
     requests.update([...approvals, ...questions]);
@@ -186,8 +171,8 @@ export function runPage(id, signal) {
       step ? graph.node : h("p.empty", hasEnded(run) ? "No step ran." : "There is no plan yet."),
     );
     detail.hidden = !step;
-    if (step) graph.update(steps, step.parent ?? step.id);
-    if (step) detail.update(run, step);
+    if (step) graph.update(tree, step);
+    if (step) detail.update(run, tree, step);
   }
 
   async function refresh() {
@@ -198,7 +183,8 @@ export function runPage(id, signal) {
       if (first) fill(page, errorView(error), h("a", { href: "#/" }, "Back to the runs"));
       return;
     }
-    if (first) fill(page, head, notes, columns);
+    tree = new Tree(run.steps);
+    if (first) fill(page, head, notes, failedItems, columns);
     if (first)
       follow(
         id,

@@ -1,10 +1,12 @@
 // The panel that shows the details of one step, item or call.
 
-import { get, runPath } from "./api.js";
+import { get, mayControl, post, runPath } from "./api.js";
 import { button, fill, h, section, show, sync } from "./dom.js";
 import { badge, count, duration, icon, meta, notice, relativeTime, statusLabel } from "./format.js";
-import { errorView } from "./forms.js";
-import { actionLabel, countByStatus } from "./graph.js";
+import { errorView, field, form, submit } from "./forms.js";
+import { actionLabel, countByStatus, memberNoun } from "./graph.js";
+import { waitTitle } from "./notices.js";
+import { localName, shownStatus } from "./tree.js";
 import { valueView } from "./values.js";
 
 const PAGE = 48;
@@ -13,12 +15,19 @@ const COMPENSATION_NOTICES = {
   compensated: ["undo", "Its write was undone."],
   compensation_failed: ["bad", "Its write could not be undone."],
 };
+const BLOCK_NOTICES = {
+  compensating: ["undo", "Its writes are being undone."],
+  compensated: ["undo", "Its writes were undone."],
+  compensation_failed: ["bad", "Not all of its writes could be undone."],
+};
+const MEMBER_TITLES = { step: "Steps", round: "Rounds", item: "Items", call: "Items and calls" };
 
 function summary({ step, inEffect }, choose) {
   const attempt = (one) =>
     h("li", h("b", `${one.phase} ${one.number}: `), h("code", one.code), " ", one.message);
   const compensationNotice =
-    COMPENSATION_NOTICES[step.status] ?? (inEffect && ["ask", "Its write is, or may be, still in effect."]);
+    (step.kind === "block" ? BLOCK_NOTICES : COMPENSATION_NOTICES)[step.status] ??
+    (inEffect && ["ask", "Its write is, or may be, still in effect."]);
   const links = (ids) =>
     h(
       "div.row.chips",
@@ -26,7 +35,7 @@ function summary({ step, inEffect }, choose) {
     );
   return h(
     "div.stack.tight",
-    h("header.row.between", h("h2", h("code", step.id)), badge(step.status)),
+    h("header.row.between", h("h2", h("code", step.id)), badge(shownStatus(step))),
     meta(
       actionLabel(step),
       step.attempts && count(step.attempts, "attempt"),
@@ -36,8 +45,12 @@ function summary({ step, inEffect }, choose) {
           : ["Started ", relativeTime(step.started_at)]),
     ),
     step.description && h("p.prose", step.description),
+    step.awaits && notice("idle", waitTitle(step), step.waits_for),
     step.reason && notice(step.degraded ? "ask" : "idle", step.degraded && "Fell back", step.reason),
     step.error && notice("bad", step.error.code, step.error.message),
+    step.error?.step?.startsWith(step.id) &&
+      step.error.step !== step.id &&
+      section("Failed at", links([step.error.step])),
     compensationNotice && notice(compensationNotice[0], null, compensationNotice[1]),
     step.failed_attempts.length &&
       section("Failed attempts", h("ul.plain", step.failed_attempts.map(attempt))),
@@ -46,9 +59,27 @@ function summary({ step, inEffect }, choose) {
   );
 }
 
-function memberList(choose) {
+/** A field that takes an item's number, since paging through thousands would take too long. */
+function itemFinder(parent, tree, choose) {
+  const number = h("input", {
+    type: "number",
+    min: 0,
+    required: true,
+    placeholder: "Number",
+    "aria-label": "Number",
+  });
+  function handleSubmit() {
+    const id = `${parent}[${number.valueAsNumber}]`;
+    if (!tree().byId.has(id)) throw new Error(`${id} has not started, or does not exist.`);
+    choose(id);
+  }
+  return form(handleSubmit, h("div.row.finder", number, submit("Go to it", "")));
+}
+
+function memberList(parent, tree, choose) {
   const [filters, items, rest] = [h("div.row.chips"), h("div.members"), h("div")];
-  const node = section("Items and calls", h("div.stack.tight", filters, items, rest));
+  const finder = itemFinder(parent, tree, choose);
+  const node = section("", h("div.stack.tight", filters, finder, items, rest));
   let [limit, only, all] = [PAGE, null, []];
   const filter = ([status, number, on]) => {
     const toggle = () => (([only, limit] = [on ? null : status, PAGE]), node.update(all));
@@ -56,15 +87,20 @@ function memberList(choose) {
       ariaPressed: on,
     });
   };
-  const item = ([id, status, parent]) =>
+  const item = ([id, status, name]) =>
     Object.assign(
-      button([icon(status), h("span", id.slice(parent.length))], () => choose(id), ".chip"),
+      button([icon(status), h("span", name)], () => choose(id), ".chip"),
       { ariaLabel: `${id}, ${statusLabel(status)}` },
     );
   node.update = (members) => {
     all = members;
-    if (!members.some((one) => one.status === only)) only = null;
-    const wanted = members.filter((one) => !only || one.status === only);
+    const noun = memberNoun(tree().byId.get(parent), members);
+    node.firstChild.textContent = MEMBER_TITLES[noun];
+    items.classList.toggle("named", noun === "step");
+    filters.hidden = noun === "step";
+    finder.hidden = members.length <= PAGE || !["item", "round"].includes(noun);
+    if (!members.some((one) => shownStatus(one) === only)) only = null;
+    const wanted = members.filter((one) => !only || shownStatus(one) === only);
     const showMore = () => ((limit += 10 * PAGE), node.update(all));
     node.hidden = !members.length;
     sync(
@@ -75,7 +111,7 @@ function memberList(choose) {
     );
     sync(
       items,
-      wanted.slice(0, limit).map((one) => [one.id, one.status, one.parent]),
+      wanted.slice(0, limit).map((one) => [one.id, shownStatus(one), localName(one)]),
       ([id]) => id,
       item,
     );
@@ -86,16 +122,36 @@ function memberList(choose) {
   return node;
 }
 
+function sendForm(run, step, schema) {
+  const value = field("Value", schema);
+  const handleSubmit = () => post(`${runPath(run)}/send`, { step, value: value.read() });
+  return section(
+    "Send it yourself",
+    form(handleSubmit, value.node, h("div.row", submit("Send", "", ".primary"))),
+  );
+}
+
+/** The sections for what a call was given. A block is given its item, and a `receive` a schema. */
+function givenView({ id, kind, args, awaits }, run, maySend) {
+  if (Array.isArray(args)) return section("Its list", valueView(args, run));
+  const isEmpty = (value) => !Object.keys(value ?? {}).length;
+  if (kind === "block") return !isEmpty(args) && section("Given", valueView(args, run));
+  if (kind !== "receive" || !args?.returns)
+    return args !== null && section("Arguments", valueView(args, run));
+  if (awaits === "callback" && maySend) return sendForm(run, id, args.returns);
+  return !isEmpty(args.returns) && section("Expects", valueView(args.returns, run));
+}
+
 export function stepPanel(run, choose, signal) {
   const [head, values] = [h("div"), h("div.stack.tight")];
   const node = h("section.card.detail.stack.tight", { "aria-label": "The chosen step", tabindex: -1 });
-  let [shown, requested, members] = [null, null, null];
-  async function load(step, snapshot) {
+  let [shown, requested, members, tree] = [null, null, null, null];
+  async function load(step, snapshot, maySend) {
     requested = snapshot;
     const content = await get(`${runPath(run)}/steps/${encodeURIComponent(step.id)}`, signal).then(
-      ({ args, result, status }) => [
-        args !== null && section(Array.isArray(args) ? "Its list" : "Arguments", valueView(args, run)),
-        (result !== null || status === "done") && section("Result", valueView(result, run)),
+      (call) => [
+        givenView(call, run, maySend),
+        (call.result !== null || call.status === "done") && section("Result", valueView(call.result, run)),
       ],
       errorView,
     );
@@ -103,13 +159,15 @@ export function stepPanel(run, choose, signal) {
     fill(values, content);
     if (!Array.isArray(content)) requested = null;
   }
-  node.update = (view, step) => {
-    if (step.id !== shown) fill(node, head, (members = memberList(choose)), fill(values));
+  node.update = (view, latest, step) => {
+    tree = latest;
+    if (step.id !== shown)
+      fill(node, head, (members = memberList(step.id, () => tree, choose)), fill(values));
     shown = step.id;
     const inEffect = view.status !== "completed" && view.ended_at && view.standing.includes(step.id);
     show(head, { step, inEffect }, (item) => summary(item, choose));
-    members.update(view.steps.filter((one) => one.parent === step.id));
-    if (JSON.stringify(step) !== requested) load(step, JSON.stringify(step));
+    members.update(tree.under(step.id));
+    if (JSON.stringify(step) !== requested) load(step, JSON.stringify(step), mayControl(view.actor));
   };
   return node;
 }

@@ -17,7 +17,10 @@ commands = typer.Typer()
 
 _PANEL = "Steer"
 StepArgument = Annotated[
-    str, typer.Argument(metavar="STEP", help="A step, an item such as 'send[3]', or 'plan' for a review.")
+    str,
+    typer.Argument(
+        metavar="STEP", help="A step, a call such as 'people[3].account', or 'plan' for a review."
+    ),
 ]
 ReasonOption = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Why, for the record.")]
 RequestOption = Annotated[
@@ -170,7 +173,7 @@ def cancel(
         print_json(view.model_dump(mode="json"))
     elif view.ended:
         show(reports.final_report(view))
-    elif view.notes:
+    elif (view := view.model_copy(update={"notes": reports.obstacles(view)})).notes:
         show([line(f"Run {run_id} is told to cancel, but nothing is compensated yet."), *reports.notes(view)])
     else:
         show([line(f"Run {run_id} is being cancelled. Wait for it: {command('status', run_id, '--wait')}")])

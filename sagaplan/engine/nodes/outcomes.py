@@ -95,7 +95,18 @@ def ask_for_attention(run: RunState, node: Node) -> None:
     """Call this once the node, or its compensation, has been paused."""
     node.withdrawn, node.attention_id = None, ids.attention_id(node.id, run.now)
     run.attention[node.id] = not run.may_be_left_out(node.path)
-    run.emit(events.AttentionNeeded(step=node.id, tool=node.tool, error=node.error))
+    retry = False if why_no_retry(run, node) else None
+    run.emit(events.AttentionNeeded(step=node.id, tool=node.tool, error=node.error, retry=retry))
+
+
+def why_no_retry(run: RunState, node: Node) -> str | None:
+    """Why a person may not resolve this call with `retry`, if that is so."""
+    if node.status is NodeStatus.PAUSED and node.failed_in is NodeStatus.IN_BLOCK:
+        return f"The block {node.id!r} has stopped, and cannot go on in this run."
+    cancelled = run.root.ending == "cancelled" and run.follows(Rule.WITHDRAWAL_IS_COMPLETE)
+    if cancelled and node.status is NodeStatus.PAUSED_UNKNOWN:
+        return f"The run was cancelled, so {node.id!r} is not called again."
+    return None
 
 
 def fallbacks(run: RunState, step: CheckedStep) -> list[Fallback]:

@@ -43,7 +43,7 @@ from sagaplan.store.tables import events
 
 AnyRow = Row[*tuple[Any, ...]]
 
-_WITH_A_PERSON = ("waiting", "needs_attention")
+_IDLE = ("waiting", "needs_attention")
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Measure:
     """The tool, the kind of request, or where the run's first plan came from."""
     outcome: str = ""
     seconds: float | None = None
-    """None where it would not be the tool's own time. A run's leaves out its waits for people."""
+    """None where it would not be the tool's own time. A run's leaves out the time that it only waits."""
     retries: int = 0
 
 
@@ -134,7 +134,7 @@ class _Reader:
     ) -> Measure | None:
         if self._working_since is not None:
             self._worked += max(at - self._working_since, 0)
-        idle = isinstance(event, RunStatusChanged) and event.status in _WITH_A_PERSON
+        idle = isinstance(event, RunStatusChanged) and event.status in _IDLE
         self._working_since = None if idle or isinstance(event, RunEnded) else at
         if isinstance(event, RunEnded):
             return Measure("run", number, at, self._source, event.status, self._worked, self._retries)

@@ -1,0 +1,37 @@
+"""What holds a run's steps up, other than a person, in words."""
+
+import shlex
+from collections import defaultdict
+
+from sagaplan.engine.ids import CallPath
+from sagaplan.store.views import RunView, StepView
+
+
+def of_attempts(view: RunView) -> list[str]:
+    return [
+        f"{step.id}: {step.failed_attempts[-1].message}"
+        for step in view.steps
+        if step.failed_attempts and step.failed_attempts[-1].code == "STILL_RUNNING"
+    ]
+
+
+def of_waits(view: RunView) -> list[str]:
+    """A note for each step of the plan that waits for a lock or a callback, however many items it has."""
+    alike: defaultdict[tuple[str, str], list[StepView]] = defaultdict(list)
+    for step in view.steps:
+        if step.awaits:
+            alike[CallPath.parse(step.id).name_in_plan, step.awaits].append(step)
+    notes = []
+    for (name, awaits), (first, *others) in alike.items():
+        note = f"{first.id} waits for a {'lock' if awaits == 'lock' else 'value'}: {first.waits_for}"
+        note = note if note.endswith((".", "?", "!")) else f"{note}."
+        if others:
+            note += f" {name} has {len(others):,} more waiting."
+        if awaits == "callback":
+            note += f" To send it yourself: {send_command(view.id, first.id)}"
+        notes.append(note)
+    return notes
+
+
+def send_command(run: str, call: str) -> str:
+    return shlex.join(["sagaplan", "send", run, call, "VALUE"])
