@@ -421,3 +421,23 @@ def follow_items(step: Shown, statuses: Collection[StepStatus]) -> None:
     """Show a `for_each` as waiting while that is all that its items do."""
     if step.status == "running" and "waiting" in statuses and "running" not in statuses:
         step.status = "waiting"
+
+
+def follow_lock(call: Shown) -> None:
+    """Show a call as waiting while it is in line for a lock."""
+    if call.status in ("pending", "running"):
+        call.status = "waiting"
+
+
+def follow_block(
+    block: Shown, statuses: Collection[StepStatus], activities: Collection[StepStatus], *, rolls_back: bool
+) -> None:
+    """Show what a block's parts are doing. `activities` counts a compensation as running or waiting."""
+    if block.status == "done" and "compensating" in statuses:
+        block.status = "compensating"
+    elif block.status == "done" and "compensation_failed" in statuses:
+        block.status = "compensation_failed"
+    elif block.status == "running" and rolls_back:
+        block.status = "compensating"
+    else:
+        follow_items(block, activities)

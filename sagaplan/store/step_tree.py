@@ -123,19 +123,13 @@ class _Arranger:
 def _follow_parts(branch: Branch) -> None:
     parts = branch.steps or branch.members
     statuses = {part.status for part in parts}
-    if branch.awaits == "lock" and branch.status in ("pending", "running"):
-        branch.status = "waiting"
-    elif not branch.holds_steps:
-        machine.follow_items(branch, statuses)
-    elif branch.status == "done":
-        if "compensating" in statuses:
-            branch.status = "compensating"
-        elif "compensation_failed" in statuses:
-            branch.status = "compensation_failed"
-    elif branch.status == "running" and branch.steps and branch.rollback_has_begun:
-        branch.status = "compensating"
+    if branch.awaits == "lock":
+        machine.follow_lock(branch)
+    if branch.holds_steps:
+        rolls_back = bool(branch.steps) and branch.rollback_has_begun
+        machine.follow_block(branch, statuses, set(map(_activity, parts)), rolls_back=rolls_back)
     else:
-        machine.follow_items(branch, {_activity(part) for part in parts})
+        machine.follow_items(branch, statuses)
 
 
 def _activity(part: Branch) -> StepStatus:

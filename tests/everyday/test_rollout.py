@@ -7,6 +7,8 @@ import pytest
 
 from sagaplan import Client, Plan, Worker
 from tests.everyday.company import Company, toolbox
+from tests.replay.live import replay
+from tests.support.fixtures import history
 
 PLAN = Path(__file__).with_name("rollout.yaml")
 HOSTS = [f"web-{number:02}" for number in range(17)]
@@ -48,7 +50,7 @@ async def test_a_bad_batch_is_undone_and_a_retry_finishes_the_rest(roll_out, com
     assert sorted({name for _, _, name, _ in company.log}) == HOSTS[10:]
 
 
-async def test_two_rollouts_never_hold_one_host_together(roll_out, company):
+async def test_two_rollouts_never_hold_one_host_together(roll_out, company, client):
     runs = await asyncio.gather(*map(roll_out, [HOSTS, HOSTS[2:] + HOSTS[:2], HOSTS[::-1]]))
     await asyncio.gather(*(run.result() for run in runs))
 
@@ -57,3 +59,5 @@ async def test_two_rollouts_never_hold_one_host_together(roll_out, company):
         assert [what for what, _ in visits] == ["made", "looked"] * 3
         assert all(visits[at][1] == visits[at + 1][1] for at in (0, 2, 4))
     assert "lock_awaited" in [event.type for run in runs async for event in run.events()]
+    for run in runs:
+        await replay(run, *await history(client, run))
