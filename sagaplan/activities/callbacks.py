@@ -43,7 +43,7 @@ async def collect(services: Services, run: RunRef, command: Collect) -> Outcome:
     while sent := await store.write(callbacks.look, run.id, command.call, close_at):
         digest, value = sent
         try:
-            value = await asyncio.to_thread(validator.coerce, value)
+            await asyncio.to_thread(validator.validate, value)
         except SchemaMismatch as error:
             await store.write(callbacks.drop_misfit, run.id, command.call, digest, str(error))
             continue

@@ -189,7 +189,7 @@ def _repetition(step: Step, preview: StepPreview) -> Iterator[str]:
         )
     if step.on_item_failure == "skip":
         most = "" if step.max_failures is None else f", up to {step.max_failures:,} of them"
-        yield f"failed items are undone and left out{most}"
+        yield f"failed items are left out{most}"
 
 
 def _fallback_notes(step: Step, preview: StepPreview) -> Iterator[str]:

@@ -64,7 +64,7 @@ def _as_json(value: Any) -> Any:
 
 async def _misfit(returns: Schema, value: Any) -> str | None:
     try:
-        await asyncio.to_thread(SchemaValidator(returns).coerce, value)
+        await asyncio.to_thread(SchemaValidator(returns).validate, value)
     except SchemaMismatch as error:
         return str(error)
     return None

@@ -2,9 +2,11 @@
 
 A run and its retries are one saga. The new run gets the latest plan, and these rules say what is left of it:
 
-- A write that stands is kept, whatever became of the steps before it. So is a finished block with `keep`.
+- A write that stands is kept, whatever became of the steps before it. So is a finished block with `keep`,
+  unless the plan reads its result and that may have changed. Its writes are never compensated either way.
 - Any other result is kept only if every step upstream of it is kept too.
 - A block is kept if all of its steps are. Otherwise it opens again, and the same rules hold inside it.
+- A call that was skipped, while a write on the other side of its condition stands, may only be skipped again.
 - A step that a revision replaced does not run again.
 - The steps of a revision wait for those of earlier revisions. If one of the earlier writes was compensated,
   the revision is outdated, since the model may have copied that write's result into it. None of its steps
@@ -22,6 +24,9 @@ from sagaplan.engine.records import CallRecord
 from sagaplan.engine.saga import Saga
 from sagaplan.engine.values import Value
 from sagaplan.plan.checked import BlockStep, Body, CheckedPlan, CheckedStep
+from sagaplan.plan.expr.conditions import parse_condition
+from sagaplan.plan.expr.environment import INPUTS
+from sagaplan.plan.parts import names_in
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,7 @@ class Carryover:
     lists: dict[str, tuple[Value, set[int | None]]] = field(default_factory=dict)
     """The list of each half-finished `for_each`, and the indices of its kept items."""
     locks: dict[str, list[str]] = field(default_factory=dict)
+    other_branches: dict[str, str] = field(default_factory=dict)
 
 
 def lost_work(earlier: EarlierRun) -> str | None:
@@ -163,7 +169,9 @@ class _Walk:
             found.include(one := self.call(step, item, valid and in_sequence))
             done |= {item.item} if one.finished else set()
         intact = all(one.item in done or one.status == "skipped" or one.left_out for one in items)
-        if self.is_done(whole) and intact and (valid or done):
+        # What `failures` gives is a result like any other.
+        trusted = valid or (done and not any(one.left_out for one in items))
+        if self.is_done(whole) and intact and trusted:
             found.finished = True
             found.kept.append(whole)
             found.copied += [one for one in items if one.left_out and one.item not in done]
@@ -176,7 +184,12 @@ class _Walk:
     def call(self, step: CheckedStep, record: CallRecord, valid: bool) -> _Found:
         """Of an item, a round, or a step that has neither."""
         done, main = self.is_done(record), step.body if isinstance(step, BlockStep) else None
-        if record.id in self.writes or (done and isinstance(step, BlockStep) and step.keep):
+        keeps = done and isinstance(step, BlockStep) and step.keep
+        for one in (record, *self.inside[record.id]) if keeps else ():
+            one.stays = one.id in self.writes or None
+        if record.id in self.writes or (
+            keeps and (valid or not self.earlier.plan.is_read(record.path.names))
+        ):
             inside = self.inside[record.id]
             kept = [one for one in inside if self.is_done(one) and not one.path.task]
             return _Found(True, [*kept, record], [one for one in inside if one.left_out])
@@ -209,11 +222,35 @@ def carry_over(earlier: EarlierRun) -> Carryover:
     # The next retry must still find the locks of a block that this one does not get to open.
     remembered = [CallRecord.blank(call).model_copy(update={"locks": names}) for call, names in locks.items()]
     copied = [one.model_copy(update={"attention": False, "attention_id": None}) for one in found.copied]
+    branches = _other_branches(walk, kept)
+    remembered += [
+        CallRecord.blank(call).model_copy(update={"other_branch": other}) for call, other in branches.items()
+    ]
     records = {one.id: one for one in (*remembered, *copied, *kept.values())}
     reflected = [name for name in earlier.saga.reflected if name in kept and name not in walk.changing]
     saga = walk.saga.model_copy(update={"reflected": reflected})
     grouped = _grouped(list(kept.values()), walk.writes)
-    return Carryover(saga, walk.replaced, grouped, list(records.values()), found.lists, locks)
+    return Carryover(saga, walk.replaced, grouped, list(records.values()), found.lists, locks, branches)
+
+
+def _other_branches(walk: _Walk, kept: Collection[str]) -> dict[str, str]:
+    """Pair each call that its `when` skipped with a standing write whose `when` reads the same name."""
+    plan, decided, found = walk.earlier.plan, {}, {}
+
+    def tested(path: CallPath) -> list[tuple[CallPath | None, int | None, str]]:
+        conditions = map(parse_condition, plan.step_at(path.names).when if path.names in plan else ())
+        names = names_in(reference for condition in conditions for reference in condition.references)
+        return [(path.block, path.index, name) for name in names if name != INPUTS]
+
+    for call in walk.writes:
+        decided |= {key: call for path in CallPath.parse(call).ancestry for key in tested(path)}
+    for record in (one for one in walk.records.values() if decided and one.id not in kept):
+        others = [decided[key] for key in tested(record.path) if key in decided]
+        texts = tuple(text[:100] for text in plan.step_at(record.path.names).when) if others else ()
+        skipped = record.status == "skipped" and (record.reason or "").startswith(texts)
+        if others and (skipped or record.other_branch):
+            found[record.id] = others[0]
+    return found
 
 
 def _saga_after(earlier: EarlierRun) -> Saga:
@@ -241,7 +278,7 @@ def _grouped(records: list[CallRecord], writes: Mapping[str, StandingWrite]) -> 
         path = record.path
         kept = KeptCalls(step=path.step, tool=record.tool, variant=record.variant)
         if write := writes.get(record.id):
-            kept = kept.model_copy(update={"salt": write.salt, "by_hand": write.by_hand})
+            kept = kept.model_copy(update={"salt": write.salt, "stays": write.by_hand or bool(record.stays)})
         items[kept, path.block, path.is_step] += [] if path.item is None else [path.item]
     blocks: defaultdict[tuple[KeptCalls, tuple[int, ...], bool], list[str]] = defaultdict(list)
     for (kept, block, _), indices in items.items():

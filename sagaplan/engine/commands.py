@@ -78,8 +78,8 @@ class KeptCalls(BaseModel, frozen=True):
     salt: str | None = None
     """For writes, the salt of the run that made them."""
     variant: int = 0
-    by_hand: bool = added(False)
-    """A person made these writes, so they are not ours to compensate."""
+    stays: bool = added(False)
+    """These writes are never compensated, because a person made them or a block with `keep` did."""
     blocks: list[str] | None = added(None)
     """For a step inside a block, the ids of the blocks that have these calls."""
 
@@ -102,6 +102,8 @@ class Inheritance(BaseModel, frozen=True):
     saga: Saga | None = added(None)
     locks: dict[str, list[str]] = added({})
     """By kept write, or block with kept writes, the names that its compensation must lock."""
+    other_branches: dict[str, str] = added({})
+    """The calls that may only be skipped again, each with the standing write that was made in its place."""
 
 
 class AcceptedPlan(BaseModel, frozen=True):

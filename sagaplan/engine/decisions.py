@@ -93,6 +93,11 @@ def result_needed(call: str) -> SignalResult:
     return refusal("RESULT_NEEDED", f"The plan reads the result of {call!r}, so give that result too.")
 
 
+def stale_resolution(call: str) -> SignalResult:
+    message = f"Step {call!r} has been tried again since you looked. See how it stands, and resolve it again."
+    return refusal("STALE_REQUEST", message)
+
+
 def same_person(one: str, other: str) -> bool:
     return one.strip().casefold() == other.strip().casefold()
 

@@ -29,6 +29,10 @@ class CallRecord(BaseModel):
     ended_at: float | None = None
     left_out: bool | None = None
     """It is an item that failed, and its `for_each` went on without it."""
+    other_branch: str | None = None
+    """In a retry, the standing write that an earlier run made in its place."""
+    stays: bool | None = None
+    """It is a write of a block with `keep` that an earlier run finished."""
     locks: list[str] | None = None
     """The names that it locked. Its compensation locks them again."""
     waits_for: str | None = None

@@ -2,7 +2,7 @@
 
 from sagaplan.engine import blocks, compensation, events, machine
 from sagaplan.engine.commands import Outcome, RecordResolution, Resolved, ResolvedAs
-from sagaplan.engine.decisions import Resolution, SignalResult, refusal, result_needed
+from sagaplan.engine.decisions import Resolution, SignalResult, refusal, result_needed, stale_resolution
 from sagaplan.engine.legacy import Rule
 from sagaplan.engine.machine import CompensationStatus, NodeStatus, Trigger
 from sagaplan.engine.nodes import block, lifecycle, outcomes, tool
@@ -44,10 +44,7 @@ def _objection(run: RunState, resolution: Resolution) -> SignalResult | None:
             "NOT_RESOLVABLE", f"Step {name} needs no attention.{others and f' These do: {others}.'}"
         )
     if resolution.attention_id and node.attention_id and resolution.attention_id != node.attention_id:
-        message = (
-            f"Step {name} has been tried again since you looked. See how it stands, and resolve it again."
-        )
-        return refusal("STALE_REQUEST", message)
+        return stale_resolution(node.id)
     if resolution.action == "done" and _lacks_result(run, node, resolution):
         return result_needed(node.id)
     if resolution.action == "retry" and (reason := outcomes.why_no_retry(run, node)):

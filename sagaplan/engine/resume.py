@@ -26,6 +26,7 @@ def restore(run: RunState, inheritance: Inheritance) -> None:
         for path in kept.steps:
             finished.update(_restore_calls(run, kept, path, inheritance))
     _restore_blocks(run, finished, inheritance)
+    run.other_branches = inheritance.other_branches
     for name in inheritance.passed:
         machine.move_step(run.root.steps[name], Trigger.FAIL)
         run.root.steps[name].replaced = True
@@ -64,7 +65,7 @@ def _restore_calls(
         node = Node(one, detail, variant=kept.variant, locks=inheritance.locks.get(one.id, []))
         run.nodes[node.id] = node
         machine.move(node, Trigger.INHERIT)
-        if kept.by_hand:
+        if kept.stays:
             machine.move_compensation(node, Trigger.ABANDON)
         compensation.remember_write(run, node)
     return paths

@@ -204,6 +204,8 @@ class RunState:
     """A heap, with the write that ended last on top."""
     changed_scopes: deque[str] = field(default_factory=deque)
     """The scopes of blocks that may be ready to move on."""
+    other_branches: dict[str, str] = field(default_factory=dict)
+    """See `Inheritance.other_branches`."""
     open_blocks: int = 0
     inner_nodes: int = 0
     locks: Locks = field(default_factory=Locks)

@@ -1,18 +1,20 @@
 """Entering in the ledger what a person says became of a write or of its compensation."""
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from sagaplan.engine import events, machine
 from sagaplan.engine.commands import RecordResolution, Resolved, ResolvedAs
-from sagaplan.engine.decisions import Resolution, SignalResult, refusal, result_needed
-from sagaplan.engine.ids import CallPath
+from sagaplan.engine.decisions import Resolution, SignalResult, refusal, result_needed, stale_resolution
+from sagaplan.engine.ids import CallPath, attention_id
 from sagaplan.engine.records import CallRecord
 from sagaplan.engine.values import Value
 from sagaplan.plan.checked import CheckedPlan
 from sagaplan.plan.expr.conditions import json_equal
 from sagaplan.plan.jsondata import digest
 from sagaplan.plan.model import Plan
-from sagaplan.store import blobs, calls, ledger, runs
+from sagaplan.store import blobs, calls, ledger, runs, tables
+
+_NEW_ATTEMPT = ("step_started", "compensation_started")
 
 _FINDINGS: dict[ResolvedAs, tuple[ledger.Phase, bool | None]] = {
     "done": ("write", True),
@@ -48,6 +50,8 @@ def resolve_after_end(connection: Connection, run: str, resolution: Resolution) 
     unknown = [one for one in ledger.unknown_outcomes(connection, row.chain) if one.call == resolution.step]
     if not unknown:
         return refusal("NOT_RESOLVABLE", f"Run {run!r} has ended, and {resolution.step!r} is not in doubt.")
+    if resolution.attention_id not in (None, _latest_attention(connection, run, resolution.step)):
+        return stale_resolution(resolution.step)
     if resolution.action not in ("done", "fail"):
         return refusal("NOT_RESOLVABLE", f"Run {run!r} has ended. Say done or fail, then retry the run.")
     entry, happened = unknown[-1], resolution.action == "done"
@@ -64,6 +68,15 @@ def resolve_after_end(connection: Connection, run: str, resolution: Resolution) 
     call.reason = f"Resolved by {resolution.by} after the run ended: {resolution.action}."
     calls.save(connection, run, [call])
     return SignalResult(outcome="accepted", message=f"Resolved {entry.call!r}: {resolution.action}.")
+
+
+def _latest_attention(connection: Connection, run: str, call: str) -> str | None:
+    log = tables.events.c
+    asked = select(log.at).where(log.run == run, log.type == "attention_needed", log.step == call)
+    at = connection.scalar(asked.order_by(log.number.desc()).limit(1))
+    # An attempt that a person's `retry` began may have ended with the run, and asked nobody.
+    tried = select(log.at).where(log.run == run, log.step == call, log.type.in_(_NEW_ATTEMPT), log.at > at)
+    return None if at is None or connection.scalar(tried.limit(1)) else attention_id(call, at)
 
 
 def _is_read(connection: Connection, entry: ledger.Entry) -> bool:

@@ -85,6 +85,7 @@ def inherit(connection: Connection, run: RunRow, earlier: str, revision: Revisio
         passed=carried.replaced,
         saga=carried.saga,
         locks=carried.locks,
+        other_branches=carried.other_branches,
     )
 
 

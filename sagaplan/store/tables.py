@@ -131,6 +131,8 @@ calls = Table(
     Column("ended_at", Double),
     Column("attention_id", Text),
     Column("left_out", Boolean),
+    Column("stays", Boolean),
+    Column("other_branch", Text),
     Column("locks", Json),
     Column("waits_for", Json),
     Index("calls_by_step", "run", "step"),

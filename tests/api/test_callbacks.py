@@ -138,6 +138,7 @@ async def test_a_value_is_kept_until_there_is_a_worker_and_only_the_right_people
 
     assert [refusal(await send(who, ONE))[0] for who in (None, "outsider")] == [401, 404]
     assert refusal(await send("requester", {})) == (422, "INVALID_VALUE")
+    assert refusal(await send("requester", {"parcel": 1})) == (422, "INVALID_VALUE")
     assert [(await send("requester", ONE)).json()["outcome"] for _ in "12"] == ["accepted", "repeat"]
     assert refusal(await send("root", OTHER)) == (409, "CONFLICT")
     await idle.work()

@@ -223,3 +223,47 @@ def test_a_tools_requirement_is_met_from_outside_a_block_and_from_inside_one():
     world.finish_all()
 
     assert world.status == "completed"
+
+
+@pytest.mark.parametrize(
+    ("fallback", "asks"),
+    [
+        ({"tool": "send", "args": {"order": {"amount": "${price.cents}"}}}, True),
+        ({"tool": "send", "args": {"amount": "${price['cents'] + 0}"}}, True),
+        ({"tool": "send", "args": {"whole": "${price}"}}, True),
+        ({"steps": [step("wire", "send", args={"cents": "${price.cents}"})]}, True),
+        ({"tool": "send", "args": {"amount": "${price.cents}"}}, False),
+        ({"tool": "send", "args": {"to": "${price.to}"}}, False),
+    ],
+)
+def test_a_fallback_that_an_edit_cannot_reach_is_asked_about(fallback, asks):
+    pay = step("pay", "gated", args={"cents": "${price.cents}"}, fallback=fallback)
+    world = World([{"id": "price", "value": {"cents": 9000, "to": "ana"}}, pay])
+    world.decide("pay", args={"cents": 4})
+
+    world.fail("pay")
+
+    assert (bool(world.open_requests), bool(world.running)) == (asks, not asks)
+    assert "9000" not in str([command.args for command in world.outstanding.values()])
+
+
+def test_the_failed_compensation_of_a_blocks_fallback_can_be_retried():
+    block = {"id": "block", "steps": [step("a")], "fallback": {"tool": "write", "args": {}}}
+    world = World([block, step("last", after=["block"])])
+    world.fail("block.a")
+    world.finish("block")
+    world.fail("last")
+    world.fail("block")
+
+    world.resolve("block", "retry")
+
+    assert sent(world, Compensate) == ["block", "block"]
+
+
+def test_a_write_that_an_inner_block_keeps_bars_the_fallback_too():
+    steps = [{"id": "kept", "keep": True, "steps": [step("a", "write")]}, step("b", after=["kept"])]
+    world = World([{"id": "block", "steps": steps, "fallback": {"steps": [step("other", "write")]}}])
+    world.finish("block.kept.a")
+    world.fail("block.b")
+
+    assert (world.status, world.running) == ("failed", [])

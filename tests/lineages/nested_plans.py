@@ -61,9 +61,6 @@ class NestedAuthor(Author):
             step["result"] = {"round": "${(previous.round ?? 0) + 1}"}
         for key, value, chance in [("keep", True, 0.2), ("timeout", 8, 0.12), ("approval", True, 0.1)]:
             step |= {key: value} if self.sometimes(chance) else {}
-        if step.get("keep"):
-            # Like a write's, the result of a block that stays is trusted whatever happens upstream.
-            step.setdefault("result", "kept")
         step["steps"] = self._inner(step, earlier, uses)
         if (roll := self.random.random()) < 0.25:
             step["fallback"] = {"steps": self._inner(step, earlier, uses)}

@@ -23,7 +23,7 @@ class NestedRun(flat.Run):
         if kind == "step_started" and is_one_call and not event["data"].get("tool"):
             self.opened.add(call)
         elif kind == "step_done" and is_one_call and step.get("keep"):
-            self.world.kept.add(call)
+            self.world.keep(call)
             self.seen["kept blocks"] += 1
         elif kind in ("step_failed", "step_skipped", "step_degraded") and call in self.opened:
             self.opened.remove(call)

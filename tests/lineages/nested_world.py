@@ -22,7 +22,7 @@ class NestedWorld(World):
     def __init__(self, steps):
         super().__init__(steps)
         self.kept, self.left_out = set(), set()
-        """The finished blocks with `keep`, and the items that the run's status lists as failed."""
+        """The receipts of finished blocks with `keep`, and the items that the status lists as failed."""
 
     def begin_run(self):
         super().begin_run()
@@ -30,13 +30,13 @@ class NestedWorld(World):
         """By name, the call of this run that has been granted it."""
 
     def inside(self, block, *, kept=False):
-        found = (one for one in self.live() if block in around(one.call))
-        return [
-            one for one in found if kept or not self.kept.intersection(around(one.call)[block.count(".") :])
-        ]
+        return [one for one in self.live() if block in around(one.call) and (kept or not self.is_kept(one))]
+
+    def keep(self, block):
+        self.kept |= {one.receipt for one in self.inside(block)}
 
     def is_kept(self, effect):
-        return not self.kept.isdisjoint(around(effect.call))
+        return effect.receipt in self.kept
 
     def must_be_undone(self, effect):
         return effect.key and WRITES[effect.tool].get("undo") and effect.key not in self.given_up
@@ -59,7 +59,9 @@ class NestedWorld(World):
         blocks = around(call)
         for block, inner in zip(blocks, [*map(step_of, blocks[1:]), None], strict=True):
             others = [
-                one for one in self.inside(block) if self._way(block, one.call) != self._way(block, call)
+                one
+                for one in self.inside(block, kept=True)
+                if self._way(block, one.call) != self._way(block, call)
             ]
             require(not others, "a fallback never joins the writes that it replaces", call, others)
             if self.steps[step_of(block)].get("approval") and self._way(block, call) == "steps" and inner:

@@ -224,7 +224,7 @@ def test_the_command_shows_and_draws_inner_steps(tmp_path, capsys):
     text = shown()
     for words in (
         "for each of ${lines} as line, 5 at a time",
-        "failed items are undone and left out, up to 3 of them",
+        "failed items are left out, up to 3 of them",
         '| hold: WRITE reserve(sku="${line.sku}")',
         '| spare: WRITE reserve(sku="spare")',
         "up to 20 rounds",

@@ -121,3 +121,37 @@ def test_in_an_input(schema, place):
 )
 def test_in_the_plan(keys, place):
     assert ignored(f"steps: [{{id: o, tool: get}}]\n{keys}") == ([(2, place)] if place else [])
+
+
+def item_plan(items, keys):
+    text = f"steps:\n- {{id: a, for_each: {items}, tool: greet, {keys}}}"
+    box = Toolbox("items")
+    box.read(name="greet")(greet)
+    report = check_parsed(from_text(Plan, text), box.specs())
+    return report.accepted().steps[0].for_each, [one.code for one in report.warnings]
+
+
+def greet(name: str): ...
+
+
+@pytest.mark.parametrize(
+    ("items", "keys", "taken", "warnings"),
+    [
+        ("[{on: false}]", 'when: "${item.on}", args: {name: "is ${item.on}"}', [{"on": False}], []),
+        ("[1, 2]", 'when: "${item} != 1", args: {name: "web-${item}"}', [1, 2], []),
+        ("[007]", 'args: {name: "web-${item}"}', ["007"], []),
+        ("[1]", 'when: "${item}", args: {name: "${item}"}', ["1"], ["AMBIGUOUS_NUMBER"]),
+    ],
+)
+def test_an_item_becomes_text_only_where_it_must_and_never_unnoticed(items, keys, taken, warnings):
+    assert item_plan(items, keys) == (taken, warnings)
+
+
+@pytest.mark.parametrize("keys", ["for_each: [1], on_item_failure: skip", "fallback: {tool: get}"])
+def test_under_continue_a_block_that_counts_on_being_undone(keys):
+    box = Toolbox("writes")
+    box.write(name="put", approval=False)(lambda: None)
+    box.write(name="get", approval=False)(lambda: None)
+    text = f"on_failure: continue\nsteps:\n- {{id: a, steps: [{{id: b, tool: put}}], {keys}}}"
+    warnings = check_parsed(from_text(Plan, text), box.specs()).warnings
+    assert ["is not compensated" in one.message for one in warnings] == [True]

@@ -189,3 +189,19 @@ async def test_a_terminated_retry_says_compensated_only_of_the_kept_items_that_w
 
     assert (outcome.error.code, outcome.standing) == ("TERMINATED", ["each[1]"])
     assert [one.id for one in outcome.steps if one.status == "compensated"] == ["each[0]"]
+
+
+async def test_an_answer_about_an_earlier_attempt_is_refused_after_the_run_has_ended(start, hotel):
+    hotel.dropped.add("letter")
+    run = await start([call("mail", "letter")])
+    first = await until(run, "attention_needed")
+    old = (await run.status()).step("letter").attention_id
+    await run.resolve("letter", "retry")
+    await until(run, "attention_needed", after=first.number)
+    latest = (await run.status()).step("letter").attention_id
+    await run.resolve("letter", "abandon")
+    await run.result()
+
+    assert await refused(run.resolve("letter", "fail", attention_id=old)) == "STALE_REQUEST"
+    assert (await run.status()).standing == ["letter"]
+    assert (await run.resolve("letter", "fail", attention_id=latest)).outcome == "accepted"

@@ -213,3 +213,58 @@ async def test_a_retry_does_not_complete_while_a_step_behind_a_kept_write_has_no
     assert ((await run.result()).status, hotel.effects) == ("failed", [])
     hotel.mend()
     assert ((await retried(run)).status, hotel.effects) == ("completed", ["book room#2", "mail parcel#1"])
+
+
+async def test_a_kept_block_does_not_hand_on_a_value_that_was_undone_and_its_writes_still_stay(start, hotel):
+    kept = {
+        "id": "kept",
+        "keep": True,
+        "steps": [call("book", "spa"), call("look", "see")],
+        "result": "${room}",
+    }
+    hotel.down.add("bill")
+    run = await start([call("book", "room"), kept, call("book", "bill", "${kept}")])
+    await run.result()
+    hotel.mend()
+    hotel.down.add("see")
+    again = await run.retry()
+    assert ((await again.result()).standing, hotel.effects) == (
+        ["kept.spa"],
+        ["book room#2", "unbook room#2"],
+    )
+    hotel.mend()
+
+    assert (await retried(again)).status == "completed"
+    assert hotel.effects == ["book room#3", "book bill#1 using room#3"]
+
+
+async def test_the_failed_items_of_a_list_that_was_undone_are_not_handed_on(start, hotel):
+    letters = call("mail", "${item}", id="letters", for_each="${rooms}", on_item_failure="skip")
+    rooms = call("book", "room", id="rooms", for_each=[1, 2], max_parallel=1)
+    hotel.down |= {"room#2", "sorry"}
+    run = await start([rooms, letters, call("mail", "sorry", "${failures(letters)[0].item}")])
+    await run.result()
+    hotel.mend()
+
+    outcome = await retried(run)
+
+    assert (outcome.error.code, outcome.error.step) == ("PRECONDITION", "letters")
+    assert not any(effect.startswith("mail") for effect in hotel.effects)
+
+
+@pytest.mark.parametrize(
+    ("first", "status"), [('${room} == "room#1"', "failed"), ("${room} != null", "completed")]
+)
+async def test_no_retry_takes_the_other_branch_while_a_write_of_the_first_stands(start, hotel, first, status):
+    other = first.replace("==", "!=") if "==" in first else first.replace("!=", "==")
+    branches = [call("mail", "card", when=first), call("mail", "invoice", when=other)]
+    hotel.down.add("last")
+    run = await start([call("book", "room"), *branches, call("look", "last", "${invoice ?? card}")])
+    await run.result()
+    hotel.mend()
+
+    again = await run.retry()
+    assert (await again.result()).status == status
+    if status == "failed":
+        assert "'card'" in (await retried(again)).error.message
+    assert not any(effect.startswith("mail") for effect in hotel.effects)

@@ -2,7 +2,7 @@
 
 from typing import assert_never
 
-from sagaplan.engine import approvals, bindings, events, locks, machine
+from sagaplan.engine import approvals, bindings, edits, events, locks, machine
 from sagaplan.engine.commands import Evaluated, Outcome, Prepared, PrepareRequest, Turn
 from sagaplan.engine.ids import CallPath
 from sagaplan.engine.legacy import Rule
@@ -20,6 +20,7 @@ from sagaplan.engine.nodes.state import (
     ToolCall,
 )
 from sagaplan.engine.state import RunState
+from sagaplan.engine.values import Failure
 from sagaplan.plan.checked import tool_of
 
 
@@ -102,6 +103,13 @@ def _on_bound(run: RunState, node: Node, outcome: Evaluated) -> None:
     if isinstance(node.detail, Constant):
         outcomes.succeed(run, node, outcome.value)
         return
+    if (other := run.other_branches.get(node.id)) and run.may_write(run.step_of(node)):
+        message = (
+            f"An earlier run skipped this step, and made {other!r} under a condition on the same result. "
+            "That write stands, so this one could do its job a second time. Do the rest in a new run."
+        )
+        outcomes.fail(run, node, Failure.of("PRECONDITION", message), may_fall_back=False)
+        return
     if isinstance(node.detail, ToolCall):
         if refusal := tool.refusal(run, node):
             outcomes.fail(run, node, refusal, may_fall_back=False)
@@ -119,9 +127,15 @@ def _on_bound(run: RunState, node: Node, outcome: Evaluated) -> None:
 
 def proceed(run: RunState, node: Node) -> None:
     """Go on with a node that has its arguments and its locks."""
-    prepares = run.step_of(node).approval or isinstance(node.detail, Question)
+    prepares = _must_ask(run, node) or isinstance(node.detail, Question)
     prepares = prepares or (isinstance(node.detail, ToolCall) and tool.needs_preparing(run, node))
     run.queue(node, Trigger.PREPARE if prepares else Trigger.RUN)
+
+
+def _must_ask(run: RunState, node: Node) -> bool:
+    """Whether the node needs approval, whatever its tool's gate says."""
+    step = run.step_of(node)
+    return step.approval or (bool(node.approved_edits) and edits.goes_round_an_edit(step, node))
 
 
 def _on_prepared(run: RunState, node: Node, outcome: Prepared) -> None:
@@ -130,7 +144,7 @@ def _on_prepared(run: RunState, node: Node, outcome: Prepared) -> None:
         outcomes.fail(run, node, outcome.failure)
         return
     approvals.take_final_arguments(node, outcome)
-    if outcome.gated or (run.step_of(node).approval and not outcome.settled):
+    if outcome.gated or (_must_ask(run, node) and not outcome.settled):
         approvals.stage(run, node)
     else:
         run.queue(node, Trigger.RUN)

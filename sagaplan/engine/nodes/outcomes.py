@@ -136,7 +136,7 @@ def fall_back(run: RunState, node: Node) -> bool:
     ):
         return False
     scope = run.scopes.get(node.path.scope_id(fallback=node.variant > 0))
-    if stands := scope and run.standing_in(scope, kept=False):
+    if stands := scope and run.standing_in(scope):
         # The fallback would do a job of which a part has been done.
         message = f"{node.error.message} The fallback did not run, because the write {stands!r} still stands."
         node.error = node.error.model_copy(update={"message": message})

@@ -124,6 +124,20 @@ def _fallback(fallback: Fallback | None, context: _Context) -> Iterator[Finding]
         yield (), message
 
 
+def _undoes_nothing(value: Any, context: _Context) -> Iterator[Finding]:
+    called = (context.tools.get(inner.tool or "") for inner in walk(context.step.steps or ()))
+    if (
+        context.plan.on_failure == "continue"
+        and value != "fail"
+        and any(one and one.policy.writes for one in called)
+    ):
+        effect = "the item is left out half done" if value == "skip" else "the fallback does not run"
+        message = (
+            f"With on_failure: continue, a failed block is not compensated. If it has written, {effect}."
+        )
+        yield (), f"{message} To have it undone, remove on_failure."
+
+
 def _needs_until(_: Any, context: _Context) -> Iterator[Finding]:
     # `rules` cannot see a key that is written with its default value.
     if not context.step.until:
@@ -193,7 +207,7 @@ KEYS: dict[type[Part], dict[str, tuple[Rule, ...]]] = {
         "playbook_timeout": _ALWAYS_USED,
         "as": _ALWAYS_USED,
         "max_parallel": _ALWAYS_USED,
-        "on_item_failure": (_needs_for_each,),
+        "on_item_failure": (_needs_for_each, _undoes_nothing),
         "max_failures": _ALWAYS_USED,
         "repeat_while": (_conditions,),
         "max_rounds": (_needs_repeat_while,),
@@ -205,7 +219,7 @@ KEYS: dict[type[Part], dict[str, tuple[Rule, ...]]] = {
         "timeout": (_timeout,),
         "retry": (_retry,),
         "approval": (_approval,),
-        "fallback": (_fallback,),
+        "fallback": (_fallback, _undoes_nothing),
         "reflect": _ALWAYS_USED,
     },
     Fallback: {

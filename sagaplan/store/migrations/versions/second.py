@@ -52,6 +52,8 @@ def upgrade() -> None:
     op.add_column("runs", sa.Column("policies", sa.Text()))
     op.add_column("ledger", sa.Column("scope", sa.Text()))
     op.add_column("calls", sa.Column("left_out", sa.Boolean()))
+    op.add_column("calls", sa.Column("stays", sa.Boolean()))
+    op.add_column("calls", sa.Column("other_branch", sa.Text()))
     op.add_column("calls", sa.Column("locks", sa.Text()))
     op.add_column("calls", sa.Column("waits_for", sa.Text()))
     op.create_index("calls_by_step", "calls", ["run", "step"])
