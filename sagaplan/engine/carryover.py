@@ -235,15 +235,16 @@ def carry_over(earlier: EarlierRun) -> Carryover:
 
 def _other_branches(walk: _Walk, kept: Collection[str]) -> dict[str, str]:
     """Pair each call that its `when` skipped with a standing write whose `when` reads the same name."""
-    plan, decided, found = walk.earlier.plan, {}, {}
+    plan, found = walk.earlier.plan, {}
 
     def tested(path: CallPath) -> list[tuple[CallPath | None, int | None, str]]:
         conditions = map(parse_condition, plan.step_at(path.names).when if path.names in plan else ())
         names = names_in(reference for condition in conditions for reference in condition.references)
         return [(path.block, path.index, name) for name in names if name != INPUTS]
 
-    for call in walk.writes:
-        decided |= {key: call for path in CallPath.parse(call).ancestry for key in tested(path)}
+    decided = {
+        key: call for call in walk.writes for path in CallPath.parse(call).ancestry for key in tested(path)
+    }
     for record in (one for one in walk.records.values() if decided and one.id not in kept):
         others = [decided[key] for key in tested(record.path) if key in decided]
         texts = tuple(text[:100] for text in plan.step_at(record.path.names).when) if others else ()

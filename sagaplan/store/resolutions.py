@@ -73,10 +73,11 @@ def resolve_after_end(connection: Connection, run: str, resolution: Resolution) 
 def _latest_attention(connection: Connection, run: str, call: str) -> str | None:
     log = tables.events.c
     asked = select(log.at).where(log.run == run, log.type == "attention_needed", log.step == call)
-    at = connection.scalar(asked.order_by(log.number.desc()).limit(1))
+    if (at := connection.scalar(asked.order_by(log.number.desc()).limit(1))) is None:
+        return None
     # An attempt that a person's `retry` began may have ended with the run, and asked nobody.
     tried = select(log.at).where(log.run == run, log.step == call, log.type.in_(_NEW_ATTEMPT), log.at > at)
-    return None if at is None or connection.scalar(tried.limit(1)) else attention_id(call, at)
+    return None if connection.scalar(tried.limit(1)) else attention_id(call, at)
 
 
 def _is_read(connection: Connection, entry: ledger.Entry) -> bool:
