@@ -5,8 +5,8 @@ from itertools import tee
 from typing import Any
 
 from pydantic import PydanticUserError, SecretStr, TypeAdapter, ValidationError
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
-from pydantic_core import PydanticSerializationError, to_jsonable_python
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaValue
+from pydantic_core import PydanticSerializationError, core_schema, to_jsonable_python
 
 from sagaplan.errors import BadInput
 from sagaplan.plan.check.secret_types import secrets_of
@@ -25,6 +25,12 @@ class BadResult(BadInput):
 class UntitledSchema(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+
+class _ResultSchema(UntitledSchema):
+    def decimal_schema(self, schema: core_schema.DecimalSchema) -> JsonSchemaValue:
+        """Some versions of pydantic describe a Decimal as any text, which a plan would compare as text."""
+        return super().decimal_schema(schema) | {"format": "decimal"}
 
 
 def _unknown(value: Any) -> Any:
@@ -74,7 +80,7 @@ class Returns:
         self.secrets = secrets_of(self.schema)
 
     def _schema_of(self, mode: JsonSchemaMode, by_alias: bool = True) -> Schema:
-        return self._adapter.json_schema(mode=mode, by_alias=by_alias, schema_generator=UntitledSchema)
+        return self._adapter.json_schema(mode=mode, by_alias=by_alias, schema_generator=_ResultSchema)
 
     def dump(self, value: Any, vault: Vault | None = None) -> Any:
         """The JSON of a result, with its secrets sealed. Without a vault, they are masked and so lost."""

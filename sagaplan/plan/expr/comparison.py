@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from sagaplan.plan.expr.errors import Undecidable
-from sagaplan.plan.expr.formats import Moment, read_decimal, read_moment
+from sagaplan.plan.expr.formats import Moment, read_decimal, read_duration, read_moment
 from sagaplan.plan.expr.values import Declared, describe, is_number, raw, read_as
 
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -98,8 +98,14 @@ def _positions(one: Moment, other: Moment, assumed_offset: int | None = None) ->
 
 
 def _order_texts(left: str, op: str, right: str) -> bool:
-    """Order two undeclared texts, unless reading them as numbers or times would give another answer."""
+    """Order two undeclared texts, unless reading them as what they spell would give another answer."""
     as_text = bool(ORDERINGS[op](left, right))
+    one, other = read_duration(left), read_duration(right)
+    if one is not None and other is not None and ORDERINGS[op](one, other) != as_text:
+        raise Undecidable(
+            f"{describe(left)} and {describe(right)} are durations, which order differently as text. "
+            "Have the tool give a number of seconds"
+        )
     for noun, keys in _other_readings(left, right):
         if ORDERINGS[op](*keys) != as_text:
             raise Undecidable(

@@ -16,6 +16,13 @@ _CLOCK = re.compile(
     r"(?P<zone>[Zz]|(?P<sign>[+-])(?P<zone_hours>[01]\d|2[0-3])(:?(?P<zone_minutes>[0-5]\d))?)?",
     re.ASCII,
 )
+_DURATION = re.compile(
+    r"([+-]?)P(?=.)(?:#Y)?(?:#M)?(?:#W)?(?:#D)?(?:T(?=.)(?:#H)?(?:#M)?(?:#S)?)?".replace(
+        "#", r"(\d{1,15}(?:\.\d{1,9})?)"
+    ),
+    re.ASCII,
+)
+_DURATION_UNITS = (365 * 86_400, 30 * 86_400, 7 * 86_400, 86_400, 3600, 60, 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +52,15 @@ def read_not_finite(text: str) -> Decimal | None:
     if not _NOT_FINITE.fullmatch(text):
         return None
     return Decimal("NaN" if "nan" in text.lower() else text)
+
+
+def read_duration(text: str) -> Decimal | None:
+    """Read the seconds of an ISO 8601 duration, which is how a `timedelta` is written."""
+    if not (found := _DURATION.fullmatch(text)):
+        return None
+    sign, *amounts = found.groups("0")
+    parts = (Decimal(amount) * unit for amount, unit in zip(amounts, _DURATION_UNITS, strict=True))
+    return sum(parts, Decimal(0)) * (-1 if sign == "-" else 1)
 
 
 def read_moment(text: str) -> Moment | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from sagaplan.plan.expr.comparison import NOT_A_NUMBER, compare, positions
 from sagaplan.plan.expr.errors import Undecidable
-from sagaplan.plan.expr.formats import Moment, read_decimal, read_moment
+from sagaplan.plan.expr.formats import Moment, read_decimal, read_duration, read_moment
 from sagaplan.plan.expr.values import Declared, describe, is_number, read_as, to_decimal
 from sagaplan.plan.expr.work import READING, Work
 
@@ -104,8 +104,8 @@ def _key(value: Any, clock: Declared | None) -> Any:
 
 
 def _refuse_ambiguous(texts: list[str], work: Work) -> None:
-    """Raise if all the texts could be numbers, or all times, and would then sort in another order."""
-    for reader in (read_decimal, read_moment):
+    """Raise if all the texts are numbers, all times or all durations, and would then sort in another order."""
+    for reader in (read_decimal, read_moment, read_duration):
         if reader(texts[0]) is None:
             continue
         distinct = list(dict.fromkeys(texts))
