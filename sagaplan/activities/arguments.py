@@ -12,14 +12,15 @@ from sagaplan.activities.tool_compat import ToolChanged
 from sagaplan.engine.commands import Invoke, Prepare, ToolUse
 from sagaplan.errors import BadInput
 from sagaplan.messages import RunRef
+from sagaplan.plan.check.secret_types import secrets_in
 from sagaplan.plan.expr.conditions import json_equal
-from sagaplan.plan.jsondata import clean
+from sagaplan.plan.jsondata import clean, encode
 from sagaplan.plan.schemas import SchemaMismatch
 from sagaplan.plan.sealed import has_sealed
 from sagaplan.secrets.scrubbing import scrubbed
 from sagaplan.secrets.vault import SecretMisused, Vault
 from sagaplan.tools.context import Context
-from sagaplan.tools.parameters import Json, NotRepeatable
+from sagaplan.tools.parameters import Arguments, Json, NotRepeatable
 from sagaplan.tools.tool import Tool
 
 _MAX_MARKED_DEFAULTS = 100
@@ -35,11 +36,13 @@ class CallArguments:
     defaults: tuple[str, ...] = ()
 
     def as_stored(self, tool: Tool[..., Any], vault: Vault, *sources: Any) -> tuple[Json, Json]:
-        """The final and the given arguments, sealed if they were made from `sources` with sealed secrets.
+        """The final and the given arguments, sealed unless their secrets all came as plain text.
 
-        Otherwise any secret came as plain text that is stored already, and the call needs no key.
+        Such text is stored already, in the `sources` that they were made from, so the call needs no key.
         """
-        if not has_sealed(list(sources)):
+        final, given = (secrets_in(one, tool.secrets).values() for one in (self.final, self.given))
+        has_own = vault.can_seal and not set(map(encode, final)) <= set(map(encode, given))
+        if not has_own and not has_sealed(list(sources)):
             return self.final, self.given
         return vault.seal_declared(self.final, tool.secrets), vault.seal_declared(self.given, tool.secrets)
 
@@ -54,11 +57,19 @@ def for_prepare(
             given, edits = (vault.open_declared(one, tool.secrets) for one in (given, edits))
             shown = vault.open_recorded(shown)
         edits = _real_edits(tool, given, edits)
-        arguments = tool.parameters.validate(given | edits)
+        arguments = _validated(tool, given | edits, vault, stored=True)
         final = arguments.with_defaults_of({name: one for name, one in shown.items() if name not in edits})
         # Nobody is asked to approve what could not be called afterwards.
         keywords = tool.parameters.keywords(final, arguments.given)
     return CallArguments(final, arguments.given, keywords, tuple(arguments.defaults[:_MAX_MARKED_DEFAULTS]))
+
+
+def _validated(tool: Tool[..., Any], args: Json, vault: Vault | None, *, stored: bool) -> Arguments:
+    """Secret defaults are never stored as plain text. With no key they are left for Python to supply."""
+    arguments = tool.parameters.validate(args)
+    if stored and not (vault and vault.can_seal):
+        return arguments.without_secret_defaults(tool.secrets)
+    return arguments
 
 
 def _real_edits(tool: Tool[..., Any], given: Json, edits: Json) -> Json:
@@ -67,7 +78,7 @@ def _real_edits(tool: Tool[..., Any], given: Json, edits: Json) -> Json:
     if edits:
         # Under a fallback, the plan's arguments may fit only once they are edited.
         with suppress(Exception):
-            before = tool.parameters.complete(given)
+            before = tool.parameters.validate(given).final
     echoed = {
         name for name in edits if name in given and name in before and json_equal(edits[name], before[name])
     }
@@ -91,7 +102,7 @@ def for_invoke(
             return CallArguments(args, args, tool.parameters.unvalidated_keywords(args))
         if command.final and given is not None:
             return CallArguments(args, given, tool.parameters.keywords(args, given))
-        arguments = tool.parameters.validate(args)
+        arguments = _validated(tool, args, vault, stored=command.policy.writes)
         if attempted and not json_equal(kept := arguments.with_defaults_of(attempted), arguments.final):
             with suppress(NotRepeatable):
                 return CallArguments(kept, arguments.given, tool.parameters.keywords(kept, arguments.given))

@@ -153,7 +153,7 @@ def _never_ran(returned: Any, *, is_read: bool) -> bool:
 def _failure_from(error: BaseException) -> Failure:
     """What a tool's code raised, without the text of the call's secrets."""
     if isinstance(error, SagaplanError):
-        return Failure.of(error.code, scrubbed(error.message), scrubbed(error.details))
+        return Failure.of(scrubbed(error.code), scrubbed(error.message), scrubbed(error.details))
     described = traceback.TracebackException.from_exception(error)
     frames = [frame for frame in described.stack if frame.filename != __file__][-_TRACEBACK_FRAMES:]
     places = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]

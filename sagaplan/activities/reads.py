@@ -89,7 +89,9 @@ async def prepare(services: Services, run: RunRef, command: Prepare) -> Outcome:
         shown = await retry_store(lambda: services.store.read(arguments.shown, run.id, command.call))
     args = await open_value(services, command.args)
     # The call's own result counts too, so that nobody is asked to approve what would fail for want of a key.
-    vault = await vault_for(services, run, [args, command.edits, shown], tool.prepared, tool.returns)
+    vault = await vault_for(
+        services, run, [args, command.edits, shown], tool.prepared, tool.returns, stores=tool.secrets
+    )
     call = for_prepare(tool, command, args, shown, vault)
     stored = call.as_stored(tool, vault, args, command.edits)
     if command.policy.writes and (refusal := await _repeated(services, run, command, *stored)):

@@ -42,7 +42,7 @@ async def write(services: Services, run: RunRef, command: Invoke) -> Outcome:
         attempted = await retry_store(lambda: services.store.read(arguments.attempted, command.key))
     try:
         tool = live_tool(services.tools, command)
-        vault = await vault_for(services, run, [args, given, attempted], tool.returns)
+        vault = await vault_for(services, run, [args, given, attempted], tool.returns, stores=tool.secrets)
         call = for_invoke(tool, command, args, given, attempted, vault)
         final, given = call.as_stored(tool, vault, args, given)
     except SagaplanError as error:

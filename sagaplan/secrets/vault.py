@@ -55,6 +55,11 @@ class Vault:
     def key_id(self) -> str | None:
         return self._owner.key_id if self._owner else None
 
+    @property
+    def can_seal(self) -> bool:
+        """Whether `unlock` has found the run's key."""
+        return self._cipher is not None
+
     def unlock(self, *, to_seal: bool) -> None:
         """Get the key or raise SecretKeyError, so that opening (and with `to_seal`, sealing) cannot block."""
         self._owner = self._owner or self._find_owner(None)

@@ -8,7 +8,8 @@ import dataclasses
 import json
 import math
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
+from contextlib import nullcontext, suppress
 from decimal import Decimal
 from enum import Enum
 from functools import cached_property
@@ -18,6 +19,8 @@ from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
+from sagaplan.plan.check.secret_types import is_secret
+from sagaplan.plan.check.types import UNKNOWN, Type
 from sagaplan.plan.expr.conditions import json_equal
 from sagaplan.plan.jsondata import clean_text
 from sagaplan.tools.files import File
@@ -77,10 +80,13 @@ class Aliases:
 
 
 class Writer:
-    """Writes values as JSON, with each default inside a `Default`. `given` is what they were made from."""
+    """Writes values as JSON, with each default inside a `Default`. `given` is what they were made from.
 
-    def __init__(self, aliases: Aliases, given: Any = None) -> None:
-        self._aliases, self._given = aliases, given
+    A secret default is written only where `secrets` declares one, since it would be sealed nowhere else.
+    """
+
+    def __init__(self, aliases: Aliases, given: Any = None, secrets: Type = UNKNOWN) -> None:
+        self._aliases, self._given, self._secrets = aliases, given, secrets
 
     def write(self, value: Any, place: Place = (), *, default: bool = False) -> Any:
         try:
@@ -120,7 +126,7 @@ class Writer:
         if isinstance(value, RootModel):
             return self._write(value.root, place, default)
         if isinstance(value, Secret | SecretStr | SecretBytes):
-            if default:
+            if default and not self._is_declared_secret(place):
                 raise NoJsonForm
             return self._write(value.get_secret_value(), place, default)
         if isinstance(value, Decimal):
@@ -131,6 +137,12 @@ class Writer:
         if isinstance(value, BaseModel | Mapping) or _is_dataclass(value):
             return self._object(value, place, default)
         return _scalar(value)
+
+    def _is_declared_secret(self, place: Place) -> bool:
+        declared = self._secrets
+        for key in place:
+            declared = (declared.element() if key is None else declared.field(key)) or UNKNOWN
+        return is_secret(declared)
 
     def _object(self, value: Any, place: Place, default: bool) -> dict[str, Any]:
         written = {}
@@ -235,6 +247,27 @@ def default_paths(form: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, 
     elif isinstance(form, dict | list):
         for key, inner in form.items() if isinstance(form, dict) else enumerate(form):
             yield from default_paths(inner, (*path, str(key)))
+
+
+def without_defaults_at(form: Any, places: Container[tuple[str | int, ...]]) -> Any:
+    """Leave out the innermost default around each of these places. What was given stays."""
+
+    def kept(part: Any, path: tuple[str | int, ...], default: bool) -> Any:
+        if isinstance(part, Default):
+            return Default(kept(part.form, path, True))
+        if default and path in places:
+            raise NoJsonForm
+        if isinstance(part, list):
+            return [kept(inner, (*path, index), default) for index, inner in enumerate(part)]
+        if not isinstance(part, dict):
+            return part
+        fields = {}
+        for key, inner in part.items():
+            with suppress(NoJsonForm) if isinstance(inner, Default) else nullcontext():
+                fields[key] = kept(inner, (*path, key), default)
+        return fields
+
+    return kept(form, (), False)
 
 
 def agrees(form: Any, final: Any, *, any_default: bool = False) -> bool:

@@ -6,7 +6,7 @@ process, so its values are rebuilt there, and used only if their JSON form is th
 
 import dataclasses
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -16,11 +16,23 @@ from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import PydanticUndefined, core_schema
 
 from sagaplan.errors import ToolDefinitionError
+from sagaplan.plan.check.secret_types import holds_secret, secrets_in, secrets_of, without_secret_defaults
+from sagaplan.plan.check.types import Type
 from sagaplan.plan.expr.conditions import json_equal
 from sagaplan.plan.jsondata import clean
 from sagaplan.plan.policy import Schema
 from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator, schema_error
-from sagaplan.tools.canonical import Aliases, Default, Writer, agrees, default_paths, has_json_form, unmarked
+from sagaplan.secrets import scrubbing
+from sagaplan.tools.canonical import (
+    Aliases,
+    Default,
+    Writer,
+    agrees,
+    default_paths,
+    has_json_form,
+    unmarked,
+    without_defaults_at,
+)
 from sagaplan.tools.functions import Function, bound_keywords, context_parameter, hints_of, parameters_of
 from sagaplan.tools.signature import UntitledSchema, explain
 
@@ -54,6 +66,11 @@ class Arguments:
     def defaults(self) -> list[str]:
         """The dotted paths of the defaults, outermost first."""
         return [".".join(path) for path in sorted(default_paths(self.form), key=len)]
+
+    def without_secret_defaults(self, declared: Type) -> "Arguments":
+        if not (secrets := secrets_in(self.final, declared)):
+            return self
+        return dataclasses.replace(self, form=without_defaults_at(self.form, secrets))
 
     def with_defaults_of(self, earlier: Json) -> Json:
         """The final arguments, but with each earlier one that differs from them only in its defaults."""
@@ -92,8 +109,8 @@ class Parameters:
         return Arguments(given, form, self._sent(given | valid, given))
 
     def complete(self, args: Json) -> Json:
-        """Return the final arguments."""
-        return self.validate(args).final
+        """Return the final arguments, without the secret defaults that only a call may see."""
+        return self.validate(args).without_secret_defaults(secrets_of(self.schema)).final
 
     def keywords(self, final: Json, given: Json) -> dict[str, Any]:
         """Rebuild the Python values of arguments that `validate` made final, or raise SchemaMismatch."""
@@ -165,8 +182,9 @@ class TypedParameters(Parameters):
         self._bound = bound_keywords(function)
         self._model, self._parameters = _model_of(function)
         self._aliases = Aliases(self._model.__pydantic_core_schema__)
-        self.schema = self._model.model_json_schema(schema_generator=_InputSchema)
+        self.schema = without_secret_defaults(self._model.model_json_schema(schema_generator=_InputSchema))
         self.schema.pop("title", None)
+        self._secrets = secrets_of(self.schema)
         self._shape = SchemaValidator(self.schema)
 
     def validate(self, args: Json) -> Arguments:
@@ -211,7 +229,11 @@ class TypedParameters(Parameters):
             if type(lazy := getattr(model, field)).__name__ == "ValidatorIterator":
                 vars(model)[field] = list(lazy)
         values = {key: getattr(model, one.field) for key, one in self._parameters.items()}
-        return values, Writer(self._aliases, args).write(model)
+        form = Writer(self._aliases, args, self._secrets).write(model)
+        if holds_secret(self._secrets):
+            # A default may be a secret that the call has not met before.
+            scrubbing.note(list(secrets_in(unmarked(form), self._secrets).values()))
+        return values, form
 
     def _keywords(self, values: dict[str, Any], final: Json) -> dict[str, Any]:
         return {
@@ -285,7 +307,21 @@ def _model_of(function: Function) -> tuple[type[BaseModel], dict[str, _Parameter
         parameters[key] = _Parameter(parameter.name, f"field_{len(fields)}", plain, info.is_required())
         alias = Field(validation_alias=info.validation_alias or key)
         fields[parameters[key].field] = (Annotated[hint, alias], default)
-    return create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields), parameters
+    model = create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
+    _give_factories_parameter_names(model, {one.field: one.name for one in parameters.values()})
+    return model, parameters
+
+
+def _give_factories_parameter_names(model: type[BaseModel], names: dict[str, str]) -> None:
+    """A `default_factory` that takes the earlier values knows them by the names of the parameters."""
+
+    def renaming(factory: Any) -> Callable[[Json], Any]:
+        return lambda data: factory({names[field]: value for field, value in data.items()})
+
+    if fields := [one for one in model.model_fields.values() if one.default_factory_takes_validated_data]:
+        for field in fields:
+            field.default_factory = renaming(field.default_factory)
+        model.model_rebuild(force=True)
 
 
 def _key_of(parameter: inspect.Parameter, info: FieldInfo) -> str:

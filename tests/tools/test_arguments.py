@@ -386,3 +386,14 @@ def test_the_terminal_marks_defaults():
         '    terms: {"days": 30}  (default)',
         "    term: 1",
     ]
+
+
+def test_a_default_factory_reads_earlier_parameters_by_their_names():
+    def function(
+        size: Annotated[int, Field(alias="n")],
+        twice: Annotated[int, Field(default_factory=lambda data: data["size"] * 2)],
+        more: int = Field(default_factory=lambda data: data["twice"] + 1),
+    ):
+        return twice, more
+
+    assert seen(declare(function), n=2) == ({"n": 2, "twice": 4, "more": 5}, (4, 5))

@@ -11,6 +11,8 @@ from sagaplan.plan.source import Place
 
 _MAX_TYPES = 5_000
 """How many of a type's parts are searched for a secret. A recursive type may have no end of them."""
+_MAPS = ("properties", "$defs", "definitions")
+"""The keywords whose keys are names, and not keywords."""
 
 
 def _declares_secret(schema: Schema) -> bool:
@@ -117,3 +119,30 @@ def replace_secrets(
         elif misfits:
             copy[key] = replace(copy[key], (*place, key))
     return copy
+
+
+def secrets_in(value: Any, declared: Type) -> dict[Place, Any]:
+    """The parts of a value that are declared secret and are not null, by their places."""
+    found: dict[Place, Any] = {}
+    replace_secrets(value, declared, lambda part, place: found.setdefault(place, part))
+    return found
+
+
+def without_secret_defaults(schema: Schema) -> Schema:
+    """A tool's schema is stored and shown to models, so it must not hold a default that has a secret."""
+    if not mentions_secret(schema):
+        return schema
+    shared = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+
+    def stripped(part: Any, *, names: bool = False) -> Any:
+        if isinstance(part, list):
+            return list(map(stripped, part))
+        if not isinstance(part, dict):
+            return part
+        copy = {key: stripped(inner, names=not names and key in _MAPS) for key, inner in part.items()}
+        if not names and "default" in part and secrets_in(part["default"], secrets_of(part | shared)):
+            del copy["default"]
+        return copy
+
+    result: Schema = stripped(schema)
+    return result

@@ -104,7 +104,7 @@ def _key(value: Any, clock: Declared | None) -> Any:
 
 
 def _refuse_ambiguous(texts: list[str], work: Work) -> None:
-    """Raise if all the texts are numbers, all times or all durations, and would then sort in another order."""
+    """Raise if the texts are all numbers, all times or all durations, and would sort otherwise as those."""
     for reader in (read_decimal, read_moment, read_duration):
         if reader(texts[0]) is None:
             continue
