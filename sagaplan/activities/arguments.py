@@ -16,9 +16,9 @@ from sagaplan.plan.check.secret_types import secrets_in
 from sagaplan.plan.expr.conditions import json_equal
 from sagaplan.plan.jsondata import clean, encode
 from sagaplan.plan.schemas import SchemaMismatch
-from sagaplan.plan.sealed import has_sealed
+from sagaplan.plan.sealed import SecretMisused, has_sealed
 from sagaplan.secrets.scrubbing import scrubbed
-from sagaplan.secrets.vault import SecretMisused, Vault
+from sagaplan.secrets.vault import Vault
 from sagaplan.tools.context import Context
 from sagaplan.tools.parameters import Arguments, Json, NotRepeatable
 from sagaplan.tools.tool import Tool

@@ -30,6 +30,7 @@ from sagaplan.plan.expr.work import Work
 from sagaplan.plan.jsondata import OverLimit, clean, digest, encode, shorten
 from sagaplan.plan.model import Plan
 from sagaplan.plan.problems import InvalidPlan
+from sagaplan.plan.sealed import has_sealed, misused
 
 
 class TooLarge(Exception):
@@ -110,6 +111,8 @@ def lock_names(given: Any) -> list[str]:
     """The names in a step's `lock`, once its references are filled in."""
     listed = given if isinstance(given, list) else [given]
     names = [name for one in listed for name in (one if isinstance(one, list) else [one])]
+    if has_sealed(names):
+        raise misused("a lock's name")
     for name in names:
         if not isinstance(name, str | int) or isinstance(name, bool) or name == "":
             raise BadReference(f"A lock's name is text, such as host:web-1, and not {describe(name)}.")

@@ -7,7 +7,7 @@ Only `sagaplan.secrets` can make or open one. Whatever shows a value to a person
 import re
 from typing import Any
 
-from sagaplan.plan.source import Place
+from sagaplan.errors import BadInput
 
 MASK = "**********"
 OPENING, CLOSING = "[sealed:", "]"
@@ -16,11 +16,27 @@ OPENING, CLOSING = "[sealed:", "]"
 _SEALED = re.compile(r"\[sealed:[A-Za-z0-9_-]{22,}\]?")
 
 
+class SecretMisused(BadInput):
+    code = "SECRET_MISUSED"
+
+
+def misused(where: str) -> SecretMisused:
+    """The error for a secret that the check could not see. Its sealed text would give a wrong answer."""
+    return SecretMisused(
+        f"A secret cannot be used in {where}. Pass it whole to a parameter that is declared secret."
+    )
+
+
+def starts_sealed(value: Any) -> bool:
+    """Like `is_sealed`, but it takes no longer for a long text."""
+    return isinstance(value, str) and value.startswith(OPENING) and _SEALED.match(value, 0, 40) is not None
+
+
 def is_sealed(value: Any) -> bool:
     return isinstance(value, str) and value.endswith(CLOSING) and _SEALED.fullmatch(value) is not None
 
 
-def find_sealed(value: Any) -> Place | None:
+def find_sealed(value: Any) -> tuple[str | int, ...] | None:
     """The place of the first text that is a sealed secret, or has one in it."""
     if isinstance(value, str):
         return () if OPENING in value and _SEALED.search(value) else None

@@ -8,9 +8,9 @@ from sagaplan.plan.check.secret_types import holds_secret, replace_secrets, secr
 from sagaplan.plan.check.types import Type
 from sagaplan.plan.expr.environment import INPUTS
 from sagaplan.plan.model import Plan
-from sagaplan.plan.sealed import has_mask, has_sealed, masked
+from sagaplan.plan.sealed import SecretMisused, has_mask, has_sealed, masked
 from sagaplan.plan.source import Place, format_place
-from sagaplan.secrets.vault import SecretMisused, Vault, refuse_mask
+from sagaplan.secrets.vault import Vault, refuse_mask
 
 
 def seal_inputs(vault: Vault, plan: Plan, given: Mapping[str, Any]) -> dict[str, Any]:

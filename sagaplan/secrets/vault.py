@@ -20,7 +20,7 @@ from sagaplan.plan import limits
 from sagaplan.plan.check.secret_types import replace_secrets
 from sagaplan.plan.check.types import UNKNOWN, Type
 from sagaplan.plan.jsondata import clean, encode
-from sagaplan.plan.sealed import CLOSING, MASK, OPENING, find_sealed, is_sealed
+from sagaplan.plan.sealed import CLOSING, MASK, OPENING, SecretMisused, find_sealed, is_sealed
 from sagaplan.plan.source import Place, format_place
 from sagaplan.secrets import scrubbing
 from sagaplan.secrets.keys import current_key, key_with_id
@@ -30,10 +30,6 @@ SECRET_CLASSES = (SecretStr, SecretBytes, Secret)
 
 _BLOCK = 32
 """A secret is padded to a multiple of this, to hide its exact length."""
-
-
-class SecretMisused(BadInput):
-    code = "SECRET_MISUSED"
 
 
 class Owner(NamedTuple):

@@ -99,3 +99,8 @@ def test_a_secret_is_followed_through_values_blocks_and_loops(tools, world, step
     )
     check_secrets(plan, tools.specs(), found)
     assert [one.path for one in found.problems()] == ["steps[1].args.value"]
+
+
+@pytest.mark.parametrize("value", ["${inputs.user}", "${new.logins[0].user}", "key-${inputs.user}"])
+def test_a_plain_value_for_a_secret_parameter_gets_a_warning(check, value):
+    assert check(f"tool: use, args: {{key: '{value}'}}") == ([], ["SECRET_UNDECLARED"])

@@ -33,13 +33,18 @@ _LITERAL = (
     "This secret is written in the plan, which is stored and shown as it is. "
     "Declare an input with secret: true, and refer to that."
 )
+_UNDECLARED = (
+    "This takes a secret, but its value is not declared as one, and so may be stored and shown as it is. "
+    "Refer to an input with secret: true, or to a result that is declared as a SecretStr."
+)
 _MAX_DEPTH = 8
 
 
 def check_secrets(plan: Plan, tools: Mapping[str, ToolSpec], diagnostics: Diagnostics) -> None:
     """Check a plan that has no other problems."""
     checker, inputs = _StepChecker(plan, tools), _input_types(plan.inputs)
-    if not any(map(holds_secret, [*checker.takes.values(), *checker.gives.values(), inputs])):
+    playbooks = [_input_types(step.input_schemas) for step in walk(plan.steps) if step.playbook]
+    if not any(map(holds_secret, [*checker.takes.values(), *checker.gives.values(), inputs, *playbooks])):
         return
     checker.block(plan.steps, plan.result, (), _Uses(diagnostics, {INPUTS: inputs}))
     for name, schema in plan.inputs.items():
@@ -170,14 +175,18 @@ class _Uses:
     def passed(self, value: Any, wanted: Type, place: Place) -> None:
         """Check a value that goes where `wanted` says which parts may be secret."""
         if reference := sole_reference(value):
-            if _misplaces_secret(self.type_of_reference(reference, place), wanted):
+            if _misplaces_secret(given := self.type_of_reference(reference, place), wanted):
                 self.refuse(reference, place)
+            elif holds_secret(wanted) and not holds_secret(given):
+                self.diagnostics.warn("SECRET_UNDECLARED", place, _UNDECLARED)
         elif isinstance(value, dict | list) and not is_secret(wanted):
             for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
                 self.passed(inner, inner_type(wanted, value, key) or UNKNOWN, (*place, key))
         elif not is_literal(value):
             for reference in references_in(value):
                 self.refuse(reference, place)
+            if is_secret(wanted):
+                self.diagnostics.warn("SECRET_UNDECLARED", place, _UNDECLARED)
         elif is_secret(wanted) and (value == MASK or has_sealed(value)):
             message = (
                 "This is how a secret is shown, and not the secret. Refer to the input or step that has it."

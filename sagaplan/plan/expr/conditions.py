@@ -11,7 +11,8 @@ from sagaplan.plan.expr.errors import BadCondition, ExpressionSyntaxError, Undec
 from sagaplan.plan.expr.plain import read_constant, skip_space
 from sagaplan.plan.expr.references import Constant, Reference, compute, follow, read_reference
 from sagaplan.plan.expr.values import Hints, declare, describe
-from sagaplan.plan.expr.work import Work
+from sagaplan.plan.expr.work import Work, is_empty
+from sagaplan.plan.sealed import has_sealed, is_sealed, misused
 
 Operand = Reference | Constant
 
@@ -73,10 +74,14 @@ def first_false(
         condition = parse_condition(text)
         left = _evaluate(condition.left, environment)
         if condition.op is None or condition.right is None:
+            if is_sealed(left):
+                raise misused(f"the condition {text[:200]}")
             if not left:
                 return f"{text} is {describe(left)}"
             continue
         right = _evaluate(condition.right, environment)
+        if _compares_secret(left, condition.op, right):
+            raise misused(f"the condition {text[:200]}")
         try:
             holds = _holds(condition, left, condition.op, right, environment)
         except Undecidable as error:
@@ -93,6 +98,12 @@ def _evaluate(operand: Operand, environment: Environment) -> Any:
     if operand.expression:
         return compute(operand, environment, environment.work or Work())
     return follow(operand, environment)
+
+
+def _compares_secret(left: Any, op: str, right: Any) -> bool:
+    if is_empty(left) or is_empty(right):
+        return False
+    return has_sealed([left, list(right) if op == "in" and isinstance(right, dict) else right])
 
 
 def _holds(condition: Condition, left: Any, op: str, right: Any, environment: Environment) -> bool:

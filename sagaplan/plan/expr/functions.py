@@ -254,7 +254,7 @@ def _join(work: Work, value: Any, values: Any) -> str:
     separator, found = _text(value, work), _all_elements(work, values)
     if others := [one for one in found if not isinstance(raw(one), str)]:
         raise Inapplicable(f"{describe(others[0])} is not text. Write it out with str(...)")
-    texts = [raw(one) for one in found]
+    texts = [_text(one, work) for one in found]
     work.make_text(sum(map(len, texts)) + len(separator) * len(texts))
     return separator.join(texts)
 

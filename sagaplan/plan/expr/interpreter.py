@@ -21,6 +21,7 @@ from sagaplan.plan.expr.tree import Node, Segment, Wildcard
 from sagaplan.plan.expr.values import Shape, declare, describe, is_number, raw
 from sagaplan.plan.expr.work import LIST, OBJECT, READING, Work
 from sagaplan.plan.jsondata import shorten
+from sagaplan.plan.sealed import misused, starts_sealed
 
 Variables = dict[str, Any]
 
@@ -35,13 +36,14 @@ class Interpreter:
         self._present: dict[int, bool] = {}
         self._members: dict[int, tuple[list[Any], set[str] | None]] = {}
 
-    def evaluate(self, node: Node, variables: Variables) -> Any:
+    def evaluate(self, node: Node, variables: Variables, *, whole: bool = False) -> Any:
+        """Only the `whole` expression may be a secret, because then it is passed on as it is."""
         work = self._work
         work.left -= 2
         if work.left < 0:
             work.spend(0)
         try:
-            return _HANDLERS[type(node)](self, node, variables)
+            value = _HANDLERS[type(node)](self, node, variables)
         except Missing as error:
             raise BadReference(f"{self._source(node)} does not exist: {error}.") from None
         except Undecidable as error:
@@ -50,6 +52,12 @@ class Interpreter:
             raise BadExpression(self._explain(node, variables, "cannot be computed", error)) from None
         except ArithmeticError:
             raise out_of_range() from None
+        return value if whole else self._operand(value)
+
+    def _operand(self, value: Any) -> Any:
+        if starts_sealed(value):
+            raise misused(f"the expression {shorten(self._text, 200)}")
+        return value
 
     def _source(self, node: Node) -> str:
         return shorten(self._text[slice(*node.span)], 200)
@@ -88,7 +96,7 @@ class Interpreter:
             value = self._walk(self._environment[node.root], node, 0)
         except Missing as error:
             raise BadReference(f"{self._source(node)} does not exist: {error}.") from None
-        return value, hints.get(str(node)) if hints else None
+        return self._operand(value), hints.get(str(node)) if hints else None
 
     def _marked(self, value: Any, shape: Shape | None) -> Any:
         self._work.mark(value, shape)
@@ -109,7 +117,7 @@ class Interpreter:
                 members = value.values() if isinstance(value, dict) else value
                 return [self._walk(member, node, index + 1) for member in members]
             elif _has_index(raw(value), segment):
-                value = raw(value)[segment]
+                value = self._operand(raw(value))[segment]
             else:
                 start_text = node.root if isinstance(node, tree.Path) else self._source(node.target)
                 raise Missing(f"{start_text}{tree.format_segments(segments[:index])} is {describe(value)}")

@@ -17,6 +17,7 @@ from sagaplan.plan.expr.tree import NAME, Constant, Node, Path, Segment, Wildcar
 from sagaplan.plan.expr.values import as_text, describe
 from sagaplan.plan.expr.work import Work, to_json
 from sagaplan.plan.jsondata import OverLimit, clean, encode
+from sagaplan.plan.sealed import is_sealed, misused
 
 __all__ = [
     "NAME",
@@ -147,7 +148,7 @@ def follow(reference: Reference, environment: Environment) -> Any:
 def compute(reference: Reference, environment: Environment, work: Work) -> Any:
     """Return the value of an expression with its decimals and times still marked."""
     assert reference.expression
-    return Interpreter(reference.text, environment, work).evaluate(reference.expression, {})
+    return Interpreter(reference.text, environment, work).evaluate(reference.expression, {}, whole=True)
 
 
 def _walk(value: Any, path: Path, start: int) -> Any:
@@ -213,4 +214,11 @@ def _replace(value: Any, value_of: Callable[[Reference], Any]) -> Any:
     parts = parse_text(value)
     if len(parts) == 1 and isinstance(parts[0], Reference):
         return value_of(parts[0])
-    return "".join(part if isinstance(part, str) else as_text(value_of(part)) for part in parts)
+    return "".join(part if isinstance(part, str) else _in_text(part, value_of(part)) for part in parts)
+
+
+def _in_text(reference: Reference, value: Any) -> str:
+    """A record that holds a secret may be written out, as for a question, where the secret is masked."""
+    if is_sealed(value):
+        raise misused(f"longer text, as ${{{reference.text[:200]}}} is")
+    return as_text(value)

@@ -10,6 +10,7 @@ from typing import Any
 from sagaplan.plan import limits
 from sagaplan.plan.expr.values import Declared, Shape, to_decimal
 from sagaplan.plan.jsondata import OverLimit
+from sagaplan.plan.sealed import has_sealed, misused
 
 LIST = 5
 OBJECT = 12
@@ -38,9 +39,14 @@ class Work:
         self.spend(4 + length // 4)
 
     def read(self, value: Any, depth: int = 0) -> None:
-        """Charge for going through a whole value. A part that appears twice is charged twice."""
+        """Charge for going through a whole value. A part that appears twice is charged twice.
+
+        Whatever computes with all of a list or an object comes here, so a secret inside one is refused here.
+        """
         if isinstance(value, str):
             self.spend(1 + len(value) // 16)
+            if has_sealed(value):
+                raise misused("an expression")
         elif isinstance(value, Declared):
             self.spend(READING)
             self.read(value.raw)
@@ -59,6 +65,9 @@ class Work:
 
     def compare(self, left: Any, right: Any, *, searches: bool = False) -> None:
         """Charge for comparing two values, or for comparing the left with each member of the right."""
+        if is_empty(left) or is_empty(right):
+            self.spend(4 + (len(right) if searches and isinstance(right, list | dict) else 0))
+            return
         before = self.left
         self.read(left)
         if searches and isinstance(right, list | dict):
@@ -80,6 +89,11 @@ class Work:
                 self.mark(value[name], fields.get(name, rest))
         else:
             self.spend(4 + len(value) // 16 if isinstance(value, str) else 4)
+
+
+def is_empty(value: Any) -> bool:
+    """Comparing a value with null, `[]` or `{}` reads nothing that is inside it."""
+    return value is None or (isinstance(value, list | dict) and not value)
 
 
 def _check_depth(depth: int) -> None:
