@@ -56,6 +56,8 @@ def _faults(connection: Connection, run: str, tools: Toolbox) -> list[str]:
             faults.append(f"{write.tool!r} is gone")
         elif then and then.undo and tool and tool.spec.policy.undo is None:
             faults.append(f"{write.tool!r} has changed its compensation")
+        if then and then.undo and tool and tool.spec.policy.undo and then.queue != tool.spec.policy.queue:
+            faults.append(f"{write.tool!r} has changed its queue")
     return list(dict.fromkeys(faults))
 
 

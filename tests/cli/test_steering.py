@@ -127,6 +127,10 @@ def test_doctor_names_the_open_runs_that_changed_tools_would_hold_up(shell):
     assert (status, shell.ledger) == ("warning", ["charge 5"])
     assert f"{shell.id}: 'ship' has changed its queue; 'charge' has changed its compensation." in message
 
+    source = (shell.folder / "tools.py").read_text()
+    (shell.folder / "moved.py").write_text(source.replace("\ndef charge(", "(queue='bank')\ndef charge("))
+    assert f"{shell.id}: 'charge' has changed its queue." in open_runs("--tools", "moved.py")[1]
+
 
 def test_a_sent_value_is_read_by_what_the_step_returns(shell):
     steps = [{"id": "n", "receive": "A number", "returns": {"type": "integer"}}, CHARGE]
