@@ -151,7 +151,7 @@ def test_the_public_names_are_pinned():
         *("Plan", "Step", "Report", "Problem"),
         *("run", "Client", "Worker", "Run", "Actor", "Budget", "Settings", "SignalResult"),
         *("RunView", "RunSummary", "StepView", "RequestView", "RevisionView", "FailedAttempt", "Failure"),
-        *("Usage", "Event", "RunStatus", "StepStatus"),
+        *("FailedItem", "Usage", "Event", "RunStatus", "StepStatus"),
         *("SagaplanError", "BadInput", "NotFound", "InvalidPlan", "Refused", "SetupError"),
         *("ToolDefinitionError", "ToolError"),
     }
