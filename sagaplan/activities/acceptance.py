@@ -9,7 +9,8 @@ from sqlalchemy import Connection
 from sagaplan.activities.callbacks import require_address
 from sagaplan.activities.services import Services, log
 from sagaplan.activities.tool_compat import ToolChanged
-from sagaplan.engine.commands import AcceptedPlan, AcceptPlan, Inheritance, KeptCalls, Outcome, PlannerResult
+from sagaplan.engine.accepted import AcceptedPlan, Inheritance, KeptCalls
+from sagaplan.engine.commands import AcceptPlan, Outcome, PlannerResult
 from sagaplan.engine.events import EVENT_TYPES
 from sagaplan.messages import RunRef
 from sagaplan.plan.check import check, check_stored

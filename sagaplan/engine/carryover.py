@@ -18,7 +18,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from sagaplan.engine import events, machine
-from sagaplan.engine.commands import KeptCalls
+from sagaplan.engine.accepted import KeptCalls
 from sagaplan.engine.ids import CallPath
 from sagaplan.engine.records import CallRecord
 from sagaplan.engine.saga import Saga

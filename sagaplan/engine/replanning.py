@@ -1,7 +1,8 @@
 """Calling the planner, and what follows from its answer or from a person's review of a plan."""
 
 from sagaplan.engine import approvals, events, ids, machine, ordering, resume, scope
-from sagaplan.engine.commands import AcceptedPlan, CallPlanner, PlannerResult
+from sagaplan.engine.accepted import AcceptedPlan
+from sagaplan.engine.commands import CallPlanner, PlannerResult
 from sagaplan.engine.decisions import Decision
 from sagaplan.engine.legacy import Rule
 from sagaplan.engine.machine import Trigger

@@ -4,7 +4,8 @@
 """
 
 from sagaplan.engine import compensation, machine, ordering
-from sagaplan.engine.commands import CallPlanner, Inheritance, KeptCalls
+from sagaplan.engine.accepted import Inheritance, KeptCalls
+from sagaplan.engine.commands import CallPlanner
 from sagaplan.engine.ids import CallPath
 from sagaplan.engine.legacy import EDITION_OF, Rule
 from sagaplan.engine.machine import StepPhase, Trigger

@@ -10,7 +10,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from sagaplan.engine import ids, machine
-from sagaplan.engine.commands import AcceptedPlan, CallPlanner, Command
+from sagaplan.engine.accepted import AcceptedPlan
+from sagaplan.engine.commands import CallPlanner, Command
 from sagaplan.engine.decisions import Request
 from sagaplan.engine.events import Ending, PendingEvent, RunEvent
 from sagaplan.engine.events import RunStatus as RunStatus  # The released path of these two types.

@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, literal, select
 
 from sagaplan.engine import carryover, legacy
-from sagaplan.engine.commands import Inheritance
+from sagaplan.engine.accepted import Inheritance
 from sagaplan.engine.saga import Saga
 from sagaplan.errors import Refused
 from sagaplan.plan.checked import CheckedPlan

@@ -1,8 +1,8 @@
 """Stands in for the workflow, the store and the tools, so that the engine runs with no I/O."""
 
 from sagaplan.engine import saved_state
+from sagaplan.engine.accepted import AcceptedPlan
 from sagaplan.engine.commands import (
-    AcceptedPlan,
     Evaluate,
     Evaluated,
     Invoke,
