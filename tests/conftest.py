@@ -1,6 +1,8 @@
 """A clean environment for every test, and real servers for those that ask."""
 
+import logging
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -52,6 +54,19 @@ def _clean_environment(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Itera
     yield
     if server.log.exists():
         server.stop()
+
+
+@pytest.fixture(autouse=True)
+def _clean_interpreter(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
+    """A command that a test runs in this process imports the user's tools and sets the level of logging."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    before, level = set(sys.modules), logging.root.level
+    yield
+    logging.root.setLevel(level)
+    for name in sys.modules.keys() - before:
+        file = str(getattr(sys.modules[name], "__dict__", {}).get("__file__"))
+        if file.startswith((str(tmp_path), str(Path(__file__).parent))) and not name.startswith("tests."):
+            del sys.modules[name]
 
 
 @pytest.fixture(scope="session")

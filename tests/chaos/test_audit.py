@@ -6,7 +6,7 @@ import pytest
 
 from sagaplan.engine.events import Event
 from sagaplan.store.views import RunView
-from tests.chaos.audit import audit
+from tests.chaos.audit import audit, shared_locks
 from tests.chaos.person import is_progress
 from tests.chaos.scenarios import EDIT, Scenario, amounts, scenario
 from tests.support.rig import Story
@@ -154,3 +154,12 @@ def test_random_plans_pass_the_check_and_give_each_write_an_amount_of_its_own(tm
     for made in (scenario(1, number) for number in range(50)):
         assert tools.check(made.plan).problems == []
         assert len(made.writes()) == sum(len(amounts(step)) for step in made.steps)
+
+
+def test_two_attempts_under_one_lock_are_found_only_if_they_overlap():
+    step = {"id": "s0", "tool": "charge", "after": [], "args": {"cents": 1}, "lock": "till"}
+    scenarios = dict.fromkeys("ab", Scenario({"steps": [step]}))
+    first, second = (Act("begin", 1, run, "s0", run, {"cents": 1}) for run in "ab")
+
+    assert shared_locks(scenarios, [first, second]) == ["s0 of b ran beside s0 of a"]
+    assert shared_locks(scenarios, [first, Act("return", 1, "a", "s0", "a"), second]) == []

@@ -35,12 +35,8 @@ TWO = "from sagaplan import Toolbox\nfirst = Toolbox('a')\nsecond = Toolbox('b')
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(os, "environ", dict(os.environ))
-    yield tmp_path
-    for name, module in list(sys.modules.items()):
-        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
-            del sys.modules[name]
+    return tmp_path
 
 
 def write(name, text, encoding="utf-8"):

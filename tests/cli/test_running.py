@@ -16,7 +16,12 @@ def test_a_piped_run_stops_for_a_person_and_its_printed_commands_finish_it(shell
     waiting = shell(*shell.plan(CHARGE, SHIP), "--tools", "tools.py")
 
     assert waiting.status == 3
-    assert '{"to": "home", "boxes": 1, "memo": null}' in waiting.out
+    shown = [line.strip() for line in waiting.out.splitlines()]
+    assert shown[shown.index("Arguments:") + 1 :][:3] == [
+        'to: "home"  (default)',
+        "boxes: 1  (default)",
+        "memo: null  (default)",
+    ]
     assert "CANNOT be undone" in waiting.out
     assert shell("status", shell.id).status == 3
     assert [one["step"] for one in shell("approvals", "--json").json] == ["ship"]

@@ -42,6 +42,7 @@ async def test_a_block_that_was_rolled_back_does_not_succeed_after_a_reset(rig):
         assert story.steps("effect") == story.steps("undo") == ["all[0].pay"]
 
 
+@pytest.mark.slow
 async def test_a_loop_a_callback_and_a_lock_come_through_and_the_lock_is_freed(rig):
     steps = chain(call("pay", "charge"), {"id": "heard", "receive": "A confirmation"})
     rounds = {"id": "rounds", "steps": steps, "result": "${heard}", "repeat_while": "${previous == 'more'}"}

@@ -3,6 +3,7 @@
 import random
 import time
 import tracemalloc
+from collections import ChainMap
 from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
@@ -22,7 +23,9 @@ from sagaplan.plan.expr.work import Work
 from sagaplan.plan.jsondata import OverLimit
 from tests.plan.expressions import DATA, SCHEMAS, anything, garbled, like_python
 
-ROOTS = {name: Meaning(types.of_schema(schema)) for name, schema in (SCHEMAS | {INPUTS: {}}).items()}
+ROOTS = ChainMap(
+    {name: Meaning(types.of_schema(schema)) for name, schema in (SCHEMAS | {INPUTS: {}}).items()}
+)
 SIZES = [1_000, pytest.param(15_000, marks=pytest.mark.slow)]
 
 

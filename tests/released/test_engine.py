@@ -16,7 +16,9 @@ DIGESTS = (FOLDER / "digests.txt").read_text().split()
 PARTS = 4
 
 
-@pytest.mark.parametrize("part", range(PARTS))
+@pytest.mark.parametrize(
+    "part", [0, *(pytest.param(part, marks=pytest.mark.slow) for part in range(1, PARTS))]
+)
 def test_random_runs_go_exactly_as_they_did(part):
     seeds = range(part, len(DIGESTS), PARTS)
     assert [seed for seed in seeds if digest(simulate(Driver(), seed)) != DIGESTS[seed]] == []

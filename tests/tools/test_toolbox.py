@@ -179,6 +179,7 @@ def test_the_public_names_are_pinned():
         "result",
         "retry",
         "revisions",
+        "send",
         "status",
         "wait",
     }
