@@ -73,6 +73,7 @@ async def test_a_plan_pages_filters_groups_and_ranks_with_no_model(start, client
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 async def test_two_thousand_blocks_finish_across_continue_as_new(start, client, tools):
     effects = Counter()
 

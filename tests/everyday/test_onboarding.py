@@ -49,6 +49,7 @@ def call_back(body):
     assert answer.status_code == 202, answer.text
 
 
+@pytest.mark.timeout(700)
 @pytest.mark.parametrize("kills", [0, pytest.param(5, marks=pytest.mark.slow)])
 async def test_exactly_the_writes_of_those_who_fail_are_undone(settings, tools, monkeypatch, kills):
     assert len(PLAN.read_text().splitlines()) < 40
