@@ -267,3 +267,17 @@ def test_a_write_that_an_inner_block_keeps_bars_the_fallback_too():
     world.fail("block.b")
 
     assert (world.status, world.running) == ("failed", [])
+
+
+def test_an_item_that_waited_for_a_person_takes_no_fallback_once_its_step_has_failed():
+    letters = step("all", "send", for_each=[0, 1], fallback={"tool": "write"})
+    world = World([letters], on_failure="replan")
+    world.fail("all[0]", "unknown")
+    world.fail("all[1]", "unknown")
+
+    world.resolve("all[0]", "abandon")
+    world.finish("all[0]")
+    world.resolve("all[1]", "fail")
+    world.finish("all[1]")
+
+    assert (world.told("step_degraded"), world.told("step_failed")[-1]) == ([], "all")

@@ -133,6 +133,7 @@ def fall_back(run: RunState, node: Node) -> bool:
         or (node.error.code == "REPEATED_ACTION" and run.follows(Rule.REPEAT_IS_FINAL))
         or node.variant >= len(options)
         or isinstance(failed, ForEach)
+        or (_step_has_failed(run, node) and run.follows(Rule.WITHDRAWAL_IS_COMPLETE))
     ):
         return False
     scope = run.scopes.get(node.path.scope_id(fallback=node.variant > 0))
@@ -155,6 +156,14 @@ def fall_back(run: RunState, node: Node) -> bool:
     run.emit(events.StepDegraded(step=node.id, tool=node.tool, error=node.error, variant=node.variant))
     run.queue(node, Trigger.FALL_BACK)
     return True
+
+
+def _step_has_failed(run: RunState, item: Node) -> bool:
+    """Whether the other items were withdrawn while this one waited for a person."""
+    whole = run.nodes.get(item.path.step_id)
+    return (
+        whole is not None and isinstance(loop := whole.detail, ForEach) and loop.halted and bool(loop.error)
+    )
 
 
 def finish(run: RunState, node: Node, trigger: Trigger) -> None:
