@@ -288,7 +288,8 @@ class Run:
             author.steps.update(before)
             self.seen["unusable revisions"] += 1
             return None
-        excused = failed if command["reason"] == "failure" else ()
+        # A step that cannot run, for lack of one that was replaced, is skipped and named as the failure.
+        excused = [*failed, (command["failure"] or {}).get("step")] if command["reason"] == "failure" else ()
         self.lineage.wanted = (self.lineage.wanted & {*started}) - {*excused} | {one["id"] for one in steps}
         return outcome
 
