@@ -2,16 +2,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from sagaplan.testing import ScriptedModel
 from tests.api.desk import Desk
-
-
-@pytest.fixture
-def model(monkeypatch):
-    with ScriptedModel() as scripted:
-        for name, value in scripted.env.items():
-            monkeypatch.setenv(name, value)
-        yield scripted
 
 
 @pytest.fixture

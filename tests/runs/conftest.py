@@ -1,7 +1,6 @@
 import pytest
 
 from sagaplan import Context, Retry, ToolError
-from sagaplan.testing import ScriptedModel
 from tests.runs.hotel import Hotel
 
 QUICK = Retry(attempts=3, delay=0.01)
@@ -35,15 +34,6 @@ def ledger(tools):
         return to
 
     return effects
-
-
-@pytest.fixture
-def model(monkeypatch):
-    """A model with an empty script, which the worker will find."""
-    with ScriptedModel() as scripted:
-        for name, value in scripted.env.items():
-            monkeypatch.setenv(name, value)
-        yield scripted
 
 
 @pytest.fixture

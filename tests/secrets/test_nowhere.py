@@ -7,7 +7,6 @@ import subprocess
 import sys
 
 import httpx2
-import pytest
 from pydantic import SecretStr
 from sqlalchemy import select
 
@@ -16,7 +15,6 @@ from sagaplan.api.server import serving
 from sagaplan.plan.sealed import MASK, OPENING
 from sagaplan.settings import Settings
 from sagaplan.store import tables
-from sagaplan.testing import ScriptedModel
 from tests.support.fixtures import history, step, until
 
 GIVEN, EDITED, BY_HAND, MADE = "g1ven-as-input", "ed1ted-by-approver", "typed-1n-by-hand", 'made/by "tool"'
@@ -63,14 +61,6 @@ def found(texts, documents):
     return [
         one[max(0, at - 300) : at + 20] for text in texts for one in documents if (at := one.find(text)) >= 0
     ]
-
-
-@pytest.fixture
-def model(monkeypatch):
-    with ScriptedModel() as scripted:
-        for name, value in scripted.env.items():
-            monkeypatch.setenv(name, value)
-        yield scripted
 
 
 async def test_no_secret_is_stored_logged_prompted_or_shown(

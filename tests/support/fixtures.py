@@ -6,12 +6,22 @@ from contextlib import AsyncExitStack
 import pytest
 
 from sagaplan import Client, Plan, SagaplanError, Toolbox, Worker
+from sagaplan.testing import ScriptedModel
 
 
 @pytest.fixture
 def tools():
     """An empty toolbox on a queue of its own."""
     return Toolbox(f"test-{uuid.uuid4().hex[:8]}")
+
+
+@pytest.fixture
+def model(monkeypatch):
+    """A model with an empty script, which the worker will find."""
+    with ScriptedModel() as scripted:
+        for name, value in scripted.env.items():
+            monkeypatch.setenv(name, value)
+        yield scripted
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 
 from sagaplan.temporal.ports import free_port
-from sagaplan.testing import ScriptedModel
 from sagaplan.testing.model import Http
 
 TOOLS = """
@@ -26,14 +25,6 @@ for message in map(json.loads, sys.stdin):
         reply = {"jsonrpc": "2.0", "id": message["id"], "result": answers[message["method"]]}
         print(json.dumps(reply), flush=True)
 """
-
-
-@pytest.fixture
-def model(monkeypatch):
-    with ScriptedModel() as scripted:
-        for name, value in scripted.env.items():
-            monkeypatch.setenv(name, value)
-        yield scripted
 
 
 def project(name, playbook, more=""):
