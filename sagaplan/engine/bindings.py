@@ -78,11 +78,11 @@ def for_node(run: RunState, node: Node) -> Evaluate:
     # A block does not wait for the large results that only its inner steps read.
     flat = scope is run.root and not step.bodies
     have = [need for need in step.needs if flat and scope.steps[need].has_result]
+    if whole and node.status is NodeStatus.GATHERING:
+        return Evaluate(call=node.id, step=step.id, have=have, part="gather", count=whole.count)
     own = [] if whole and not step.repeat_while else [*step.variables, step.id]
     fields = _bindings(run, scope, step.references, {*have, *own})
     fields |= {"call": node.id, "step": step.id, "have": have}
-    if whole and node.status is NodeStatus.GATHERING:
-        return Evaluate(call=node.id, step=step.id, have=have, part="gather", count=whole.count)
     if rounds := step.repeat_while and (whole.count if whole else path.index):
         fields["results"][PREVIOUS] = path.for_item(rounds - 1).id
     fields["comparisons"] = comparisons(run, path)

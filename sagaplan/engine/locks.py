@@ -48,10 +48,19 @@ def sync_if_due(run: RunState) -> None:
 
 def on_synced(run: RunState, command: SyncLocks, outcome: Outcome) -> list[str]:
     """Returns the holders that have just been granted their locks."""
+    locks = run.locks
+    granted = []
+    if isinstance(outcome, LocksSynced) and outcome.status == "done":
+        granted = _take_answer(run, command, outcome)
+    locks.stale |= outcome.status == "again"
+    locks.pause = min(max(2 * locks.pause, _FIRST_PAUSE), _LONGEST_PAUSE)
+    locks.look_again_at = run.now + locks.pause if locks.waiting else None
+    return granted
+
+
+def _take_answer(run: RunState, command: SyncLocks, synced: LocksSynced) -> list[str]:
     locks, granted = run.locks, []
-    synced = outcome if isinstance(outcome, LocksSynced) and outcome.status == "done" else None
-    for sent in command.claims if synced else ():
-        assert synced
+    for sent in command.claims:
         if (one := locks.waiting.get(sent.id)) is None or one.names != sent.names:
             continue
         if (reason := synced.waiting.get(sent.id)) is None:
@@ -62,7 +71,4 @@ def on_synced(run: RunState, command: SyncLocks, outcome: Outcome) -> list[str]:
             # Only the first in line reports each change, or a long line would flood the log.
             one.waits_for = reason
             run.emit(events.LockAwaited(step=one.call, names=one.names, reason=reason))
-    locks.stale |= outcome.status == "again"
-    locks.pause = min(max(2 * locks.pause, _FIRST_PAUSE), _LONGEST_PAUSE)
-    locks.look_again_at = run.now + locks.pause if locks.waiting else None
     return granted
