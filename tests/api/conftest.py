@@ -2,6 +2,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
+from tests.api.browser import browsing
 from tests.api.desk import Desk
 
 
@@ -19,3 +20,16 @@ async def desk(model, bare):
     await bare.hire()
     await bare.work()
     return bare
+
+
+@pytest.fixture
+async def browser(desk):
+    async with browsing(desk) as opened:
+        yield opened
+
+
+@pytest.fixture
+async def page(desk, browser):
+    """The list of runs, as an admin who also has the role `finance`."""
+    await desk.hire({"root": ["admin", "finance"]})
+    return await browser.sign_in("root")

@@ -1,51 +1,13 @@
 """The page, in Chromium."""
 
 import json
-import os
-import shutil
 
-import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
+from tests.api.browser import MARKUP, PHONE, node, on_sqlite, press
 from tests.api.desk import ECHO, MAIL, PAY
 
-pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-
-MARKUP = '<img src=x onerror="document.title=1"><b id=planted>{}</b>'
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-
-
-@pytest.fixture
-async def page(desk):
-    names = ("chromium", "chromium-browser", "google-chrome")
-    if not (program := next(filter(None, map(shutil.which, names)), None)):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("No Chromium is on PATH.")
-    expect.set_options(timeout=60_000)
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=program, args=QUIET)
-        opened, faults, addresses = await browser.new_page(), [], []
-        opened.set_default_timeout(60_000)
-        opened.on("pageerror", lambda error: faults.append(error.message))
-        opened.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
-        opened.on("request", lambda request: addresses.append(request.url))
-        await desk.hire({"root": ["admin", "finance"]})
-        response = await opened.goto(desk.url)
-        await opened.get_by_label("Token").fill(desk.secrets["root"])
-        await opened.keyboard.press("Enter")
-        await expect(opened.get_by_role("heading", name="Runs")).to_be_visible()
-        yield opened
-        await browser.close()
-    assert "default-src 'none'; script-src 'self';" in response.headers["content-security-policy"]
-    assert faults == []
-    assert all(address.startswith(desk.url) and "sagaplan_" not in address for address in addresses)
-
-
-def press(page, name):
-    return page.get_by_role("button", name=name, exact=True).click()
-
-
-def node(page, step):
-    return page.locator(f'.node[title="{step}"]')
+pytestmark = on_sqlite
 
 
 async def test_a_run_is_started_watched_edited_and_approved_and_markup_stays_text(desk, model, page):
@@ -90,7 +52,7 @@ async def test_a_run_is_started_watched_edited_and_approved_and_markup_stays_tex
 
 
 async def test_on_a_phone_a_person_answers_decides_a_batch_and_resolves(desk, page):
-    await page.set_viewport_size({"width": 360, "height": 740})
+    await page.set_viewport_size(PHONE)
     ask = {"id": "ask", "ask": "哪个仓库？", "returns": {"enum": ["上海", "北京"]}}
     each = MAIL | {"id": "m" * 100, "for_each": list("abcdefg"), "args": {"text": "${ask}${item}"}}
     await press(page, "Plan")

@@ -6,7 +6,7 @@ from playwright.async_api import expect
 from sagaplan import ToolError
 from sagaplan.engine import events as e
 from sagaplan.engine.values import Failure, Value
-from tests.api.test_page import MARKUP, node, page, press  # noqa: F401
+from tests.api.browser import MARKUP, node, press
 from tests.support.fixtures import until
 from tests.support.logs import record
 
@@ -41,7 +41,7 @@ def tools(tools):
     return tools
 
 
-async def test_a_block_opens_to_any_depth_by_keyboard_and_its_failed_item_is_plain(desk, page):  # noqa: F811
+async def test_a_block_opens_to_any_depth_by_keyboard_and_its_failed_item_is_plain(desk, page):
     hires = ["ana", MARKUP.format("bo"), "cy"]
     people = {
         "id": "people",
@@ -83,7 +83,7 @@ async def test_a_block_opens_to_any_depth_by_keyboard_and_its_failed_item_is_pla
     assert await page.locator("main img, #planted").count() == 0
 
 
-async def test_on_a_phone_a_person_approves_a_block_sends_a_value_and_sees_a_lock(desk, page):  # noqa: F811
+async def test_on_a_phone_a_person_approves_a_block_sends_a_value_and_sees_a_lock(desk, page):
     await page.set_viewport_size({"width": 360, "height": 740})
     returns = {"type": "object", "properties": {"parcels": {"type": "integer"}}, "required": ["parcels"]}
     shipped = {"id": "shipped", "receive": "The laptop has shipped", "returns": returns, "after": ["account"]}
@@ -111,7 +111,7 @@ async def test_on_a_phone_a_person_approves_a_block_sends_a_value_and_sees_a_loc
     assert (await run.result()).step("order.shipped").result == {"parcels": 2}
 
 
-async def test_one_of_two_thousand_items_is_found_by_its_status_or_its_number(desk, page):  # noqa: F811
+async def test_one_of_two_thousand_items_is_found_by_its_status_or_its_number(desk, page):
     steps = [{"id": name, "value": 1} for name in "abc"]
     error = Failure(code="TOOL_FAILED", message="No seats.", step="people[1500].b")
     log = [e.StepStarted(step="people", items=Value(data=list(range(2000))))]

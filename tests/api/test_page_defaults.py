@@ -4,8 +4,6 @@ import pytest
 from playwright.async_api import expect
 from pydantic import BaseModel
 
-from tests.api.test_page import page  # noqa: F401
-
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
@@ -27,7 +25,7 @@ def tools(tools):
 
 
 @pytest.mark.slow
-async def test_a_card_marks_each_default(desk, page):  # noqa: F811
+async def test_a_card_marks_each_default(desk, page):
     lines = [{"sku": "cable", "quantity": 500}, {"sku": "server"}]
     plan = {"steps": [{"id": "buy", "tool": "order", "args": {"lines": lines}}]}
     await desk.call("root", "POST", "/v1/runs", json={"plan": plan})

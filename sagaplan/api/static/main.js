@@ -1,5 +1,6 @@
 // The entry point. It handles signing in, and chooses the page from the URL.
 
+import { keepPlace, readAddress } from "./address.js";
 import { get, poll, send, session, storeToken } from "./api.js";
 import { button, fill, h } from "./dom.js";
 import { errorView, form, labelled, submit } from "./forms.js";
@@ -11,28 +12,21 @@ import { toolsPage } from "./tools.js";
 const [main, who, waiting] = ["main", "#who", "#waiting"].map((selector) => document.querySelector(selector));
 let [pageController, signedIn] = [new AbortController(), new AbortController()];
 
-function decoded(text) {
-  try {
-    return decodeURIComponent(text);
-  } catch {
-    return text;
-  }
-}
-
+/** Each screen is given a signal that aborts when it is left, and the query of its address. */
 function route() {
   pageController.abort();
   if (!session.me) return;
   const { signal } = (pageController = new AbortController());
-  const [, name, id] = location.hash.split("/").map(decoded);
-  const section = ["inbox", "tools"].includes(name) ? name : "";
+  const { screen, id, query } = readAddress();
+  const section = ["inbox", "tools"].includes(screen) ? screen : "";
   for (const link of document.querySelectorAll("nav a"))
     link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
   document.title = `${{ inbox: "Inbox", tools: "Tools" }[section] ?? "Runs"} · sagaplan`;
-  if (name === "runs" && id) fill(main, runPage(id, signal));
-  else if (section) fill(main, section === "inbox" ? inboxPage(signal) : toolsPage(signal));
-  else fill(main, runsPage(signal, name === "follow" ? id : undefined));
+  if (screen === "runs" && id) fill(main, runPage(signal, query, id));
+  else if (section) fill(main, section === "inbox" ? inboxPage(signal, query) : toolsPage(signal));
+  else fill(main, runsPage(signal, query, screen === "follow" ? id : undefined));
   main.focus({ preventScroll: true });
-  scrollTo(0, 0);
+  keepPlace(main, signal);
 }
 
 async function countWaiting() {

@@ -1,6 +1,7 @@
 // The live page of one run. An event only triggers a new read, so the page never derives a status itself.
 
 import { RECENT, activityLog } from "./activity.js";
+import { setQuery } from "./address.js";
 import { follow, get, mayControl, poll, post, runPath } from "./api.js";
 import { button, fill, h, section, show, sync } from "./dom.js";
 import { badge, count, duration, hasEnded, meta, relativeTime, runHref, titleOf } from "./format.js";
@@ -96,13 +97,16 @@ function resultCard({ id, result }) {
   );
 }
 
-function tabs(panels) {
-  const buttons = Object.keys(panels).map((name) => button(name, () => open(name)));
+function tabs(panels, wanted) {
+  const names = Object.keys(panels);
+  const buttons = names.map((name, index) =>
+    button(name, () => (setQuery({ tab: index && name.toLowerCase() }), open(name))),
+  );
   function open(chosen) {
     for (const one of buttons) one.ariaPressed = one.textContent === chosen;
-    for (const [name, panel] of Object.entries(panels)) panel.hidden = name !== chosen;
+    for (const name of names) panels[name].hidden = name !== chosen;
   }
-  open(Object.keys(panels)[0]);
+  open(names.find((name) => name.toLowerCase() === wanted) ?? names[0]);
   return h("section.card.board", h("div.tabs", buttons), Object.values(panels));
 }
 
@@ -116,7 +120,7 @@ function stepsToResolve(run) {
     .map((step) => ({ run: run.id, requester: run.actor, step, ended }));
 }
 
-export function runPage(id, signal) {
+export function runPage(signal, query, id) {
   const [head, notes, failedItems, result, attentionCards, drawing, plans] = [
     h("div"),
     h("div"),
@@ -132,13 +136,14 @@ export function runPage(id, signal) {
     activityLog(id, signal),
     stepPanel(id, choose, signal),
   ];
-  const board = tabs({ Graph: drawing, Plan: plans, Activity: h("div.padded", log) });
+  const board = tabs({ Graph: drawing, Plan: plans, Activity: h("div.padded", log) }, query.get("tab"));
   const columns = h("div.columns", h("div.asks.stack", attentionCards, requests, result), board, detail);
   const page = h("div.stack", h("p.empty", "Loading…"));
-  let [run, tree, chosen, revision] = [null, null, null, undefined];
+  let [run, tree, chosen, revision] = [null, null, query.get("step"), undefined];
 
   function choose(step, reveal = true) {
     chosen = step;
+    setQuery({ step });
     render();
     if (!detail.contains(document.activeElement) && !graph.node.contains(document.activeElement))
       detail.focus({ preventScroll: true });

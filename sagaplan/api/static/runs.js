@@ -1,5 +1,6 @@
 // The page that lists runs.
 
+import { setQuery } from "./address.js";
 import { fetchPages, poll, session } from "./api.js";
 import { button, h, show, sync } from "./dom.js";
 import { badge, duration, meta, relativeTime, runHref, titleOf } from "./format.js";
@@ -31,37 +32,43 @@ export function runRow(run) {
   );
 }
 
-export function runsPage(signal, follows) {
+export function runsPage(signal, query, follows) {
   const [list, foot] = [h("div"), h("div.foot")];
   const search = h("input", {
     type: "search",
     placeholder: "Search",
-    "aria-label": "Search goals and ids",
+    "aria-label": "Search goals, ids and error codes",
     maxlength: 200,
+    value: query.get("search"),
+    oninput: () => change(filter, 1),
   });
-  const filters = Object.keys(FILTERS).map((name) => button(name, () => ((filter = name), restart())));
-  let [filter, wanted] = ["All", PAGE];
-  function restart() {
-    wanted = PAGE;
+  const filters = Object.keys(FILTERS).map((name) => button(name, () => change(name, 1)));
+  let filter = Object.keys(FILTERS).find((name) => name.toLowerCase() === query.get("filter")) ?? "All";
+  let pages = Math.max(1, parseInt(query.get("pages")) || 1);
+  function change(...state) {
+    [filter, pages] = state;
+    setQuery({ filter: filter !== "All" && filter.toLowerCase(), search: search.value, pages: pages > 1 && pages });
     for (const one of filters) one.ariaPressed = one.textContent === filter;
     refreshNow();
   }
+  function showOlder() {
+    // The older runs appear below this row, so Tab goes on to the first of them.
+    list.lastChild.focus({ preventScroll: true });
+    change(filter, pages + 1);
+  }
   async function refresh() {
-    const query = new URLSearchParams([
+    const wanted = new URLSearchParams([
       ...FILTERS[filter].map((status) => ["status", status]),
       ["search", search.value],
     ]);
-    const [runs, more] = await fetchPages(`v1/runs?${query}`, wanted, signal);
+    const [runs, more] = await fetchPages(`v1/runs?${wanted}`, pages * PAGE, signal);
     const none =
       !runs.length && (search.value || filter !== "All" ? "No run matches." : "There are no runs yet.");
     sync(list, runs, (run) => run.id, runRow);
-    show(foot, none || more, () =>
-      none ? h("p.empty", none) : button("Show older runs", () => ((wanted += PAGE), refreshNow()), ".link"),
-    );
+    show(foot, none || more, () => (none ? h("p.empty", none) : button("Show older runs", showOlder, ".link")));
   }
   const refreshNow = poll(refresh, 3000, signal);
-  search.addEventListener("input", restart);
-  restart();
+  for (const one of filters) one.ariaPressed = one.textContent === filter;
   return h(
     "div.stack.narrow",
     session.me.toolbox && startBox(follows),
