@@ -1,5 +1,6 @@
 """Errors, split by who must act. Each has a stable code."""
 
+from datetime import timedelta
 from typing import Any
 
 
@@ -46,7 +47,10 @@ class Refused(SagaplanError):
 
 
 class ToolError(SagaplanError):
-    """Raised by a tool to say that this attempt had no effect."""
+    """Raised by a tool to say that this attempt had no effect.
+
+    `retry_after` is a duration. It asks for another attempt, and for at least that pause before it.
+    """
 
     code = "TOOL_FAILED"
 
@@ -57,9 +61,11 @@ class ToolError(SagaplanError):
         retry: bool = False,
         *,
         details: dict[str, Any] | None = None,
+        retry_after: float | timedelta | str | None = None,
     ) -> None:
         super().__init__(str(message), code=None if code is None else str(code), details=details)
-        self.retry = retry
+        self.retry = retry or retry_after is not None
+        self.retry_after = retry_after
 
 
 def missing_extra(feature: str, extra: str) -> SetupError:

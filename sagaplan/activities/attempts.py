@@ -14,7 +14,7 @@ from typing import Any
 from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import SagaplanError, ToolError
 from sagaplan.plan import limits
-from sagaplan.plan.durations import format_duration
+from sagaplan.plan.durations import format_duration, seconds
 from sagaplan.secrets.scrubbing import scrubbed
 from sagaplan.store import blobs
 from sagaplan.store.core import Store
@@ -33,6 +33,7 @@ class AttemptResult:
     """It failed, and did not say that it had no effect."""
     final: bool = False
     """Another attempt would be no use."""
+    retry_after: float | None = None
 
     @property
     def healthy(self) -> bool:
@@ -89,10 +90,10 @@ class Attempt:
             elif inspect.isawaitable(returned):
                 returned = await returned
         except ToolError as error:
-            return AttemptResult(error=_failure_from(error), final=not error.retry)
+            return AttemptResult(error=_failure_from(error), final=not error.retry, retry_after=_pause(error))
         except BaseException as error:
             # Also SystemExit, and a CancelledError of the tool's own making: none may stop the worker.
-            return AttemptResult(error=_failure_from(error), outcome_unknown=True)
+            return AttemptResult(error=_failure_from(error), outcome_unknown=True, retry_after=_pause(error))
         if _never_ran(returned, is_read=self._dump is not None):
             message = "It returned a generator, whose code has not run. Use return in place of yield."
             # A wrapper around the generator may have had an effect of its own.
@@ -148,6 +149,14 @@ def _never_ran(returned: Any, *, is_read: bool) -> bool:
     if inspect.isgenerator(returned):
         return not (is_read and returned.gi_code.co_name == "<genexpr>")
     return inspect.isasyncgen(returned)
+
+
+def _pause(error: BaseException) -> float | None:
+    """The seconds that an error asks to wait. What is not a duration leaves the pause to the retry policy."""
+    if isinstance(error, SagaplanError):
+        with suppress(ValueError):
+            return seconds(getattr(error, "retry_after", None))
+    return None
 
 
 def _failure_from(error: BaseException) -> Failure:

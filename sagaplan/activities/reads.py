@@ -156,4 +156,4 @@ async def _failed(
     outcome = command.answer(status="failed", error=error, attempts=number)
     if ending.final or number >= command.attempt_policy.attempts:
         return outcome
-    raise RetryAttempt(outcome)
+    raise RetryAttempt(outcome.model_copy(update={"retry_after": ending.retry_after}))

@@ -1,6 +1,7 @@
 """The activities that a worker registers. Outcomes are translated for Temporal here."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from datetime import timedelta
 from typing import Any
 
 from temporalio import activity
@@ -86,6 +87,10 @@ class Activities:
                 )
                 return job.command.answer(status="again", attempts=0 if job.command.in_ledger else spent)
             except RetryAttempt as retry:
+                if retry.outcome.retry_after and activity.info().is_local:
+                    # A local activity would wait in this worker's memory, and hold up its workflow.
+                    attempts, pause = retry.outcome.attempts, retry.outcome.retry_after
+                    return Outcome(status="again", attempts=attempts, retry_after=pause)
                 raise _for_temporal(job, retry.outcome, final=False) from None
         if outcome.status in ("failed", "unknown"):
             if outcome.failure.code == ToolChanged.code:
@@ -174,5 +179,20 @@ def _for_temporal(job: Job, outcome: Outcome, *, final: bool) -> ApplicationErro
             error.message,
         )
     return ApplicationError(
-        error.message, outcome, type=error.code, non_retryable=final, category=ApplicationErrorCategory.BENIGN
+        error.message,
+        outcome,
+        type=error.code,
+        non_retryable=final,
+        next_retry_delay=_next_retry_delay(job, outcome),
+        category=ApplicationErrorCategory.BENIGN,
     )
+
+
+def _next_retry_delay(job: Job, outcome: Outcome) -> timedelta | None:
+    """The pause that the tool asked for, unless its retry policy has a longer one."""
+    if not (outcome.retry_after and isinstance(job.command, ToolUse)):
+        return None
+    policy = job.command.attempt_policy
+    # The exponent is bounded so that the power cannot overflow.
+    backed_off = policy.delay * policy.backoff ** min(activity.info().attempt - 1, 100)
+    return timedelta(seconds=max(outcome.retry_after, policy.delay, min(backed_off, policy.max_delay)))

@@ -223,8 +223,7 @@ async def _record(
     outcome: Outcome | None = await retry_store(record, math.inf)
     if outcome:
         return outcome
-    return (
-        RetryAttempt(Outcome(status="again", error=ending.error, attempts=granted.number))
-        if ending.error
-        else NotStarted()
+    again = Outcome(
+        status="again", error=ending.error, attempts=granted.number, retry_after=ending.retry_after
     )
+    return RetryAttempt(again) if ending.error else NotStarted()

@@ -32,6 +32,8 @@ class Outcome(BaseModel, frozen=True):
     recorded: int | None = None
     """For the workflow: the id of the latest event that the worker knows to be stored."""
     change: ToolChange | None = added(None)
+    retry_after: float | None = added(None)
+    """For the workflow: the seconds that the tool asked to wait before its next attempt."""
 
     @property
     def failure(self) -> Failure:

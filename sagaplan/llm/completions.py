@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Any
 
+from sagaplan.connectors.retry_after import retry_after
 from sagaplan.llm.context import compact, count_tokens
 from sagaplan.llm.exchange import Message, ModelError, Reply
 from sagaplan.plan.jsondata import shorten
@@ -185,21 +184,10 @@ def error_from_status(status: int, body: Any, headers: Mapping[str, str]) -> Mod
         )
     if status in (408, 409, 429) or (status >= 500 and status != 501):
         message = f"The model server is busy or failing {detail}. Try again later."
-        return ModelError("overloaded", message, raw, retry_after=_retry_after(headers))
+        return ModelError("overloaded", message, raw, retry_after=retry_after(headers))
     advice = (
         "Check SAGAPLAN_MODEL, and OPENAI_BASE_URL, which usually ends in /v1."
         if status in (404, 405)
         else "Check SAGAPLAN_MODEL and SAGAPLAN_MODEL_EXTRA_BODY, or try SAGAPLAN_MODEL_FORMAT=text."
     )
     return ModelError("rejected", f"The model server rejected the request {detail}. {advice}", raw)
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", headers.get(name, "")):
-            return float(headers[name]) * unit
-    try:
-        then = parsedate_to_datetime(headers.get("retry-after", ""))
-    except ValueError:
-        return None
-    return max(0.0, (then.replace(tzinfo=then.tzinfo or UTC) - datetime.now(UTC)).total_seconds())

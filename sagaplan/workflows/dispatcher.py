@@ -128,7 +128,16 @@ class Dispatcher:
         if job.events and isinstance(job.command, ToolUse) and not self._router.is_main(job.command):
             # The worker that redirected the job did not record its events.
             self.event_buffer.want(events_before)
+        if outcome.status == "again" and outcome.retry_after:
+            await self._pause(job.command, outcome.retry_after)
         self._complete(job.command, outcome)
+
+    async def _pause(self, command: Command, seconds: float) -> None:
+        """Wait as a tool asked, where Temporal will not do so between the attempts of one activity."""
+        self._inline.discard(command.call)
+        if not self._inline:
+            self.event_buffer.flush()
+        await workflow.sleep(seconds, summary="Pause that the tool asked for")
 
     def _stopped(self, command: Command, task: asyncio.Task[None]) -> None:
         if task.cancelled():
