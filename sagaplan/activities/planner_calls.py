@@ -18,6 +18,7 @@ from sagaplan.plan.model import Plan
 from sagaplan.plan.parts import as_written
 from sagaplan.planner.drafting import Goal
 from sagaplan.planner.progress import CallSummary, Progress
+from sagaplan.planner.situation import Situation
 from sagaplan.store import blobs, calls, ledger, queries, runs
 from sagaplan.store.runs import RunRow
 
@@ -47,7 +48,13 @@ async def call_planner(services: Services, run: RunRef, command: CallPlanner) ->
 def _goal(connection: Connection, row: RunRow, command: CallPlanner) -> Goal:
     text = row.goal or "None was stated. Achieve what the plan set out to."
     goal = Goal(text, row.options.actor, row.inputs, row.options.review, _earlier(connection, row.follows))
-    revision = runs.latest_revision(connection, row.id)
+    revision, usage = runs.latest_revision(connection, row.id), queries.usage(connection, row.id)
+    spent = {
+        "model_calls": usage.model_calls,
+        "tokens": usage.input_tokens + usage.output_tokens,
+        "revisions": revision.number if revision else 0,
+    }
+    goal = replace(goal, situation=Situation(row.options.timezone, row.options.budget, spent))
     if revision and command.reason != "draft":
         return replace(goal, inputs=blobs.opened(connection, revision.inputs))
     if revision and command.feedback:
@@ -81,6 +88,8 @@ def progress_of(connection: Connection, row: RunRow) -> Progress:
     revision = runs.latest_revision(connection, row.id)
     assert revision
     standing = {entry.call: entry for entry in ledger.standing(connection, row.chain)}
+    rulings = queries.events(connection, row.id, limit=limits.CALLS, types=("plan_confirmed",))
+    last_ruling = max([revision.at, *(event.at.timestamp() for event in rulings)])
     happened, task_results = [], []
     for call in sorted(calls.rows(connection, row.id).values(), key=lambda call: (call.step, call.item or 0)):
         result = blobs.opened(connection, call.result)
@@ -100,11 +109,22 @@ def progress_of(connection: Connection, row: RunRow) -> Progress:
             error["step"] = call.error.step
         happened.append(
             CallSummary(
-                call.id, call.status, call.tool, args, result, error, write is not None, bool(call.left_out)
+                call.id,
+                call.status,
+                call.tool,
+                args,
+                result,
+                error,
+                stands=write is not None,
+                left_out=bool(call.left_out),
+                fell_back=(call.reason or "It failed.") if call.variant else None,
+                seen=call.ended_at is not None and call.ended_at < last_ruling,
             )
         )
     plan = Plan.model_validate(blobs.opened(connection, revision.plan))
-    return Progress(plan, happened, _human_decisions(connection, row.id), task_results)
+    degraded = {call.step for call in happened if call.left_out}
+    failures = {step: calls.failures(connection, row.id, step) for step in degraded}
+    return Progress(plan, happened, _human_decisions(connection, row.id), task_results, failures)
 
 
 def _human_decisions(connection: Connection, run: str) -> list[dict[str, Any]]:

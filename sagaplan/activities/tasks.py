@@ -49,10 +49,11 @@ async def run_model_turn(services: Services, run: RunRef, command: RunModelTurn)
     if (thought := history.finished) is None:
         task, timeout = await store.read(_task, run.id, command, services)
         meter = RunMeter(store, run.id, command.call)
+        options = (await store.read(runs.get, run.id)).options
         try:
             async with asyncio.timeout(timeout):
                 thought = await services.planner.run_task_turn(
-                    task, history.transcript, meter, turn=command.turn, last=command.last
+                    task, history.transcript, meter, turn=command.turn, last=command.last, options=options
                 )
         except TimeoutError:
             raise SagaplanError(

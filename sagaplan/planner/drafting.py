@@ -16,6 +16,7 @@ from sagaplan.plan.problems import InvalidPlan
 from sagaplan.plan.sealed import has_sealed, is_sealed
 from sagaplan.planner import prompts
 from sagaplan.planner.repair import UnusableReply
+from sagaplan.planner.situation import Situation
 
 _IGNORED_KEYS = ("on_failure", "matches", "action", "give_up")
 """`on_failure` is the caller's choice, and the other keys are not part of a plan that a model writes."""
@@ -32,6 +33,7 @@ class Goal:
     """The runs that this one follows, oldest first, each with its goal, status and results."""
     rejected: tuple[Mapping[str, Any], str] | None = None
     """The plan that a person rejected, and their reason."""
+    situation: Situation = field(default_factory=Situation)
 
     def query(self) -> str:
         """Return the text to search for tools with.
@@ -75,6 +77,7 @@ def build_prompt(goal: Goal, examples: Sequence[Plan], passages: Sequence[Any], 
         prompts.section("From the knowledge base", *map(as_data, share(passages, tokens // 8))),
         *goal.sections(tokens // 4),
         prompts.section("A plan that a person rejected", *rejected),
+        goal.situation.for_planning(goal.actor),
         "Reply with the plan, as JSON.",
     )
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sagaplan.engine.commands import CallPlanner
+from sagaplan.engine.state import RunOptions
 from sagaplan.errors import SetupError
 from sagaplan.llm.client import Model
 from sagaplan.llm.context import compact, count_tokens
@@ -23,6 +24,7 @@ from sagaplan.planner.offer import OfferedTools, tools_in
 from sagaplan.planner.playbooks import Playbooks, read_slots
 from sagaplan.planner.progress import Progress
 from sagaplan.planner.repair import ask_with_repair
+from sagaplan.planner.situation import Situation
 from sagaplan.planner.tool_selection import Catalogue
 from sagaplan.tools.context import Context
 from sagaplan.tools.toolbox import Toolbox
@@ -33,6 +35,7 @@ _MAX_EXAMPLES = 2
 _MAX_PLAYBOOKS = 20
 _MAX_PASSAGES = 3
 _SEARCH_SECONDS = 20.0
+_DEFAULT_OPTIONS = RunOptions()
 
 
 class Planner:
@@ -104,10 +107,19 @@ class Planner:
         return decision
 
     async def run_task_turn(
-        self, task: tasks.Task, transcript: tasks.Transcript, meter: Meter, *, turn: int, last: bool
+        self,
+        task: tasks.Task,
+        transcript: tasks.Transcript,
+        meter: Meter,
+        *,
+        turn: int,
+        last: bool,
+        options: RunOptions = _DEFAULT_OPTIONS,
     ) -> tasks.TaskTurn:
         """Run one turn of a task, which is one model call."""
         request = await asyncio.to_thread(tasks.build_request, task, transcript, self.settings.context_tokens)
+        situation = Situation(options.timezone, options.budget)
+        request = situation.added_to_task(request, options.actor, "")
         reply = await self._model.ask(request, meter)
         return await asyncio.to_thread(tasks.read_turn, task, transcript, reply, turn, last)
 

@@ -1,7 +1,7 @@
 """What has happened in a run so far, in the form that the replanner needs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sagaplan.engine.ids import CallPath
@@ -22,6 +22,10 @@ class CallSummary:
     """Whether this is a standing write, which is one that is or may be still in effect."""
     left_out: bool = False
     """Whether this is an item that failed, and that its `for_each` went on without."""
+    fell_back: str | None = None
+    """If a fallback took the call's place, the error that led to that."""
+    seen: bool = False
+    """Whether it had ended when the planner last ruled."""
 
     @property
     def step(self) -> str:
@@ -37,6 +41,8 @@ class Progress:
     """The edits, answers and reasons that people have given."""
     task_results: Sequence[Any] = ()
     """The results of the tool calls that tasks made."""
+    failures: Mapping[str, list[Any]] = field(default_factory=dict)
+    """What `failures(step)` gives, for each step of the root plan that left items out."""
 
     @property
     def standing(self) -> list[CallSummary]:

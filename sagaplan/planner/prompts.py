@@ -66,6 +66,10 @@ put an irreversible write after whatever may still fail. The engine retries and 
 - If the tools cannot reach the goal, give no steps, and add "give_up": "what is missing".
 - {_DATA}"""
 
+_POLICY = (
+    "The operator's standing policy outranks the goal. Do nothing that it forbids, and say what it barred."
+)
+
 _PLAYBOOKS = """\
 A playbook is a plan that people here have written. Where one does a job, use it rather than its tools, as a \
 step of one more kind: {"id": "patch", "playbook": "NAME", "inputs": {"name": VALUE}}. An input with no \
@@ -106,7 +110,16 @@ def system(offered: OfferedTools) -> Message:
 
 
 def user(*parts: str) -> Message:
-    return {"role": "user", "content": "\n\n".join(filter(None, parts))}
+    return {"role": "user", "content": paragraphs(*parts)}
+
+
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def policy(instructions: str) -> str:
+    """Return the section with the operator's standing policy, if there is one."""
+    return instructions and section("Policy", _POLICY, f"<policy>\n{instructions}\n</policy>")
 
 
 def section(title: str, *lines: str) -> str:

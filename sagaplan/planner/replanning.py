@@ -90,6 +90,7 @@ def build_prompt(goal: Goal, progress: Progress, command: CallPlanner, tokens: i
             "Not yet started",
             cut(remaining, tokens // 4) if remaining["steps"] or remaining["result"] else "Nothing.",
         ),
+        goal.situation.for_planning(goal.actor),
         _LEFT_OUT if left_out else "",
         _REJECTED if command.feedback else _INSTRUCTIONS_BY_REASON[command.reason],
         "" if command.may_replan else _NO_REVISION,

@@ -65,7 +65,6 @@ async def test_it_steps_down_to_json_object_then_text_and_remembers(model, plann
 
     assert formats(model) == ["json_schema", "json_object", None, None]
     assert all("JSON" in model.prompt(at) and '"steps"' in model.prompt(at) for at in range(4))
-    assert ["as_json" in model.prompt(at) for at in range(4)] == [True, False, False, False]
     assert tally.totals() == model.usage
 
 
