@@ -20,7 +20,7 @@ from sagaplan.plan.check import check_parsed
 from sagaplan.plan.model import OnFailure, Plan
 from sagaplan.plan.policy import Budget
 from sagaplan.store import authorization, requests, runs
-from sagaplan.store.views import RunView
+from sagaplan.store.views import AS_JSON, RunView
 
 routes = router("Starting and steering")
 
@@ -116,7 +116,7 @@ def _plan(caller: Caller, body: NewRun) -> Plan:
 
 async def _created(run: Run, response: Response) -> RunView:
     response.headers["Location"] = f"/v1/runs/{quote(run.id, safe='')}"
-    return await run.status()
+    return await run.status(limits=AS_JSON)
 
 
 @routes.post("/v1/runs/{run}/approve")
@@ -186,7 +186,7 @@ async def cancel(caller: CurrentCaller, run: str, body: Cancellation | None = No
     """Ask the run to stop and compensate. For the requester and admins."""
     handle = await caller.controllable_run(run)
     await handle.cancel(by=caller.person.name, reason=body.reason if body else None)
-    return await handle.status()
+    return await handle.status(limits=AS_JSON)
 
 
 @routes.post("/v1/runs/{run}/retry", status_code=201)

@@ -18,9 +18,8 @@ from sagaplan.api.streams import EventStream
 from sagaplan.client.reconciliation import reconcile_all
 from sagaplan.engine.events import RunStatus
 from sagaplan.engine.machine import ENDINGS
-from sagaplan.errors import NotFound
-from sagaplan.store import authorization, blobs, calls, queries, runs
-from sagaplan.store.views import RequestView, RevisionView, RunSummary, RunView, StepView
+from sagaplan.store import authorization, queries, requests, runs
+from sagaplan.store.views import AS_JSON, RequestView, RevisionView, RunSummary, RunView, StepView
 
 routes = router("Reading")
 
@@ -73,11 +72,11 @@ async def list_approvals(
     limit: Annotated[int, Query(ge=1, le=1000)] = 200,
 ) -> list[RequestView]:
     """The open approvals and questions of the runs that you may see, oldest first."""
-    query = partial(authorization.approvals, person=caller.person, mine=mine, enough=offset + limit + 1)
+    query = partial(authorization.approvals, person=caller.person, mine=mine, offset=offset, limit=limit + 1)
     page = partial(caller.service.store.read, query)
-    found = (await page())[offset:]
+    found = await page()
     if await _some_have_ended(caller, list({approval.run for approval in found})):
-        found = (await page())[offset:]
+        found = await page()
     if found[limit:]:
         _link_next(request, response, offset=offset + limit)
     return found[:limit]
@@ -95,32 +94,21 @@ async def get_run(
     values: Annotated[bool, Query(description="False leaves out the steps' arguments and results.")] = True,
 ) -> RunView:
     """A run as it is now, in the form that Python and the command line give."""
-    return await (await caller.readable_run(run)).status(values=values)
+    return await (await caller.readable_run(run)).status(values=values, limits=AS_JSON)
 
 
 @routes.get("/v1/runs/{run}/steps/{step:path}")
 async def get_step(caller: CurrentCaller, run: str, step: str) -> StepView:
     """One step, item or call, with its arguments and result."""
     await caller.readable_run(run)
-    return await caller.service.store.read(_step, run, step)
+    return await caller.service.store.read(queries.step_view, run, step)
 
 
-def _step(connection: Connection, run: str, step: str) -> StepView:
-    step_view = next(
-        (
-            candidate
-            for candidate in queries.view(connection, run, values=False).steps
-            if candidate.id == step
-        ),
-        None,
-    )
-    if step_view is None:
-        raise NotFound(f"Run {run!r} has no step {step[:200]!r}.", code="UNKNOWN_STEP")
-    if (row := calls.rows(connection, run, [step]).get(step)) is None:
-        return step_view
-    return step_view.model_copy(
-        update={"args": blobs.shown(connection, row.args), "result": blobs.shown(connection, row.result)}
-    )
+@routes.get("/v1/runs/{run}/requests/{request}")
+async def get_request(caller: CurrentCaller, run: str, request: str) -> RequestView:
+    """One open approval or question, with its values whole."""
+    await caller.readable_run(run)
+    return await caller.service.store.read(requests.open_request, run, request)
 
 
 @routes.get("/v1/runs/{run}/revisions")
@@ -153,7 +141,7 @@ async def stream_events(
         return Response(status_code=204)
 
     async def messages() -> AsyncGenerator[str]:
-        async for event in handle.events(start, follow=follow):
+        async for event in handle.events(start, follow=follow, brief=True):
             # The JSON is ASCII, because many clients also break lines at U+2028 and U+0085.
             data = json.dumps(event.model_dump(mode="json"), separators=(",", ":"))
             yield f"id: {event.number}\nevent: {event.type}\ndata: {data}\n\n"
@@ -187,6 +175,6 @@ def _file_name(connection: Connection, run: str, file: str) -> str:
             for inner in value.values() if isinstance(value, dict) else value:
                 yield from names(inner)
 
-    name = next(names(queries.view(connection, run).model_dump()), "")
+    name = next((name for value in queries.values_with(connection, run, file) for name in names(value)), "")
     sanitized = "".join(char if char.isprintable() and char not in "/\\" else "_" for char in name[-150:])
     return sanitized.strip(". ") or file

@@ -16,7 +16,7 @@ from sagaplan.cli.project import Project
 from sagaplan.cli.prompts import Prompter
 from sagaplan.cli.terminal import Terminal, can_redraw, is_terminal
 from sagaplan.starter import Run
-from sagaplan.store.views import RequestView, RunView, StepView
+from sagaplan.store.views import AS_JSON, RequestView, RunView, StepView
 from sagaplan.worker import Worker
 
 _QUEUED_SECONDS = 2.0
@@ -57,7 +57,8 @@ async def follow(run: Run, project: Project | None, options: FollowOptions) -> i
                 show_lines([line(f"Run {run.id} lives on."), *reports.resume_hints(run.id, options.tools)])
             else:
                 show_lines(_final_report(outcome, options))
-        view = await run.status() if interrupted else outcome
+        reads_again = interrupted or (options.as_json and outcome.ended)
+        view = await run.status(limits=AS_JSON) if reads_again else outcome
     if options.as_json:
         print_json(view.model_dump(mode="json"))
     return Exit.INTERRUPTED if interrupted else reports.exit_status(view)

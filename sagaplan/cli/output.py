@@ -42,8 +42,11 @@ def echo_stderr(text: str) -> None:
 
 def print_json(value: Any) -> None:
     stream = _json_stream.get() or sys.stdout
-    text = json.dumps(value, ensure_ascii=(stream.encoding or "").lower() != "utf-8", indent=2)
-    print(_CONTROL.sub(lambda match: f"\\u{ord(match.group()):04x}", text), file=stream, flush=True)
+    encoder = json.JSONEncoder(ensure_ascii=(stream.encoding or "").lower() != "utf-8", indent=2)
+    # Piece by piece, because the text repeats a value that is in memory only once.
+    for piece in encoder.iterencode(value):
+        stream.write(_CONTROL.sub(lambda match: f"\\u{ord(match.group()):04x}", piece))
+    print(file=stream, flush=True)
 
 
 @contextmanager

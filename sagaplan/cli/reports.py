@@ -28,9 +28,11 @@ from sagaplan.client.notes import of_waits
 from sagaplan.engine.ids import CallPath
 from sagaplan.engine.values import Failure
 from sagaplan.plan.policy import REQUESTER
-from sagaplan.store.views import RequestView, RunSummary, RunView, StepView
+from sagaplan.store.views import RequestView, RunSummary, RunView, StepView, ValueLimits
 
 WAITING_STATUSES = ("waiting", "needs_attention")
+LIMITS = ValueLimits(results=8 << 20, args=0)
+"""A report shows the start of a step's result, and none of its arguments."""
 
 _MAX_SHOWN = 5
 _MAX_SIBLINGS = 10
@@ -113,6 +115,8 @@ def _step_summary(step: StepView) -> str:
         return f"attempt {last.number} failed: {truncate(last.message, 200)}"
     if step.reason:
         return ("degraded: " if step.degraded else "") + truncate(step.reason, 200)
+    if "result" in step.omitted:
+        return f"({step.result['omitted_bytes']:,} bytes)"
     return "" if step.result is None else short_json(step.result)
 
 

@@ -25,7 +25,7 @@ from sagaplan.plan.policy import Actor
 from sagaplan.store import blobs, queries, retries, runs, termination
 from sagaplan.store.core import StoreUnavailable
 from sagaplan.store.runs import RunRow
-from sagaplan.store.views import RevisionView, RunView
+from sagaplan.store.views import WHOLE, RevisionView, RunView, ValueLimits
 
 _CLOSE_SECONDS = 5.0
 
@@ -46,10 +46,13 @@ class Run:
         """The run's page in the Temporal UI, once the client has connected, if the UI's address is known."""
         return self._session.connection.link(self.id) if self._session.connection else None
 
-    async def status(self, *, values: bool = True) -> RunView:
-        """The run as it is now. `values=False` leaves out the steps' arguments and results."""
+    async def status(self, *, values: bool = True, limits: ValueLimits = WHOLE) -> RunView:
+        """The run as it is now. `values=False` leaves out the steps' arguments and results.
+
+        `limits` is for the command line and the API, which print a shared value once for each use.
+        """
         held = await reconcile(self._session, await self._store.read(runs.get, self.id))
-        view = await self._store.read(queries.view, self.id, values=values)
+        view = await self._store.read(queries.view, self.id, values=values, limits=limits)
         held += [*notes.of_waits(view), *notes.of_attempts(view)]
         return view.model_copy(update={"notes": [] if view.ended else held, "link": self.link})
 
@@ -83,13 +86,18 @@ class Run:
                     await (await self._session.handle(self.id)).result()
         return await self.status()
 
-    async def events(self, after: int = 0, *, follow: bool = True) -> AsyncIterator[Event]:
-        """Every event with a number above `after`, in order, and with `follow` until the run ends."""
+    async def events(
+        self, after: int = 0, *, follow: bool = True, brief: bool = False
+    ) -> AsyncIterator[Event]:
+        """Every event with a number above `after`, in order, and with `follow` until the run ends.
+
+        With `brief`, arguments over 1 MiB give only their size, as such results always do.
+        """
         async with aclosing(changes(self._session, self.id)) as changed:
             async for _, latest in changed:
                 while after < latest:
                     try:
-                        page = await self._store.read(queries.events, self.id, after)
+                        page = await self._store.read(queries.events, self.id, after, brief=brief)
                     except StoreUnavailable:
                         await asyncio.sleep(0.5)
                         continue

@@ -106,6 +106,11 @@ class CallPath:
         return [self, *(self.block.ancestry if self.block else ())]
 
     @property
+    def starts_of_parts(self) -> list[str]:
+        """How the ids of the calls under this one start: its items, its steps and its task's calls."""
+        return [self.id + mark for mark in "[./"]
+
+    @property
     def sort_key(self) -> tuple[int, ...]:
         """Orders the calls of one step: by item, and then by turn."""
         return (*(() if self.index is None else (self.index,)), *(self.task_call or ()))

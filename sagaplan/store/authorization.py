@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Sequence
+from itertools import islice
 from typing import Any
 
 from sqlalchemy import JSON, ColumnElement, Connection, Text, and_, cast, func, or_, select, true, type_coerce
@@ -9,10 +10,10 @@ from sqlalchemy import JSON, ColumnElement, Connection, Text, and_, cast, func, 
 from sagaplan.engine.decisions import may_decide
 from sagaplan.errors import NotFound
 from sagaplan.plan.policy import REQUESTER, Actor
-from sagaplan.store import queries
-from sagaplan.store.requests import open_requests
+from sagaplan.store import blobs, queries
+from sagaplan.store.requests import OLDEST_FIRST, is_open, open_requests
 from sagaplan.store.tables import events, requests, runs
-from sagaplan.store.views import RequestView, RunSummary
+from sagaplan.store.views import AS_JSON, RequestView, RunSummary
 
 ADMIN = "admin"
 
@@ -110,14 +111,21 @@ def summaries(
     )
 
 
-def approvals(connection: Connection, person: Actor, *, mine: bool, enough: int) -> list[RequestView]:
-    """The open requests of the runs that a person sees, oldest first; with `mine`, those that they decide."""
+def approvals(
+    connection: Connection, person: Actor, *, mine: bool, offset: int, limit: int
+) -> list[RequestView]:
+    """A page of the open requests of the runs that a person sees; with `mine`, of those that they decide."""
     asking = runs.c.id.in_(select(requests.c.run).where(requests.c.closed.is_(None)))
-    query = select(runs.c.id).where(asking, _visible(connection, person)).order_by(runs.c.created_at)
-    found: list[RequestView] = []
-    for run in connection.scalars(query).all():
-        asked = open_requests(connection, run)
-        found += [one for one in asked if not mine or may_act(person, one.requester, one.roles)]
-        if len(found) >= enough:
-            break
-    return found[:enough]
+    seen = select(runs.c.id).where(asking, _visible(connection, person)).correlate(None)
+    query = select(requests.c.run, requests.c.id, requests.c.roles, runs.c.actor).join(runs)
+    query = query.where(is_open(), requests.c.run.in_(seen)).order_by(*OLDEST_FIRST)
+    with connection.execute(query if mine else query.limit(offset + limit)) as rows:
+        wanted = ((row.run, row.id) for row in rows if not mine or may_act(person, row.actor, row.roles))
+        page = list(islice(wanted, offset, offset + limit))
+    # PostgreSQL would compare each request with each pair of a list of pairs.
+    where = and_(requests.c.run.in_({run for run, _ in page}), requests.c.id.in_({one for _, one in page}))
+    allowance = blobs.Allowance(blobs.Reader(connection), AS_JSON.requests)
+    found = {
+        (one.run, one.request): one for one in open_requests(connection, where=where, allowance=allowance)
+    }
+    return [found[key] for key in page if key in found]

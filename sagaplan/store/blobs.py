@@ -67,6 +67,46 @@ def opened(connection: Connection, value: Value | Mapping[str, Any] | None) -> A
 
 def shown(connection: Connection, value: Value | Mapping[str, Any] | None) -> Any:
     """The data of a value for people to read, with its secrets masked."""
-    if value is not None and (handle := Value.model_validate(value).handle):
-        return json.loads(masked(fetch(connection, handle).decode()))
-    return masked(opened(connection, value))
+    return Reader(connection).shown(value)
+
+
+class Reader:
+    """Reads values for people. A large value is loaded once, and all who ask for it get the same object."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._loaded: dict[str, Any] = {}
+
+    def shown(self, value: Value | Mapping[str, Any] | None) -> Any:
+        if value is None:
+            return None
+        value = Value.model_validate(value)
+        if value.handle is None:
+            return masked(value.data)
+        if value.handle not in self._loaded:
+            self._loaded[value.handle] = json.loads(masked(fetch(self._connection, value.handle).decode()))
+        return self._loaded[value.handle]
+
+
+class Allowance:
+    """How many more bytes of large values a view may carry. A value counts each time that it appears."""
+
+    def __init__(self, reader: Reader, limit: float) -> None:
+        self._reader, self._left = reader, limit
+
+    def take(self, size: int) -> bool:
+        if fits := size <= self._left:
+            self._left -= size
+        return fits
+
+    def shown(self, **values: Value | Mapping[str, Any] | None) -> tuple[dict[str, Any], list[str]]:
+        """The data of each value, and the names of those that did not fit, which give their size instead."""
+        found, omitted = {}, []
+        for name, value in values.items():
+            size = Value.model_validate(value).size if value else 0
+            if self.take(size):
+                found[name] = self._reader.shown(value)
+            else:
+                found[name] = {"omitted_bytes": size}
+                omitted.append(name)
+        return found, omitted

@@ -4,8 +4,9 @@ import time
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, or_, select
 
+from sagaplan.engine.ids import CallPath
 from sagaplan.engine.records import CallRecord
 from sagaplan.engine.values import Failure, Value
 from sagaplan.plan import limits
@@ -21,6 +22,17 @@ _SOME = _ALL.where(calls.c.id.in_(bindparam("ids", expanding=True)))
 def rows(connection: Connection, run: str, ids: Collection[str] | None = None) -> dict[str, CallRecord]:
     found = connection.execute(_ALL if ids is None else _SOME, {"of": run, "ids": list(ids or ())})
     return {row.id: CallRecord.model_validate(row._asdict()) for row in found}
+
+
+def around(connection: Connection, run: str, path: CallPath, *, has_parts: bool) -> dict[str, CallRecord]:
+    """The records of a call, of the blocks around it, of its items and, with `has_parts`, of all under it."""
+    found = rows(connection, run, [one.id for one in path.ancestry])
+    if has_parts or path.is_step:
+        starts = (calls.c.id.startswith(start, autoescape=True) for start in path.starts_of_parts)
+        under = or_(*starts) if has_parts else calls.c.step == path.id
+        for row in connection.execute(_ALL.where(under), {"of": run}):
+            found[row.id] = CallRecord.model_validate(row._asdict())
+    return found
 
 
 def needing_attention(connection: Connection, run: str) -> dict[str, str | None]:

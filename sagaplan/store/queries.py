@@ -1,7 +1,7 @@
 """Reading runs and their events. None of this needs a worker."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, get_args
 
 from sqlalchemy import ColumnElement, Connection, bindparam, func, select, tuple_
@@ -10,11 +10,24 @@ from sagaplan.engine import machine
 from sagaplan.engine.decisions import Action
 from sagaplan.engine.events import Event, StepFailed
 from sagaplan.engine.ids import CallPath
-from sagaplan.engine.values import Failure
+from sagaplan.engine.records import CallRecord
+from sagaplan.engine.values import Failure, Value
+from sagaplan.errors import NotFound
+from sagaplan.plan.jsondata import encode
 from sagaplan.plan.sealed import masked
 from sagaplan.store import blobs, calls, ledger, requests, runs, step_tree, tables
 from sagaplan.store.step_tree import Branch
-from sagaplan.store.views import FailedAttempt, FailedItem, RevisionView, RunSummary, RunView, StepView, Usage
+from sagaplan.store.views import (
+    WHOLE,
+    FailedAttempt,
+    FailedItem,
+    RevisionView,
+    RunSummary,
+    RunView,
+    StepView,
+    Usage,
+    ValueLimits,
+)
 
 EVENT_RESULT_BYTES = 1 << 20
 
@@ -25,30 +38,32 @@ _USAGE = select(func.count(), func.sum(_spent.input_tokens), func.sum(_spent.out
 )
 
 
-def view(connection: Connection, run: str, *, values: bool = True) -> RunView:
+def view(connection: Connection, run: str, *, values: bool = True, limits: ValueLimits = WHOLE) -> RunView:
     """Without `values`, the steps come without their arguments and results."""
     row = runs.get(connection, run)
     revision = runs.latest_revision(connection, run)
     rows = calls.rows(connection, run)
-    for step in () if row.ended else requests.lapsed_steps(connection, run) & rows.keys():
-        machine.follow(rows[step], StepFailed(step=step))
-        rows[step].error = Failure(code="APPROVAL_EXPIRED", message="Nobody decided in time.", step=step)
-    asked = [] if row.ended else requests.open_requests(connection, run)
+    if not row.ended:
+        _fail_lapsed(connection, run, rows)
+    reader = blobs.Reader(connection)
+    for_requests = blobs.Allowance(reader, limits.requests)
+    asked = [] if row.ended else requests.open_requests(connection, run, allowance=for_requests)
     branches = list(step_tree.walk(step_tree.arrange(revision.outline if revision else [], rows)))
     failed = _failed_attempts(connection, run)
     attention = [call.id for call in rows.values() if call.attention and not row.ended]
     actions = _actions(connection, run, attention)
+    values_of = _step_values(reader, limits) if values else lambda record: {}
     return RunView.model_validate(
         row.model_dump(exclude={"plan", "inputs"})
         | {
             "actor": row.options.actor.name,
-            "result": blobs.shown(connection, row.result),
+            "result": reader.shown(row.result),
             "standing": list(dict.fromkeys(e.call for e in ledger.standing(connection, row.chain))),
             "steps": [
-                _step(connection, one, failed[one.path.id], actions.get(one.path.id, []), values)
+                _step(one, failed[one.path.id], actions.get(one.path.id, []), values_of(one.record))
                 for one in branches
             ],
-            "failed_items": [item for one in branches for item in _failed_items(connection, one)],
+            "failed_items": [item for one in branches for item in _failed_items(reader, one)],
             "approvals": [request for request in asked if request.kind != "question"],
             "questions": [request for request in asked if request.kind == "question"],
             "attention": attention,
@@ -58,8 +73,43 @@ def view(connection: Connection, run: str, *, values: bool = True) -> RunView:
     )
 
 
+def step_view(connection: Connection, run: str, call: str) -> StepView:
+    """One step, item or call with its values whole. It reads only the calls around it and under it."""
+    is_open = runs.progress(connection, run).status not in machine.ENDINGS
+    revision, path = runs.latest_revision(connection, run), CallPath.parse(call)
+    outline = revision.outline if revision and call.isprintable() else []
+    rows = (
+        calls.around(connection, run, path, has_parts=step_tree.has_parts(outline, path)) if outline else {}
+    )
+    if is_open:
+        _fail_lapsed(connection, run, rows)
+    branches = step_tree.walk(step_tree.arrange([one for one in outline if one["id"] == path.names[0]], rows))
+    if (branch := next((one for one in branches if one.path.id == call), None)) is None:
+        raise NotFound(f"Run {run!r} has no step {call[:200]!r}.", code="UNKNOWN_STEP")
+    actions = _actions(connection, run, [call] if is_open and branch.record.attention else [])
+    values = _step_values(blobs.Reader(connection), WHOLE)(branch.record)
+    return _step(branch, _failed_attempts(connection, run, call)[call], actions.get(call, []), values)
+
+
+def _fail_lapsed(connection: Connection, run: str, rows: dict[str, CallRecord]) -> None:
+    for step in requests.lapsed_steps(connection, run) & rows.keys():
+        machine.follow(rows[step], StepFailed(step=step))
+        rows[step].error = Failure(code="APPROVAL_EXPIRED", message="Nobody decided in time.", step=step)
+
+
+def _step_values(reader: blobs.Reader, limits: ValueLimits) -> Callable[[CallRecord], dict[str, Any]]:
+    for_args, for_results = blobs.Allowance(reader, limits.args), blobs.Allowance(reader, limits.results)
+
+    def values_of(record: CallRecord) -> dict[str, Any]:
+        args, args_omitted = for_args.shown(args=record.args)
+        result, result_omitted = for_results.shown(result=record.result)
+        return args | result | {"omitted": args_omitted + result_omitted}
+
+    return values_of
+
+
 def _step(
-    connection: Connection, branch: Branch, failed: list[FailedAttempt], actions: list[Action], values: bool
+    branch: Branch, failed: list[FailedAttempt], actions: list[Action], values: dict[str, Any]
 ) -> StepView:
     row, path, step = branch.record, branch.path, branch.step
     tried = max((one.number for one in failed if one.phase != "undo"), default=0)
@@ -74,8 +124,9 @@ def _step(
         "left_out": bool(row.left_out),
         "actions": actions,
         "awaits": branch.awaits,
-        "args": blobs.shown(connection, row.args) if values else None,
-        "result": blobs.shown(connection, row.result) if values else None,
+        "args": None,
+        "result": None,
+        **values,
     }
     if path.is_step:
         needs = [CallPath(name, block=path.block).id for name in step["needs"]]
@@ -83,10 +134,10 @@ def _step(
     return StepView.model_validate(fields)
 
 
-def _failed_items(connection: Connection, whole: Branch) -> list[FailedItem]:
+def _failed_items(reader: blobs.Reader, whole: Branch) -> list[FailedItem]:
     if not (left_out := [member.record for member in whole.members if member.record.left_out]):
         return []
-    items = blobs.shown(connection, whole.record.args) or []
+    items = reader.shown(whole.record.args) or []
     return [
         FailedItem(id=one.id, step=one.step, index=one.item, item=items[one.item], error=one.error)
         for one in left_out
@@ -98,6 +149,7 @@ def _actions(connection: Connection, run: str, calls: list[str]) -> dict[str, li
     """The resolutions that each of these calls will take."""
     log = tables.events.c
     query = select(log.step, log.data).where(log.run == run, log.type == "attention_needed")
+    query = query.where(log.step == calls[0]) if len(calls) == 1 else query
     latest = dict(connection.execute(query.order_by(log.number)).all()) if calls else {}
     return {
         call: [one for one in get_args(Action) if one != "retry" or latest.get(call, {}).get("retry", True)]
@@ -105,9 +157,13 @@ def _actions(connection: Connection, run: str, calls: list[str]) -> dict[str, li
     }
 
 
-def _failed_attempts(connection: Connection, run: str) -> defaultdict[str, list[FailedAttempt]]:
+def _failed_attempts(
+    connection: Connection, run: str, call: str | None = None
+) -> defaultdict[str, list[FailedAttempt]]:
     found: defaultdict[str, list[FailedAttempt]] = defaultdict(list)
-    for row in connection.execute(_FAILED, {"of": run}):
+    for row in connection.execute(
+        _FAILED if call is None else _FAILED.where(_tried.call == call), {"of": run}
+    ):
         found[row.call].append(FailedAttempt(phase=row.phase, number=row.number, at=row.at, **row.error))
     return found
 
@@ -126,21 +182,43 @@ def revisions(connection: Connection, run: str) -> list[RevisionView]:
 
 
 def events(
-    connection: Connection, run: str, after: int = 0, limit: int = 500, types: Collection[str] | None = None
+    connection: Connection,
+    run: str,
+    after: int = 0,
+    limit: int = 500,
+    types: Collection[str] | None = None,
+    *,
+    brief: bool = False,
 ) -> list[Event]:
+    """A large result gives only its size. With `brief`, so do large arguments, previews and lists."""
     log = tables.events.c
     query = select(tables.events).where(log.run == run, log.number > after).order_by(log.number).limit(limit)
-    found = []
+    found, reader = [], blobs.Reader(connection)
     for row in connection.execute(query if types is None else query.where(log.type.in_(types))).all():
-        data = masked(row.data) | {name: _part(connection, name, part) for name, part in row.parts.items()}
+        data = masked(row.data) | {name: _part(reader, name, part, brief) for name, part in row.parts.items()}
         found.append(Event(run=run, number=row.number, type=row.type, at=row.at, step=row.step, data=data))
     return found
 
 
-def _part(connection: Connection, name: str, part: dict[str, Any]) -> Any:
-    if name == "result" and part.get("size", 0) > EVENT_RESULT_BYTES:
+def _part(reader: blobs.Reader, name: str, part: dict[str, Any], brief: bool) -> Any:
+    is_cut = name == "result" or (brief and name in ("args", "prepared", "items"))
+    if is_cut and part.get("size", 0) > EVENT_RESULT_BYTES:
         return {"omitted_bytes": part["size"]}
-    return blobs.shown(connection, part)
+    return reader.shown(part)
+
+
+def values_with(connection: Connection, run: str, text: str) -> Iterator[Any]:
+    """Yield the run's values that have this text in their JSON, loading one at a time and each only once."""
+    table, asked = tables.calls.c, tables.requests.c
+    queries = [select(tables.runs.c.result).where(tables.runs.c.id == run)]
+    queries += [select(column).where(table.run == run) for column in (table.result, table.args)]
+    queries += [select(column).where(asked.run == run) for column in (asked.args, asked.prepared)]
+    for query in queries:
+        for value in map(Value.model_validate, filter(None, connection.scalars(query.distinct()).all())):
+            if text.encode() in (
+                blobs.fetch(connection, value.handle) if value.handle else encode(value.data)
+            ):
+                yield blobs.shown(connection, value)
 
 
 def summaries(

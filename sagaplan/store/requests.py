@@ -1,20 +1,22 @@
 """Reading the requests that runs have put to people."""
 
 import time
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from functools import cache, partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, not_, or_, select
+from sqlalchemy import ColumnElement, Connection, Row, and_, not_, select
 
 from sagaplan.engine.decisions import Request
-from sagaplan.engine.ids import CallPath
-from sagaplan.engine.records import CallRecord
+from sagaplan.engine.ids import CallPath, is_request_id
+from sagaplan.errors import NotFound
 from sagaplan.plan.model import Plan
 from sagaplan.plan.policy import ApprovalPolicy
 from sagaplan.store import blobs, calls
 from sagaplan.store.runs import latest_revision
 from sagaplan.store.tables import requests, runs
-from sagaplan.store.views import RequestView
+from sagaplan.store.views import WHOLE, RequestView
 
 _BLOCK_KEYS = ("description", "playbook", "as", "keep", "steps", "result")
 
@@ -25,46 +27,89 @@ def _lapsed() -> ColumnElement[bool]:
     return and_(due, not_(requests.c.decision_sent))
 
 
+def is_open() -> ColumnElement[bool]:
+    return and_(requests.c.closed.is_(None), not_(_lapsed()))
+
+
+OLDEST_FIRST = (runs.c.created_at, runs.c.id, requests.c.event)
+
+
 def open_requests(
-    connection: Connection, run: str | None = None, queue: str | None = None
+    connection: Connection,
+    run: str | None = None,
+    queue: str | None = None,
+    *,
+    where: ColumnElement[bool] | None = None,
+    allowance: blobs.Allowance | None = None,
 ) -> list[RequestView]:
-    query = select(requests, runs.c.actor).join(runs).where(requests.c.closed.is_(None), not_(_lapsed()))
+    """Oldest first. Without an allowance, every value is whole."""
+    query = select(requests, runs.c.actor).join(runs).where(is_open())
     if run is not None:
         query = query.where(requests.c.run == run)
     if queue is not None:
         query = query.where(runs.c.queue == queue)
-    rows = connection.execute(query.order_by(runs.c.created_at, requests.c.event)).all()
-    blocks = _Blocks(connection)
-    return [
-        RequestView.model_validate(
-            row._asdict()
-            | {"request": row.id, "requester": row.actor, "defaults": row.defaults or []}
-            | {"args": blobs.shown(connection, row.args), "prepared": blobs.shown(connection, row.prepared)}
-            | {"block": blocks.of(row.run, row.step) if row.kind == "approval" and not row.tool else None}
+    if where is not None:
+        query = query.where(where)
+    rows = connection.execute(query.order_by(*OLDEST_FIRST)).all()
+    allowance = allowance or blobs.Allowance(blobs.Reader(connection), WHOLE.requests)
+    blocks = _Blocks(connection, [row for row in rows if row.kind == "approval" and not row.tool])
+    found = []
+    for row in rows:
+        values, omitted = allowance.shown(args=row.args, prepared=row.prepared)
+        block, size = blocks.of(row)
+        if not allowance.take(size):
+            block, omitted = None, [*omitted, "block"]
+        fields = {"request": row.id, "requester": row.actor, "defaults": row.defaults or []}
+        found.append(
+            RequestView.model_validate(row._asdict() | fields | values | {"block": block, "omitted": omitted})
         )
-        for row in rows
-    ]
+    return found
+
+
+def open_request(connection: Connection, run: str, request: str) -> RequestView:
+    """One open request, with its values whole."""
+    found = open_requests(connection, run, where=requests.c.id == request) if is_request_id(request) else []
+    if not found:
+        raise NotFound(
+            f"Run {run!r} has no open request {request[:200]!r}. The open ones are listed at /v1/approvals.",
+            code="STALE_REQUEST",
+        )
+    return found[0]
 
 
 class _Blocks:
-    """Finds what a block will do, reading each run's plan once."""
+    """Finds what the blocks of some requests will do, reading each run's plan once."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._plans: dict[str, tuple[dict[str, Any], dict[str, CallRecord]]] = {}
+    def __init__(self, connection: Connection, asking: Sequence[Row[Any]]) -> None:
+        self._found: dict[tuple[str, str], tuple[dict[str, Any] | None, int]] = {}
+        by_run: defaultdict[str, list[Row[Any]]] = defaultdict(list)
+        for row in asking:
+            by_run[row.run].append(row)
+        for run, rows in by_run.items():
+            revision = latest_revision(connection, run)
+            plan = Plan.model_validate(blobs.shown(connection, revision.plan)).document() if revision else {}
+            records = calls.rows(connection, run, {row.step for row in rows})
+            describe = cache(partial(_block, plan))
+            for row in rows:
+                fell_back = row.step in records and records[row.step].variant > 0
+                self._found[run, row.id] = describe(CallPath.parse(row.step).names, fell_back)
 
-    def of(self, run: str, call: str) -> dict[str, Any] | None:
-        if run not in self._plans:
-            revision = latest_revision(self._connection, run)
-            plan = Plan.model_validate(blobs.shown(self._connection, revision.plan)) if revision else None
-            self._plans[run] = plan.document() if plan else {}, calls.rows(self._connection, run)
-        step, records = self._plans[run]
-        for name in CallPath.parse(call).names:
-            inner = [*step.get("steps", ()), *step.get("fallback", {}).get("steps", ())]
-            step = next((one for one in inner if one["id"] == name), {})
-        if call in records and records[call].variant:
-            step = step.get("fallback", {})
-        return {key: step[key] for key in _BLOCK_KEYS if key in step} if "steps" in step else None
+    def of(self, request: Row[Any]) -> tuple[dict[str, Any] | None, int]:
+        return self._found.get((request.run, request.id), (None, 0))
+
+
+def _block(
+    plan: dict[str, Any], names: tuple[str, ...], fell_back: bool
+) -> tuple[dict[str, Any] | None, int]:
+    """What a block will do, and its size if that counts as large."""
+    step = plan
+    for name in names:
+        inner = [*step.get("steps", ()), *step.get("fallback", {}).get("steps", ())]
+        step = next((one for one in inner if one["id"] == name), {})
+    if fell_back:
+        step = step.get("fallback", {})
+    block = {key: step[key] for key in _BLOCK_KEYS if key in step} if "steps" in step else None
+    return block, blobs.pack_value(block, {}).size
 
 
 def lapsed_steps(connection: Connection, run: str) -> set[str]:
@@ -79,8 +124,12 @@ def named(connection: Connection, run: str, name: str) -> list[Request]:
     """
     if not name.isprintable():
         return []
-    near = requests.c.step.startswith(CallPath.parse(name).names[0], autoescape=True)
-    query = select(requests).where(requests.c.run == run, or_(requests.c.id == name, near))
+    path, query = CallPath.parse(name), select(requests).where(requests.c.run == run)
+    rows = connection.execute(query.where(requests.c.id == name)).all() if is_request_id(name) else []
+    if not rows:
+        start = path.names[0] if name == path.name_in_plan else name
+        near = requests.c.step.startswith(start, autoescape=True) if path.is_step else requests.c.step == name
+        rows = connection.execute(query.where(near).order_by(requests.c.event)).all()
     found = [
         Request(
             row.id,
@@ -92,7 +141,7 @@ def named(connection: Connection, run: str, name: str) -> list[Request]:
             row.closed,
             row.closed_by,
         )
-        for row in connection.execute(query.order_by(requests.c.event))
+        for row in rows
         if name == row.id or CallPath.parse(row.step).is_named_by(name)
     ]
     return [request for request in found if not request.closed] or found[-1:]

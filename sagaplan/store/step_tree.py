@@ -82,6 +82,17 @@ def arrange(outline: Outline, records: Mapping[str, CallRecord]) -> list[Branch]
     return _Arranger(records).steps(outline, None, pending=True)
 
 
+def has_parts(outline: Outline, path: CallPath) -> bool:
+    """Whether there can be calls under this one that are not items: the steps of a block, or a task's."""
+    steps: Outline = [{"steps": outline}]
+    for name in path.names:
+        inner = (one for step in steps for one in (*step.get("steps", ()), *step.get("fallback", ())))
+        steps = [one for one in inner if one["id"] == name]
+    return path.task is None and any(
+        step["kind"] == "task" or "steps" in step or "fallback" in step for step in steps
+    )
+
+
 class _Arranger:
     def __init__(self, records: Mapping[str, CallRecord]) -> None:
         self._records = records

@@ -173,6 +173,7 @@ requests = Table(
     Column("closed_at", Double),
     Column("defaults", Json),
     Index("requests_by_state", "closed", "opened_at"),
+    Index("requests_by_step", "run", "step"),
 )
 
 events = Table(

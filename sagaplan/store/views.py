@@ -1,5 +1,7 @@
 """A run as it reads in Python, on the command line and over HTTP."""
 
+import math
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
@@ -10,6 +12,20 @@ from sagaplan.engine.events import RunStatus
 from sagaplan.engine.machine import ENDINGS, StepStatus
 from sagaplan.engine.values import Failure
 from sagaplan.plan.model import StepKind
+
+
+@dataclass(frozen=True)
+class ValueLimits:
+    """How many bytes of large values a view carries in all, of each kind."""
+
+    results: float = math.inf
+    args: float = math.inf
+    requests: float = math.inf
+
+
+WHOLE = ValueLimits()
+AS_JSON = ValueLimits(results=128 << 20, args=16 << 20, requests=16 << 20)
+"""Python's views share a value among the calls that got it. JSON has to repeat it for each."""
 
 
 class FailedAttempt(BaseModel, frozen=True):
@@ -57,6 +73,8 @@ class StepView(BaseModel, frozen=True):
     awaits: Literal["lock", "callback"] | None = None
     waits_for: str | None = None
     """In words, the lock and who holds it, or the value that a `receive` expects."""
+    omitted: list[str] = []
+    """Which of `args` and `result` are too large for this view, and read `{"omitted_bytes": N}`."""
 
 
 class FailedItem(BaseModel, frozen=True):
@@ -93,6 +111,8 @@ class RequestView(BaseModel, frozen=True):
     expires_at: datetime | None = None
     block: dict[str, Any] | None = None
     """For the approval of a block, what it will do: its `steps` as the plan has them, and its `result`."""
+    omitted: list[str] = []
+    """Which of `args`, `prepared` and `block` are too large for this list. The request's route has them."""
 
 
 class Usage(BaseModel, frozen=True):

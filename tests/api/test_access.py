@@ -16,6 +16,7 @@ BOOKS = {"plan": {"steps": [{"id": "books", "tool": "books"}]}}
 WRONG_ROLE = {
     f"GET {RUN}": (None, 404, 200),
     f"GET {RUN}/steps/{{step}}": (None, 404, 200),
+    f"GET {RUN}/requests/{{request}}": (None, 404, 200),
     f"GET {RUN}/revisions": (None, 404, 200),
     f"GET {RUN}/events": (None, 404, 200),
     f"GET {RUN}/files/{{file}}": (None, 404, 200),
@@ -46,6 +47,7 @@ async def test_every_route_refuses_no_token_and_the_wrong_role(desk, caplog):
     run = await desk.start("requester", report, PAY, MAIL, {"id": "ask", "ask": "Well?"})
     before = await run.wait()
     places = {"run": run.id, "step": "pay", "file": before.step("report").result["file"]}
+    places["request"] = before.approvals[0].request
     assert await routes_of(desk) == {*WRONG_ROLE, *NARROWED, *FOR_ALL}
 
     for route in await routes_of(desk):

@@ -163,10 +163,11 @@ def cancel(
     from sagaplan.cli import reports
     from sagaplan.cli.lines import command, line, show
     from sagaplan.cli.process import with_client
+    from sagaplan.store.views import AS_JSON
 
     async def work(client: "Client") -> "RunView":
         await client.run(run_id).cancel(by=by, reason=reason)
-        return await client.run(run_id).status()
+        return await client.run(run_id).status(limits=AS_JSON)
 
     view = with_client(work)
     if as_json:

@@ -15,7 +15,7 @@ from sagaplan.errors import BadInput
 if TYPE_CHECKING:
     from sagaplan.engine.events import RunStatus
     from sagaplan.starter import Client
-    from sagaplan.store.views import RequestView
+    from sagaplan.store.views import RequestView, RunView
 
 commands = typer.Typer()
 
@@ -33,8 +33,15 @@ def status(
     from sagaplan.cli import reports
     from sagaplan.cli.lines import show
     from sagaplan.cli.process import with_client
+    from sagaplan.store.views import AS_JSON
 
-    view = with_client(lambda client: client.run(run_id).wait() if wait else client.run(run_id).status())
+    async def work(client: "Client") -> "RunView":
+        run = client.run(run_id)
+        if wait:
+            await run.wait()
+        return await run.status(limits=AS_JSON if as_json else reports.LIMITS)
+
+    view = with_client(work)
     if as_json:
         print_json(view.model_dump(mode="json"))
     else:
@@ -55,7 +62,7 @@ def events(
     from sagaplan.cli.reports import format_time
 
     async def work(client: "Client") -> None:
-        log = client.run(run_id).events(after, follow=follow)
+        log = client.run(run_id).events(after, follow=follow, brief=True)
         if as_json:
             print_json([event.model_dump(mode="json") async for event in log])
             return

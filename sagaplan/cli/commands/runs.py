@@ -107,8 +107,9 @@ def _require_goal_or_plan(goal: str | None, plan: Path | None) -> None:
 
 async def _report_detached(started: "Run", as_json: bool) -> int:
     from sagaplan.cli import reports
+    from sagaplan.store.views import AS_JSON
 
-    view = await started.status()
+    view = await started.status(limits=AS_JSON)
     for line in (*reports.heading(view), *reports.notes(view)):
         echo_stderr(line.plain)
     if as_json:

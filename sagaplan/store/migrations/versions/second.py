@@ -43,6 +43,7 @@ def upgrade() -> None:
     _add_locks()
     _add_callbacks()
     op.add_column("requests", sa.Column("defaults", sa.Text()))
+    op.create_index("requests_by_step", "requests", ["run", "step"])
     op.add_column("revisions", sa.Column("saga", sa.Text()))
     op.add_column("calls", sa.Column("attention_id", sa.Text()))
     op.add_column("ledger", sa.Column("by_hand", sa.Boolean()))
