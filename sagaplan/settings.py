@@ -48,6 +48,7 @@ class Settings(EnvSettings):
     temporal_bin: Path | None = None
     temporal_ui_url: str | None = None
     secret_key: SecretStr | None = None
+    public_url: str | None = Field(default=None, pattern=r"^https?://[^\s()<>#?]+$")
     callback_url: str | None = None
     timezone: str = "UTC"
 

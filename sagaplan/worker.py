@@ -14,6 +14,7 @@ from temporalio import worker as temporal
 
 from sagaplan.activities.event_writer import EventWriter
 from sagaplan.activities.leases import Leases
+from sagaplan.activities.listeners import redelivering
 from sagaplan.activities.redirects import Redirects
 from sagaplan.activities.registry import Activities
 from sagaplan.activities.services import Services
@@ -85,7 +86,9 @@ class Worker:
             observer = await stack.enter_async_context(observe_worker(settings, store, self._tools.name))
             for lifespan in lifespans_of(self._tools):
                 await stack.enter_async_context(lifespan())
-            services = Services(self._tools, store, planner, Leases(store), EventWriter(store), settings)
+            services = Services(
+                self._tools, store, planner, Leases(store), EventWriter(store, settings), settings
+            )
             activities = Activities(services).all()
             workers = [
                 temporal.Worker(
@@ -109,6 +112,7 @@ class Worker:
                 await worker.__aenter__()
             if self._tools.name in self.queues:
                 stack.enter_context(connection.serving(self._tools.name))
+                await stack.enter_async_context(redelivering(services))
                 in_use = self._task_queues(self._all_queues)
                 await stack.enter_async_context(
                     freeing_stranded_calls(connection.client, store, self._tools.name, in_use)

@@ -17,19 +17,23 @@ from sagaplan.settings import Settings
 from sagaplan.store import blobs, callbacks
 
 
+def _base_url(settings: Settings) -> str | None:
+    return settings.callback_url or settings.public_url
+
+
 def address(settings: Settings, token: str | None) -> str:
-    if settings.callback_url is None:
+    if (base := _base_url(settings)) is None:
         raise SetupError(
             "The plan uses callback_url, and the worker does not know at which address other systems reach "
             "`sagaplan serve`. Set SAGAPLAN_CALLBACK_URL for the worker, and retry the run.",
             code="NO_CALLBACK_URL",
         )
-    return f"{settings.callback_url.rstrip('/')}/callbacks/{token}"
+    return f"{base.rstrip('/')}/callbacks/{token}"
 
 
 def require_address(settings: Settings, plan: Plan) -> None:
     """Fail a plan that will need an address before it has made any write."""
-    if settings.callback_url is None:
+    if _base_url(settings) is None:
         references = list(references_in(plan.result))
         for _, step, _ in CheckedPlan(plan).walk():
             references += [*step.references, *references_in([body.result for body in step.bodies])]

@@ -8,7 +8,10 @@ from sqlalchemy import Connection
 from temporalio import activity
 
 from sagaplan.activities.locks import wake
+from sagaplan.engine.events import PendingEvent
 from sagaplan.errors import NotFound
+from sagaplan.links import card_link
+from sagaplan.settings import Settings
 from sagaplan.store import event_log, locks
 from sagaplan.store.core import Store, StoreUnavailable
 from sagaplan.store.runs import Progress
@@ -17,6 +20,7 @@ from sagaplan.store.watcher import announce
 _GAP_SECONDS = 0.03
 """The least time between two of a run's writes in the background. What comes meanwhile goes as one."""
 _RUNS_CACHED = 2000
+_FOR_A_PERSON = ("approval_requested", "answer_requested", "attention_needed")
 
 
 def _append(
@@ -29,13 +33,14 @@ def _append(
 
 
 class EventWriter:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store, self._settings = store, settings
         self._queued: dict[str, list[event_log.Entry]] = {}
         self._recorded: OrderedDict[str, int] = OrderedDict()
         self.writing: dict[str, asyncio.Task[None]] = {}
 
     async def record(self, run: str, events: list[event_log.Entry]) -> None:
+        events = [(uid, self._linked(run, event)) for uid, event in events]
         try:
             scheduled_at = activity.info().scheduled_time.timestamp()
             progress, unblocked = await self._store.write(_append, run, events, scheduled_at)
@@ -46,6 +51,13 @@ class EventWriter:
             raise
         announce(self._store, run, progress)
         await wake(self._store, unblocked)
+
+    def _linked(self, run: str, event: PendingEvent) -> PendingEvent:
+        """The workflow does not know the page's address, so the link to a card is added here."""
+        if event.type not in _FOR_A_PERSON:
+            return event
+        link = card_link(self._settings, run, event.data.get("request"))
+        return event.model_copy(update={"data": event.data | {"link": link}})
 
     def record_soon(self, run: str, events: list[event_log.Entry]) -> None:
         """If this fails nothing is lost: the workflow sends a event until it hears that it is stored."""

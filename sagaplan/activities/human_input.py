@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import SecretStr
 
+from sagaplan.activities import approvers
 from sagaplan.activities.reads import inline_limit_for_request, open_value, store_blobs
 from sagaplan.activities.secrets import vault_for
 from sagaplan.activities.services import Services
@@ -33,7 +34,9 @@ async def prepare_request(services: Services, run: RunRef, command: PrepareReque
     pending_blobs: blobs.PendingBlobs = {}
     value = blobs.pack_value(shown, pending_blobs, inline_limit_for_request(command.call))
     await store_blobs(services, run, pending_blobs)
-    return Prepared(value=value, digest=digest(shown), gated="question" in shown)
+    is_question = "question" in shown
+    named = approvers.of_question(shown) if is_question else None
+    return Prepared(value=value, digest=digest(shown), gated=is_question, named=named)
 
 
 async def validate_answer(services: Services, run: RunRef, command: ValidateAnswer) -> Outcome:

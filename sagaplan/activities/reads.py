@@ -8,6 +8,7 @@ from uuid import uuid4
 
 from temporalio import activity
 
+from sagaplan.activities import approvers
 from sagaplan.activities.arguments import context_for, for_invoke, for_prepare
 from sagaplan.activities.attempts import Attempt, AttemptResult
 from sagaplan.activities.secrets import vault_for
@@ -120,6 +121,7 @@ async def prepare(services: Services, run: RunRef, command: Prepare) -> Outcome:
         prepared=ending.value,
         digest=digest(stored[0]),
         gated=await _is_gated(services, tool, command, call.final),
+        named=await approvers.of_call(services, tool, command, call.final),
     )
 
 

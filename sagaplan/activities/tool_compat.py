@@ -47,7 +47,8 @@ def _covers(then: ApprovalPolicy | None, now: ApprovalPolicy | None) -> bool:
     if then is None or now is None:
         return now is None
     roles = not now.roles or (bool(then.roles) and set(then.roles) <= set(now.roles))
-    return roles and then.quorum >= now.quorum and (now.conditional or not then.conditional)
+    people = then.named >= now.named and then.not_requester >= now.not_requester
+    return roles and people and then.quorum >= now.quorum and (now.conditional or not then.conditional)
 
 
 def change_behind(tools: Toolbox, command: Command) -> ToolChange:

@@ -105,7 +105,7 @@ async def complete_chat(
 ) -> Response:
     """Run the last user message as a goal. The reply is the answer, or a link to what waits for a person."""
     run, preface = await _run_for(caller, body.messages, idempotency_key)
-    address = chat_render.link(caller.service.options.public_url or str(request.base_url), run.id)
+    address = chat_render.link(caller.service.session.settings.public_url or str(request.base_url), run.id)
     turn = _Turn(run, caller.service.toolbox().name, address, preface)
     if body.stream:
         usage = bool(body.stream_options and body.stream_options.include_usage)

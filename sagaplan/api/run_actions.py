@@ -143,15 +143,8 @@ async def _decide(
     person, requester = caller.person, await caller.requester_of(run)
     found = await caller.service.store.read(_requests, run, [names] if isinstance(names, str) else names)
     for request in found.values():
-        if not authorization.may_act(person, requester, roles := request.gate.roles):
-            deciders = (
-                f"the role {' or '.join(roles)}"
-                if roles
-                else f"{requester}, who started the run, or an admin"
-            )
-            raise forbidden(
-                f"The request for {request.step!r} is for {deciders}, so {person.name} cannot decide it."
-            )
+        if obstacle := authorization.obstacle(person, requester, request.deciders):
+            raise forbidden(f"The request for {request.step!r} {obstacle}.")
     # The decision names requests by id, so that one that opens after the check above is not decided too.
     session, identity = caller.service.session, {"by": person.name, "roles": list(person.roles)}
     return await signals.decide(session, run, list(found), verdict=verdict, **identity, **fields)

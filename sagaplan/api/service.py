@@ -23,7 +23,6 @@ _RECHECK_SECONDS = 2.0
 
 class ApiSettings(EnvSettings):
     max_body_bytes: int = Field(default=2 << 20, ge=1024)
-    public_url: str | None = Field(default=None, pattern=r"^https?://[^\s()<>#?]+$")
 
 
 class Unauthenticated(SagaplanError):

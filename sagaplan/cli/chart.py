@@ -75,6 +75,10 @@ def describe_approval(approval: ApprovalPolicy | None) -> str:
     words.append("approval" if approval.quorum == 1 else f"{approval.quorum} approvals")
     if approval.roles:
         words.append(f"by {' or '.join(approval.roles)}")
+    if approval.named:
+        words.append("from people whom the tool names")
+    if approval.not_requester:
+        words.append("(not the requester)")
     if approval.expires:
         words.append(f"within {format_duration(approval.expires)}")
     return " ".join(words)

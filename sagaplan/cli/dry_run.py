@@ -140,7 +140,7 @@ def _action(step: CheckedStep, preview: StepPreview) -> str:
                 f" with {', '.join(step.tools)}" if step.tools else ""
             )
         case AskStep():
-            return f"ask {' or '.join(step.roles) or 'a person'} {_value(step.question)}"
+            return f"ask {' or '.join(step.by or step.roles) or 'a person'} {_value(step.question)}"
         case WaitStep():
             return f"wait {format_duration(step.seconds)}"
         case ValueStep():

@@ -160,6 +160,10 @@ def request_details(request: RequestView, *, limit: int = _REQUEST_CHARACTERS) -
         )
     if request.roles:
         yield line(f"  It needs the role {' or '.join(request.roles)}.")
+    if request.by:
+        yield line(f"  It is for {' or '.join(request.by)} to decide.")
+    if request.barred:
+        yield line(f"  {join_names(request.barred)} asked for the run, and may not decide.")
     if request.quorum > 1:
         yield line(f"  It needs {request.quorum} approvals. So far: {join_names(request.votes) or 'none'}.")
     if request.expires_at:

@@ -4,6 +4,7 @@ import shlex
 from collections import defaultdict
 
 from sagaplan.engine.ids import CallPath
+from sagaplan.store.deliveries import Delivery
 from sagaplan.store.views import RunView, StepView
 
 
@@ -30,6 +31,20 @@ def of_waits(view: RunView) -> list[str]:
         if awaits == "callback":
             note += f" To send it yourself: {send_command(view.id, first.id)}"
         notes.append(note)
+    return notes
+
+
+def of_deliveries(deliveries: list[Delivery]) -> list[str]:
+    """A note for each listener that has missed events of the run, or is missing them now."""
+    alike: defaultdict[tuple[str, bool], list[Delivery]] = defaultdict(list)
+    for delivery in deliveries:
+        alike[delivery.listener, delivery.due_at is not None].append(delivery)
+    notes = []
+    for (listener, again), (first, *others) in alike.items():
+        events = f"event {first.event}" + (f" and {len(others):,} more" if others else "")
+        if first.error:
+            outlook = "It will be called again." if again else "It has been given up."
+            notes.append(f"Delivery of {events} to the listener {listener} failed. {outlook} {first.error}")
     return notes
 
 

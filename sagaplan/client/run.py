@@ -22,7 +22,7 @@ from sagaplan.engine.values import Failure
 from sagaplan.errors import BadInput, Refused
 from sagaplan.plan.jsondata import clean_text, digest
 from sagaplan.plan.policy import Actor
-from sagaplan.store import blobs, queries, retries, runs, termination
+from sagaplan.store import blobs, deliveries, queries, retries, runs, termination
 from sagaplan.store.core import StoreUnavailable
 from sagaplan.store.runs import RunRow
 from sagaplan.store.views import WHOLE, RevisionView, RunView, ValueLimits
@@ -54,7 +54,8 @@ class Run:
         held = await reconcile(self._session, await self._store.read(runs.get, self.id))
         view = await self._store.read(queries.view, self.id, values=values, limits=limits)
         held += [*notes.of_waits(view), *notes.of_attempts(view)]
-        return view.model_copy(update={"notes": [] if view.ended else held, "link": self.link})
+        missed = notes.of_deliveries(await self._store.read(deliveries.of_run, self.id))
+        return view.model_copy(update={"notes": missed if view.ended else held + missed, "link": self.link})
 
     async def wait(self) -> RunView:
         """Return once the run has ended, or can do nothing more without a person."""
@@ -207,7 +208,7 @@ class Run:
         await self._session.temporal()
         options: RunOptions = old.options
         if actor is not None or roles:
-            options = options.model_copy(update={"actor": actor_of(actor or options.actor.name, roles)})
+            options = options.taken_over_by(actor_of(actor or options.actor.name, roles))
         new = RunRow(
             id=new_id() if id is None else valid_id(id),
             salt=uuid4().hex,

@@ -7,29 +7,54 @@ from sagaplan.engine.decisions import (
     Decision,
     Request,
     SignalResult,
+    is_among,
     objection,
     refusal,
-    same_person,
 )
 from sagaplan.engine.legacy import Rule
 from sagaplan.engine.machine import NodeStatus, Trigger
 from sagaplan.engine.nodes import ask, for_each, outcomes, tool
 from sagaplan.engine.nodes.state import Node, Question, ToolCall
 from sagaplan.engine.state import RunState
-from sagaplan.engine.values import Failure, Value
+from sagaplan.engine.values import Failure, Named, Value
 from sagaplan.plan.durations import format_duration
 from sagaplan.plan.policy import ApprovalPolicy
 
 
 def take_final_arguments(node: Node, outcome: Prepared) -> None:
-    node.args, node.args_digest = outcome.value, outcome.digest
+    node.args, node.args_digest, node.named = outcome.value, outcome.digest, outcome.named
     if isinstance(node.detail, ToolCall):
         call = node.detail
         call.prepared, call.given, call.defaults = outcome.prepared, outcome.given, outcome.defaults
 
 
+def _gate_of(run: RunState, node: Node) -> ApprovalPolicy:
+    if isinstance(node.detail, Question):
+        return ask.who_may_answer(run, node)
+    return ((policy := run.policy_of(node)) and policy.gate) or ApprovalPolicy()
+
+
+def _barred(run: RunState, gate: ApprovalPolicy) -> tuple[str, ...]:
+    return run.options.requesters if gate.not_requester else ()
+
+
+def _nobody_to_ask(run: RunState, node: Node, named: Named | None) -> Failure | None:
+    """With too few people a request would wait for ever, and with no names it would be open to all."""
+    if named is None or (named.by is None and named.fault is None):
+        return None
+    gate, fault = _gate_of(run, node), named.fault
+    free = [name for name in named.by or () if not is_among(name, _barred(run, gate))]
+    if not fault and len(free) < gate.quorum:
+        barred = " Whoever asked for the run does not count." if free != named.by else ""
+        fault = f"It needs {gate.quorum}, and is for {' and '.join(named.by or ())}.{barred}"
+    return Failure.of("NO_APPROVER", f"Too few people could decide on this step. {fault}") if fault else None
+
+
 def stage(run: RunState, node: Node) -> None:
     """Keep a node's request back until the other items of its step are prepared too."""
+    if error := _nobody_to_ask(run, node, node.named):
+        outcomes.fail(run, node, error)
+        return
     machine.move(node, Trigger.STAGE)
     run.staged.setdefault(node.path.step_id, []).append(node.id)
 
@@ -52,7 +77,7 @@ def _all_prepared(run: RunState, step: str) -> bool:
 
 def _ask_about(run: RunState, node: Node, expires_at: float | None = None) -> Request:
     policy, is_question = run.policy_of(node), isinstance(node.detail, Question)
-    gate = ask.who_may_answer(run, node) if is_question else (policy and policy.gate) or ApprovalPolicy()
+    gate = _gate_of(run, node)
     node.requests_made += 1
     request = Request(
         id=ids.request_id(run.salt, node.path, node.args_digest, node.requests_made),
@@ -60,6 +85,8 @@ def _ask_about(run: RunState, node: Node, expires_at: float | None = None) -> Re
         kind="question" if is_question else "approval",
         gate=gate,
         expires_at=expires_at or (run.now + gate.expires if gate.expires else None),
+        by=tuple(node.named.by or ()) if node.named else (),
+        barred=_barred(run, gate),
     )
     machine.move(node, Trigger.ASK)
     node.request = request.id
@@ -110,6 +137,8 @@ def _open(
             prepared=prepared,
             reversible=reversible,
             defaults=defaults,
+            by=list(request.by) or None,
+            barred=list(request.barred) or None,
         )
     )
 
@@ -191,11 +220,16 @@ def rejection(decision: Decision) -> Failure:
 
 
 def _vote(run: RunState, request: Request, decision: Decision, *, sent_for: str | None = None) -> None:
-    if not any(same_person(decision.by, voter) for voter in request.votes):
+    # An edit can hand the request on to other people, and then the editor has no vote on it.
+    has_vote = not request.deciders.obstacle(decision.by, decision.roles or [], run.options.actor.name)
+    if has_vote and not is_among(decision.by, request.votes):
         request.votes.append(decision.by)
     short = request.gate.quorum - len(request.votes)
     result = SignalResult(outcome="accepted", message=f"Approved {request.step!r}.")
-    if short > 0:
+    if not has_vote:
+        message = f"Edit made; {request.step!r} is now for {' or '.join(request.by)} to decide."
+        result = SignalResult(outcome="counted", message=message)
+    elif short > 0:
         result = SignalResult(
             outcome="counted", message=f"Vote counted; {request.step!r} needs {short} more."
         )
@@ -223,6 +257,8 @@ def on_decision_checked(run: RunState, node: Node, outcome: Outcome) -> None:
         outcomes.succeed(run, node, outcome.value)
     elif outcome.digest == node.args_digest:
         _vote(run, request, decision)
+    elif error := _nobody_to_ask(run, node, outcome.named):
+        _record(run, request.id, decision, refusal(error.code, error.message))
     else:
         close(run, request, "edited", decision)
         take_final_arguments(node, outcome)

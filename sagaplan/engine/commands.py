@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, field_serializer
 
 from sagaplan.engine.accepted import AcceptedPlan
 from sagaplan.engine.ids import LOCKS, RUN, CallPath
-from sagaplan.engine.values import Failure, Value
+from sagaplan.engine.values import Failure, Named, Value
 from sagaplan.plan.parts import added
 from sagaplan.plan.policy import AttemptPolicy, Policy
 
@@ -63,6 +63,7 @@ class Prepared(Outcome, frozen=True):
     """What the plan and any edits gave, before validation and defaults."""
     defaults: list[str] = added([])
     """The paths of the final arguments that are defaults."""
+    named: Named | None = added(None)
 
 
 class Resolved(Outcome, frozen=True):

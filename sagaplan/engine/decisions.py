@@ -1,6 +1,6 @@
 """What people send to a run, and whether it counts. Once a run is over, the client applies these rules."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
 
@@ -61,6 +61,24 @@ class Resolution(_Signal, frozen=True):
     """That of the step as the person saw it. If the step has been tried again since, it is refused."""
 
 
+class Deciders(BaseModel, frozen=True):
+    """Who may decide one request. A person must pass all three tests, and an empty one passes everybody."""
+
+    roles: tuple[str, ...] = ()
+    by: tuple[str, ...] = ()
+    barred: tuple[str, ...] = ()
+
+    def obstacle(self, name: str, roles: Collection[str], requester: str) -> str | None:
+        """Why this person may not decide, as the end of a sentence about the request."""
+        if is_among(name, self.barred):
+            return f"must be decided by someone other than {name}, who asked for the run"
+        if self.by and not is_among(name, self.by):
+            return f"is for {' or '.join(self.by)}, so {name} cannot decide it"
+        if not may_decide(self.roles, name, roles, requester):
+            return f"needs the role {' or '.join(self.roles)}, which {name} does not have"
+        return None
+
+
 @dataclass
 class Request:
     id: str
@@ -72,6 +90,12 @@ class Request:
     closed: Closure | None = None
     closed_by: str | None = None
     """The content of the decision that closed it, to recognise a repeat."""
+    by: tuple[str, ...] = ()
+    barred: tuple[str, ...] = ()
+
+    @property
+    def deciders(self) -> Deciders:
+        return Deciders(roles=self.gate.roles, by=self.by, barred=self.barred)
 
 
 class SignalResult(BaseModel, frozen=True):
@@ -98,14 +122,19 @@ def stale_resolution(call: str) -> SignalResult:
     return refusal("STALE_REQUEST", message)
 
 
-def same_person(one: str, other: str) -> bool:
-    return one.strip().casefold() == other.strip().casefold()
+def person_key(name: str) -> str:
+    """The form in which people's names are compared."""
+    return name.strip().casefold()
+
+
+def is_among(name: str, names: Iterable[str]) -> bool:
+    return person_key(name) in map(person_key, names)
 
 
 def may_decide(needed: Collection[str], by: str, roles: Collection[str], requester: str) -> bool:
     """Whether the person `by`, who has `roles`, has one of the `needed` roles, or none is needed."""
     # Nobody becomes the requester by claiming the role.
-    held = {*roles} - {REQUESTER} | ({REQUESTER} if same_person(by, requester) else set())
+    held = {*roles} - {REQUESTER} | ({REQUESTER} if is_among(by, [requester]) else set())
     return not needed or any(role in held for role in needed)
 
 
@@ -114,9 +143,8 @@ def objection(request: Request | None, decision: Decision, requester: str, now: 
     if request is None:
         return refusal("STALE_REQUEST", "The run has no such request. List the open ones: sagaplan approvals")
     about = f"The request for {request.step!r}"
-    if not may_decide(request.gate.roles, decision.by, decision.roles or [], requester):
-        needed = " or ".join(request.gate.roles)
-        return refusal("FORBIDDEN", f"{about} needs the role {needed}, which {decision.by} does not have.")
+    if obstacle := request.deciders.obstacle(decision.by, decision.roles or [], requester):
+        return refusal("FORBIDDEN", f"{about} {obstacle}.")
     late = request.expires_at is not None and min(decision.at or now, now) > request.expires_at
     if request.closed == "expired" or (late and not request.closed):
         return refusal("APPROVAL_EXPIRED", f"{about} has expired. Once the run has ended, retry it.")
@@ -125,8 +153,7 @@ def objection(request: Request | None, decision: Decision, requester: str, now: 
     if decision.verdict not in ("reject", "answer" if request.kind == "question" else "approve"):
         wanted = "an answer" if request.kind == "question" else "an approval or a rejection"
         return refusal("MALFORMED_DECISION", f"{about} takes {wanted}.")
-    voted = any(same_person(decision.by, voter) for voter in request.votes)
-    if voted and decision.verdict == "approve" and not decision.args:
+    if is_among(decision.by, request.votes) and decision.verdict == "approve" and not decision.args:
         return SignalResult(outcome="repeat", message=f"{about} already has the vote of {decision.by}.")
     return None
 

@@ -159,7 +159,7 @@ def _arguments(step: CheckedStep, command: Evaluate, environment: Environment, l
         case TaskStep():
             return fill({"task": step.task, "returns": step.returns}, environment, limit)
         case AskStep():
-            return fill({"question": step.question, "returns": step.returns}, environment, limit)
+            return fill({"question": step.question, "returns": step.returns} | step.named, environment, limit)
         case WaitStep():
             return {}
         case ValueStep():

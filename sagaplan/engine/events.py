@@ -192,6 +192,10 @@ class RequestOpened(CallEvent, frozen=True):
     reversible: bool | None = None
     defaults: list[str] | None = None
     """The paths of the arguments that the plan did not give."""
+    by: list[str] | None = None
+    """Only these people may decide."""
+    barred: list[str] | None = None
+    """These people may not, because they asked for the run."""
 
 
 class RequestClosed(BaseModel, frozen=True):
@@ -316,6 +320,11 @@ class Event(BaseModel, frozen=True):
     def request(self) -> str:
         """The id of the request that this event is about, or empty text."""
         return str(self.data.get("request", ""))
+
+    @property
+    def link(self) -> str | None:
+        """The address of the card on the page, if the event asks something of a person."""
+        return self.data.get("link")
 
     @property
     def tool(self) -> str | None:

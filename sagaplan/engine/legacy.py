@@ -5,6 +5,9 @@ from enum import Enum, auto
 from typing import Any
 
 from sagaplan.engine.saga import Saga
+from sagaplan.plan.model import Plan
+from sagaplan.plan.parts import Step, rewrite
+from sagaplan.plan.source import Place
 
 Json = dict[str, Any]
 
@@ -29,9 +32,20 @@ class Rule(Enum):
     """One workflow task evaluates only so much, and leaves the rest to an activity."""
     TASKS_CARRY_BINDINGS = auto()
     """A task's turn says what its references stand for."""
+    ROLES_FROM_DATA = auto()
+    """References in the `roles` of an `ask` are filled in."""
 
 
 EDITION_OF = dict.fromkeys(Rule, 2)
+
+
+def with_plain_roles(plan: Plan) -> Plan:
+    """The plan as release 0.1.0 read it, where what looks like a reference in `roles` is text."""
+
+    def escaped(step: Step, _: Place) -> Step:
+        return step.model_copy(update={"roles": [role.replace("${", "$${") for role in step.roles]})
+
+    return plan.model_copy(update={"steps": rewrite(plan.steps, escaped)})
 
 
 def saga_of(revisions: Iterable[tuple[int, Json]], compensated: Iterable[int]) -> Saga:

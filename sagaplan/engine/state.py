@@ -16,7 +16,7 @@ from sagaplan.engine.decisions import Request
 from sagaplan.engine.events import Ending, PendingEvent, RunEvent
 from sagaplan.engine.events import RunStatus as RunStatus  # The released path of these two types.
 from sagaplan.engine.ids import CallPath
-from sagaplan.engine.legacy import EDITION_OF, Rule
+from sagaplan.engine.legacy import EDITION_OF, Rule, with_plain_roles
 from sagaplan.engine.machine import (
     CompensationStatus,
     NodeStatus,
@@ -47,6 +47,16 @@ class RunOptions(BaseModel, frozen=True):
     budget: Budget = Budget()
     on_failure: OnFailure | None = None
     timezone: str = added("UTC")
+    earlier_actors: tuple[str, ...] = added(())
+    """Who started the runs that this one retries."""
+
+    @property
+    def requesters(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.earlier_actors, self.actor.name]))
+
+    def taken_over_by(self, actor: Actor) -> "RunOptions":
+        """The options of a retry that someone else starts."""
+        return self.model_copy(update={"actor": actor, "earlier_actors": self.requesters})
 
     def failure_policy(self, plan: Plan | None, source: str) -> OnFailure:
         """The caller's choice, or else the plan's, or else the default for a plan from that source."""
@@ -239,7 +249,8 @@ class RunState:
     @cached_property
     def plan(self) -> CheckedPlan:
         assert self.accepted
-        return CheckedPlan(self.accepted.plan)
+        plan = self.accepted.plan
+        return CheckedPlan(plan if self.follows(Rule.ROLES_FROM_DATA) else with_plain_roles(plan))
 
     def set_plan(self, accepted: AcceptedPlan) -> None:
         self.accepted = accepted

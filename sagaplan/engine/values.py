@@ -30,6 +30,15 @@ def handle_of(encoded: bytes) -> str:
     return sha256(encoded).hexdigest()
 
 
+class Named(BaseModel, frozen=True):
+    """The people and the roles that a call's data names to decide it. None stands for no such condition."""
+
+    by: list[str] | None = None
+    roles: list[str] | None = None
+    fault: str | None = None
+    """Why the names could not be worked out."""
+
+
 class Failure(BaseModel, frozen=True):
     code: str
     message: str

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, assert_never
 
 from sagaplan.plan.expr.environment import PREVIOUS
-from sagaplan.plan.expr.references import Reference, references_in
+from sagaplan.plan.expr.references import Reference, parse_text, references_in
 from sagaplan.plan.graph import Graph
 from sagaplan.plan.model import Fallback, Plan, Step, StepKind
 from sagaplan.plan.parts import names_in
@@ -93,7 +93,18 @@ class AskStep(_AnyStep):
     kind = "ask"
     question: str
     roles: list[str]
+    by: list[str]
     returns: Schema
+
+    @property
+    def named(self) -> dict[str, list[str]]:
+        """The keys that say who may answer, as far as they are worked out when the step runs."""
+        filled = {"by": self.by, "roles": self.roles if any(references_in(self.roles)) else []}
+        return {key: names for key, names in filled.items() if names}
+
+    @property
+    def plain_roles(self) -> list[str]:
+        return ["".join(map(str, parse_text(role))) for role in self.roles]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,7 +182,7 @@ def checked_step(step: Step, siblings: Collection[str], outer: Collection[str]) 
         case "task":
             return TaskStep(task=str(step.task), tools=step.tools, returns=returns, **common)
         case "ask":
-            return AskStep(question=str(step.ask), roles=step.roles, returns=returns, **common)
+            return AskStep(question=str(step.ask), roles=step.roles, by=step.by, returns=returns, **common)
         case "wait":
             return WaitStep(seconds=step.wait or 0.0, **common)
         case "value":

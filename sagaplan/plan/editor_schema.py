@@ -32,6 +32,7 @@ _HELP = {
     "wait": "How long to sleep: seconds, or text such as 10m.",
     "ask": "A question for a person.",
     "roles": "Whoever answers needs one of these.",
+    "by": "Only these people may answer.",
     "after": "Steps that must end first.",
     "when": "Skip the step unless these conditions hold.",
     "assert": "Fail the step before it runs unless these conditions hold.",

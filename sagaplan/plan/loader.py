@@ -50,6 +50,7 @@ _TEXT_KEYS = {
     "tools",
     "ask",
     "roles",
+    "by",
     "after",
     "receive",
     "playbook",
@@ -88,7 +89,7 @@ _EXPECTED_FORMS = {
         ["when", "assert", "until", "repeat_while"],
         "a condition in text, such as ${a.count} > 0, or a list of them",
     ),
-    **dict.fromkeys(["after", "tools", "roles", "matches", "lock"], "text, or a list of texts"),
+    **dict.fromkeys(["after", "tools", "roles", "by", "matches", "lock"], "text, or a list of texts"),
 }
 
 

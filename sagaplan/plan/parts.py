@@ -108,6 +108,7 @@ class Step(Part):
 
     ask: str | None = None
     roles: Names = []
+    by: Names = added([])
 
     value: Any = added(None)
 
@@ -167,7 +168,7 @@ class Step(Part):
         """The references in the step's own keys. Those of its inner steps and its `result` are left out."""
         fallback_values = [self.fallback.args, self.fallback.value] if self.fallback else []
         filled = [self.args, self.task, self.ask, self.returns, self.for_each, fallback_values]
-        found = list(references_in([*filled, self.value, self.inputs, self.lock]))
+        found = list(references_in([*filled, self.value, self.inputs, self.lock, self.roles, self.by]))
         for text in self.conditions:
             found += parse_condition(text).references
         return found

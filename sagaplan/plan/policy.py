@@ -1,5 +1,6 @@
 """The policies that tool authors declare, as plain data. Each accepted plan carries a copy of them."""
 
+import operator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -70,6 +71,10 @@ class ApprovalPolicy(BaseModel, frozen=True):
     expires: float | None = None
     quorum: int = 1
     roles: tuple[str, ...] = ()
+    # Release 0.1.0 lacked these two, so they stay out of the JSON unless they are set.
+    not_requester: bool = Field(False, exclude_if=operator.not_)
+    named: bool = Field(False, exclude_if=operator.not_)
+    """If true, the tool's own `by` names the people who may decide each call."""
 
 
 class CompensationPolicy(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):

@@ -1,33 +1,43 @@
 """Who may see which runs, and who may act on them."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from itertools import islice
 from typing import Any
 
 from sqlalchemy import JSON, ColumnElement, Connection, Text, and_, cast, func, or_, select, true, type_coerce
 
-from sagaplan.engine.decisions import may_decide
+from sagaplan.engine.decisions import Deciders, may_decide, person_key
 from sagaplan.errors import NotFound
 from sagaplan.plan.policy import REQUESTER, Actor
 from sagaplan.store import blobs, queries
-from sagaplan.store.requests import OLDEST_FIRST, is_open, open_requests
+from sagaplan.store.requests import OLDEST_FIRST, deciders_of, is_open, open_requests
 from sagaplan.store.tables import events, requests, runs
 from sagaplan.store.views import AS_JSON, RequestView, RunSummary
 
 ADMIN = "admin"
 
 
-def may_act(person: Actor, requester: str, roles: Sequence[str] = ()) -> bool:
-    """Whether a person may decide a request with these roles or, with none, control the run.
+def may_act(person: Actor, requester: str, deciders: Deciders | None = None) -> bool:
+    """Whether a person may decide a request that has these deciders or, with none, control the run."""
+    return obstacle(person, requester, deciders or Deciders()) is None
 
-    A gate's roles are chosen by the tool's author, so being an admin does not stand in for them.
+
+def obstacle(person: Actor, requester: str, deciders: Deciders) -> str | None:
+    """Why a person may not decide a request, as the end of a sentence about it.
+
+    A gate's roles and names are chosen by the tool's author, so being an admin does not stand in for them.
     """
-    return may_decide(roles or (REQUESTER, ADMIN), person.name, person.roles, requester)
+    if found := deciders.obstacle(person.name, person.roles, requester):
+        return found
+    if deciders.roles or deciders.by or may_decide((REQUESTER, ADMIN), person.name, person.roles, requester):
+        return None
+    allowed = "an admin" if deciders.barred else f"{requester}, who started the run, or an admin"
+    return f"is for {allowed}, so {person.name} cannot decide it"
 
 
 def _visible(connection: Connection, person: Actor) -> ColumnElement[bool]:
-    """A person's own runs, those that have asked for one of their roles, and those they have decided on."""
+    """A person's own runs, those that have asked for them or their roles, and those they have decided on."""
     if ADMIN in person.roles:
         return true()
     asked = select(requests.c.id).where(requests.c.run == runs.c.id).correlate(runs)
@@ -39,15 +49,16 @@ def _visible(connection: Connection, person: Actor) -> ColumnElement[bool]:
     )
     return or_(
         runs.c.actor == person.name,
-        *(asked.where(_asks_for(role)).exists() for role in person.roles),
+        *(asked.where(_lists(requests.c.roles, role)).exists() for role in person.roles),
+        asked.where(_lists(requests.c.named_keys, person_key(person.name))).exists(),
         and_(asked.exists(), decided.correlate(runs).exists()),
     )
 
 
-def _asks_for(role: str) -> ColumnElement[bool]:
+def _lists(column: ColumnElement[Any], name: str) -> ColumnElement[bool]:
     # The column is compact JSON, in which a quote after [ or , and before a letter can only open a string.
     # LIKE would ignore case on SQLite.
-    listed, quoted = type_coerce(requests.c.roles, Text), json.dumps(role, ensure_ascii=False)
+    listed, quoted = type_coerce(column, Text), json.dumps(name, ensure_ascii=False)
     return or_(*(func.replace(listed, mark + quoted, "") != listed for mark in "[,"))
 
 
@@ -117,10 +128,14 @@ def approvals(
     """A page of the open requests of the runs that a person sees; with `mine`, of those that they decide."""
     asking = runs.c.id.in_(select(requests.c.run).where(requests.c.closed.is_(None)))
     seen = select(runs.c.id).where(asking, _visible(connection, person)).correlate(None)
-    query = select(requests.c.run, requests.c.id, requests.c.roles, runs.c.actor).join(runs)
+    query = select(requests.c.run, requests.c.id, *requests.c["roles", "named", "barred"], runs.c.actor).join(
+        runs
+    )
     query = query.where(is_open(), requests.c.run.in_(seen)).order_by(*OLDEST_FIRST)
     with connection.execute(query if mine else query.limit(offset + limit)) as rows:
-        wanted = ((row.run, row.id) for row in rows if not mine or may_act(person, row.actor, row.roles))
+        wanted = (
+            (row.run, row.id) for row in rows if not mine or may_act(person, row.actor, deciders_of(row))
+        )
         page = list(islice(wanted, offset, offset + limit))
     # PostgreSQL would compare each request with each pair of a list of pairs.
     where = and_(requests.c.run.in_({run for run, _ in page}), requests.c.id.in_({one for _, one in page}))

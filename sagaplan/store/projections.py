@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from sagaplan.engine import events, machine, records
+from sagaplan.engine.decisions import person_key
 from sagaplan.engine.events import PendingEvent, RunEvent
 from sagaplan.engine.records import CallRecord
 from sagaplan.engine.saga import Saga
@@ -57,10 +58,12 @@ def _follow_calls(connection: Connection, run: str, timed: Sequence[tuple[RunEve
 
 def _follow_requests(connection: Connection, run: str, number: int, event: RunEvent, at: float) -> None:
     if isinstance(event, events.RequestOpened):
-        row = event.model_dump(exclude={"type", "request"}) | {
+        row = event.model_dump(exclude={"type", "request", "by"}) | {
             "run": run,
             "id": event.request,
             "event": number,
+            "named": event.by,
+            "named_keys": event.by and list(map(person_key, event.by)),
         }
         undecided: dict[str, Any] = {"votes": [], "closed": None, "closed_by": None, "closed_at": None}
         upsert(connection, requests, [row | undecided | {"opened_at": at}])

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, and_, not_, select
 
-from sagaplan.engine.decisions import Request
+from sagaplan.engine.decisions import Deciders, Request
 from sagaplan.engine.ids import CallPath, is_request_id
 from sagaplan.errors import NotFound
 from sagaplan.plan.model import Plan
@@ -60,6 +60,7 @@ def open_requests(
         if not allowance.take(size):
             block, omitted = None, [*omitted, "block"]
         fields = {"request": row.id, "requester": row.actor, "defaults": row.defaults or []}
+        fields |= deciders_of(row).model_dump()
         found.append(
             RequestView.model_validate(row._asdict() | fields | values | {"block": block, "omitted": omitted})
         )
@@ -75,6 +76,10 @@ def open_request(connection: Connection, run: str, request: str) -> RequestView:
             code="STALE_REQUEST",
         )
     return found[0]
+
+
+def deciders_of(row: Row[Any]) -> Deciders:
+    return Deciders(roles=row.roles, by=row.named or (), barred=row.barred or ())
 
 
 class _Blocks:
@@ -140,6 +145,8 @@ def named(connection: Connection, run: str, name: str) -> list[Request]:
             row.votes,
             row.closed,
             row.closed_by,
+            tuple(row.named or ()),
+            tuple(row.barred or ()),
         )
         for row in rows
         if name == row.id or CallPath.parse(row.step).is_named_by(name)

@@ -172,8 +172,23 @@ requests = Table(
     Column("opened_at", Double, nullable=False),
     Column("closed_at", Double),
     Column("defaults", Json),
+    Column("named", Json),
+    Column("named_keys", Json),
+    Column("barred", Json),
     Index("requests_by_state", "closed", "opened_at"),
     Index("requests_by_step", "run", "step"),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    _run(),
+    Column("listener", Text, primary_key=True),
+    Column("event", Integer, primary_key=True),
+    Column("since", Double, nullable=False),
+    Column("due_at", Double),
+    Column("error", Json),
+    Index("deliveries_by_time", "due_at"),
 )
 
 events = Table(

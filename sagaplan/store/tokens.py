@@ -10,7 +10,7 @@ from hashlib import sha256
 from pydantic import BaseModel
 from sqlalchemy import Connection, select
 
-from sagaplan.engine.decisions import same_person
+from sagaplan.engine.decisions import is_among
 from sagaplan.errors import BadInput, NotFound
 from sagaplan.plan.policy import REQUESTER, Actor
 from sagaplan.plan.problems import did_you_mean
@@ -57,7 +57,7 @@ def add(connection: Connection, name: str, roles: Sequence[str]) -> tuple[Token,
     """Returns the token and its secret, which cannot be had again."""
     _check_words(name, "a name")
     for other in listed(connection):
-        if other.name != name and same_person(other.name, name):
+        if other.name != name and is_among(name, [other.name]):
             raise BadInput(f"{name!r} would count as {other.name!r} in a vote. Use that name, or another.")
     secret = f"sagaplan_{secrets.token_urlsafe(32)}"
     row = {"hash": _hash(secret), "name": name, "roles": checked_roles(roles), "created_at": time.time()}

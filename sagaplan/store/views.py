@@ -106,6 +106,10 @@ class RequestView(BaseModel, frozen=True):
     quorum: int = 1
     votes: list[str] = []
     roles: list[str] = []
+    by: list[str] = []
+    """If any people are named, only they may decide."""
+    barred: list[str] = []
+    """These people may not decide, because they asked for the run."""
     requester: str
     opened_at: datetime
     expires_at: datetime | None = None

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Unpack
 from uuid import uuid4
 
+from sagaplan.engine.decisions import is_among
 from sagaplan.engine.ids import CallPath
 from sagaplan.errors import BadInput, ToolError
 from sagaplan.plan.model import Plan
@@ -200,18 +201,21 @@ async def _respond_to_requests(
             sent.update(values)
         elif found := next(questions, None):
             question, key = found
-            await run.answer(question.request, answers[key], by="tester", roles=question.roles)
+            await run.answer(
+                question.request, answers[key], by=next(iter(question.by), "tester"), roles=question.roles
+            )
         elif view.approvals and approve is not None:
             request = view.approvals[0]
             approved = approve(request) if callable(approve) else approve
-            # A quorum needs a different name for each vote, and the role `requester` needs the name of the
-            # person who started the run.
-            by = (
-                f"tester-{len(request.votes) + 1}"
-                if request.votes or "requester" not in request.roles
-                else view.actor
-            )
-            await (run.approve if approved else run.reject)(request.request, by=by, roles=request.roles)
+            decide = run.approve if approved else run.reject
+            await decide(request.request, by=_voter(request), roles=request.roles)
         else:
             break
     return view
+
+
+def _voter(request: RequestView) -> str:
+    """The name of someone who may decide, and has not voted yet."""
+    requester = [request.requester] if "requester" in request.roles else []
+    names = request.by or [*requester, f"tester-{len(request.votes) + 1}"]
+    return next(name for name in names if not is_among(name, [*request.votes, *request.barred]))

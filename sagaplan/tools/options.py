@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 from sagaplan.errors import ToolDefinitionError
 from sagaplan.plan.durations import DurationLike, seconds
-from sagaplan.plan.policy import ApprovalPolicy, AttemptPolicy, Effect, Policy, Retry
+from sagaplan.plan.policy import REQUESTER, ApprovalPolicy, AttemptPolicy, Effect, Policy, Retry
 from sagaplan.plan.problems import did_you_mean
 from sagaplan.tools.functions import refuse_generator
 
@@ -19,14 +19,27 @@ class Approval:
     quorum: int = 1
     roles: Sequence[str] = ()
     """An approver needs any one of these. `requester` is whoever started the run."""
+    by: Callable[[dict[str, Any]], Any] | Sequence[str] | None = None
+    """The names of the people who may decide, or a function that gives them for the final arguments."""
+    not_requester: bool = False
+    """Whoever started the run may not decide."""
 
     def __post_init__(self) -> None:
         if self.when is not None and not callable(self.when):
             raise ToolDefinitionError("Approval(when=...) takes a function of the arguments.")
         if self.when is not None:
             refuse_generator(self.when, "The function in Approval(when=...)")
+        if callable(self.by):
+            refuse_generator(self.by, "The function in Approval(by=...)")
+        elif self.by is not None and not _names("Approval(by=...)", self.by):
+            raise ToolDefinitionError("Approval(by=...) names nobody. Give names, or leave it out.")
+        if not isinstance(self.not_requester, bool):
+            raise ToolDefinitionError(f"not_requester={self.not_requester!r} must be True or False.")
         _count("Approval(quorum=...)", self.quorum)
-        self.gate()
+        if {*self.gate().roles} == {REQUESTER} and self.not_requester:
+            raise ToolDefinitionError(
+                "Nobody can approve with both roles=['requester'] and not_requester=True. Drop one of them."
+            )
 
     def gate(self) -> ApprovalPolicy:
         return ApprovalPolicy(
@@ -34,6 +47,8 @@ class Approval:
             expires=None if self.expires is None else _duration("Approval(expires=...)", self.expires),
             quorum=self.quorum,
             roles=_names("Approval(roles=...)", self.roles),
+            not_requester=self.not_requester,
+            named=self.by is not None,
         )
 
 

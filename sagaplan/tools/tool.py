@@ -172,6 +172,13 @@ class Tool(Generic[P, R]):
             else None
         )
 
+    def approvers_job(self, args: dict[str, Any]) -> Job | None:
+        """The call of the approval's `by`, if it has one."""
+        approval = self._options.get("approval")
+        if not isinstance(approval, Approval) or (by := approval.by) is None:
+            return None
+        return functools.partial(by, args) if callable(by) else lambda: by
+
     @property
     def prepared(self) -> Returns:
         return self._prepared

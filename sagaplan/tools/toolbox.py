@@ -1,6 +1,7 @@
 """A named set of tools and listeners."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, ParamSpec, Self, TypeVar, Unpack, cast, overload
@@ -167,8 +168,14 @@ class Toolbox:
         return f"<Toolbox {self.name!r} with {len(self._tools)} tools>"
 
 
-def listeners_of(tools: Toolbox, kind: str) -> list[Function]:
-    return [function for types, function in tools._listeners if kind in types]
+def listeners_of(tools: Toolbox, kind: str) -> dict[str, Function]:
+    """The listeners to a type of event, under names that are the same on every worker."""
+    found, seen = {}, Counter[str]()
+    for types, function in tools._listeners:
+        seen[name := name_of(function)] += 1
+        if kind in types:
+            found[name if seen[name] == 1 else f"{name} ({seen[name]})"] = function
+    return found
 
 
 def lifespans_of(tools: Toolbox) -> list[Lifespan]:

@@ -120,7 +120,7 @@ def _headline(pending: PendingEvent) -> str | None:
         said = event.verdict if isinstance(event, DecisionReceived) else event.action
         return f"{event.by} said {said} to {step}"
     if isinstance(event, RequestOpened):
-        signal = _signal(event.request, event.roles, question=event.kind == "question")
+        signal = _signal(event.request, event.roles, event.by or (), question=event.kind == "question")
         # Terse, because the timeline cuts a row at 120 characters.
         return f"{step} WAITS. Signal decide: {json.dumps(signal, separators=(',', ':'))}"
     if isinstance(event, RunEnded):
@@ -148,8 +148,8 @@ def _headline(pending: PendingEvent) -> str | None:
     return f"Undoing {step} failed: {event.error.message}" if isinstance(event, CompensationFailed) else None
 
 
-def _signal(request: str, roles: Sequence[str], *, question: bool) -> dict[str, object]:
-    signal: dict[str, object] = {"request": request, "verdict": "approve", "by": "NAME"}
+def _signal(request: str, roles: Sequence[str], by: Sequence[str], *, question: bool) -> dict[str, object]:
+    signal: dict[str, object] = {"request": request, "verdict": "approve", "by": by[0] if by else "NAME"}
     if question:
         signal |= {"verdict": "answer", "value": "YOUR ANSWER"}
     return signal | ({"roles": list(roles[:1])} if roles else {})
@@ -213,7 +213,7 @@ def _block(run: RunState, call: Node) -> list[str]:
 
 def _request(run: RunState, request: Request) -> list[str]:
     call = None if request.kind == "plan" else run.nodes[request.step]
-    signal = _signal(request.id, request.gate.roles, question=request.kind == "question")
+    signal = _signal(request.id, request.gate.roles, request.by, question=request.kind == "question")
     wants = "an answer" if request.kind == "question" else "approval"
     tool = f" to call {escape(call.tool)}" if call and call.tool else ""
     shown = [*_block(run, call), _shown(call.args)] if call else []

@@ -4,6 +4,7 @@ import logging
 
 import pytest
 
+from sagaplan import Approval
 from sagaplan.errors import SetupError
 from sagaplan.store import tokens
 from tests.api.desk import ECHO, MAIL, PAY, events_of, refusal
@@ -185,3 +186,32 @@ async def test_tokens_take_effect_at_once_and_the_server_never_falls_open(bare):
         assert refusal(await bare.get(who, "/v1/runs")) == (401, "UNAUTHENTICATED")
     with pytest.raises(SetupError, match="no tokens"):
         await bare.serve(host="0.0.0.0")
+
+
+async def test_a_named_person_sees_and_decides_and_the_requester_cannot(desk):
+    @desk.tools.write(approval=Approval(by=lambda args: args["managers"], not_requester=True))
+    def grant(managers: list[str]) -> None:
+        desk.effects.append("granted")
+
+    @desk.tools.write(approval=Approval(not_requester=True))
+    def grant_all() -> None:
+        desk.effects.append("granted all")
+
+    await desk.serve()
+    named = {"id": "named", "tool": "grant", "args": {"managers": ["requester", "OUTSIDER"]}}
+    run = await desk.start("requester", named, {"id": "any", "tool": "grant_all"})
+    await run.wait()
+
+    async def inbox(who):
+        return [one["step"] for one in (await desk.get(who, "/v1/approvals?mine=true")).json()]
+
+    async def approve(who, request):
+        return (await desk.post(who, f"/v1/runs/{run.id}/approve", {"request": request})).status_code
+
+    assert [await inbox(who) for who in ("requester", "outsider", "root")] == [[], ["named"], ["any"]]
+    assert [await approve(who, "named") for who in ("approver", "requester", "root")] == [404, 403, 403]
+    assert [await approve(who, "any") for who in ("requester", "outsider")] == [403, 403]
+    assert desk.effects == []
+    assert [await approve("outsider", "named"), await approve("root", "any")] == [200, 200]
+    await run.result()
+    assert sorted(desk.effects) == ["granted", "granted all"]

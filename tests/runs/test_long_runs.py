@@ -38,7 +38,8 @@ def puts(**args):
 
 
 async def test_many_writes_finish_over_several_executions(start, client, written):
-    run = await start(puts(), plan={"result": "${each}"})
+    # One at a time, each call costs six events, however the server batches its work.
+    run = await start(puts(), plan={"result": "${each}", "max_parallel": 1})
     outcome = await run.result()
     assert outcome.result == sorted(written) == list(range(COUNT))
     executions = await history(client, run)

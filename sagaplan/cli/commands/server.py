@@ -83,7 +83,7 @@ async def _serve(
         async with AsyncExitStack() as worker_stack, server as url:
             description = "It has no tools, so it only reads and steers runs."
             if project and work:
-                settings = Settings.load(callback_url=_callback_url(url))
+                settings = Settings.load(public_url=_public_url(url))
                 worker = Worker(project.tools, playbooks=project.playbooks, settings=settings)
                 await worker_stack.enter_async_context(worker)
                 description = f"It also works the queue {project.tools.name!r}."
@@ -96,15 +96,14 @@ async def _serve(
             await stop.wait()
 
 
-def _callback_url(own: str) -> str | None:
-    """The start of the callback addresses that the server's own worker gives out."""
+def _public_url(own: str) -> str | None:
+    """The start of the links and the callback addresses that the server's own worker gives out."""
     from urllib.parse import urlsplit
 
-    from sagaplan.api.service import ApiSettings
     from sagaplan.settings import Settings
 
     reachable = urlsplit(own).hostname not in ("0.0.0.0", "::", None)
-    return Settings.load().callback_url or ApiSettings.load().public_url or (own if reachable else None)
+    return Settings.load().public_url or (own if reachable else None)
 
 
 def _in_store(work: "Callable[[Connection], T]") -> T:

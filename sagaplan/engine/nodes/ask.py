@@ -11,7 +11,8 @@ from sagaplan.plan.policy import ApprovalPolicy
 def who_may_answer(run: RunState, node: Node) -> ApprovalPolicy:
     step = run.step_of(node)
     assert isinstance(step, AskStep)
-    return ApprovalPolicy(roles=tuple(step.roles), expires=step.timeout)
+    roles = node.named.roles if node.named and node.named.roles else step.plain_roles
+    return ApprovalPolicy(roles=tuple(roles), expires=step.timeout)
 
 
 def validation(node: Node, decision: Decision) -> ValidateAnswer:

@@ -10,7 +10,7 @@ from sagaplan.plan.checked import CheckedStep, tool_of
 from sagaplan.plan.model import Fallback
 
 BY_A_PERSON = ("REJECTED", "APPROVAL_EXPIRED", "FORBIDDEN")
-FINAL_CODES = (*BY_A_PERSON, "BUDGET")
+FINAL_CODES = (*BY_A_PERSON, "NO_APPROVER", "BUDGET")
 """These failures are someone's decision, so neither a fallback nor the replanner may go round them."""
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 from sagaplan.engine.decisions import Decision, Resolution
 from sagaplan.engine.ids import CallPath
 from sagaplan.engine.machine import CompensationStatus, NodeStatus
-from sagaplan.engine.values import Failure, Value
+from sagaplan.engine.values import Failure, Named, Value
 from sagaplan.plan.checked import (
     AskStep,
     BlockStep,
@@ -149,6 +149,7 @@ class Node:
     request: str | None = None
     """The id of its open request."""
     requests_made: int = 0
+    named: Named | None = None
     decisions: list[Decision] = field(default_factory=list)
     """The first is being checked by an activity, and the rest wait their turn."""
     resolution: Resolution | None = None

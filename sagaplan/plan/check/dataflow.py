@@ -24,7 +24,7 @@ from sagaplan.plan.policy import ToolSpec
 from sagaplan.plan.schemas import schema_error
 from sagaplan.plan.source import Place
 
-_LOCK_NAMES = types.of_schema({"type": ["string", "array"], "items": {"type": "string"}})
+_NAMES = types.of_schema({"type": ["string", "array"], "items": {"type": "string"}})
 
 
 class DataflowChecker:
@@ -78,7 +78,8 @@ class DataflowChecker:
         sender.validate(step.value, UNKNOWN, (*place, "value"))
         for key in ("task", "ask"):
             checker.validate(getattr(step, key) or "", TEXT, (*place, key))
-        self._check_lock(step.lock, checker, (*place, "lock"))
+        for key in ("lock", "roles", "by"):
+            self._check_names(getattr(step, key), checker, (*place, key))
         self._check_returns(step, scope, (*place, "returns"))
         self._check_conditions(step, scope, place)
         if named.block:
@@ -158,11 +159,11 @@ class DataflowChecker:
             for name, value in step.inputs.items()
         }
 
-    def _check_lock(self, lock: str | list[str] | None, checker: ValueChecker, place: Place) -> None:
-        if isinstance(lock, str):
-            checker.validate(lock, _LOCK_NAMES, place)
-        for index, name in enumerate(lock if isinstance(lock, list) else ()):
-            checker.validate(name, _LOCK_NAMES, (*place, index))
+    def _check_names(self, names: str | list[str] | None, checker: ValueChecker, place: Place) -> None:
+        if isinstance(names, str):
+            checker.validate(names, _NAMES, place)
+        for index, name in enumerate(names if isinstance(names, list) else ()):
+            checker.validate(name, _NAMES, (*place, index))
 
     def _check_arguments(
         self, tool: str | None, args: dict[str, Any], checker: ValueChecker, place: Place

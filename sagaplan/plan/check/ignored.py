@@ -118,7 +118,9 @@ def _fallback(fallback: Fallback | None, context: _Context) -> Iterator[Finding]
         yield (), "A wait never falls back. Remove fallback."
     # An ask does fall back when a reference in it fails.
     elif (
-        fallback and step.kind == "ask" and (step.timeout or not any(references_in([step.ask, step.returns])))
+        fallback
+        and step.kind == "ask"
+        and (step.timeout or not any(references_in([step.ask, step.returns, step.roles, step.by])))
     ):
         message = "A question that expires or is rejected fails, and does not fall back. Remove fallback."
         yield (), message
@@ -195,7 +197,8 @@ KEYS: dict[type[Part], dict[str, tuple[Rule, ...]]] = {
         "returns": (_filled, _returns),
         "wait": _ALWAYS_USED,
         "ask": (_filled,),
-        "roles": (_plain,),
+        "roles": (_filled,),
+        "by": (_filled,),
         "value": (_filled,),
         "receive": (_plain,),
         "steps": _ALWAYS_USED,

@@ -23,6 +23,7 @@ _KEY_KINDS = {
     "tools": ("task",),
     "returns": ("task", "ask", "receive"),
     "roles": ("ask",),
+    "by": ("ask",),
     "result": ("steps",),
     "keep": ("steps", "playbook"),
     "inputs": ("playbook",),

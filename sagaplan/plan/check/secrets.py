@@ -147,7 +147,7 @@ def _check_other_keys(step: Step, place: Place, uses: "_Uses", gives: Type) -> N
             # A record that has a secret in it can be shown, because the secret is masked.
             if is_secret(uses.type_of_reference(reference, (*place, key))):
                 uses.refuse(reference, (*place, key))
-    for key in ("returns", "lock"):
+    for key in ("returns", "lock", "roles", "by"):
         for reference in references_in(getattr(step, key)):
             uses.refuse(reference, (*place, key))
     tests = {

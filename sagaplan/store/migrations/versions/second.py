@@ -39,10 +39,25 @@ def _add_callbacks() -> None:
     op.create_index("callbacks_buffered", "callbacks", ["run", "buffered"])
 
 
+def _add_deliveries() -> None:
+    op.create_table(
+        "deliveries",
+        sa.Column("run", sa.Text(), sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("listener", sa.Text(), primary_key=True),
+        sa.Column("event", sa.Integer(), primary_key=True),
+        sa.Column("since", sa.Double(), nullable=False),
+        sa.Column("due_at", sa.Double()),
+        sa.Column("error", sa.Text()),
+    )
+    op.create_index("deliveries_by_time", "deliveries", ["due_at"])
+
+
 def upgrade() -> None:
+    _add_deliveries()
     _add_locks()
     _add_callbacks()
-    op.add_column("requests", sa.Column("defaults", sa.Text()))
+    for name in ("defaults", "named", "named_keys", "barred"):
+        op.add_column("requests", sa.Column(name, sa.Text()))
     op.create_index("requests_by_step", "requests", ["run", "step"])
     op.add_column("revisions", sa.Column("saga", sa.Text()))
     op.add_column("calls", sa.Column("attention_id", sa.Text()))
