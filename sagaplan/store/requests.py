@@ -78,7 +78,7 @@ def open_request(connection: Connection, run: str, request: str) -> RequestView:
     return found[0]
 
 
-def deciders_of(row: Row[Any]) -> Deciders:
+def deciders_of(row: Row[*tuple[Any, ...]]) -> Deciders:
     return Deciders(roles=row.roles, by=row.named or (), barred=row.barred or ())
 
 
