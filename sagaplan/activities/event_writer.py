@@ -12,7 +12,7 @@ from sagaplan.engine.events import PendingEvent
 from sagaplan.errors import NotFound
 from sagaplan.links import card_link
 from sagaplan.settings import Settings
-from sagaplan.store import event_log, locks
+from sagaplan.store import event_log, holdups, locks
 from sagaplan.store.core import Store, StoreUnavailable
 from sagaplan.store.runs import Progress
 from sagaplan.store.watcher import announce
@@ -60,7 +60,7 @@ class EventWriter:
         return event.model_copy(update={"data": event.data | {"link": link}})
 
     def record_soon(self, run: str, events: list[event_log.Entry]) -> None:
-        """If this fails nothing is lost: the workflow sends a event until it hears that it is stored."""
+        """If this fails nothing is lost: the workflow sends an event until it hears that it is stored."""
         if events:
             self._queued[run] = events
             if run not in self.writing:
@@ -73,7 +73,8 @@ class EventWriter:
     async def _write(self, run: str) -> None:
         try:
             while events := self._queued.pop(run, None):
-                with suppress(StoreUnavailable, NotFound):
+                # It is watched by itself, since it does not hold up the activity that brought the events.
+                with suppress(StoreUnavailable, NotFound), holdups.watching(run):
                     await self.record(run, events)
                     self._recorded[run] = events[-1][0]
                     self._recorded.move_to_end(run)

@@ -16,6 +16,7 @@ from sagaplan.activities.limiters import Limiters
 from sagaplan.messages import HEARTBEAT_SECONDS, STORE_MISMATCH, RunRef
 from sagaplan.planner.planner import Planner
 from sagaplan.settings import Settings
+from sagaplan.store import holdups
 from sagaplan.store.core import Store, StoreUnavailable
 from sagaplan.tools.toolbox import Toolbox
 
@@ -59,17 +60,21 @@ class Services:
         loop = asyncio.get_running_loop()
         timer: asyncio.TimerHandle
 
+        def heartbeat() -> None:
+            # Temporal keeps the reason for `status` to read, since the store cannot.
+            if not activity.info().is_local:
+                activity.heartbeat(*((StoreUnavailable.code, holdup.reason) if holdup.reason else ()))
+
         def beat() -> None:
             nonlocal timer
-            if not activity.info().is_local:
-                activity.heartbeat()
+            heartbeat()
             timer = loop.call_later(HEARTBEAT_SECONDS, beat)
 
         timer = loop.call_later(HEARTBEAT_SECONDS, beat)
         try:
-            yield
+            with holdups.watching(run.id, heartbeat) as holdup:
+                yield
         except StoreUnavailable as error:
-            log.warning("Run %s waits for the store. %s", run.id, error)
             raise ApplicationError(error.message, type=error.code, category=_BENIGN) from None
         except asyncio.CancelledError:
             if (why := activity.cancellation_details()) and why.cancel_requested:
@@ -94,8 +99,7 @@ async def retry_store(work: Callable[[], Awaitable[T]], seconds: float = WAIT_SE
     while True:
         try:
             return await work()
-        except StoreUnavailable as error:
+        except StoreUnavailable:
             if loop.time() > deadline:
-                log.warning("%s", error)
                 raise NotStarted from None
             await asyncio.sleep(_PAUSE_SECONDS)

@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from sagaplan.api.service import Unauthenticated
 from sagaplan.errors import BadInput, NotFound, Refused, SagaplanError, SetupError
 from sagaplan.plan.source import format_place
+from sagaplan.store.core import StoreUnavailable
 
 log = logging.getLogger("sagaplan.api")
 
@@ -35,7 +36,6 @@ _BY_CODE = {
     "BUFFER_FULL": 429,
 }
 _BY_CLASS = ((Unauthenticated, 401), (NotFound, 404), (BadInput, 422), (Refused, 409), (SetupError, 503))
-_UNREACHABLE_SERVICES = {"STORE_UNREACHABLE": "its store", "TEMPORAL_UNREACHABLE": "Temporal"}
 
 
 class ProblemDetails(BaseModel):
@@ -77,11 +77,9 @@ def _from_sagaplan_error(request: Request, error: SagaplanError) -> Response:
         return _problem(request, status, error.code, error.message, error.details)
     # The message names hosts and settings, so it goes to the operator's log and not to the caller.
     log.warning("%s", error.message)
-    reason = (
-        f"cannot reach {_UNREACHABLE_SERVICES[error.code]}"
-        if error.code in _UNREACHABLE_SERVICES
-        else "is not ready"
-    )
+    reason = "cannot reach Temporal" if error.code == "TEMPORAL_UNREACHABLE" else "is not ready"
+    if isinstance(error, StoreUnavailable):
+        reason = f"cannot use its store, which is {error.condition}"
     return _problem(
         request, status, error.code, f"The server {reason}. Try again shortly; its log says more."
     )

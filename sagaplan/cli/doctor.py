@@ -9,9 +9,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from sqlalchemy import Connection, false
-from sqlalchemy.exc import DatabaseError
-
 from sagaplan.cli.affected_runs import affected_runs
 from sagaplan.cli.config import Config, load_config
 from sagaplan.cli.project import Project, load_project
@@ -27,8 +24,7 @@ from sagaplan.plan.check import check_file
 from sagaplan.plan.durations import format_duration
 from sagaplan.plan.library import playbook_files
 from sagaplan.settings import Settings
-from sagaplan.store import tables
-from sagaplan.store.core import Store
+from sagaplan.store.core import Store, try_writing
 from sagaplan.store.schema import REVISIONS
 from sagaplan.telemetry.interceptor import tracer_for
 from sagaplan.temporal import connection as temporal
@@ -96,7 +92,7 @@ class _Doctor:
     async def store(self) -> CheckResult:
         store = await Store.open(self._settings)
         self._stack.callback(store.close)
-        await store.write(_try_writing)
+        await store.write(try_writing)
         self._store = store
         url = store.engine.url.set(drivername=store.engine.dialect.name, query={})
         return "ok", f"{url!r}, at schema {REVISIONS[-1]}, takes writes."
@@ -174,17 +170,6 @@ class _Doctor:
             return "skipped", "They are off. To send them, set OTEL_EXPORTER_OTLP_ENDPOINT."
         tracer.close()
         return "ok", "They are on. The collector itself was not tested."
-
-
-def _try_writing(connection: Connection) -> None:
-    """Run an update that matches no rows. A replica, or an account without the grant, refuses it."""
-    try:
-        connection.execute(tables.runs.update().where(false()).values(notified=0))
-    except DatabaseError as error:
-        reason = str(error.orig).strip().splitlines()[0]
-        raise SetupError(
-            f"The store takes no writes: {reason}. Point SAGAPLAN_DATABASE_URL at the primary, as its owner."
-        ) from None
 
 
 async def _model() -> CheckResult:

@@ -1,6 +1,7 @@
 """Bringing an open run's row in line with Temporal, and saying what the run is blocked on."""
 
 import asyncio
+import json
 import socket
 import time
 from collections.abc import Iterable
@@ -10,6 +11,7 @@ import psutil
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import PendingActivityState, TaskQueueType, WorkflowExecutionStatus
 from temporalio.api.taskqueue.v1 import PollerInfo, TaskQueue
+from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.api.workflowservice.v1 import (
     DescribeTaskQueueRequest,
     DescribeWorkflowExecutionRequest,
@@ -41,6 +43,14 @@ async def reconcile(session: Session, row: RunRow, *, explain: bool = True) -> l
     if row.ended:
         return []
     try:
+        return await _reconcile(session, row, explain)
+    except SetupError as error:
+        # Temporal is away, or the store can be read but not written.
+        return [f"{_BEHIND} {error.message}"]
+
+
+async def _reconcile(session: Session, row: RunRow, explain: bool) -> list[str]:
+    try:
         described = await _describe(session, row.id)
         if described.workflow_execution_info.status not in CLOSED_STATUSES:
             return await _obstacles(session, row, described) if explain else []
@@ -50,10 +60,6 @@ async def reconcile(session: Session, row: RunRow, *, explain: bool = True) -> l
         return []
     except NoWorkflow:
         return await _missing(session, row)
-    except StoreUnavailable:
-        raise
-    except SetupError as error:
-        return [f"{_BEHIND} {error.message}"]
 
 
 async def _wake_lock_waiters(session: Session, run: str) -> None:
@@ -128,14 +134,7 @@ async def _obstacles(session: Session, row: RunRow, raw: DescribeWorkflowExecuti
     for pending in raw.pending_activities:
         if pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED:
             queues.append(pending.activity_options.task_queue.name or row.queue)
-        failure = pending.last_failure
-        kind = failure.application_failure_info.type
-        if kind in (STORE_MISMATCH, StoreUnavailable.code):
-            notes.append(failure.message)
-        elif kind and pending.activity_type.name.startswith("sagaplan.") and pending.attempt > 2:
-            notes.append(
-                f"{pending.activity_type.name} keeps failing, and is being retried: {failure.message}"
-            )
+        notes += _holdups(pending)
     if raw.pending_workflow_task.attempt > 2:
         notes.append(
             "Its workflow task keeps failing or timing out. The Temporal UI and the worker's log say why."
@@ -144,6 +143,23 @@ async def _obstacles(session: Session, row: RunRow, raw: DescribeWorkflowExecuti
         if not await is_polled(session, queue, workflows=queue == row.queue):
             notes.append(f"No worker is polling the queue {queue!r}. Start one: sagaplan resume {row.id}")
     return list(dict.fromkeys(notes))
+
+
+def _holdups(pending: PendingActivityInfo) -> list[str]:
+    """What the activity's worker says that it waits for, or else why its last attempt failed."""
+    started = pending.state != PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
+    if started and pending.heartbeat_details.payloads:
+        code, *reason = pending.heartbeat_details.payloads
+        # A tool may heartbeat with details of its own, in any encoding.
+        if code.data == json.dumps(StoreUnavailable.code).encode():
+            return [json.loads(one.data) for one in reason]
+    failure = pending.last_failure
+    kind = failure.application_failure_info.type
+    if kind in (STORE_MISMATCH, StoreUnavailable.code):
+        return [failure.message]
+    if kind and pending.activity_type.name.startswith("sagaplan.") and pending.attempt > 2:
+        return [f"{pending.activity_type.name} keeps failing, and is being retried: {failure.message}"]
+    return []
 
 
 async def is_polled(session: Session, queue: str, *, workflows: bool = False) -> bool:
@@ -168,7 +184,7 @@ def _is_alive(poller: PollerInfo) -> bool:
     pid, _, host = poller.identity.partition("@")
     if host == socket.gethostname() and pid.isdigit():
         try:
-            if psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE:
+            if psutil.Process(int(pid)).status() in (psutil.STATUS_ZOMBIE, psutil.STATUS_STOPPED):
                 return False
         except psutil.NoSuchProcess:
             return False

@@ -2,12 +2,13 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, NullPool, TextClause, create_engine, make_url
+from sqlalchemy import URL, Connection, Engine, NullPool, TextClause, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from sagaplan.connectors.config import SqlConfig
@@ -19,6 +20,9 @@ from sagaplan.plan.jsondata import shorten
 
 QueryResult = tuple[Sequence[str], Iterable[Sequence[Any]]]
 
+_SLACK_SECONDS = 2
+"""How long after a time limit the server may take to say so, before its connection counts as hung."""
+
 _ALLOWED_PRAGMAS = frozenset(
     {"data_version", "foreign_key_list", "index_info", "index_list", "index_xinfo"}
     | {"table_info", "table_list", "table_xinfo"}
@@ -28,10 +32,10 @@ _ALLOWED_PRAGMAS = frozenset(
 class Database:
     """A database of any kind, used through an account that the user says is read-only."""
 
-    def __init__(self, url: URL, config: SqlConfig, location: str, **options: Any) -> None:
+    def __init__(self, make_engine: Callable[..., Engine], config: SqlConfig, location: str) -> None:
         self._config, self._location = config, location
         # There is no pool, so any change that a query makes to its session ends with that query.
-        self._engine = create_engine(url, poolclass=NullPool, **options)
+        self._engine = make_engine(poolclass=NullPool)
         self.dialect = self._engine.dialect.name
 
     @contextmanager
@@ -84,12 +88,8 @@ class _Sqlite(Database):
         if name in ("", ":memory:"):
             raise BadConfig(f"{location}.url names no file. Give sqlite:///PATH")
         address = f"{Path(name).expanduser().resolve().as_uri()}?mode=ro"
-        super().__init__(
-            URL.create("sqlite"),
-            config,
-            location,
-            creator=lambda: sqlite3.connect(address, uri=True, timeout=config.time_limit),
-        )
+        connect = partial(sqlite3.connect, address, uri=True, timeout=config.time_limit)
+        super().__init__(partial(create_engine, "sqlite://", creator=connect), config, location)
 
     def _restrict(self, connection: Connection, deadline: float) -> None:
         driver: Any = connection.connection.driver_connection
@@ -107,8 +107,10 @@ def _authorize(action: int, subject: str | None, *_: str | None) -> int:
 
 class _Postgres(Database):
     def __init__(self, url: URL, config: SqlConfig, location: str) -> None:
-        url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query})
-        super().__init__(url, config, location)
+        from sagaplan.store.postgres import engine_for
+
+        url = url.set(query={"connect_timeout": "10", **url.query})
+        super().__init__(partial(engine_for, url, config.time_limit + _SLACK_SECONDS), config, location)
 
     def _restrict(self, connection: Connection, deadline: float) -> None:
         connection.exec_driver_sql("SET TRANSACTION READ ONLY")
@@ -132,9 +134,14 @@ class _Postgres(Database):
         # FETCH does all the work, so its time limit is already running and the query cannot lift it.
         compiled = statement.compile(connection, compile_kwargs={"render_postcompile": True})
         driver: Any = connection.connection.driver_connection
-        with driver.cursor(name="query") as cursor:
-            cursor.execute(str(compiled), compiled.params)
-            return [column.name for column in cursor.description or ()], cursor.fetchmany(max_rows)
+        try:
+            with driver.transaction(force_rollback=True), driver.cursor(name="query") as cursor:
+                cursor.execute(str(compiled), compiled.params)
+                return [column.name for column in cursor.description or ()], cursor.fetchmany(max_rows)
+        finally:
+            # Behind a pooler the session lives on, and a rollback does not free these locks.
+            if not driver.closed:
+                driver.execute("SELECT pg_advisory_unlock_all()")
 
 
 def open_database(config: SqlConfig, location: str) -> Database:
@@ -156,7 +163,7 @@ def open_database(config: SqlConfig, location: str) -> Database:
             "Use an account that may only read, and say so with account_is_read_only = true."
         )
     try:
-        return Database(url, config, location)
+        return Database(partial(create_engine, url), config, location)
     except (ImportError, ArgumentError) as error:
         raise BadConfig(
             f"{location}: {_error_message(error)}. Install the driver for {url.drivername}."

@@ -94,7 +94,7 @@ def stored_vectors(connection: Connection, collection: int, names: Sequence[str]
 
 
 def write(engine: Engine, name: str, change: Change) -> None:
-    with transaction(engine) as connection:
+    with transaction(engine, slow=True) as connection:
         lock_for_writing(connection)
         collection = _prepare_collection(connection, name, change)
         removed = _delete(

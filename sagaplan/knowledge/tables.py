@@ -127,7 +127,7 @@ def prepare(engine: Engine) -> None:
     with transaction(engine, write=False) as connection:
         number = _stored_format(connection)
     if number is None:
-        with transaction(engine) as connection:
+        with transaction(engine, slow=True) as connection:
             lock_for_writing(connection)
             number = _stored_format(connection) or _create(connection)
     if number != FORMAT:

@@ -1,43 +1,25 @@
 """The open store: runs the functions of this package in transactions, off the event loop."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+import os
+import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection, Engine
-from sqlalchemy.exc import DatabaseError, DBAPIError, InterfaceError, InternalError, OperationalError
-from sqlalchemy.exc import TimeoutError as PoolTimeout
+from sqlalchemy.exc import DatabaseError
 
-from sagaplan.errors import SetupError
 from sagaplan.settings import Settings
-from sagaplan.store.database import open_engine, transaction
+from sagaplan.store import holdups
+from sagaplan.store.database import open_engine, timeout_of, transaction
+from sagaplan.store.failures import StoreUnavailable as StoreUnavailable
+from sagaplan.store.failures import reaching, unavailable
 from sagaplan.store.schema import migrate
+from sagaplan.store.tables import identity
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-
-class StoreUnavailable(SetupError):
-    code = "STORE_UNREACHABLE"
-    maybe_committed = False
-
-
-@contextmanager
-def _reaching(engine: Engine, fault: type[DatabaseError] = OperationalError) -> Iterator[None]:
-    try:
-        yield
-    except (DBAPIError, PoolTimeout) as error:
-        # An InternalError is how PostgreSQL ends an idle transaction, or refuses a write once demoted.
-        if not isinstance(error, fault | InterfaceError | InternalError | PoolTimeout):
-            raise
-        cause = str(error.orig if isinstance(error, DBAPIError) else error).strip().splitlines()[0]
-        raise StoreUnavailable(
-            f"Cannot use the store at {engine.url!r}: {cause}. Fix that, "
-            "or set SAGAPLAN_DATABASE_URL to another database."
-        ) from None
 
 
 class Store:
@@ -52,7 +34,7 @@ class Store:
     async def open(cls, settings: Settings) -> "Store":
         engine = open_engine(settings.store_url())
         try:
-            with _reaching(engine, DatabaseError):
+            with reaching(engine, DatabaseError):
                 return cls(engine, await asyncio.to_thread(migrate, engine))
         except BaseException:
             engine.dispose()
@@ -65,23 +47,42 @@ class Store:
     async def read(
         self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        job = partial(self.now, lambda connection: work(connection, *args, **kwargs), write=False)
-        return await asyncio.get_running_loop().run_in_executor(self._readers, job)
+        return await self._in_thread(lambda connection: work(connection, *args, **kwargs), write=False)
 
     async def write(
         self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        job = partial(self.now, lambda connection: work(connection, *args, **kwargs), write=True)
-        return await asyncio.get_running_loop().run_in_executor(self._writers, job)
+        return await self._in_thread(lambda connection: work(connection, *args, **kwargs), write=True)
 
-    def now(self, work: Callable[[Connection], T], *, write: bool) -> T:
+    async def _in_thread(self, work: Callable[[Connection], T], *, write: bool) -> T:
+        timeout, queued_at = timeout_of(self.engine), time.monotonic()
+
+        def job() -> T:
+            # Otherwise the last of many calls would wait out the timeouts of all the others.
+            if time.monotonic() - queued_at > timeout:
+                raise unavailable(self.engine, f"earlier calls to it kept this one waiting for {timeout:g} s")
+            return self.now(work, write=write)
+
+        threads = self._writers if write else self._readers
+        with holdups.calling():
+            return await asyncio.get_running_loop().run_in_executor(threads, job)
+
+    def now(self, work: Callable[[Connection], T], *, write: bool, slow: bool = False) -> T:
         """Run a transaction on this thread."""
         committing = False
         try:
-            with _reaching(self.engine), transaction(self.engine, write=write) as connection:
+            with reaching(self.engine), transaction(self.engine, write=write, slow=slow) as connection:
                 result = work(connection)
                 committing = True
         except StoreUnavailable as error:
             error.maybe_committed = committing
             raise
         return result
+
+
+def try_writing(connection: Connection) -> None:
+    """Make a write that needs room and leaves nothing behind."""
+    # A nearly full SQLite file may have room for a small write only. PostgreSQL indexes no long key.
+    filler = os.urandom(32_768 if connection.dialect.name == "sqlite" else 512).hex()
+    connection.execute(identity.insert().values(id=filler))
+    connection.execute(identity.delete().where(identity.c.id == filler))

@@ -5,26 +5,37 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
+from pydantic import Field
 from sqlalchemy import Connection, Engine, Executable, Table, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from sagaplan.errors import SetupError
+from sagaplan.settings import EnvSettings
 
-_BUSY_SECONDS = 10
-_PATIENCE = {
-    "connect_timeout": 5,
-    "keepalives_idle": 10,
-    "keepalives_interval": 5,
-    "keepalives_count": 3,
-    "tcp_user_timeout": 30_000,
+Condition = Literal["full", "read-only", "locked", "unreachable"]
+
+# By SQLSTATE for PostgreSQL, and by primary result code for SQLite.
+_CONDITIONS: dict[str | int, Condition] = {
+    "53100": "full",
+    "25006": "read-only",
+    "42501": "read-only",
+    "55P03": "locked",
+    sqlite3.SQLITE_FULL: "full",
+    sqlite3.SQLITE_READONLY: "read-only",
+    sqlite3.SQLITE_BUSY: "locked",
 }
+_SLOW_FACTOR = 40
+
+
+class StoreSettings(EnvSettings):
+    store_timeout: float = Field(default=15, ge=1, le=86_400)
 
 
 def open_engine(url: str) -> Engine:
-    """Make a pooled engine. Nothing connects until it is used."""
+    """Make a pooled engine, for use through `transaction`. Nothing connects until then."""
     try:
         parsed = make_url(url)
     except (ArgumentError, ValueError):
@@ -32,36 +43,33 @@ def open_engine(url: str) -> Engine:
             "SAGAPLAN_DATABASE_URL is not a database URL. "
             "Give postgresql://USER:PASSWORD@HOST/NAME or sqlite:///PATH, or unset it."
         ) from None
-    backend = parsed.get_backend_name()
+    backend, timeout = parsed.get_backend_name(), StoreSettings.load().store_timeout
+    options = {
+        "pool_size": 8,
+        "max_overflow": 8,
+        "pool_timeout": timeout,
+        "execution_options": {"store_timeout": timeout},
+    }
     if backend in ("postgres", "postgresql"):
-        engine = create_engine(
-            parsed.set(drivername="postgresql+psycopg"),
-            pool_size=8,
-            max_overflow=8,
-            pool_pre_ping=True,
-            connect_args={name: value for name, value in _PATIENCE.items() if name not in parsed.query},
-        )
-        event.listen(engine, "connect", _tune_postgres)
-        return engine
+        # The driver is slow to import.
+        from sagaplan.store import postgres
+
+        return postgres.pooled_engine(parsed, timeout, **options)
     if backend != "sqlite" or parsed.database in (None, "", ":memory:"):
         raise SetupError(f"The store cannot be {parsed!r}. Give a PostgreSQL database or a SQLite file.")
-    engine = create_engine(
-        parsed.set(drivername="sqlite"), pool_size=8, max_overflow=8, connect_args={"timeout": _BUSY_SECONDS}
-    )
-    event.listen(engine, "connect", _tune_sqlite)
+    engine = create_engine(parsed.set(drivername="sqlite"), connect_args={"timeout": timeout}, **options)
+    event.listen(engine, "connect", lambda connection, _: _tune_sqlite(connection, timeout))
     return engine
 
 
-def _tune_postgres(connection: Any, _: Any) -> None:
-    # A frozen worker would otherwise keep its run's row locked, and with it every other worker's writers.
-    connection.execute("SET idle_in_transaction_session_timeout = '30s'")
-    connection.commit()
+def timeout_of(engine: Engine) -> float:
+    return float(engine.get_execution_options()["store_timeout"])
 
 
-def _tune_sqlite(connection: sqlite3.Connection, _: Any) -> None:
+def _tune_sqlite(connection: sqlite3.Connection, timeout: float) -> None:
     # `transaction` begins transactions itself; the driver's own would start too late to lock.
     connection.isolation_level = None
-    deadline = time.monotonic() + _BUSY_SECONDS
+    deadline = time.monotonic() + timeout
     while True:
         try:
             connection.execute("PRAGMA journal_mode=WAL")
@@ -76,15 +84,33 @@ def _tune_sqlite(connection: sqlite3.Connection, _: Any) -> None:
 
 
 @contextmanager
-def transaction(engine: Engine, *, write: bool = True) -> Iterator[Connection]:
-    """One transaction. A reading one sees a single snapshot; on SQLite a writing one holds the write lock."""
+def transaction(engine: Engine, *, write: bool = True, slow: bool = False) -> Iterator[Connection]:
+    """One transaction. A reading one sees a single snapshot; on SQLite a writing one holds the write lock.
+
+    No wait for the database lasts longer than the engine's timeout. `slow` allows much more, for bulk work.
+    """
     with engine.connect() as connection:
-        if engine.dialect.name == "sqlite":
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
-        elif not write:
-            connection.execution_options(isolation_level="REPEATABLE READ")
-        yield connection
-        connection.commit()
+        try:
+            if engine.dialect.name == "sqlite":
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            else:
+                from sagaplan.store import postgres
+
+                timeout = timeout_of(engine)
+                limit = timeout * _SLOW_FACTOR if slow else timeout
+                postgres.begin(connection, write=write, timeout=timeout, limit=limit)
+            yield connection
+            connection.commit()
+        except DBAPIError as error:
+            if condition_of(error) == "read-only":
+                # This connection may stay so after the store has been repaired, or has failed over.
+                connection.invalidate()
+            raise
+
+
+def condition_of(error: DBAPIError) -> Condition:
+    code = getattr(error.orig, "sqlstate", None) or getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
+    return _CONDITIONS.get(code, "unreachable")
 
 
 def insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:

@@ -6,7 +6,7 @@ a claim whose beat has stopped belongs to a dead worker, and leaves the outcome 
 
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -17,12 +17,16 @@ from sagaplan.engine.ids import CallPath
 from sagaplan.engine.values import Failure, Value
 from sagaplan.store import blobs, calls
 from sagaplan.store.database import insert_new
-from sagaplan.store.tables import ledger, runs
+from sagaplan.store.tables import attempts, ledger, runs
 
 Phase = Literal["write", "undo"]
 
 _LOST = Failure(code="WORKER_LOST", message="The worker stopped during the attempt.")
-
+_OVERTAKEN = Failure(
+    code="WORKER_LOST",
+    message="The write was taken for dead, but ended after its compensation began.",
+)
+_BEAT_TRIES, _BEAT_PAUSE_SECONDS = 10, 0.03
 
 _THIS = and_(ledger.c.key == bindparam("the_key"), ledger.c.phase == bindparam("the_phase"))
 _FIND = select(ledger).where(_THIS).with_for_update()
@@ -41,6 +45,9 @@ _CLOSED = (
     select(runs.c.closed_execution)
     .where(runs.c.id == bindparam("run"))
     .with_for_update(read=True, key_share=True)
+)
+_FAILURE = select(attempts.c.error).where(
+    attempts.c.run == bindparam("run"), attempts.c.id == bindparam("holder")
 )
 _LINEAGE = select(runs.c.lineage).where(runs.c.id == bindparam("run"))
 
@@ -103,6 +110,8 @@ class Granted:
     number: int
     write: Entry
     """Its arguments are the ones to use: after an unknown outcome, an attempt must be an exact repeat."""
+    at: float = field(default_factory=time.time, compare=False)
+    """By the holder's clock. Nobody else can have seen the claim, or this beat of it, any earlier."""
 
 
 @dataclass(frozen=True)
@@ -152,6 +161,8 @@ def claim(
         # The workflow was terminated while this activity was on its way, and its locks have been freed.
         return Outcome(status="stopped", attempts=entry.attempts)
     entry.holder, entry.attempts = request.holder, entry.attempts + 1
+    if entry.error == _OVERTAKEN:
+        entry.error = _LOST
     _save(connection, entry)
     return Granted(entry.attempts, write)
 
@@ -256,7 +267,9 @@ def succeed(
     entry = _lock(connection, request.wanted)
     if entry.holder == request.holder:
         entry.holder = None
-    if not entry.done:
+    else:
+        _doubt_compensation(connection, entry, request)
+    if not entry.done and entry.error != _OVERTAKEN:
         # Also of an attempt that was taken for dead: it has finished, so no order may run it again.
         blobs.put(connection, entry.run, pending_blobs)
         entry.done, entry.outcome_unknown, entry.result, entry.error = True, False, result, None
@@ -271,7 +284,21 @@ def fail(
     entry = _lock(connection, request.wanted)
     if entry.holder == request.holder:
         _note_failure(connection, entry, error, outcome_unknown=outcome_unknown, final=final)
+    elif outcome_unknown:
+        _doubt_compensation(connection, entry, request)
     return None if entry.holder else _final_outcome(entry, request)
+
+
+def _doubt_compensation(connection: Connection, write: Entry, request: ClaimRequest) -> None:
+    """If a write ends after it was taken for dead, a compensation that began meanwhile may have missed it."""
+    undo = _find(connection, write.key, "undo") if write.phase == "write" else None
+    if not (undo and undo.attempts):
+        return
+    # The holder may only be repeating its record, because the answer to the commit was lost.
+    noted = connection.scalar(_FAILURE, {"run": write.run, "holder": request.holder})
+    if noted and noted["code"] == _LOST.code:
+        undo.done, undo.outcome_unknown, undo.error = False, True, _OVERTAKEN
+        _save(connection, undo)
 
 
 def _note_failure(
@@ -286,10 +313,30 @@ def _note_failure(
 
 
 def beat(connection: Connection, held: Collection[tuple[str, str]]) -> None:
-    """`held` has the key and the holder of each attempt that is still running."""
-    for key, holder in sorted(held):
-        mine = ledger.update().where(ledger.c.key == key, ledger.c.holder == holder)
-        connection.execute(mine.values(beat=ledger.c.beat + 1))
+    """`held` has the key and the holder of each attempt that is still running.
+
+    It does not queue for a row, since a frozen worker that has locked one would stop the beats of all.
+    """
+    mine = and_(ledger.c.key.in_([key for key, _ in held]), ledger.c.holder.in_([one for _, one in held]))
+    left = set(connection.scalars(select(ledger.c.holder).where(mine)))
+    for _ in range(_BEAT_TRIES):
+        query = select(ledger.c.holder).where(mine, ledger.c.holder.in_(left))
+        free = set(connection.scalars(query.with_for_update(skip_locked=True)))
+        renewal = ledger.update().where(mine, ledger.c.holder.in_(free))
+        connection.execute(renewal.values(beat=ledger.c.beat + 1))
+        if not (left := left - free):
+            return
+        time.sleep(_BEAT_PAUSE_SECONDS)
+
+
+def renew(connection: Connection, request: ClaimRequest, granted: Granted) -> Granted | None:
+    """The grant afresh, or None if its attempt has been taken for dead."""
+    entry = _lock(connection, request.wanted)
+    if entry.holder != request.holder:
+        return None
+    entry.beat += 1
+    _save(connection, entry)
+    return Granted(granted.number, granted.write)
 
 
 def withdraw(connection: Connection, wanted: Entry, execution: str, order: int = 0) -> bool:

@@ -24,7 +24,7 @@ def migrate(engine: Engine) -> str:
     from alembic import command
     from alembic.config import Config
 
-    with transaction(engine) as connection:
+    with transaction(engine, slow=True) as connection:
         if connection.dialect.name == "postgresql":
             connection.execute(text("SELECT pg_advisory_xact_lock(:lock)"), {"lock": _LOCK})
         if _revision(connection) is None:

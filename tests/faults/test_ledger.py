@@ -89,6 +89,52 @@ async def test_a_write_that_finishes_late_leaves_no_doubt_and_its_retry_is_waite
     assert (outcome.status, await store.read(ledger.unknown_outcomes, ["run"])) == ("done", [])
 
 
+async def test_a_grant_is_renewed_only_until_its_attempt_is_taken_for_dead(store):
+    granted = await claim(store, ticket("slow"))
+    seen = await claim(store, ticket("rival"))
+    assert await store.write(ledger.renew, ticket("slow"), granted) == granted
+    assert isinstance(seen := await claim(store, ticket("rival"), seen), Running)
+
+    await claim(store, ticket("rival"), seen)
+
+    assert await store.write(ledger.renew, ticket("slow"), granted) is None
+
+
+@pytest.mark.parametrize("ending", ["success", "unknown", "refusal"])
+async def test_a_compensation_is_doubted_if_its_write_may_have_landed_after_it(store, ending):
+    await bury(store, undoer := ticket("undoer", "undo", repeatable=True))
+    await store.write(ledger.succeed, undoer, None, {})
+
+    if ending == "success":
+        await store.write(ledger.succeed, ticket("frozen"), RECEIPT, {})
+    else:
+        error, unknown = Failure.of("TOOL_FAILED", "No."), ending == "unknown"
+        await store.write(ledger.fail, ticket("frozen"), error, outcome_unknown=unknown, final=True)
+
+    assert len(await store.read(ledger.standing, ["run"])) == (ending != "refusal")
+
+
+async def test_a_compensation_during_which_its_write_ends_runs_again_with_the_result(store):
+    await bury(store, undoer := ticket("undoer", "undo", repeatable=True))
+    await store.write(ledger.succeed, ticket("frozen"), RECEIPT, {})
+
+    assert await store.write(ledger.succeed, undoer, None, {}) is None
+
+    assert (await claim(store, again := ticket("again", "undo", repeatable=True))).write.result == RECEIPT
+    assert (await store.write(ledger.succeed, again, None, {})).status == "done"
+    assert await store.read(ledger.standing, ["run"]) == []
+
+
+async def test_a_record_that_is_only_sent_again_casts_no_doubt_on_the_compensation(store):
+    for bid in (ticket("writer"), ticket("undoer", "undo")):
+        await claim(store, bid)
+        await store.write(ledger.succeed, bid, None, {})
+
+    await store.write(ledger.succeed, ticket("writer"), None, {})
+
+    assert await store.read(ledger.standing, ["run"]) == []
+
+
 def test_claims_are_still_renewed_after_an_unforeseen_error(monkeypatch):
     tries, renewed = itertools.count(), threading.Event()
 
@@ -109,8 +155,8 @@ async def test_commits_whose_answers_are_lost_repeat_no_write_and_no_event(
     real, commits = core.transaction, itertools.count()
 
     @contextmanager
-    def losing_every_other_answer(engine, *, write):
-        with real(engine, write=write) as connection:
+    def losing_every_other_answer(engine, *, write, slow):
+        with real(engine, write=write, slow=slow) as connection:
             yield connection
         if write and next(commits) % 2:
             raise OperationalError("COMMIT", None, ConnectionResetError("The line dropped."))

@@ -93,8 +93,8 @@ class Rig:
             worker.kill()
         await self.client.close()
 
-    def worker(self) -> WorkerProcess:
-        self._workers.append(WorkerProcess(self.queue, self.world, self.settings))
+    def worker(self, **settings: Any) -> WorkerProcess:
+        self._workers.append(WorkerProcess(self.queue, self.world, self.settings.model_copy(update=settings)))
         return self._workers[-1]
 
     async def start(self, name: str, steps: list[dict[str, Any]], **plan: Any) -> Run:

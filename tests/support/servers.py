@@ -3,14 +3,17 @@
 import os
 import pwd
 import shutil
+import socket
 import subprocess
 import tempfile
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 import psycopg
+from sqlalchemy import make_url
 
 from sagaplan.settings import Settings
 from sagaplan.temporal.ports import HOST, Claim, free_port
@@ -75,8 +78,7 @@ class PostgresServer:
     """`durable=False` turns fsync off: a restart still loses nothing, but timings are not a real server's."""
 
     def __init__(self, *, durable: bool = True) -> None:
-        # PostgreSQL refuses to run as root.
-        self._owner = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
+        self._owner = _unprivileged_user()
         self._programs = _postgres_programs(shared=self._owner is not None)
         self._durable = durable
         self.folder = Path(tempfile.mkdtemp(prefix="sagaplan-postgres-"))
@@ -156,6 +158,66 @@ class PostgresServer:
         return done.returncode == 0
 
 
+class PgBouncer:
+    """In transaction mode, with so few sessions that its clients keep getting each other's."""
+
+    def __init__(self, postgres: PostgresServer, *, sessions: int = 2) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="sagaplan-pgbouncer-"))
+        self.port = free_port()
+        self._claim = Claim(self.port, self.folder)
+        self._process: subprocess.Popen[bytes] | None = None
+        self.folder.chmod(0o755)
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host={HOST} port={postgres.port} user=postgres\n"
+            f"[pgbouncer]\nlisten_addr = {HOST}\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            f"auth_type = any\npool_mode = transaction\ndefault_pool_size = {sessions}\n"
+            "max_client_conn = 500\nserver_round_robin = 1\nserver_login_retry = 1\n"
+            "log_connections = 0\nlog_disconnections = 0\n"
+        )
+
+    def before(self, database_url: str) -> str:
+        """The URL that reaches this database through the pooler."""
+        return make_url(database_url).set(port=self.port).render_as_string(hide_password=False)
+
+    def __enter__(self) -> Self:
+        owner, log = _unprivileged_user(), self.folder / "pgbouncer.log"
+        found = shutil.which("pgbouncer", path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"]))
+        with log.open("wb") as output:
+            self._process = subprocess.Popen(
+                [found or _fetched("pgbouncer", "pgbouncer", shared=bool(owner)), "pgbouncer.ini"],
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                user=owner and owner.pw_uid,
+                group=owner and owner.pw_gid,
+                extra_groups=owner and [],
+            )
+        while self._process.poll() is None:
+            with suppress(OSError), socket.create_connection((HOST, self.port)):
+                return self
+            time.sleep(0.02)
+        said = log.read_text()
+        self.__exit__()
+        raise RuntimeError(f"PgBouncer did not start: {said}")
+
+    def __exit__(self, *_: object) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+        self._claim.release()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def _unprivileged_user() -> pwd.struct_passwd | None:
+    """Whom to run a server as, if not oneself. PostgreSQL and PgBouncer refuse to run as root."""
+    return pwd.getpwnam("nobody") if os.geteuid() == 0 else None
+
+
+def _fetched(package: str, name: str, *, shared: bool) -> Path:
+    return program(package, name, cache=Path("/var/cache/sagaplan") if shared else None)
+
+
 def _postgres_programs(*, shared: bool) -> Path:
     """Return the folder of PostgreSQL's server programs; if `shared`, one that any user can reach."""
     usual = ("usr/lib/postgresql/*/bin", "usr/pgsql-*/bin", "opt/homebrew/opt/postgresql*/bin")
@@ -166,4 +228,4 @@ def _postgres_programs(*, shared: bool) -> Path:
             folder = Path(found).resolve().parent
             if not shared or all(each.stat().st_mode & 0o001 for each in (folder, *folder.parents)):
                 return folder
-    return program("postgresql", "postgres", cache=Path("/var/cache/sagaplan") if shared else None).parent
+    return _fetched("postgresql", "postgres", shared=shared).parent

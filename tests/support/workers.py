@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -40,6 +41,14 @@ class WorkerProcess:
         self._process.stdin.write(b"\n")
         if not await asyncio.to_thread(self._process.stdout.readline):
             raise RuntimeError(f"The worker did not start:\n{self._log.read_text()[-3000:]}")
+
+    def freeze(self) -> None:
+        """As SIGSTOP. Returns once it has stopped."""
+        self._process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.pid, os.WUNTRACED)
+
+    def thaw(self) -> None:
+        self._process.send_signal(signal.SIGCONT)
 
     def kill(self) -> None:
         """As `kill -9`. The world notes the death."""
