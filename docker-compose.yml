@@ -25,6 +25,8 @@ x-sagaplan: &sagaplan
   init: true
   cap_drop: [ALL]
   security_opt: [no-new-privileges:true]
+  # For a model on the host. Docker Desktop knows this name by itself, and Docker on Linux does not.
+  extra_hosts: ["host.docker.internal:host-gateway"]
   env_file:
     - path: .env
       required: false

@@ -67,11 +67,11 @@ class Store:
         with holdups.calling():
             return await asyncio.get_running_loop().run_in_executor(threads, job)
 
-    def now(self, work: Callable[[Connection], T], *, write: bool, slow: bool = False) -> T:
+    def now(self, work: Callable[[Connection], T], *, write: bool) -> T:
         """Run a transaction on this thread."""
         committing = False
         try:
-            with reaching(self.engine), transaction(self.engine, write=write, slow=slow) as connection:
+            with reaching(self.engine), transaction(self.engine, write=write) as connection:
                 result = work(connection)
                 committing = True
         except StoreUnavailable as error:

@@ -1,4 +1,5 @@
 import json
+import re
 
 import yaml
 
@@ -16,6 +17,12 @@ def test_ports_are_on_loopback_tags_are_pinned_and_what_lasts_has_a_health_check
     assert lasting == {"api", "worker", "postgres", "temporal", "temporal-ui"}
     assert all(services[name]["healthcheck"]["test"] for name in lasting)
     assert "token" not in [volume["source"] for volume in services["worker"]["volumes"]]
+
+
+def test_the_api_and_the_workers_have_a_name_for_the_host(services):
+    for name in ("api", "worker"):
+        # Versions of Compose differ in the sign between a name and its address.
+        assert re.search(r"host\.docker\.internal\W+host-gateway", str(services[name]["extra_hosts"]))
 
 
 def test_there_is_no_default_password(tmp_path):

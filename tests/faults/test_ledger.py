@@ -93,7 +93,8 @@ async def test_a_grant_is_renewed_only_until_its_attempt_is_taken_for_dead(store
     granted = await claim(store, ticket("slow"))
     seen = await claim(store, ticket("rival"))
     assert await store.write(ledger.renew, ticket("slow"), granted) == granted
-    assert isinstance(seen := await claim(store, ticket("rival"), seen), Running)
+    seen = await claim(store, ticket("rival"), seen)
+    assert isinstance(seen, Running)
 
     await claim(store, ticket("rival"), seen)
 
@@ -155,8 +156,8 @@ async def test_commits_whose_answers_are_lost_repeat_no_write_and_no_event(
     real, commits = core.transaction, itertools.count()
 
     @contextmanager
-    def losing_every_other_answer(engine, *, write, slow):
-        with real(engine, write=write, slow=slow) as connection:
+    def losing_every_other_answer(engine, *, write):
+        with real(engine, write=write) as connection:
             yield connection
         if write and next(commits) % 2:
             raise OperationalError("COMMIT", None, ConnectionResetError("The line dropped."))

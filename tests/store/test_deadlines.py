@@ -116,7 +116,8 @@ async def test_a_slow_transaction_may_outlast_the_timeout(open_store):
     store = await open_store()
 
     await refusal(lambda: store.read(sleep))
-    assert await persist(lambda: asyncio.to_thread(store.now, sleep, write=False, slow=True)) == 7
+    with transaction(store.engine, slow=True) as connection:
+        assert sleep(connection) == 7
 
 
 @on_postgres
