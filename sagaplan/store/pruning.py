@@ -49,7 +49,7 @@ def prune(store: Store, before: float, *, dry_run: bool = False) -> Pruned:
                 time.sleep(_SQLITE_POLL_SECONDS)
 
     repeat(sweep.runs)
-    store.now(sweep.read_names, write=False, slow=True)
+    store.now(sweep.read_names, write=False)
     repeat(sweep.values)
     return sweep.done
 
