@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -187,12 +188,22 @@ async def _run(
         message = scrubbed(f"{type(error).__name__}: {error}")
         return AttemptResult(error=Failure.of("INVALID_ARGUMENTS", message), final=True)
     assert job
+    if not await _still_held(services, request, granted):
+        return AttemptResult(error=Failure.of("WORKER_LOST", "The worker stalled before the attempt began."))
     dump = partial(tool.returns.dump, vault=vault) if isinstance(command, Invoke) else None
     attempt = Attempt(job, command.attempt_policy.timeout, services.store, dump)
     ending = await attempt.ending()
     if not attempt.running.done():
         await _wait_for_thread(services, request, granted, attempt)
     return ending
+
+
+async def _still_held(services: Services, request: ClaimRequest, granted: Granted) -> bool:
+    """A worker that has stalled since its claim asks again, lest it begin a write that was given up."""
+    latest: Granted | None = granted
+    while latest and time.time() - latest.at > DEAD_SECONDS / 2:
+        latest = await retry_store(lambda: services.store.write(ledger.renew, request, granted), math.inf)
+    return latest is not None
 
 
 async def _wait_for_thread(

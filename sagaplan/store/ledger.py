@@ -131,7 +131,7 @@ def claim(
     undo = _lock(connection, request.wanted) if undoing else _find(connection, write.key, "undo")
     entry = undo if undoing and undo else write
     if entry.holder == request.holder:
-        return Granted(entry.attempts, write)
+        return _renewed(connection, entry, write)
     for held in filter(None, (write, undo)):
         if held.holder and Running(held.holder, held.beat) != dead:
             return Running(held.holder, held.beat)
@@ -332,11 +332,13 @@ def beat(connection: Connection, held: Collection[tuple[str, str]]) -> None:
 def renew(connection: Connection, request: ClaimRequest, granted: Granted) -> Granted | None:
     """The grant afresh, or None if its attempt has been taken for dead."""
     entry = _lock(connection, request.wanted)
-    if entry.holder != request.holder:
-        return None
+    return _renewed(connection, entry, granted.write) if entry.holder == request.holder else None
+
+
+def _renewed(connection: Connection, entry: Entry, write: Entry) -> Granted:
     entry.beat += 1
     _save(connection, entry)
-    return Granted(granted.number, granted.write)
+    return Granted(entry.attempts, write)
 
 
 def withdraw(connection: Connection, wanted: Entry, execution: str, order: int = 0) -> bool:

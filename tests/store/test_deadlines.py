@@ -75,6 +75,7 @@ async def test_connections_that_hang_while_idle_are_replaced(open_store, databas
         assert "hangs (no answer in 1 s), and is being replaced" in caplog.text
 
 
+@pytest.mark.slow
 @on_postgres
 async def test_a_call_whose_connection_hangs_fails_and_the_next_one_works(open_store, database_url):
     def hang_midway(connection):
@@ -105,9 +106,10 @@ async def test_a_claim_whose_commit_gets_no_answer_is_granted_once(open_store, d
         again = await persist(lambda: store.write(ledger.claim, ticket("key", "me"), None, None))
         rival = await persist(lambda: store.write(ledger.claim, ticket("key", "rival"), None, None))
 
-    assert (type(again), again.number, rival) == (Granted, 1, Running("me", 0))
+    assert (type(again), again.number, type(rival), rival.holder) == (Granted, 1, Running, "me")
 
 
+@pytest.mark.slow
 @on_postgres
 async def test_a_slow_transaction_may_outlast_the_timeout(open_store):
     def sleep(connection):
@@ -120,6 +122,7 @@ async def test_a_slow_transaction_may_outlast_the_timeout(open_store):
         assert sleep(connection) == 7
 
 
+@pytest.mark.slow
 @on_postgres
 async def test_a_writer_that_is_frozen_in_a_batch_is_named_and_loses_its_locks(open_store):
     frozen, store = await open_store(timeout=600), await open_store()
@@ -142,6 +145,7 @@ async def test_a_writer_that_is_frozen_in_a_batch_is_named_and_loses_its_locks(o
     assert error.condition == "locked"
 
 
+@pytest.mark.slow
 @on_postgres
 async def test_a_session_that_is_not_sagaplans_keeps_its_lock(open_store, database_url):
     store = await open_store()
