@@ -71,7 +71,8 @@ def engine_for(url: URL, silence: float, **options: Any) -> Engine:
 
     @event.listens_for(engine, "do_connect")
     def connect(_dialect: Any, _record: Any, args: Any, parameters: dict[str, Any]) -> _Connection:
-        connection = _Connection.connect(*args, **_NETWORK | parameters | {"prepare_threshold": None})
+        connection = _Connection.connect(*args, **_NETWORK | parameters)
+        connection.prepare_threshold = None
         connection.silence = silence
         return connection
 
