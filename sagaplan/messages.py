@@ -9,6 +9,7 @@ from sagaplan.engine.commands import Command, Evaluate, Evaluated, Outcome, Tool
 from sagaplan.engine.events import PendingEvent
 from sagaplan.engine.state import RunOptions
 from sagaplan.engine.values import Value
+from sagaplan.plan.parts import added
 from sagaplan.plan.policy import Actor
 
 WORKFLOW = "sagaplan.run"
@@ -22,6 +23,7 @@ LOAD = "sagaplan.load_state"
 CANCEL = "sagaplan.cancel"
 
 HEARTBEAT_SECONDS = 1.0
+"""The default. A worker that is set to another rate scales the two timeouts to match."""
 HEARTBEAT_TIMEOUT_SECONDS = 10.0
 LEDGER_HEARTBEAT_TIMEOUT_SECONDS = 6.0
 """Shorter, because the ledger then watches the claim before it believes Temporal."""
@@ -34,6 +36,9 @@ REDIRECT = "REDIRECT"
 """The type of the error with which a worker sends an activity to another queue."""
 QUEUE_GONE = "QUEUE_GONE"
 """The code in the outcome of an activity that was taken off a queue which no tool uses."""
+TASK_LOST = "TASK_LOST"
+SLOW_INLINE = "SLOW_INLINE"
+"""The codes with which a worker sends an inline read back, to be run as an ordinary activity."""
 
 CLOSED_STATUSES = (
     WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_COMPLETED,
@@ -50,8 +55,27 @@ WAKE = "sagaplan.wake"
 
 
 def private_queue(queue: str, toolbox: str) -> str:
-    """The task queue for what another toolbox's worker took from `queue`. Only `toolbox` polls it."""
+    """The task queue for what another toolbox's worker took from `queue`. Only `toolbox` polls it.
+
+    It also takes `prepare` functions and listeners, so that they do not wait behind slow calls.
+    """
     return f"{queue} (toolbox {toolbox})"
+
+
+def records_queue(toolbox: str) -> str:
+    """The task queue of sagaplan's own short activities, whose slots no tool or model can take."""
+    return f"{toolbox} (records)"
+
+
+def planner_queue(toolbox: str) -> str:
+    """The task queue of the activities that call the model."""
+    return f"{toolbox} (planner)"
+
+
+def queues_beside(queue: str, toolbox: str) -> list[str]:
+    """The task queues that a worker of `queue` polls too. Each has its own slots."""
+    own = [records_queue(toolbox), planner_queue(toolbox)] if queue == toolbox else []
+    return [private_queue(queue, toolbox), *own]
 
 
 def not_started(command: ToolUse, attempts: int) -> Outcome:
@@ -104,6 +128,8 @@ class Job(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True
     run: RunRef
     events: list[tuple[int, PendingEvent]] = Field(default=[], alias="facts")
     """Events to record meanwhile. Attaching them saves each step an activity of its own."""
+    rebuilt_at: int = added(0)
+    """The history's length, on the first inline reads of a workflow that was rebuilt from its history."""
 
 
 class Record(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):

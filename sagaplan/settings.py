@@ -51,6 +51,7 @@ class Settings(EnvSettings):
     public_url: str | None = Field(default=None, pattern=r"^https?://[^\s()<>#?]+$")
     callback_url: str | None = None
     timezone: str = "UTC"
+    heartbeat_seconds: float = Field(default=1.0, ge=1, le=300)
 
     @field_validator("callback_url")
     @classmethod

@@ -1,11 +1,12 @@
 """Working a toolbox's queues, and the one-liner that does so for one run."""
 
 import asyncio
+import contextvars
 import inspect
 import os
 import sys
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Self, Unpack
@@ -23,7 +24,7 @@ from sagaplan.client.stranded import freeing_stranded_calls
 from sagaplan.engine.events import Event
 from sagaplan.engine.ids import CallPath
 from sagaplan.errors import BadInput, Refused
-from sagaplan.messages import HEARTBEAT_SECONDS, private_queue
+from sagaplan.messages import HEARTBEAT_SECONDS, queues_beside
 from sagaplan.plan.durations import DurationLike, seconds
 from sagaplan.plan.model import Plan
 from sagaplan.planner.planner import Planner
@@ -32,7 +33,10 @@ from sagaplan.starter import Client, Run, StartOptions
 from sagaplan.store.core import Store
 from sagaplan.store.views import RequestView, RunView
 from sagaplan.telemetry.interceptor import observe_worker
-from sagaplan.temporal.connection import connect
+from sagaplan.temporal.connection import Connection, connect
+from sagaplan.temporal.heartbeats import HeartbeatTimeouts
+from sagaplan.temporal.own_loop import on_own_loop
+from sagaplan.tools.program_loop import PROGRAM_LOOP, ProgramLoop
 from sagaplan.tools.toolbox import Toolbox, lifespans_of
 from sagaplan.workflows.run import RunWorkflow
 
@@ -41,7 +45,7 @@ __all__ = ["Worker", "run"]
 Approver = Callable[[RequestView], bool | Awaitable[bool]]
 
 _SLOTS = 256
-"""Activities at once. A tool's own `concurrency` is the way to hold it back."""
+"""Activities at once, for each task queue. A tool's own `concurrency` is the way to hold it back."""
 
 
 class Worker:
@@ -78,30 +82,48 @@ class Worker:
         settings = self._settings or Settings.load()
         async with AsyncExitStack() as stack:
             planner = Planner(self._tools, playbooks=self._playbooks)
-            stack.push_async_callback(planner.close)
             store = await Store.open(settings)
             stack.callback(store.close)
             connection = await connect(settings)
             stack.push_async_callback(connection.close)
-            observer = await stack.enter_async_context(observe_worker(settings, store, self._tools.name))
             for lifespan in lifespans_of(self._tools):
                 await stack.enter_async_context(lifespan())
             services = Services(
                 self._tools, store, planner, Leases(store), EventWriter(store, settings), settings
             )
+            context = contextvars.copy_context()
+            context.run(PROGRAM_LOOP.set, ProgramLoop())
+            await stack.enter_async_context(
+                on_own_loop(self._polling(connection, services), context, outliving=services.writes)
+            )
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    @asynccontextmanager
+    async def _polling(self, connection: Connection, services: Services) -> AsyncIterator[None]:
+        """All of the worker but the user's async code. No tool can block the loop that this runs on."""
+        name, settings, store = self._tools.name, services.settings, services.store
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(services.planner.close)
+            observer = await stack.enter_async_context(observe_worker(settings, store, name))
             activities = Activities(services).all()
+            interceptors = [Redirects(self._tools), observer, HeartbeatTimeouts(settings.heartbeat_seconds)]
             workers = [
                 temporal.Worker(
                     connection.client,
                     task_queue=queue,
-                    workflows=[RunWorkflow] if queue == self._tools.name else [],
+                    workflows=[RunWorkflow] if queue == name else [],
                     activities=activities,
-                    interceptors=[Redirects(self._tools), observer],
+                    interceptors=interceptors,
                     max_concurrent_activities=_SLOTS,
                     # A busy worker must not take more of these than it can end within Temporal's 10 s.
                     max_concurrent_workflow_tasks=16,
                     # How long a dead worker's runs wait before another worker gets them.
                     sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+                    # The activities set the pace of their heartbeats, and the SDK must hold none back.
                     max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
                     graceful_shutdown_timeout=timedelta(seconds=self._grace),
                 )
@@ -110,21 +132,17 @@ class Worker:
             stack.push_async_callback(self._stop, workers, services)
             for worker in workers:
                 await worker.__aenter__()
-            if self._tools.name in self.queues:
-                stack.enter_context(connection.serving(self._tools.name))
+            if name in self.queues:
+                stack.enter_context(connection.serving(name))
                 await stack.enter_async_context(redelivering(services))
                 in_use = self._task_queues(self._all_queues)
                 await stack.enter_async_context(
-                    freeing_stranded_calls(connection.client, store, self._tools.name, in_use)
+                    freeing_stranded_calls(connection.client, store, name, in_use)
                 )
-            self._stack = stack.pop_all()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._stack.aclose()
+            yield
 
     def _task_queues(self, queues: list[str]) -> list[str]:
-        return [*queues, *(private_queue(queue, self._tools.name) for queue in queues)]
+        return [*queues, *(beside for queue in queues for beside in queues_beside(queue, self._tools.name))]
 
     async def _stop(self, workers: list[temporal.Worker], services: Services) -> None:
         loop = asyncio.get_running_loop()

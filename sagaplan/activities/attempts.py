@@ -3,12 +3,13 @@
 import asyncio
 import contextvars
 import inspect
+import math
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sagaplan.engine.values import Failure, Value
@@ -18,8 +19,10 @@ from sagaplan.plan.durations import format_duration, seconds
 from sagaplan.secrets.scrubbing import scrubbed
 from sagaplan.store import blobs
 from sagaplan.store.core import Store
+from sagaplan.tools import program_loop
 from sagaplan.tools.files import FILE_ACCESS, FileAccess
-from sagaplan.tools.functions import Job
+from sagaplan.tools.functions import Job, name_of
+from sagaplan.tools.program_loop import AsyncCall, on_program_loop
 
 _TRACEBACK_FRAMES = 6
 
@@ -34,6 +37,8 @@ class AttemptResult:
     final: bool = False
     """Another attempt would be no use."""
     retry_after: float | None = None
+    excused: bool = False
+    """It failed, perhaps only because other code blocked it, or because it was not given all its time."""
 
     @property
     def healthy(self) -> bool:
@@ -42,7 +47,10 @@ class AttemptResult:
 
 
 class Attempt:
-    """It starts at once. An async function is cancelled at the timeout; a thread cannot be, and runs on."""
+    """It starts at once. An async function is cancelled at the timeout; a thread cannot be, and runs on.
+
+    The time for which other code blocks the loop of an async function does not count towards its timeout.
+    """
 
     def __init__(
         self,
@@ -51,7 +59,10 @@ class Attempt:
         store: Store,
         dump: Callable[[Any], Any] | None = None,
         inline: int = limits.INLINE_BYTES,
+        *,
+        tool: str | None = None,
     ) -> None:
+        self._call = AsyncCall(f"the tool {tool!r}" if tool else f"the function {name_of(job)!r}")
         self._job, self._timeout, self._dump, self._inline = job, timeout, dump, inline
         self._pending_blobs: blobs.PendingBlobs = {}
         self._in_thread = False
@@ -64,31 +75,41 @@ class Attempt:
         self.running: asyncio.Task[AttemptResult] = asyncio.create_task(self._run(), context=context)
         """Done only once the function has really ended."""
 
-    async def ending(self) -> AttemptResult:
+    async def ending(self, within: float = math.inf) -> AttemptResult:
+        """Wait until the timeout, but for at most `within` seconds, unless it blocks the loop itself."""
+        loop, call = asyncio.get_running_loop(), self._call
+        began, cut_short = loop.time(), False
         try:
-            await asyncio.wait([self.running], timeout=self._timeout)
+            while not self.running.done():
+                allowed = self._timeout + call.held_up
+                cut_short = within < allowed and not call.blocks
+                if (left := began + (within if cut_short else allowed) - loop.time()) <= 0:
+                    break
+                await asyncio.wait([self.running], timeout=left)
         finally:
             if timed_out := not self.running.done():
                 self._given_up = True
                 if not self._in_thread:
                     self.running.cancel()
-        if not timed_out:
-            return self.running.result()
-        return AttemptResult(
-            error=Failure.of("TOOL_TIMEOUT", f"No answer within {format_duration(self._timeout)}."),
-            outcome_unknown=True,
-        )
+        if timed_out:
+            error = Failure.of("TOOL_TIMEOUT", f"No answer within {format_duration(self._timeout)}.")
+            return AttemptResult(error=error, outcome_unknown=True, excused=cut_short)
+        result = self.running.result()
+        # A timeout of the function's own making runs on while the loop is blocked.
+        if call.was_blocked and not (call.blocks or result.healthy or result.retry_after):
+            return replace(result, excused=True)
+        return result
 
     async def _run(self) -> AttemptResult:
         try:
             if inspect.iscoroutinefunction(self._job):
-                returned = await self._job()
+                returned = await on_program_loop(self._job, self._call)
             else:
                 returned = await self._threaded(self._job)
             if inspect.iscoroutine(returned) and self._given_up:
                 returned.close()
             elif inspect.isawaitable(returned):
-                returned = await returned
+                returned = await self._awaited(returned)
         except ToolError as error:
             return AttemptResult(error=_failure_from(error), final=not error.retry, retry_after=_pause(error))
         except BaseException as error:
@@ -103,6 +124,14 @@ class Attempt:
         if returned is None or isinstance(returned, int | float):
             return self._packed(returned)
         return await asyncio.to_thread(self._packed, returned)
+
+    async def _awaited(self, awaitable: Awaitable[Any]) -> Any:
+        try:
+            return await on_program_loop(lambda: awaitable, self._call)
+        finally:
+            # It may have been given up before it began.
+            if inspect.iscoroutine(awaitable):
+                awaitable.close()
 
     def _packed(self, returned: Any) -> AttemptResult:
         try:
@@ -164,7 +193,8 @@ def _failure_from(error: BaseException) -> Failure:
     if isinstance(error, SagaplanError):
         return Failure.of(scrubbed(error.code), scrubbed(error.message), scrubbed(error.details))
     described = traceback.TracebackException.from_exception(error)
-    frames = [frame for frame in described.stack if frame.filename != __file__][-_TRACEBACK_FRAMES:]
+    own = (__file__, program_loop.__file__)
+    frames = [frame for frame in described.stack if frame.filename not in own][-_TRACEBACK_FRAMES:]
     places = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]
     message = f"{type(error).__name__}: {described}".removesuffix(": ")
     return Failure.of("TOOL_FAILED", scrubbed(message), {"raised_at": places})

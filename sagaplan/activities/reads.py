@@ -1,5 +1,7 @@
 """Reads, and the `prepare` of any tool. Both are safe to repeat, so Temporal counts their attempts."""
 
+import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,6 +13,7 @@ from temporalio import activity
 from sagaplan.activities import approvers
 from sagaplan.activities.arguments import context_for, for_invoke, for_prepare
 from sagaplan.activities.attempts import Attempt, AttemptResult
+from sagaplan.activities.inline import LONGEST_SECONDS
 from sagaplan.activities.secrets import vault_for
 from sagaplan.activities.services import WAIT_SECONDS, NotStarted, Services, retry_store
 from sagaplan.activities.tool_compat import live_tool
@@ -18,9 +21,11 @@ from sagaplan.engine.commands import Invoke, Outcome, Prepare, Prepared, ToolUse
 from sagaplan.engine.ids import CallPath
 from sagaplan.engine.values import Failure, Value
 from sagaplan.messages import RunRef
+from sagaplan.plan import limits
 from sagaplan.plan.jsondata import clean, digest
 from sagaplan.store import arguments, blobs, calls, ledger
 from sagaplan.store.core import StoreUnavailable
+from sagaplan.tools.functions import Job
 from sagaplan.tools.parameters import Json
 from sagaplan.tools.tool import Tool
 
@@ -64,9 +69,7 @@ async def read(services: Services, run: RunRef, command: Invoke) -> Outcome:
         limiter.leave()
         return Outcome(status="failed", error=refusal, attempts=number - 1)
     try:
-        ending = await Attempt(
-            job, command.attempt_policy.timeout, services.store, partial(tool.returns.dump, vault=vault)
-        ).ending()
+        ending = await _attempt(services, command, job, partial(tool.returns.dump, vault=vault))
     finally:
         # Also if its thread runs on: a read may overlap itself, and one that hangs must not keep the slot.
         limiter.leave()
@@ -100,13 +103,7 @@ async def prepare(services: Services, run: RunRef, command: Prepare) -> Outcome:
     number, inline = activity.info().attempt, inline_limit_for_request(command.call)
     ending = AttemptResult()
     if job := tool.prepare_job(context_for(tool, command, run, number, call.final)):
-        ending = await Attempt(
-            job,
-            command.attempt_policy.timeout,
-            services.store,
-            partial(tool.prepared.dump, vault=vault),
-            inline,
-        ).ending()
+        ending = await _attempt(services, command, job, partial(tool.prepared.dump, vault=vault), inline)
     if ending.error:
         # A person waits to hear about their edit, and can send it again.
         ending = replace(ending, final=ending.final or bool(command.edits))
@@ -125,6 +122,25 @@ async def prepare(services: Services, run: RunRef, command: Prepare) -> Outcome:
     )
 
 
+async def _attempt(
+    services: Services,
+    command: ToolUse,
+    job: Job,
+    dump: Callable[[Any], Any],
+    inline: int = limits.INLINE_BYTES,
+    *,
+    longest: float = math.inf,
+) -> AttemptResult:
+    """Raises NotStarted, which spends no attempt, for a failure that may not be the function's fault."""
+    timeout = min(command.attempt_policy.timeout, longest)
+    attempt = Attempt(job, timeout, services.store, dump, inline, tool=command.tool)
+    # However long it is held up, it must answer before Temporal's own timeout.
+    ending = await attempt.ending(LONGEST_SECONDS if activity.info().is_local else timeout + WAIT_SECONDS)
+    if ending.excused:
+        raise NotStarted
+    return ending
+
+
 async def _repeated(
     services: Services, run: RunRef, command: Prepare, final: Json, given: Json
 ) -> Failure | None:
@@ -141,8 +157,7 @@ async def _repeated(
 async def _is_gated(services: Services, tool: Tool[..., Any], command: Prepare, args: dict[str, Any]) -> bool:
     if (job := tool.gate_job(clean(args))) is None:
         return command.policy.gate is not None
-    timeout = min(command.attempt_policy.timeout, WAIT_SECONDS)
-    ending = await Attempt(job, timeout, services.store, bool).ending()
+    ending = await _attempt(services, command, job, bool, longest=WAIT_SECONDS)
     return ending.value is None or bool(ending.value.data)
 
 

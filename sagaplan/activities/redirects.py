@@ -68,7 +68,7 @@ async def _toolbox_from_temporal() -> str:
 def _redirect(message: str, queue: str, command: ToolUse | None) -> ApplicationError:
     """Its last detail is the queue. For a tool, the first is an outcome, which release 0.1.0 reads too."""
     details = [not_started(command, activity.info().attempt - 1), queue] if command else [queue]
-    # A workflow of that release would fail if one of sagaplan's own activities failed for good.
+    # Only that release puts sagaplan's own activities on a shared queue, and it fails if one fails for good.
     return ApplicationError(
         message,
         *details,

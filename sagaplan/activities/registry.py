@@ -21,6 +21,7 @@ from sagaplan.activities import (
     writes,
 )
 from sagaplan.activities.evaluation import Evaluator
+from sagaplan.activities.inline import InlineReads
 from sagaplan.activities.reads import RetryAttempt
 from sagaplan.activities.services import NotStarted, Services, log
 from sagaplan.activities.tool_compat import ToolChanged, change_behind
@@ -60,6 +61,7 @@ class Activities:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._evaluator = Evaluator(services)
+        self._inline_reads = InlineReads()
 
     def all(self) -> list[Callable[..., Any]]:
         return [
@@ -80,7 +82,7 @@ class Activities:
         with self._services.serving(job.run), scrubbing.one_call():
             self._services.event_writer.record_soon(job.run.id, job.events)
             try:
-                outcome = await self._handle(job)
+                outcome = await (self._handle_inline(job) if activity.info().is_local else self._handle(job))
             except NotStarted:
                 spent = (
                     job.command.spent + activity.info().attempt - 1 if isinstance(job.command, Invoke) else 0
@@ -103,6 +105,14 @@ class Activities:
             if job.events
             else outcome
         )
+
+    async def _handle_inline(self, job: Job) -> Outcome:
+        if not isinstance(job.command, Invoke):
+            return await self._handle(job)
+        if refusal := await self._inline_reads.refusal(job.command, job.rebuilt_at):
+            return refusal
+        with self._inline_reads.timing(job.command):
+            return await self._handle(job)
 
     async def _handle(self, job: Job) -> Outcome:
         command = job.command

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from sagaplan.activities.event_writer import EventWriter
 from sagaplan.activities.leases import Leases
 from sagaplan.activities.limiters import Limiters
-from sagaplan.messages import HEARTBEAT_SECONDS, STORE_MISMATCH, RunRef
+from sagaplan.messages import HEARTBEAT_SECONDS, LEDGER_HEARTBEAT_TIMEOUT_SECONDS, STORE_MISMATCH, RunRef
 from sagaplan.planner.planner import Planner
 from sagaplan.settings import Settings
 from sagaplan.store import holdups
@@ -59,6 +60,7 @@ class Services:
             raise ApplicationError(message, type=STORE_MISMATCH, category=_BENIGN)
         loop = asyncio.get_running_loop()
         timer: asyncio.TimerHandle
+        pause = self._heartbeat_pause()
 
         def heartbeat() -> None:
             # Temporal keeps the reason for `status` to read, since the store cannot.
@@ -68,9 +70,9 @@ class Services:
         def beat() -> None:
             nonlocal timer
             heartbeat()
-            timer = loop.call_later(HEARTBEAT_SECONDS, beat)
+            timer = loop.call_later(pause, beat)
 
-        timer = loop.call_later(HEARTBEAT_SECONDS, beat)
+        timer = loop.call_later(pause, beat)
         try:
             with holdups.watching(run.id, heartbeat) as holdup:
                 yield
@@ -84,6 +86,16 @@ class Services:
             raise ApplicationError(message, type="WORKER_LOST", category=_BENIGN) from None
         finally:
             timer.cancel()
+
+    def _heartbeat_pause(self) -> float:
+        """The set rate, unless a worker with a quicker one scheduled this activity and chose its timeout."""
+        timeout = activity.info().heartbeat_timeout
+        safe = (
+            timeout.total_seconds() * HEARTBEAT_SECONDS / LEDGER_HEARTBEAT_TIMEOUT_SECONDS
+            if timeout
+            else math.inf
+        )
+        return min(self.settings.heartbeat_seconds, safe)
 
     async def run_to_completion(self, work: Coroutine[Any, Any, T]) -> T:
         task = asyncio.ensure_future(work)

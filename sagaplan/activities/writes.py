@@ -191,7 +191,7 @@ async def _run(
     if not await _still_held(services, request, granted):
         return AttemptResult(error=Failure.of("WORKER_LOST", "The worker stalled before the attempt began."))
     dump = partial(tool.returns.dump, vault=vault) if isinstance(command, Invoke) else None
-    attempt = Attempt(job, command.attempt_policy.timeout, services.store, dump)
+    attempt = Attempt(job, command.attempt_policy.timeout, services.store, dump, tool=tool.name)
     ending = await attempt.ending()
     if not attempt.running.done():
         await _wait_for_thread(services, request, granted, attempt)

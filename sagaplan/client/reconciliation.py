@@ -23,7 +23,7 @@ from sagaplan.client.session import RPC_TIMEOUT, NoWorkflow, Session, temporal_e
 from sagaplan.engine.machine import ENDINGS
 from sagaplan.engine.values import Failure
 from sagaplan.errors import SetupError
-from sagaplan.messages import CLOSED_STATUSES, STORE_MISMATCH, WAKE
+from sagaplan.messages import CLOSED_STATUSES, STORE_MISMATCH, WAKE, queues_beside
 from sagaplan.store import locks, runs, termination
 from sagaplan.store.core import StoreUnavailable
 from sagaplan.store.runs import RunRow
@@ -139,9 +139,12 @@ async def _obstacles(session: Session, row: RunRow, raw: DescribeWorkflowExecuti
         notes.append(
             "Its workflow task keeps failing or timing out. The Temporal UI and the worker's log say why."
         )
+    # A worker of a queue also polls those beside it, so one note stands for them all.
+    covered: list[str] = []
     for queue in dict.fromkeys(queues):
-        if not await is_polled(session, queue, workflows=queue == row.queue):
+        if queue not in covered and not await is_polled(session, queue, workflows=queue == row.queue):
             notes.append(f"No worker is polling the queue {queue!r}. Start one: sagaplan resume {row.id}")
+            covered += queues_beside(queue, row.queue)
     return list(dict.fromkeys(notes))
 
 

@@ -27,6 +27,7 @@ from sagaplan.planner.repair import ask_with_repair
 from sagaplan.planner.situation import Situation
 from sagaplan.planner.tool_selection import Catalogue
 from sagaplan.tools.context import Context
+from sagaplan.tools.program_loop import AsyncCall, on_program_loop
 from sagaplan.tools.toolbox import Toolbox
 
 _log = logging.getLogger(__name__)
@@ -190,7 +191,9 @@ class Planner:
                 args = tool.parameters.complete({"query": goal.text[:1000], "limit": _MAX_PASSAGES})
                 ctx = Context(run_id="", step_id="plan", idempotency_key="", args=args, actor=goal.actor)
                 found = await asyncio.to_thread(tool.call_job(ctx))
-                hits = tool.returns.dump(await found if inspect.isawaitable(found) else found)
+                if inspect.isawaitable(search := found):
+                    found = await on_program_loop(lambda: search, AsyncCall(f"the tool {tool.name!r}"))
+                hits = tool.returns.dump(found)
             return [{name: hit[name] for name in ("id", "source", "text")} for hit in hits[:_MAX_PASSAGES]]
         except Exception as error:
             _log.warning("Planning without the knowledge base: search_knowledge failed with %r", error)

@@ -9,11 +9,11 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, TimeoutError, TimeoutType
 
 from sagaplan import messages
-from sagaplan.engine.commands import Command, Outcome, ToolUse
+from sagaplan.engine.commands import CallPlanner, Command, Outcome, RunModelTurn, ToolUse
 from sagaplan.engine.values import Failure
 from sagaplan.messages import LEDGER_HEARTBEAT_TIMEOUT_SECONDS, SLACK_SECONDS, Job, not_started
 from sagaplan.workflows import ui_text
-from sagaplan.workflows.internal_activities import HEARTBEAT_TIMEOUT, internal_activity, redirected_to
+from sagaplan.workflows.internal_activities import HEARTBEAT_TIMEOUT, internal_activity
 from sagaplan.workflows.router import Router
 
 
@@ -25,7 +25,9 @@ async def execute(job: Job, router: Router, *, inline: bool = False) -> Outcome:
         name, summary = ui_text.of_command(command)
         if inline:
             return await _try_inline(name, job, summary)
-        return await internal_activity(name, job, command.answer, summary=summary)
+        calls_model = isinstance(command, CallPlanner | RunModelTurn)
+        queue = messages.planner_queue(workflow.info().task_queue) if calls_model else None
+        return await internal_activity(name, job, command.answer, summary=summary, queue=queue)
     except ActivityError as error:
         outcome = _outcome_of(command, error.cause)
         if outcome.status == "again" and isinstance(error.cause, ApplicationError):
@@ -52,11 +54,13 @@ async def _try_inline(name: str, job: Job, summary: str) -> Outcome:
 async def _execute_tool(job: Job, command: ToolUse, router: Router, inline: bool) -> Outcome:
     """A call that has to go to another queue answers `again`, so the run can stop or continue as new."""
     route = router.route(command)
+    if inline and (rebuilt_at := router.rebuilt_at()):
+        job = job.model_copy(update={"rebuilt_at": rebuilt_at})
     try:
         outcome = await _start_tool(job, command, route.queue, router.start_timeout(route), inline)
     except (ActivityError, ApplicationError) as error:
         cause = error.cause if isinstance(error, ActivityError) else error
-        if queue := redirected_to(cause):
+        if queue := _redirected_to(cause):
             await router.on_redirect(command, route, queue)
             return _outcome_of(job.command, cause)
         if isinstance(cause, TimeoutError) and cause.type == TimeoutType.SCHEDULE_TO_START:
@@ -67,8 +71,18 @@ async def _execute_tool(job: Job, command: ToolUse, router: Router, inline: bool
     if outcome.status == "again" and outcome.failure.code == messages.QUEUE_GONE:
         router.on_queue_gone(command)
         return not_started(command, outcome.attempts)
+    if outcome.status == "again" and outcome.failure.code in (messages.TASK_LOST, messages.SLOW_INLINE):
+        router.on_not_inline(command, any_tool=outcome.failure.code == messages.TASK_LOST)
     router.on_served(command)
     return outcome
+
+
+def _redirected_to(cause: BaseException | None) -> str | None:
+    """The queue to which a worker sent the activity, if that is why it failed."""
+    # A tool's own error may have the same code, but then its only detail is an outcome.
+    if isinstance(cause, ApplicationError) and cause.type == messages.REDIRECT and cause.details:
+        return queue if isinstance(queue := cause.details[-1], str) else None
+    return None
 
 
 def _attempts_made(command: ToolUse, last_failure: BaseException | None) -> int:

@@ -116,6 +116,8 @@ class Dispatcher:
             return first
         if not (isinstance(command, Invoke) and command.policy.inline and self._on_main_queue(command)):
             return False
+        if not self._router.may_inline(command):
+            return False
         self._streak_began = self._streak_began or workflow.time()
         return workflow.time() - self._streak_began < _INLINE_SECONDS and self._streak_bytes <= _INLINE_BYTES
 

@@ -135,5 +135,9 @@ class EventBuffer:
         self._flushing = False
 
     async def _notify(self) -> None:
-        await internal_activity(messages.NOTIFY, self._run, type(None), summary="Tell the listeners")
+        toolbox = workflow.info().task_queue
+        queue = messages.private_queue(toolbox, toolbox)
+        await internal_activity(
+            messages.NOTIFY, self._run, type(None), summary="Tell the listeners", queue=queue
+        )
         self._notifying = False

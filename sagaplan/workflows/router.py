@@ -2,6 +2,7 @@
 
 A call goes to the queue that the plan names. A worker that must not run it redirects it. If no worker takes
 it in time, it goes to the run's own queue, whose worker runs it or redirects it to the tool's queue of today.
+An inline read goes to no queue, until a worker sends it back (`activities/inline.py`).
 Nothing here is saved over a continue-as-new, because a run learns it again in the same way.
 """
 
@@ -10,7 +11,7 @@ from datetime import timedelta
 
 from temporalio import workflow
 
-from sagaplan.engine.commands import ToolUse
+from sagaplan.engine.commands import Prepare, ToolUse
 from sagaplan.messages import private_queue
 
 FIRST_WAIT_SECONDS = 5.0
@@ -19,6 +20,8 @@ _WAIT_GROWTH = 3
 _PROMPT_REDIRECTS = 3
 """No call needs more in a row, unless workers disagree about its tool, as in the middle of a deploy."""
 _LONGEST_PAUSE_SECONDS = 60
+_FIRST_TASK_EVENTS = 3
+"""The length of the history in a workflow's first task, at the first try."""
 
 
 @dataclass(frozen=True)
@@ -34,13 +37,39 @@ class Router:
         self._tool_queues: dict[str, str] = {}
         """Where each tool was last served, if a call of it had to be rerouted."""
         self._rerouted: dict[tuple[str, str], Route] = {}
+        self._task_lost = False
+        self._slow_tools: set[str] = set()
+        length = workflow.info().get_current_history_length()
+        self._rebuilt = workflow.unsafe.is_replaying() or length > _FIRST_TASK_EVENTS
+        self._first_inline_at = 0
 
     def route(self, command: ToolUse) -> Route:
         queue = self._tool_queues.get(command.tool) or command.policy.queue or self._main
+        if isinstance(command, Prepare) and not queue.endswith(private_queue("", self._main)):
+            queue = private_queue(queue, self._main)
         return self._rerouted.get((command.call, command.tool)) or Route(queue, FIRST_WAIT_SECONDS)
 
     def is_main(self, command: ToolUse) -> bool:
         return self.route(command).queue == self._main
+
+    def may_inline(self, command: ToolUse) -> bool:
+        return not self._task_lost and command.tool not in self._slow_tools
+
+    def rebuilt_at(self) -> int:
+        """For an inline read's job: the history's length if a worker may just have been lost, or else 0.
+
+        It differs in a replay, so nothing but a local activity's input may depend on it.
+        """
+        if not self._rebuilt:
+            return 0
+        length = workflow.info().get_current_history_length()
+        if not (self._first_inline_at or workflow.unsafe.is_replaying()):
+            self._first_inline_at = length
+        return length if self._first_inline_at in (0, length) else 0
+
+    def on_not_inline(self, command: ToolUse, *, any_tool: bool) -> None:
+        self._task_lost |= any_tool
+        self._slow_tools.add(command.tool)
 
     def start_timeout(self, route: Route) -> timedelta | None:
         """How long an attempt waits for a worker. The run's own queue cannot move, so there is no limit."""

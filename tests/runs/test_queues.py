@@ -228,7 +228,7 @@ async def test_a_queue_may_have_the_name_of_another_toolbox(client, tools, shop,
     (events,) = await history(client, run)
     scheduled = [event.activity_task_scheduled_event_attributes for event in events]
     redirected = {one.activity_type.name for one in scheduled if "toolbox" in one.task_queue.name}
-    assert "charge" in redirected and any(name.startswith("sagaplan.") for name in redirected)
+    assert "charge" in redirected
     await replay(run, events)
 
 
