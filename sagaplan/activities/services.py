@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -89,13 +88,12 @@ class Services:
 
     def _heartbeat_pause(self) -> float:
         """The set rate, unless a worker with a quicker one scheduled this activity and chose its timeout."""
-        timeout = activity.info().heartbeat_timeout
-        safe = (
-            timeout.total_seconds() * HEARTBEAT_SECONDS / LEDGER_HEARTBEAT_TIMEOUT_SECONDS
-            if timeout
-            else math.inf
-        )
-        return min(self.settings.heartbeat_seconds, safe)
+        info, pause = activity.info(), self.settings.heartbeat_seconds
+        # Temporal cuts a heartbeat timeout down to the activity's own, which then needs no heartbeat.
+        if not info.heartbeat_timeout or info.heartbeat_timeout == info.start_to_close_timeout:
+            return pause
+        scale = info.heartbeat_timeout.total_seconds() / LEDGER_HEARTBEAT_TIMEOUT_SECONDS
+        return min(pause, scale * HEARTBEAT_SECONDS)
 
     async def run_to_completion(self, work: Coroutine[Any, Any, T]) -> T:
         task = asyncio.ensure_future(work)

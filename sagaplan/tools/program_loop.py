@@ -155,11 +155,14 @@ class ProgramLoop:
 
 
 def _warn(name: str, frame: FrameType) -> None:
-    places = [f"{one.filename}:{one.lineno} in {one.name}" for one in traceback.extract_stack(frame)]
-    own = next((index for index, place in enumerate(places) if place.startswith(__file__)), -2)
+    stack = traceback.extract_stack(frame)
+    # Inwards of the loop's own frames come the coroutine that blocks and, last, what it waits in.
+    machinery = (asyncio.events.__file__, __file__)
+    first = max((index + 1 for index, one in enumerate(stack[:-1]) if one.filename in machinery), default=-1)
+    places = [f"{one.filename}:{one.lineno} in {one.name}" for one in (stack[first], stack[-1])]
     log.warning(
         "The event loop is blocked by %s, so every other async tool of this worker waits. It is at %s. "
         "Await what is slow there, or write the function with def, which gives it a thread.",
         name,
-        ", then ".join(dict.fromkeys([*places[own + 1 :][:1], places[-1]])),
+        ", then ".join(dict.fromkeys(places)),
     )

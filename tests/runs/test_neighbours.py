@@ -48,7 +48,7 @@ async def test_approvals_records_and_the_planner_go_on_while_tools_take_every_sl
     crowd = await start([step("all", "slow", for_each=list(range(6)))])
     await eventually(lambda: len(begun) == 3)
 
-    model.plan({"steps": [step("pay", "pay", {"cents": 5})]})
+    model.add(Plan(steps=[step("pay", "pay", {"cents": 5})], result="Paid."))
     run = await start("Pay five cents.")
     await until(run, "approval_requested")
     await eventually(lambda: heard == ["pay"])
@@ -57,7 +57,7 @@ async def test_approvals_records_and_the_planner_go_on_while_tools_take_every_sl
     assert len(begun) == 3
 
     release.set()
-    assert [(await one.result()).status for one in (crowd, run)] == ["completed", "completed"]
+    assert [(await one.result()).error for one in (crowd, run)] == [None, None]
 
 
 async def test_async_tools_share_the_loop_and_the_context_of_the_program_and_its_lifespans(client, tools):
@@ -186,11 +186,11 @@ async def test_a_slower_heartbeat_lengthens_the_timeouts_to_match(client, tools,
     beats = []
     monkeypatch.setattr(activity, "heartbeat", lambda: beats.append(1))
 
-    @tools.read
+    @tools.read(timeout=600)
     async def look() -> None:
         await asyncio.sleep(1.2)
 
-    tools.write(name="pay", approval=False)(lambda: None)
+    tools.write(name="pay", approval=False, timeout=600)(lambda: None)
     monkeypatch.setenv("SAGAPLAN_HEARTBEAT_SECONDS", "30")
     async with Worker(tools):
         run = await client.start(Plan(steps=[step("look", "look"), step("pay", "pay")]))
