@@ -165,6 +165,7 @@ async def measure(
     store.close()
     environment = os.environ | {"TEMPORAL_ADDRESS": temporal, "SAGAPLAN_DATABASE_URL": database}
     environment |= {"CALLS_FILE": str(folder / "calls"), "SAGAPLAN_LOG_LEVEL": "WARNING"}
+    environment["SAGAPLAN_MAX_OPEN_RUNS"] = str(runs)
     ids = [f"load-{store.id[:8]}-{number}" for number in range(runs)]
     listeners = [Subscriber(run) for run in ids[:subscribers]]
     headers, limits = {"Authorization": f"Bearer {secret}"}, httpx2.Limits(max_keepalive_connections=0)

@@ -88,7 +88,7 @@ class Client:
             await self._session.store.read(runs.progress, row.follows)
         # Before the row, so that a Temporal that cannot be reached leaves no run behind.
         await self._session.temporal()
-        await launch(self._session, await self._session.store.write(runs.create, row))
+        await launch(self._session, await self._session.add_run(runs.create, row))
         return self.run(row.id)
 
     def run(self, run_id: str) -> Run:

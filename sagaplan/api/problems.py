@@ -33,6 +33,7 @@ _BY_CODE = {
     "INVALID_ARGUMENTS": 422,
     "MALFORMED_DECISION": 422,
     "RESULT_NEEDED": 422,
+    "TOO_MANY_RUNS": 429,
     "BUFFER_FULL": 429,
 }
 _BY_CLASS = ((Unauthenticated, 401), (NotFound, 404), (BadInput, 422), (Refused, 409), (SetupError, 503))
@@ -65,7 +66,7 @@ def _problem(
         extra["X-Should-Retry"] = "false"
     if status == 401:
         extra["WWW-Authenticate"] = "Bearer"
-    if status == 503:
+    if status in (429, 503):
         extra["Retry-After"] = "5"
     return Response(json.dumps(data), status, extra, MEDIA_TYPE)
 

@@ -65,7 +65,7 @@ async def serving(
         family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
     loopback = ip_address(address[0]).is_loopback
     async with AsyncExitStack() as stack:
-        session = Session(settings, await Store.open(settings))
+        session = Session(settings, await Store.open(settings), options.max_open_runs)
         stack.push_async_callback(session.close)
         if not loopback and all(token.revoked_at for token in await session.store.read(tokens.listed)):
             raise SetupError(

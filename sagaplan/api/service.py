@@ -22,6 +22,7 @@ _RECHECK_SECONDS = 2.0
 
 
 class ApiSettings(EnvSettings):
+    max_open_runs: int = Field(default=100, ge=0)
     max_body_bytes: int = Field(default=2 << 20, ge=1024)
 
 

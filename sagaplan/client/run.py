@@ -216,6 +216,6 @@ class Run:
             fingerprint=digest(["retry", old.salt]),
             options=options,
         )
-        row = await self._store.write(retries.open_retry, self.id, new)
+        row = await self._session.add_run(lambda store, row: retries.open_retry(store, self.id, row), new)
         await launch(self._session, row)
         return Run(self._session, row.id)
