@@ -20,6 +20,7 @@ class Config(Table, frozen=True):
     name: str | None = Field(None, min_length=1)
     tools: str | None = Field(None, min_length=1)
     playbooks: Path | None = None
+    instructions: str = ""
     calculator: StrictBool = False
     knowledge: KnowledgeConfig = Field(default_factory=KnowledgeConfig)
     mcp: dict[str, McpConfig] = Field(default_factory=dict)

@@ -1,5 +1,7 @@
 """A project: the tools and playbooks that `--tools` and sagaplan.toml name."""
 
+import os
+import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
@@ -12,9 +14,12 @@ from sagaplan.cli.dotenv import load_dotenv
 from sagaplan.cli.tool_import import import_toolbox
 from sagaplan.connectors.tables import BadConfig
 from sagaplan.errors import SetupError
+from sagaplan.plan.text import read_text
 from sagaplan.tools.toolbox import Toolbox
 
 __all__ = ["Config", "Project", "load_config", "load_dotenv", "load_project"]
+
+_FILE_NAME = re.compile(r".*\.(md|txt|rst)|[!-~]*(/[!-~]*|\.[a-z]+)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ def load_project(tools: str | None) -> Project:
     if not parts:
         raise SetupError(_no_tools(config), code="NO_TOOLS")
     name = config.name or (imported[0] if imported else Toolbox()).name
-    merged = Toolbox(name)
+    merged = Toolbox(name, instructions=_instructions(config))
     for part in parts:
         merged.include(part)
     return Project(merged, playbooks, config)
@@ -49,6 +54,16 @@ def _playbooks(config: Config) -> Path | None:
     if config.playbooks:
         raise BadConfig(f"{FILE}: playbooks names {folder}, which is not a folder. Make it, or drop the key.")
     return None
+
+
+def _instructions(config: Config) -> str:
+    """Return the standing policy. A mistyped file name is refused, or it would become the whole policy."""
+    given = config.instructions.strip()
+    if os.path.isfile(path := config.root / os.path.expanduser(given)):
+        return read_text(path, limit=2**18)
+    if _FILE_NAME.fullmatch(given):
+        raise BadConfig(f"{FILE}: instructions names {path}, which is not a file. Make it, or give the text.")
+    return config.instructions
 
 
 def _connectors(config: Config) -> Iterator[Toolbox]:

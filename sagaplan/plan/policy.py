@@ -112,6 +112,8 @@ class ToolSpec(BaseModel, frozen=True):
     input_schema: Schema
     output_schema: Schema | None = None
     policy: Policy = Policy()
+    undo_description: str = ""
+    """What the author says that the compensation covers."""
 
 
 class Actor(BaseModel, frozen=True):

@@ -15,11 +15,13 @@ from sagaplan.plan.policy import Actor, ToolSpec
 from sagaplan.plan.problems import InvalidPlan
 from sagaplan.plan.sealed import has_sealed, is_sealed
 from sagaplan.planner import prompts
+from sagaplan.planner.outlines import outline, size_in_tokens
 from sagaplan.planner.repair import UnusableReply
 from sagaplan.planner.situation import Situation
 
 _IGNORED_KEYS = ("on_failure", "matches", "action", "give_up")
 """`on_failure` is the caller's choice, and the other keys are not part of a plan that a model writes."""
+_LARGE_INPUTS = "The inputs are too large to show. Expressions read all of them, so compute over them."
 _SECRETS = "Asterisks stand for a secret. Pass it as ${inputs.NAME}, whole, and only to a password parameter."
 
 
@@ -42,11 +44,15 @@ class Goal:
         """
         return "\n".join([self.text, *(str(run.get("goal") or "") for run in self.earlier[-2:])])
 
-    def sections(self, tokens: int) -> list[str]:
+    def sections(self, passages: Sequence[Any], tokens: int) -> list[str]:
         """Return the sections of a prompt that describe the goal, with its data cut to a token budget."""
-        inputs = [as_data(cut(dict(self.inputs), tokens))] if self.inputs else []
-        inputs += [_SECRETS] if has_sealed(dict(self.inputs)) else []
+        given = dict(self.inputs)
+        inputs = [as_data(compact(given))] if given else []
+        if size_in_tokens(given) > tokens:
+            inputs = [as_data(compact(outline(given, tokens))), _LARGE_INPUTS]
+        inputs += [_SECRETS] if has_sealed(given) else []
         return [
+            prompts.section("From the knowledge base", *map(as_data, share(passages, tokens // 2))),
             prompts.section("Earlier runs in this conversation", *map(as_data, share(self.earlier, tokens))),
             prompts.section("Inputs", *inputs),
             prompts.section("Goal", self.text),
@@ -67,15 +73,17 @@ class DraftResult:
 
 def build_prompt(goal: Goal, examples: Sequence[Plan], passages: Sequence[Any], tokens: int) -> Message:
     shown = (
-        {key: value for key, value in plan.document().items() if key not in _IGNORED_KEYS}
+        {key: value for key, value in prompts.spelled(plan).items() if key not in _IGNORED_KEYS}
         | {"goal": plan.goal or next(iter(plan.matches), None)}
         for plan in examples
     )
-    rejected = [cut(goal.rejected[0], tokens // 4), f"Why: {goal.rejected[1]}"] if goal.rejected else []
+    rejected = []
+    if goal.rejected:
+        plan, reason = goal.rejected
+        rejected = [cut(prompts.spelled(Plan.model_validate(plan)), tokens // 4), f"Why: {reason}"]
     return prompts.user(
         prompts.section("Plans written for related goals", *map(compact, shown)),
-        prompts.section("From the knowledge base", *map(as_data, share(passages, tokens // 8))),
-        *goal.sections(tokens // 4),
+        *goal.sections(passages, tokens // 4),
         prompts.section("A plan that a person rejected", *rejected),
         goal.situation.for_planning(goal.actor),
         "Reply with the plan, as JSON.",

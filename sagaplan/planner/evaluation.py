@@ -1,9 +1,10 @@
 """Scores a model's plans against the calls that are expected for each goal. No tool runs."""
 
+import asyncio
 import json
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
@@ -23,6 +24,7 @@ from sagaplan.plan.policy import Schema
 from sagaplan.plan.text import read_text
 from sagaplan.planner.drafting import Goal
 from sagaplan.planner.planner import Planner
+from sagaplan.planner.situation import Situation
 from sagaplan.planner.tool_calls import identity
 from sagaplan.tools.toolbox import Toolbox
 
@@ -50,11 +52,12 @@ class Case(BaseModel, frozen=True, extra="forbid"):
     tools: list[DeclaredTool] | None = None
     """If this is left out, the project's tools are used."""
 
-    def toolbox(self) -> Toolbox:
-        tools = Toolbox()
-        for tool in self.tools or ():
-            tools.add(function=_never_run, **tool.model_dump())
-        return tools
+
+def _toolbox_of(declared: list[DeclaredTool] | None) -> Toolbox:
+    tools = Toolbox()
+    for tool in declared or ():
+        tools.add(function=_never_run, **tool.model_dump())
+    return tools
 
 
 def _never_run(**_: Any) -> None:
@@ -77,7 +80,7 @@ def read_cases(path: Path) -> list[Case]:
 def _read_case(line: str, location: str) -> Case:
     try:
         case = Case.model_validate(clean(json.loads(line)))
-        case.toolbox()
+        _toolbox_of(case.tools)
         _scored_items(case.calls, {})
     except ValidationError as error:
         problem = "; ".join(
@@ -104,28 +107,46 @@ class Score:
     seconds: float
 
 
-async def score_all(cases: Sequence[Case], tools: Toolbox | None) -> AsyncIterator[Score]:
-    """Yield the score of each case.
+async def score_all(
+    cases: Sequence[Case],
+    tools: Toolbox | None,
+    situation: Situation,
+    concurrency: int,
+    on_score: Callable[[Score], None],
+) -> list[Score]:
+    """Score up to `concurrency` cases at a time, and return the scores in the order of the cases.
 
     `tools` is used for the cases that declare no tools. Playbooks are not used, because it is the model that
     is being scored.
     """
-    for declared, group in groupby(cases, key=lambda case: case.tools):
-        same_tools = list(group)
-        planner = Planner(tools if declared is None and tools is not None else same_tools[0].toolbox())
-        try:
-            for case in same_tools:
-                yield await _score(case, planner)
-        finally:
-            await planner.close()
+    pending, scores = iter(enumerate(cases)), {}
+
+    async def take_cases() -> None:
+        # A planner is kept for as long as the tools stay the same, with its connection and its index of them.
+        for declared, group in groupby(pending, key=lambda numbered: numbered[1].tools):
+            planner = Planner(tools if declared is None and tools is not None else _toolbox_of(declared))
+            try:
+                for number, case in group:
+                    scores[number] = await _score(case, planner, situation)
+                    on_score(scores[number])
+            finally:
+                await planner.close()
+
+    try:
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(min(concurrency, len(cases))):
+                workers.create_task(take_cases())
+    except* SagaplanError as errors:
+        raise errors.exceptions[0] from None
+    return [scores[number] for number in range(len(cases))]
 
 
-async def _score(case: Case, planner: Planner) -> Score:
+async def _score(case: Case, planner: Planner, situation: Situation) -> Score:
     usage, started = UsageCounter(), time.monotonic()
     drafts = failure = None
     planned = _scored_items([], {})
     try:
-        drafted = await planner.draft(Goal(case.goal), usage, search=False)
+        drafted = await planner.draft(Goal(case.goal, situation=situation), usage, search=False)
         calls = [
             ExpectedCall(id=step.id, tool=step.tool, args=step.args)
             for step in walk(drafted.plan.steps)
@@ -173,8 +194,8 @@ def _sources(value: Any, tools: Mapping[str | None, str]) -> Iterator[list[str]]
                 yield [tools.get(path.root, path.root), repr(path.segments)]
 
 
-def summarise(scores: Sequence[Score]) -> dict[str, Any]:
-    """Summarise the scores.
+def summarise(scores: Sequence[Score], seconds: float) -> dict[str, Any]:
+    """Summarise the scores, which took `seconds` together.
 
     F1 is computed over all cases together. A case with no valid plan misses everything that it expected.
     """
@@ -189,5 +210,5 @@ def summarise(scores: Sequence[Score]) -> dict[str, Any]:
         "f1": f1,
         "errors": dict(Counter(score.error for score in scores if score.error)),
         "usage": {name: sum(score.usage[name] for score in scores) for name in scores[0].usage},
-        "seconds": round(sum(score.seconds for score in scores), 1),
+        "seconds": round(seconds, 1),
     }

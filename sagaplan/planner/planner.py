@@ -23,7 +23,7 @@ from sagaplan.planner.formats import decision_format, plan_format
 from sagaplan.planner.offer import OfferedTools, tools_in
 from sagaplan.planner.playbooks import Playbooks, read_slots
 from sagaplan.planner.progress import Progress
-from sagaplan.planner.repair import ask_with_repair
+from sagaplan.planner.repair import Conversation
 from sagaplan.planner.situation import Situation
 from sagaplan.planner.tool_selection import Catalogue
 from sagaplan.tools.context import Context
@@ -67,17 +67,15 @@ class Planner:
         offered = await asyncio.to_thread(self._offer_tools, goal)
         examples = await asyncio.to_thread(self._examples, goal, offered)
         passages = await self._search_knowledge(goal) if search else []
-        (plan, inputs), drafts = await ask_with_repair(
-            self._model,
-            meter,
+        tokens = self.settings.context_tokens
+        (plan, inputs), drafts = await Conversation(
+            "plan",
             offered,
-            purpose="plan",
-            prompt=drafting.build_prompt(goal, examples, passages, self.settings.context_tokens),
-            reply_format=lambda names: plan_format(names, offered.playbooks),
-            validate=lambda reply: drafting.validate_draft(
-                reply, goal, offered.usable, self.playbooks.folder
-            ),
-        )
+            self._tools.instructions,
+            await asyncio.to_thread(drafting.build_prompt, goal, examples, passages, tokens),
+            plan_format(),
+            lambda reply: drafting.validate_draft(reply, goal, offered.usable, self.playbooks.folder),
+        ).hold(self._model, meter)
         return DraftResult(plan, inputs, "model", drafts)
 
     async def replan(
@@ -91,20 +89,21 @@ class Planner:
         offered.add(tools_in(progress.plan))
         if command.reason == "failure":
             await asyncio.to_thread(offered.widen, command.failure.message if command.failure else "")
-        context_tokens = self.settings.context_tokens
-        decision, _ = await ask_with_repair(
-            self._model,
-            meter,
-            offered,
-            purpose="replan",
-            prompt=await asyncio.to_thread(replanning.build_prompt, goal, progress, command, context_tokens),
-            reply_format=lambda names: decision_format(
-                names, replanning.allowed_actions(command), offered.playbooks
-            ),
-            validate=replanning.DecisionValidator(
-                goal, progress, command, self._tools, offered.usable, self.playbooks.folder
-            ),
+        # A plan that the model drafted has the goal's text, and was drafted with these passages in sight.
+        passages = await self._search_knowledge(goal) if progress.plan.goal == goal.text else []
+        tokens = self.settings.context_tokens
+        validator = replanning.DecisionValidator(
+            goal, progress, command, self._tools, offered.usable, self.playbooks.folder, passages
         )
+        decision, _ = await Conversation(
+            "replan",
+            offered,
+            self._tools.instructions,
+            await asyncio.to_thread(replanning.build_prompt, goal, progress, command, passages, tokens),
+            decision_format(replanning.allowed_actions(command)),
+            validator,
+            lambda expressions: validator.show_values(expressions, tokens),
+        ).hold(self._model, meter)
         return decision
 
     async def run_task_turn(
@@ -120,7 +119,7 @@ class Planner:
         """Run one turn of a task, which is one model call."""
         request = await asyncio.to_thread(tasks.build_request, task, transcript, self.settings.context_tokens)
         situation = Situation(options.timezone, options.budget)
-        request = situation.added_to_task(request, options.actor, "")
+        request = situation.added_to_task(request, options.actor, self._tools.instructions)
         reply = await self._model.ask(request, meter)
         return await asyncio.to_thread(tasks.read_turn, task, transcript, reply, turn, last)
 

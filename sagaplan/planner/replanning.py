@@ -1,7 +1,6 @@
 """Asks the model, during a run, whether to continue, revise the plan, answer or give up."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -9,18 +8,19 @@ from typing import Any, Literal
 from sagaplan.engine.commands import CallPlanner
 from sagaplan.engine.ids import CallPath
 from sagaplan.errors import SagaplanError
-from sagaplan.llm.context import as_data, cut, share
+from sagaplan.llm.context import as_data, compact, cut, share
 from sagaplan.llm.exchange import Message
 from sagaplan.plan.checked import CheckedPlan
 from sagaplan.plan.expr.references import as_text
 from sagaplan.plan.jsondata import shorten
 from sagaplan.plan.model import Plan
-from sagaplan.plan.parts import as_written
 from sagaplan.plan.policy import ToolSpec
 from sagaplan.plan.problems import Problem
-from sagaplan.planner import prompts
+from sagaplan.planner import history, prompts, rules
+from sagaplan.planner.computing import compute
 from sagaplan.planner.drafting import Goal
 from sagaplan.planner.evidence import documents_in, read_citations
+from sagaplan.planner.outlines import outline, size_in_tokens
 from sagaplan.planner.progress import Progress
 from sagaplan.planner.repair import UnusableReply
 from sagaplan.planner.revisions import revise
@@ -33,8 +33,14 @@ _INSTRUCTIONS_BY_REASON = {
         "The run was rolled back, and its earlier steps have run again with new results. The steps not yet "
         "started were written for the old results. Write them again for the new ones, or give up."
     ),
-    "end": "The plan has run to its end. Answer the goal, or add the steps that are still needed.",
+    "end": "No steps remain. If an action that the goal asks for is not done, add steps. Otherwise answer.",
 }
+_STOPPED_TO_LOOK = (
+    "The plan stopped at {} so that you could see the result and plan on, and it has no further steps. Add "
+    "those that the goal still needs. Answer only if every action that it asks for is done, or is not due."
+)
+_FELL_BACK = "A fallback's result is a substitute for what its step was to give. An answer must say so."
+_MAX_VALUES_SHOWN = 10
 _REJECTED = "A person has rejected the steps not yet started. Write others, or give up."
 _LEFT_OUT = (
     "The items that were left out are not done, and are not in their step's result. An answer must say so."
@@ -64,26 +70,33 @@ def allowed_actions(command: CallPlanner) -> list[str]:
     return [action for action, available in availability.items() if available]
 
 
-def build_prompt(goal: Goal, progress: Progress, command: CallPlanner, tokens: int) -> Message:
-    plan, started = as_written(progress.plan).document(), set(command.started)
+def build_prompt(
+    goal: Goal, progress: Progress, command: CallPlanner, passages: Sequence[Any], tokens: int
+) -> Message:
+    plan, started = prompts.spelled(progress.plan), set(command.started)
     remaining = {
         "steps": [step for step in plan["steps"] if step["id"] not in started],
         "result": plan.get("result"),
     }
+    so_far = history.steps_so_far(plan["steps"], progress, started, tokens)
     standing = [{"id": call.id, "tool": call.tool, "args": call.args} for call in progress.standing]
     left_out = [
         {"id": call.id, "args": call.args, "error": call.error} for call in progress.calls if call.left_out
     ]
+    fallbacks = history.fallbacks_used(progress)
 
-    def data_section(title: str, value: Any) -> str:
-        return prompts.section(title, as_data(cut(value, tokens // 8)) if value else "")
+    def data_section(title: str, value: Any, room: int = tokens // 8) -> str:
+        return prompts.section(title, as_data(cut(value, room)) if value else "")
 
+    # A way round a failure must leave out each write that stands. Otherwise the steps' results tell enough.
+    mends = command.reason in ("failure", "outdated")
     return prompts.user(
-        *goal.sections(tokens // 8),
+        *goal.sections(passages, tokens // 4),
         prompts.section("The plan's reasoning", shorten(progress.plan.reasoning or "", 2000)),
-        prompts.section("Steps so far", *map(as_data, share(_steps_so_far(progress, started), tokens // 2))),
+        prompts.section("Steps so far", *map(as_data, share(so_far, tokens // 2))),
+        data_section("Fallbacks that were used", fallbacks, tokens // 32),
         data_section("Items that failed and were left out", left_out),
-        data_section("Writes that stand", standing),
+        data_section("Writes that stand", standing, tokens // (8 if mends else 32)),
         data_section("What people decided", list(progress.human_decisions)),
         data_section("The failure", command.failure and command.failure.model_dump(exclude_defaults=True)),
         prompts.section(
@@ -91,33 +104,22 @@ def build_prompt(goal: Goal, progress: Progress, command: CallPlanner, tokens: i
             cut(remaining, tokens // 4) if remaining["steps"] or remaining["result"] else "Nothing.",
         ),
         goal.situation.for_planning(goal.actor),
+        rules.OUTLINED if any(history.OUTLINE in entry for entry in so_far) else "",
+        _FELL_BACK if fallbacks else "",
         _LEFT_OUT if left_out else "",
-        _REJECTED if command.feedback else _INSTRUCTIONS_BY_REASON[command.reason],
+        _question(progress.plan, command, has_more=bool(remaining["steps"])),
         "" if command.may_replan else _NO_REVISION,
         prompts.actions(allowed_actions(command)),
     )
 
 
-def _steps_so_far(progress: Progress, started: Collection[str]) -> list[dict[str, Any]]:
-    """Describe each started step, together with the outcome of its call or of its items."""
-    entries: dict[str, dict[str, Any]] = {}
-    for step in as_written(progress.plan).steps:
-        if step.id in started:
-            entries[step.id] = step.model_dump(mode="json", exclude_defaults=True)
-    items: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    for call in progress.calls:
-        outcome = {"status": call.status, "tool": call.tool, "args": call.args, "error": call.error}
-        outcome = {key: value for key, value in outcome.items() if value}
-        outcome |= {"result": call.result} if call.status == "done" else {}
-        if call.id in entries:
-            entries[call.id] |= outcome
-        else:
-            items[call.step].append({"id": call.id} | outcome)
-    for name, entry in entries.items():
-        if items[name] and "result" not in entry:
-            # Failures go first, because a list that is too long is cut at its end.
-            entry["items"] = sorted(items[name], key=lambda item: "error" not in item)
-    return list(entries.values())
+def _question(plan: Plan, command: CallPlanner, *, has_more: bool) -> str:
+    if command.feedback:
+        return _REJECTED
+    reflects = [step.id for step in plan.steps if step.reflect and step.id in command.reflects]
+    if reflects and not has_more and command.reason in ("reflect", "end"):
+        return _STOPPED_TO_LOOK.format(", ".join(reflects))
+    return _INSTRUCTIONS_BY_REASON[command.reason]
 
 
 @dataclass
@@ -130,6 +132,7 @@ class DecisionValidator:
     tools: Toolbox
     usable: Mapping[str, ToolSpec]
     playbooks: Path | None = None
+    passages: Sequence[Any] = ()
     _had_bad_citations: bool = False
 
     def __call__(self, reply: dict[str, Any]) -> ReplanDecision:
@@ -180,7 +183,27 @@ class DecisionValidator:
                 "The model's answer cites evidence that the run does not have, so it is withheld.",
                 final=final,
             )
-        return {"answer": answer, "citations": citations}
+        answered = {"answer": answer, "citations": citations}
+        if "result" in reply:
+            answered["result"] = compute(reply["result"], "result", self.goal, self.progress, self.usable)
+        return answered
+
+    def show_values(self, expressions: list[str], tokens: int) -> str:
+        """Return the section with the values that the model has asked to see, or what is wrong with each."""
+        entries, wanted = [], expressions[:_MAX_VALUES_SHOWN]
+        room = tokens // 2 // max(1, len(wanted))
+        for text in wanted:
+            try:
+                value = compute(text, "show", self.goal, self.progress, self.usable)
+                found = (
+                    {"value": value} if size_in_tokens(value) <= room else {"outline": outline(value, room)}
+                )
+            except UnusableReply as unusable:
+                found = {"error": " ".join(problem.message for problem in unusable.problems)}
+            entries.append(as_data(compact({"expression": text} | found)))
+        if len(expressions) > len(wanted):
+            entries.append(f"Only {len(wanted)} values are shown at a time.")
+        return prompts.section("Values", *entries)
 
     def _citable(self) -> dict[str, None]:
         """Return the ids that an answer may cite: the finished calls and the documents in their results."""
@@ -195,5 +218,5 @@ class DecisionValidator:
         results: Sequence[Any] = [
             call.result for call in done if CallPath.parse(call.id).names not in composed
         ]
-        documents = documents_in([*results, *self.progress.task_results])
+        documents = documents_in([*results, *self.progress.task_results, *self.passages])
         return dict.fromkeys([*(call.id for call in done), *sorted(documents)])

@@ -1,6 +1,7 @@
 """Parses a model's reply leniently.
 
-It accepts both the plain and the strict form, whichever was requested.
+Besides the plain form, it reads the one that release 0.1.0 asked for in strict mode, with `options`, pairs
+for `args` and `as_json`, because users' scripted models may still reply in it.
 """
 
 import json
@@ -10,12 +11,12 @@ from typing import Any
 from sagaplan.errors import BadInput
 from sagaplan.plan.jsondata import clean
 from sagaplan.plan.problems import InvalidPlan
-from sagaplan.planner.formats import AS_JSON
 
 _FENCE = re.compile(r"^[ \t]*```[^\n`]*\n(.*?)\n?[ \t]*```[ \t]*$", re.S | re.M)
 _OPENING = re.compile(r"[{\[]")
 _YAML_STEPS = re.compile(r"^steps:", re.M)
 _MAX_CANDIDATES = 50
+_AS_JSON = "as_json"
 
 
 class UnreadableReply(BadInput):
@@ -118,7 +119,7 @@ def _normalize_step(given: dict[str, Any]) -> dict[str, Any]:
     for key in ("args", "inputs"):
         named = step.get(key)
         if isinstance(named, str):
-            step[key] = _unwrap_json({AS_JSON: named})
+            step[key] = _unwrap_json({_AS_JSON: named})
         elif isinstance(named, list) and all(isinstance(pair, dict) and "name" in pair for pair in named):
             step[key] = {str(pair["name"]): _unwrap_json(pair.get("value")) for pair in named}
     for part in (step, step.get("fallback")):
@@ -130,11 +131,11 @@ def _normalize_step(given: dict[str, Any]) -> dict[str, Any]:
 
 def _unwrap_json(given: Any) -> Any:
     """Decode a value that strict mode wrapped as `{"as_json": TEXT}`. Return any other value as it is."""
-    if not (isinstance(given, dict) and list(given) == [AS_JSON] and isinstance(given[AS_JSON], str)):
+    if not (isinstance(given, dict) and list(given) == [_AS_JSON] and isinstance(given[_AS_JSON], str)):
         return given
     try:
-        return clean(json.loads(given[AS_JSON], strict=False))
+        return clean(json.loads(given[_AS_JSON], strict=False))
     except (ValueError, RecursionError):
         raise UnreadableReply(
-            f"{given[AS_JSON]!r:.100} is not valid JSON. A reference is text, so it goes in quotes."
+            f"{given[_AS_JSON]!r:.100} is not valid JSON. A reference is text, so it goes in quotes."
         ) from None

@@ -33,6 +33,7 @@ from sagaplan.tools.canonical import (
     unmarked,
     without_defaults_at,
 )
+from sagaplan.tools.docstrings import split_docstring, with_descriptions
 from sagaplan.tools.functions import Function, bound_keywords, context_parameter, hints_of, parameters_of
 from sagaplan.tools.signature import UntitledSchema, explain
 
@@ -91,6 +92,10 @@ class Parameters:
         self._named = {one.name for one in parameters_of(function) if one.kind is not one.VAR_KEYWORD}
         self.schema = _without(schema, self._bound)
         self._shape = SchemaValidator(self.schema)
+
+    def described(self, docstring: str) -> tuple[str, Schema]:
+        """Return the tool's description and input schema, with each argument's description in the schema."""
+        return docstring, self.schema
 
     def validate(self, args: Json) -> Arguments:
         """Make arguments final, or raise SchemaMismatch. A validator of the tool's may raise anything."""
@@ -186,6 +191,13 @@ class TypedParameters(Parameters):
         self.schema.pop("title", None)
         self._secrets = secrets_of(self.schema)
         self._shape = SchemaValidator(self.schema)
+
+    def described(self, docstring: str) -> tuple[str, Schema]:
+        fields = self.schema.get("properties", {})
+        keys = {one.name: key for key, one in self._parameters.items() if key in fields}
+        undescribed = [name for name, key in keys.items() if "description" not in fields[key]]
+        rest, said = split_docstring(docstring, undescribed)
+        return rest, with_descriptions(self.schema, {keys[name]: text for name, text in said.items()})
 
     def validate(self, args: Json) -> Arguments:
         given = self._coerce(self._under_aliases(args))

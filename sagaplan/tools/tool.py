@@ -14,7 +14,7 @@ from sagaplan.plan.jsondata import digest
 from sagaplan.plan.policy import ApprovalPolicy, CompensationPolicy, Effect, Retry, ToolSpec
 from sagaplan.secrets.vault import Vault
 from sagaplan.tools.context import Context
-from sagaplan.tools.functions import Caller, Function, Job, hints_of
+from sagaplan.tools.functions import Caller, Function, Job, description_of, hints_of
 from sagaplan.tools.options import AnyOptions, Approval, attempt_policy_of, breaker_of, policy_of
 from sagaplan.tools.parameters import Parameters
 from sagaplan.tools.signature import UNDECLARABLE, Returns
@@ -76,10 +76,12 @@ class Tool(Generic[P, R]):
         policy = policy_of(effect, options)
         # A write counts as irreversible, and so as gated, until it is given a compensation.
         gate = ApprovalPolicy() if policy.writes and options.get("approval") is None else policy.gate
+        # The signature below leaves out the docstring, so that rewording one disturbs no waiting run.
+        description, input_schema = parameters.described(description)
         self.spec = ToolSpec(
             name=name,
             description=description,
-            input_schema=parameters.schema,
+            input_schema=input_schema,
             output_schema=returns.schema,
             policy=policy.model_copy(update={"gate": gate, "signature": digest(parameters.schema)[:16]}),
         )
@@ -126,6 +128,7 @@ class Tool(Generic[P, R]):
                     attempt_policy=attempt_policy_of(timeout, retry),
                 )
             self._compensate = caller
+            self.spec = self.spec.model_copy(update={"undo_description": description_of(function)})
             self._amend(undo=undo, gate=self.spec.policy.gate if self._options.get("approval") else None)
             return function
 

@@ -1,6 +1,7 @@
 """A named set of tools and listeners."""
 
 import os
+import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -27,12 +28,21 @@ Lifespan = Callable[[], AbstractAsyncContextManager[Any]]
 
 
 class Toolbox:
-    """The tools that plans may call. The name is the Temporal task queue."""
+    """The tools that plans may call. The name is the Temporal task queue.
 
-    def __init__(self, name: str = "sagaplan") -> None:
+    `instructions` is the operator's standing policy, which the model sees in every request.
+    """
+
+    def __init__(self, name: str = "sagaplan", *, instructions: str = "") -> None:
         if not isinstance(name, str) or not name.strip() or not name.isprintable() or len(name) > 200:
             raise ToolDefinitionError(f"Toolbox({name!r}) needs a short name, such as Toolbox('shop').")
+        if not isinstance(instructions, str):
+            raise ToolDefinitionError(
+                f"Toolbox({name!r}): instructions must be text, not {type(instructions).__name__}. "
+                "To use a file, pass Path(...).read_text()."
+            )
         self.name = name
+        self.instructions = textwrap.dedent(instructions).strip()
         self._tools: dict[str, Tool[..., Any]] = {}
         self._listeners: list[tuple[frozenset[str], Function]] = []
         self._lifespans: list[Lifespan] = []
@@ -115,12 +125,17 @@ class Toolbox:
         return tool
 
     def include(self, other: "Toolbox", *, prefix: str | None = None) -> Self:
-        """Take in another toolbox's tools and listeners. With a prefix, its tools are `prefix.name`."""
+        """Take in another toolbox's tools, listeners and instructions.
+
+        With a prefix, its tools are `prefix.name`.
+        """
         names = set(other._tools)
         for tool in list(other):
             self._register(tool.renamed(prefix, names) if prefix else tool)
         self._listeners += other._listeners
         self._lifespans += other._lifespans
+        if f"\n\n{other.instructions}\n\n" not in f"\n\n{self.instructions}\n\n":
+            self.instructions = f"{self.instructions}\n\n{other.instructions}".strip()
         return self
 
     def on(self, *types: str) -> Callable[[F], F]:

@@ -39,7 +39,7 @@ async def test_a_described_playbook_is_offered_if_the_actor_may_run_it(model, pl
     drafted = await planner_for(playbooks=folder).draft(Goal("Mend checkout"), UsageCounter())
     assert drafted.plan.steps[0].steps[0].tool == "set_config"
     offered = model.requests[0]["messages"][0]["content"].partition("# Playbooks")[2]
-    assert '"name":"tune","description":"Set the size of a pool.","effect":"write"' in offered
+    assert "tune(pool: string) -> {outcome}\n [write, can be undone] Set the size of a pool." in offered
     assert "quiet" not in offered
     assert "wipe" not in offered
 

@@ -1,4 +1,5 @@
 import json
+import threading
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from sagaplan import Plan
 from sagaplan.cli import main
 from sagaplan.cli.config import load_config
 from sagaplan.cli.project import Project
+from sagaplan.testing import Http
 from tests.planner.desk import METRICS, PLAN, step
 
 FIX = step("fix", "set_config", key="pool", value="${metrics.waiting}")
@@ -94,7 +96,7 @@ def test_eval_scores_tools_arguments_and_references_and_runs_no_tool(cli, model,
     renamed = [step("b", "set_config", value="${a.waiting}", key="pool"), METRICS | {"id": "a"}]
     model.add(renamed, "Hm.", [METRICS, step("b", "set_config", key="heap", value="${metrics.p95_ms}")])
     model.otherwise = [METRICS]
-    status, out, _ = cli("eval", "cases.jsonl", "--json")
+    status, out, _ = cli("eval", "cases.jsonl", "--json", "--concurrency", "1")
 
     report = json.loads(out)
     assert (status, report["valid_at_first_draft"], report["valid_after_repair"]) == (0, 1, 2)
@@ -110,3 +112,22 @@ def test_a_bad_case_is_named_by_its_line_before_any_model_call(cli, model, line)
     Path("cases.jsonl").write_text(f'{{"goal": "Fine", "calls": []}}\n{line}\n')
     status, _, error = cli("eval", "cases.jsonl")
     assert (status, "cases.jsonl, line 2" in error, model.requests) == (2, True, [])
+
+
+def test_eval_plans_cases_at_once_and_reports_them_in_order(cli, model):
+    together = threading.Barrier(4, timeout=60)
+
+    def server(request):
+        together.wait()
+        return [step("a", "get_metrics", service=request["messages"][1]["content"].split()[2])]
+
+    calls = [[step("a", "get_metrics", service=f"s{number}")] for number in range(8)]
+    cases = [{"goal": f"s{number}", "calls": one} for number, one in enumerate(calls)]
+    Path("cases.jsonl").write_text("\n".join(map(json.dumps, cases)))
+    model.otherwise = server
+    report = json.loads(cli("eval", "cases.jsonl", "--json")[1])
+    assert ([score["id"] for score in report["scores"]], report["f1"]["arguments"]) == ([*range(1, 9)], 1)
+
+    model.otherwise = Http(401, {"error": {"message": "Bad key"}})
+    status, out, _ = cli("eval", "cases.jsonl", "--json")
+    assert (status, json.loads(out)["error"]["code"]) == (1, "MODEL_ERROR")

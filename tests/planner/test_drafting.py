@@ -8,8 +8,8 @@ from jsonschema import Draft202012Validator
 from sagaplan import SagaplanError, Toolbox
 from sagaplan.llm.context import as_data, count_tokens, cut, share
 from sagaplan.llm.exchange import UsageCounter
-from sagaplan.plan.expr.conditions import parse_condition
 from sagaplan.plan.policy import Actor
+from sagaplan.planner import rules
 from sagaplan.planner.drafting import Goal
 from sagaplan.planner.formats import decision_format, plan_format
 from tests.planner.desk import METRICS, PLAN, step
@@ -17,49 +17,26 @@ from tests.planner.desk import METRICS, PLAN, step
 GOAL = Goal("Why is checkout slow?")
 
 
-def strict_faults(schema: dict[str, Any], definitions: dict[str, Any], depth: int = 1) -> list[str]:
-    """OpenAI's rules for strict mode. A recursive schema counts as too deep."""
-    known = {
-        "type",
-        "properties",
-        "required",
-        "additionalProperties",
-        "items",
-        "anyOf",
-        "enum",
-        "$ref",
-        "$defs",
-    }
-    faults = [f"keyword {key}" for key in schema.keys() - known]
-    if depth > 10:
-        return ["too deep"]
-    if "$ref" in schema:
-        return faults + strict_faults(
-            definitions[schema["$ref"].removeprefix("#/$defs/")], definitions, depth
-        )
-    if "anyOf" in schema:
-        firsts = [next(iter(one["properties"])) for one in schema["anyOf"] if "properties" in one]
-        faults += ["choices start alike"] * (len(set(firsts)) != len(firsts))
-        return faults + [fault for one in schema["anyOf"] for fault in strict_faults(one, definitions, depth)]
-    faults += ["long enum"] * (len(schema.get("enum", ())) > 250)
-    inner = [schema["items"]] if schema["type"] == "array" else []
-    if schema["type"] == "object":
-        inner = list(schema["properties"].values())
-        faults += ["open object"] * (schema.get("additionalProperties") is not False or not inner)
-        faults += ["optional field"] * (schema.get("required") != list(schema["properties"]))
-    return faults + [fault for one in inner for fault in strict_faults(one, definitions, depth + 1)]
+async def test_the_schema_that_is_sent_takes_a_plan_as_a_file_spells_it(model, planner):
+    model.add(
+        reply := {"reasoning": "Look.", "steps": [METRICS | {"when": ["${1 < 2}"]}], "result": {"a": [1]}}
+    )
+    await planner.draft(GOAL, UsageCounter())
+    sent = model.requests[0]["response_format"]["json_schema"]
+    Draft202012Validator(sent["schema"]).validate(reply)
+    # Strict mode would refuse its open objects.
+    assert sent["strict"] is False
+    assert "as_json" not in json.dumps(model.requests[0])
 
 
-@pytest.mark.parametrize("count", [0, 30, 2000])
-def test_the_schemas_keep_the_strict_rules(count):
-    names = [f"tool_{index}" for index in range(count)]
-    for schema in (plan_format(names).schema, decision_format(names, ["respond", "give_up"]).schema):
-        assert schema["type"] == "object"
-        assert strict_faults(schema, schema["$defs"]) == []
-    assert strict_faults({"type": "object", "properties": {}}, {}) == ["open object", "optional field"]
+def test_the_schemas_have_few_unions_and_the_prompt_names_all_their_keys():
+    told = "".join([rules.PLANNING, rules.HIDDEN_TOOLS, *rules.ACTIONS.values()])
+    for schema in (plan_format().schema, decision_format(rules.ACTIONS).schema):
+        assert json.dumps(schema).count("anyOf") == 1
+        assert [key for key in schema["properties"] if f'"{key}":' not in told] == []
 
 
-async def test_a_reply_held_to_the_schema_that_was_sent_reads_as_the_plain_plan(model, planner):
+async def test_a_reply_in_the_released_strict_form_reads_as_the_plain_plan(model, planner):
     options = {"when": [], "assert": [], "for_each": None, "until": [], "every": None, "within": None}
     options |= {"fallback": None, "approval": False, "reflect": False}
     common = {"description": None, "after": [], "options": None}
@@ -81,10 +58,6 @@ async def test_a_reply_held_to_the_schema_that_was_sent_reads_as_the_plain_plan(
     model.add(reply)
     plan = (await planner.draft(GOAL, UsageCounter())).plan
 
-    sent = model.requests[0]["response_format"]["json_schema"]
-    assert sent["strict"] is True
-    assert strict_faults(sent["schema"], sent["schema"]["$defs"]) == []
-    Draft202012Validator(sent["schema"]).validate(reply)
     assert plan.result == {"slow": "${t}"}
     assert plan.document()["steps"] == [
         step("m", "get_metrics", service="checkout") | {"fallback": {"value": {"p95_ms": 0, "waiting": 0}}},
@@ -105,14 +78,6 @@ async def test_a_plan_in_yaml_is_read_as_a_plan_file_is(model, planner, around):
 async def test_prose_that_lists_steps_does_not_hide_the_json(model, planner):
     model.add(f"steps:\n- read the metrics\n- {json.dumps(PLAN)}")
     assert (await planner.draft(GOAL, UsageCounter())).plan.result == PLAN["result"]
-
-
-async def test_the_references_and_conditions_that_the_rules_show_are_valid(model, planner):
-    model.add(PLAN)
-    await planner.draft(GOAL, UsageCounter())
-    texts = map(json.loads, re.findall(r'"\$\{\w(?:[^"\\]|\\.)*"', model.prompt()))
-    roots = {path.root for text in texts for one in parse_condition(text).references for path in one.paths}
-    assert roots >= {"user", "inputs", "item", "job"}
 
 
 async def test_every_problem_goes_back_for_repair(model, planner):
@@ -217,13 +182,37 @@ async def test_a_large_toolbox_is_narrowed_by_stems_links_and_requirements(model
     await planner.draft(Goal("Start refunding the invoices"), UsageCounter())
     await planner.draft(Goal("北京明天天气怎么样"), UsageCounter())
 
-    shown = [
-        request["response_format"]["json_schema"]["schema"]["$defs"]["tool"]["enum"]
-        for request in model.requests
-    ]
+    shown = [re.findall(r"(?m)^(\w+)\(", model.prompt(at).partition("# Tools")[2]) for at in (0, 1)]
     assert shown[0] == ["refund", "resolve", "sign_in"]
     assert "weather" in shown[1]
-    assert "filler" not in model.prompt(0)
+    assert "something else" not in model.prompt(0)
+
+
+@pytest.mark.parametrize("wanted", ["send_fax", "transmit a facsimile"])
+async def test_hidden_tools_are_named_and_asking_for_one_is_no_draft(model, planner_for, wanted):
+    model.add({"show": [wanted]}, [step("a", "send_fax")])
+    drafted = await planner_for(large_toolbox(), tools_shown=2).draft(Goal("Refund it"), UsageCounter())
+    assert "send_fax" in model.prompt(0).partition("# Other tools")[2]
+    assert ["send_fax(x?: string)" in model.prompt(at) for at in (0, 1)] == [False, True]
+    assert drafted.drafts == 1
+
+
+async def test_asking_does_not_reveal_a_tool_that_the_actor_may_not_use(model, planner_for):
+    model.add({"show": ["drop_database"]}, PLAN)
+    await planner_for(tools_shown=1).draft(GOAL, UsageCounter())
+    assert "drop_database" not in model.prompt(0)
+    assert "Drop a database" not in model.prompt(1)
+
+
+async def test_the_names_of_thousands_of_hidden_tools_are_cut_short(model, planner_for):
+    tools = large_toolbox()
+    for index in range(300):
+        tools.add(f"{'long_' * 20}{index}", lambda: 0, input_schema={})
+    model.add([step("a", "resolve")])
+    await planner_for(tools, tools_shown=2).draft(Goal("Refund it"), UsageCounter())
+    names = model.requests[0]["messages"][0]["content"].partition("# Other tools")[2]
+    assert len(names) < 8500
+    assert "more, which you can ask for" in names
 
 
 async def test_the_offer_widens_towards_what_the_model_lacked(model, planner_for):

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from sagaplan.llm.exchange import UsageCounter
     from sagaplan.plan.model import Plan
     from sagaplan.planner.drafting import DraftResult, Goal
-    from sagaplan.planner.evaluation import Case, Score
-    from sagaplan.tools.toolbox import Toolbox
+    from sagaplan.planner.evaluation import Score
+    from sagaplan.planner.situation import Situation
 
 commands = typer.Typer()
 
@@ -84,7 +84,14 @@ def _goal(text: str, inputs: list[str], roles: list[str]) -> "Goal":
     if not text.strip():
         raise BadInput("The goal is empty. Say what to achieve, as in: sagaplan plan 'Why is checkout slow?'")
     given = read_pairs("--input", inputs, lambda _, value: read_value(value, None))
-    return Goal(clean_text(text), Actor(roles=tuple(roles[:100])), given)
+    return Goal(clean_text(text), Actor(roles=tuple(roles[:100])), given, situation=_situation())
+
+
+def _situation() -> "Situation":
+    from sagaplan.planner.situation import Situation
+    from sagaplan.settings import Settings
+
+    return Situation(Settings.load().timezone)
 
 
 async def _draft(project: "Project", goal: "Goal", usage_counter: "UsageCounter") -> "DraftResult":
@@ -176,34 +183,32 @@ def evaluate(
     ],
     tools: ToolsOption = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Score only the first so many cases.")] = None,
+    concurrency: Annotated[int, typer.Option(min=1, max=256, help="How many cases to plan at once.")] = 4,
     as_json: JsonOption = False,
 ) -> None:
     """Score the model's plans against expected calls. No tool runs."""
     import asyncio
+    import time
     from dataclasses import asdict
+    from itertools import count
 
     from sagaplan.cli.project import load_project
-    from sagaplan.planner.evaluation import read_cases, summarise
+    from sagaplan.planner.evaluation import read_cases, score_all, summarise
 
     selected = read_cases(cases)[:limit]
     toolbox = load_project(tools).tools if any(case.tools is None for case in selected) else None
-    scores = asyncio.run(_score_all(selected, toolbox))
-    summary = summarise(scores)
+    finished, started = count(1), time.monotonic()
+
+    def report(score: "Score") -> None:
+        outcome = score.error or f"valid at draft {score.drafts}"
+        echo_stderr(one_line(f"[{next(finished)}/{len(selected)}] {score.id}: {outcome}"))
+
+    scores = asyncio.run(score_all(selected, toolbox, _situation(), concurrency, report))
+    summary = summarise(scores, time.monotonic() - started)
     if as_json:
         print_json(summary | {"scores": [asdict(score) for score in scores]})
     else:
         echo("\n".join(_summary(summary)))
-
-
-async def _score_all(cases: "list[Case]", toolbox: "Toolbox | None") -> "list[Score]":
-    from sagaplan.planner.evaluation import score_all
-
-    scores = []
-    async for score in score_all(cases, toolbox):
-        scores.append(score)
-        outcome = score.error or f"valid at draft {score.drafts}"
-        echo_stderr(one_line(f"[{len(scores)}/{len(cases)}] {score.id}: {outcome}"))
-    return scores
 
 
 def _summary(summary: dict[str, Any]) -> Iterator[str]:
