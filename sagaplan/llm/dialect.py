@@ -16,8 +16,8 @@ class Dialect:
     model: str
     settings: ModelSettings
     _quirks: set[str] = field(default_factory=set)
-    # The first of `_MODES` that the server has not rejected, keyed by whether the schema is strict. They are
-    # separate because rejecting a plan author's `returns` says nothing about our own strict schemas.
+    # The first of `_MODES` that the server has not rejected, keyed by whether the schema is ours. They are
+    # separate because rejecting a plan author's `returns` says nothing about our own schemas.
     _mode_index: dict[bool, int] = field(default_factory=lambda: {True: 0, False: 0})
 
     def body(self, request: Request) -> dict[str, Any]:
@@ -50,7 +50,7 @@ class Dialect:
         """Return the fields that ask for the reply's format, in the strictest mode not yet rejected."""
         strict = reply_format.strict_note is not None
         start = _MODES.index(self.settings.model_format)
-        mode = _MODES[max(start, self._mode_index[True], self._mode_index[strict])]
+        mode = _MODES[max(start, self._mode_index[True], self._mode_index[reply_format.is_ours])]
         if mode != "json_schema":
             return {} if mode == "text" else {"response_format": {"type": mode}}
         schema = {"name": reply_format.name, "strict": strict, "schema": reply_format.schema}
@@ -75,6 +75,6 @@ class Dialect:
         self._quirks |= named
         mode = sent.get("response_format", {}).get("type")
         if not named and request.format and mode in _MODES[:-1] and _FORMAT_ERROR.search(error_text):
-            strict = request.format.strict_note is not None
-            self._mode_index[strict] = max(self._mode_index[strict], _MODES.index(mode) + 1)
+            ours = request.format.is_ours
+            self._mode_index[ours] = max(self._mode_index[ours], _MODES.index(mode) + 1)
         return self.body(request) != sent

@@ -38,6 +38,8 @@ class Format:
 
     They are set only for a schema that follows the rules of strict mode.
     """
+    is_ours: bool = False
+    """Whether sagaplan wrote the schema, and not a plan's author."""
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ _VALUE: Schema = {"anyOf": [_OPEN_OBJECT, {"type": "array", "items": {}}, *_SCAL
 
 def _reply(name: str, **fields: Schema) -> Format:
     """The fields are in the order in which the prompt gives them."""
-    return Format(name, {"type": "object", "properties": fields, "additionalProperties": False})
+    return Format(name, {"type": "object", "properties": fields, "additionalProperties": False}, is_ours=True)
 
 
 def plan_format() -> Format:
