@@ -80,11 +80,17 @@ class CompensationConfig(CallConfig, frozen=True):
     retry: Retries | None = None
 
 
-class McpToolConfig(ToolConfig, frozen=True):
+class RemoteToolConfig(ToolConfig, frozen=True):
+    """The options of a tool that an MCP server or an OpenAPI document defines."""
+
     description: str | None = None
-    parse_json: StrictBool | None = None
     prepare: CallConfig | None = None
     compensate: CompensationConfig | None = None
+
+
+class McpToolConfig(RemoteToolConfig, frozen=True):
+    parse_json: StrictBool | None = None
+    errors_have_no_effect: StrictBool | None = None
 
 
 class McpConfig(Table, frozen=True):
@@ -99,6 +105,7 @@ class McpConfig(Table, frozen=True):
     only: Names | None = None
     read: Names = Field(default_factory=list)
     trust_annotations: StrictBool = False
+    errors_have_no_effect: StrictBool = False
     tools: dict[str, McpToolConfig] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -132,7 +139,20 @@ class HttpConfig(Table, frozen=True):
     methods: list[Method] = Field(default=["GET", "POST", "PUT", "PATCH", "DELETE"], min_length=1)
     idempotency_header: str = Field("Idempotency-Key", pattern=r"^[\w-]+$")
     max_bytes: int = Field(5 * 2**20, ge=1, le=32 * 2**20, strict=True)
-    tools: dict[str, ToolConfig] = Field(default_factory=dict)
+    openapi: Text | None = Field(None, min_length=1)
+    only: Names | None = None
+    read: Names = Field(default_factory=list)
+    tools: dict[str, RemoteToolConfig] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _operations_need_a_document(self) -> Self:
+        per_tool = any(one.description or one.prepare or one.compensate for one in self.tools.values())
+        if not self.openapi and (self.only is not None or self.read or per_tool):
+            raise ValueError(
+                "only, read, and a tool's description, prepare and compensate are for the operations "
+                'of an OpenAPI document. Add openapi = "FILE or URL", or remove them'
+            )
+        return self
 
     @field_validator("methods", mode="before")
     @classmethod

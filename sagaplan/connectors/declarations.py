@@ -1,7 +1,9 @@
 """What the connectors share: prefixing tools with the connector's name, and reading tool options."""
 
+import asyncio
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Coroutine, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
@@ -11,12 +13,14 @@ from sagaplan.errors import SagaplanError
 from sagaplan.plan.expr.conditions import first_false, parse_condition
 from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.expr.references import ExpressionSyntaxError, Reference
+from sagaplan.plan.jsondata import shorten
 from sagaplan.plan.policy import Retry
 from sagaplan.plan.problems import did_you_mean
 from sagaplan.tools.options import Approval, Breaker
 from sagaplan.tools.toolbox import Toolbox
 
 C = TypeVar("C", bound=ToolConfig)
+T = TypeVar("T")
 
 _PASSTHROUGH_OPTIONS = (
     "timeout",
@@ -35,6 +39,10 @@ class OutcomeUnknown(SagaplanError):
 
     code = "TOOL_FAILED"
 
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
 
 def config_location(kind: str, name: str) -> str:
     """Check a connector's name, and return its table in sagaplan.toml for use in error messages."""
@@ -43,6 +51,17 @@ def config_location(kind: str, name: str) -> str:
             f"{kind}: {name!r} cannot go before a tool's name. Choose a short word, such as 'git'."
         )
     return kind if name == kind else f"{kind}.{name}"
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine while tools are declared, whether or not the caller is inside an event loop."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, work).result()
+
+
+def printable(text: str) -> str:
+    """Make another party's text safe for a terminal."""
+    return "".join(char if char.isprintable() else " " for char in text)
 
 
 def prefixed(name: str, tools: Toolbox) -> Toolbox:
@@ -59,7 +78,7 @@ def matching(patterns: Iterable[str], names: Collection[str], location: str) -> 
     for pattern in patterns:
         matched = {name for name in names if fnmatchcase(name, pattern)}
         if not matched:
-            hint = did_you_mean(pattern, names) or f" The tools are: {', '.join(names)}."
+            hint = did_you_mean(pattern, names) or f" The tools are: {shorten(', '.join(names), 1000)}."
             raise BadConfig(f"{location}: no tool is named {pattern!r}.{hint}")
         found |= matched
     return found

@@ -10,7 +10,7 @@ from sagaplan.connectors.tables import BadConfig
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}|\$\{")
 _PASSWORD = re.compile(r"://[^/:@]*:([^@]+)@")
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _MIN_SECRET_LENGTH = 4
 """Redacting a shorter value, such as `1`, would garble every message and protect nothing."""
 
@@ -46,7 +46,7 @@ def expand(text: str, location: str) -> str:
 def expand_headers(headers: Mapping[str, str], location: str) -> dict[str, str]:
     expanded = {name: expand(value, f"{location}.{name}").strip() for name, value in headers.items()}
     for name, value in expanded.items():
-        if not (_HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
+        if not (HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
             raise BadConfig(f"{location}.{name} cannot be sent as a header. Use one line of ASCII.")
     return expanded
 

@@ -1,18 +1,19 @@
 """Tools that describe and query a database. The database itself enforces that they only read."""
 
-import re
+import math
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 from pydantic_core import to_jsonable_python
-from sqlalchemy import Inspector, TextClause, bindparam, inspect, text
+from sqlalchemy import Inspector, inspect
 from sqlalchemy.types import NullType
 
 from sagaplan.connectors.config import SqlConfig
 from sagaplan.connectors.databases import open_database
 from sagaplan.connectors.declarations import config_location, options_by_tool, prefixed
+from sagaplan.connectors.sql_parameters import bind
 from sagaplan.connectors.tables import read_table
 from sagaplan.errors import ToolError
 from sagaplan.plan.problems import did_you_mean
@@ -20,7 +21,6 @@ from sagaplan.tools.toolbox import Toolbox
 
 _MAX_CHARACTERS = 16 * 2**20
 _MAX_DETAILED_TABLES = 50
-_PARAMETER = re.compile(r"(?<![:\w\\]):(\w+)(::)?")
 
 _Scalar = str | int | float | bool | None
 _Params = Annotated[
@@ -65,7 +65,8 @@ def sql_tools(name: str, **settings: Any) -> Toolbox:
 
     def query(sql: str, params: _Params = None) -> Rows:
         with database.connect() as connection:
-            columns, rows = database.fetch(connection, _statement(sql, params or {}), config.max_rows + 1)
+            statement = bind(sql, params or {}, database.dialect)
+            columns, rows = database.fetch(connection, statement, config.max_rows + 1)
             return _collect(columns, rows, config.max_rows)
 
     about = f"the {name} database ({database.dialect})"
@@ -81,28 +82,6 @@ def sql_tools(name: str, **settings: Any) -> Toolbox:
         tool_options: dict[str, Any] = {"timeout": config.time_limit + 15, **options[function.__name__]}
         tools.read(**tool_options)(function)
     return prefixed(name, tools)
-
-
-def _statement(sql: str, params: dict[str, Any]) -> TextClause:
-    used = set()
-
-    def escape(match: re.Match[str]) -> str:
-        # SQLAlchemy would mistake the :1 in '{"a":1}' for a parameter, and miss the one in :day::date.
-        if match[1] not in params:
-            return match[0] if match[2] else f"\\{match[0]}"
-        used.add(match[1])
-        return f"(:{match[1]})::" if match[2] else match[0]
-
-    statement = text(_PARAMETER.sub(escape, sql))
-    if unused := sorted(params.keys() - used):
-        raise ToolError(f"The SQL has no :{unused[0]}. Write each parameter as :name.", "INVALID_ARGUMENTS")
-    # The parameters are untyped, so that the database reads "2026-01-31" as the type of its column.
-    return statement.bindparams(
-        *(
-            bindparam(key, value, NullType(), expanding=isinstance(value, list))
-            for key, value in params.items()
-        )
-    )
 
 
 def _collect(columns: Sequence[str], source_rows: Iterable[Sequence[Any]], max_rows: int) -> Rows:
@@ -131,6 +110,10 @@ def _to_json_value(value: Any) -> Any:
         if value == value.to_integral_value() and value.adjusted() < 100:
             return int(value)
         return float(value) if Decimal(repr(float(value))) == value else str(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(Decimal(value))
+    if isinstance(value, dict):
+        return {key: _to_json_value(inner) for key, inner in value.items()}
     if isinstance(value, list):
         return [_to_json_value(inner) for inner in value]
     return to_jsonable_python(value, bytes_mode="hex", fallback=str)

@@ -85,8 +85,8 @@ class Arguments:
 class Parameters:
     """What a tool takes, given as a JSON Schema."""
 
-    def __init__(self, function: Function, schema: Schema) -> None:
-        if fault := schema_error(schema):
+    def __init__(self, function: Function, schema: Schema, *, known_valid: bool = False) -> None:
+        if not known_valid and (fault := schema_error(schema)):
             raise ToolDefinitionError(f"The input schema is not valid JSON Schema ({fault}).")
         self._bound = bound_keywords(function)
         self._named = {one.name for one in parameters_of(function) if one.kind is not one.VAR_KEYWORD}

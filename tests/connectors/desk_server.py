@@ -40,6 +40,7 @@ TOOLS = [
     tool("hold"),
     tool("spawn"),
     tool("picture"),
+    tool("slow_report", execution={"taskSupport": "required"}),
     tool("broken", {"x": {"type": "no such type"}}),
     {
         "name": "login",
@@ -57,6 +58,8 @@ def call(params):
     name, args = params["name"], params.get("arguments", {})
     with LEDGER.open("a") as ledger:
         ledger.write(json.dumps({"tool": name, "args": args, "meta": params.get("_meta")}) + "\n")
+    if "result" in args:
+        return args["result"]
     if name == "die":
         os._exit(1)
     if name == "fail" or args.get("title") == "fail":
@@ -90,6 +93,8 @@ def answer(request):
         start = int(params.get("cursor", 0))
         more = {"nextCursor": str(start + 5)} if start + 5 < len(TOOLS) else {}
         return {**reply, "result": {"tools": TOOLS[start : start + 5], **more}}
+    if error := params.get("arguments", {}).get("error"):
+        return {**reply, "error": error}
     if method == "tools/call":
         return {**reply, "result": call(params)}
     return {**reply, "error": {"code": -32601, "message": "Method not found"}}
@@ -102,6 +107,8 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(401)
         elif self.headers.get("Mcp-Session-Id", SESSION) != SESSION:
             self.reply(404)
+        elif status := (request.get("params") or {}).get("arguments", {}).get("status"):
+            self.reply(status)
         elif "id" in request:
             self.reply(200, json.dumps(answer(request)).encode())
         else:
@@ -117,6 +124,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.send_header("Mcp-Session-Id", SESSION)
+        if status == 429:
+            self.send_header("Retry-After", "7")
         self.end_headers()
         self.wfile.write(body)
 

@@ -56,7 +56,7 @@ def test_every_page_of_tools_arrives_as_gated_irreversible_writes(desk, caplog):
     for spec in specs.values():
         policy = spec.policy
         assert policy.writes and policy.gate and not policy.undo and not policy.idempotent
-    assert "'broken'" in caplog.text
+    assert "'broken'" in caplog.text and "'slow_report'" in caplog.text
 
 
 @pytest.mark.parametrize("era", ["early", "new"])
@@ -128,6 +128,64 @@ async def test_an_error_fails_a_read_and_leaves_a_write_unknown(stdio):
     with pytest.raises(ToolError, match="bad token"):
         await call(stdio.tools(read="fail"), "desk.fail")
     assert "bad token" in str(await unknown(call(stdio.tools(), "desk.fail")))
+
+
+IMAGE = {"type": "image", "data": "aGk=", "mimeType": "image/png"}
+
+
+def said(text):
+    return {"type": "text", "text": text}
+
+
+async def test_what_comes_beside_structured_content_is_kept_unless_it_repeats_it(stdio):
+    async def result(tool, data, *content):
+        return await call(tools, tool, result={"structuredContent": data, "content": content})
+
+    async with working(stdio.tools()) as tools:
+        assert await result("desk.echo", {"n": 3}, said('{ "n": 3 }'), said("3")) == {"n": 3}
+        chart = await result("desk.echo", {"n": 3}, said("Rounded."), IMAGE)
+        wrapped = await result("desk.pid", {"result": 3}, IMAGE)
+
+    note, image = chart.pop("_content")
+    assert (chart, note, image["media_type"]) == ({"n": 3}, "Rounded.", "image/png")
+    assert wrapped == {"result": 3, "_content": [image]}
+
+
+async def test_each_of_several_calls_is_judged_by_its_own_status(http):
+    async with working(http.tools()) as tools:
+        calls = [call(tools, "desk.echo", status=status) for status in (401, 403, 429, 500, 503)]
+        errors = await asyncio.gather(*calls, return_exceptions=True)
+
+    assert [(one.code, one.retry, one.retry_after) for one in errors if isinstance(one, ToolError)] == [
+        ("HTTP_401", False, None),
+        ("HTTP_403", False, None),
+        ("HTTP_429", True, 7),
+    ]
+
+
+async def test_an_unknown_tool_or_a_refused_argument_means_that_nothing_ran(stdio):
+    refusals = [{"error": {"code": code, "message": "No."}} for code in (-32601, -32602)]
+    refusals += [{"result": {"isError": True, "content": [said("Unknown tool: echo")]}}]
+    doubts = [{"error": {"code": -32603, "message": "No."}}]
+    doubts += [{"error": {"code": -32602, "message": "Output validation error"}}]
+    doubts += [{"result": {"isError": True, "content": [said("Saved. Unknown tool: hammer")]}}]
+
+    async with working(stdio.tools()) as tools:
+        for args in refusals:
+            with pytest.raises(ToolError) as caught:
+                await call(tools, "desk.echo", **args)
+            assert (caught.value.code, caught.value.retry) == ("MCP_REFUSED", False)
+        for args in doubts:
+            await unknown(call(tools, "desk.echo", **args))
+
+
+async def test_the_user_can_say_that_a_servers_errors_have_no_effect(stdio):
+    tools = stdio.tools(errors_have_no_effect=True, tools={"open_ticket": {"errors_have_no_effect": False}})
+
+    with pytest.raises(ToolError, match="bad token"):
+        await call(tools, "desk.fail")
+    await unknown(call(tools, "desk.open_ticket", title="fail"))
+    await unknown(call(tools, "desk.die"))
 
 
 async def test_a_server_that_dies_mid_write_is_reconnected_and_not_sent_it_again(desk):

@@ -84,6 +84,43 @@ async def test_parameters_are_bound_and_values_come_back_as_json(shop):
     assert await shop.rows(own, n="4") == [{"value": 4}]
 
 
+async def test_a_parameters_name_is_left_alone_in_strings_names_and_comments(shop):
+    quoted = {"'/a/:id'": "/a/:id", "'it''s :id'": "it's :id", r"'\:id a::b %(id)s'": r"\:id a::b %(id)s"}
+    if shop.on_postgres:
+        quoted |= {"$$ ':id $$": " ':id ", "$a$ $$ :id $a$": " $$ :id ", r"E'\' :id'": "' :id"}
+        quoted |= {"/* /* */ ' :id */ 1": 1}
+    for sql, value in quoted.items():
+        rows = await shop.rows(f"""SELECT {sql} AS ":id", -- don't :id\n :id AS id /* :id */""", id=7)
+        assert rows == [{":id": value, "id": 7}]
+    with pytest.raises(ToolError, match="no :id outside quotes"):
+        await shop.rows("SELECT ':id'", id=7)
+
+
+async def test_every_value_that_a_column_can_hold_is_readable(shop):
+    values = {"9e999": "Infinity"}
+    if shop.on_postgres:
+        values = {
+            "'infinity'::date": "infinity",
+            "'0044-03-15 BC'::date": "0044-03-15 BC",
+            "'-infinity'::timestamptz": "-infinity",
+            "'12000-01-01'::timestamp": "12000-01-01 00:00:00",
+            "'24:00'::time": "24:00:00",
+            "'10:00+00:53:28'::timetz": "10:00:00+00:53:28",
+            "ARRAY['infinity', '2026-01-31']::date[]": ["infinity", "2026-01-31"],
+            "'[2026-01-31,infinity)'::daterange": "[2026-01-31, infinity)",
+            "'36 hours'::interval": "P1DT12H",
+            "'1 mon -2 days 3.5 seconds'::interval": "P1M-2DT3.5S",
+            "'178000000 years'::interval": "P178000000Y",
+            "ARRAY['NaN', '-Infinity']::float[]": ["NaN", "-Infinity"],
+            "'NaN'::numeric": "NaN",
+            """'{"a": [0.1, 2, 0.12345678901234567890123]}'::jsonb""": {
+                "a": [0.1, 2, "0.12345678901234567890123"]
+            },
+        }
+    for sql, value in values.items():
+        assert await shop.rows(f"SELECT {sql} AS value") == [{"value": value}]
+
+
 async def test_no_statement_changes_anything(shop, tmp_path):
     before = shop.state()
     statements = [

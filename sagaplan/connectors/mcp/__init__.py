@@ -1,24 +1,24 @@
 """Exposes an MCP server's tools as a toolbox."""
 
-import asyncio
 import logging
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, cast
+from typing import Any
 
 from mcp import types
 
 from sagaplan.connectors.config import McpConfig, McpToolConfig
-from sagaplan.connectors.declarations import config_location, matching, options_of, prefixed, settings_by_tool
-from sagaplan.connectors.mcp.calls import RemoteTool, declare_compensation, declare_prepare
-from sagaplan.connectors.mcp.results import ResultReader, without_secrets
+from sagaplan.connectors.declarations import (
+    config_location,
+    matching,
+    prefixed,
+    printable,
+    settings_by_tool,
+    wait_for,
+)
+from sagaplan.connectors.mcp.calls import McpTool
 from sagaplan.connectors.mcp.server import Server
-from sagaplan.connectors.secrets import redact
-from sagaplan.connectors.tables import BadConfig, read_table
-from sagaplan.errors import SetupError, ToolDefinitionError, ToolError
-from sagaplan.plan.policy import Effect
-from sagaplan.tools.context import Context
-from sagaplan.tools.options import AnyOptions, policy_of
-from sagaplan.tools.tool import Tool
+from sagaplan.connectors.remote import RemoteToolbox, Unusable
+from sagaplan.connectors.tables import read_table
+from sagaplan.errors import SetupError, ToolError
 from sagaplan.tools.toolbox import Toolbox
 
 __all__ = ["mcp_tools", "probe"]
@@ -39,7 +39,7 @@ def mcp_tools(name: str, **settings: Any) -> Toolbox:
     except SetupError as error:
         if config.required:
             raise
-        _log.warning("%s Going on without its tools.", _printable(error.message))
+        _log.warning("%s Going on without its tools.", printable(error.message))
         return Toolbox(name)
     tools = _declare(server, server_tools, config, location)
     tools.lifespan(server.keep_connected)
@@ -51,93 +51,27 @@ def probe(name: str, config: McpConfig) -> list[str]:
     return [tool.name for tool in mcp_tools(name, **{**dict(config), "required": True})]
 
 
-def _printable(text: str) -> str:
-    return "".join(char if char.isprintable() else " " for char in text)
-
-
 def _discover(server: Server, location: str) -> list[types.Tool]:
-    # A new thread can run its own event loop, whether or not the caller is already inside one.
-    with ThreadPoolExecutor(1) as thread:
-        try:
-            return thread.submit(asyncio.run, server.list_tools()).result()
-        except ToolError as error:
-            raise SetupError(f"{error.message} Check [{location}].", code=error.code) from None
+    try:
+        return wait_for(server.list_tools())
+    except ToolError as error:
+        raise SetupError(f"{error.message} Check [{location}].", code=error.code) from None
 
 
 def _declare(server: Server, server_tools: list[types.Tool], config: McpConfig, location: str) -> Toolbox:
-    names = [tool.name for tool in server_tools]
-    included = set(names) if config.only is None else matching(config.only, names, f"{location}.only")
-    reads = matching(config.read, names, f"{location}.read")
-    settings = settings_by_tool(config.tools, names, McpToolConfig(), location)
-    remotes = {
-        tool.name: _remote_tool(
-            server, tool, settings[tool.name], tool.name in reads, config.trust_annotations
-        )
-        for tool in server_tools
-    }
-    tools = Toolbox(server.name)
-    for tool in server_tools:
-        if tool.name not in included:
-            continue
-        tool_config, tool_location = settings[tool.name], f"{location}.tools.{tool.name}"
+    offered = {tool.name: tool for tool in server_tools}
+    included = set(offered) if config.only is None else matching(config.only, offered, f"{location}.only")
+    reads = matching(config.read, offered, f"{location}.read")
+    defaults = McpToolConfig(errors_have_no_effect=config.errors_have_no_effect)
+    settings = settings_by_tool(config.tools, offered, defaults, location)
+
+    def find(name: str) -> McpTool:
+        return McpTool(server, offered[name], settings[name], name in reads, config.trust_annotations)
+
+    tools = RemoteToolbox(server.name, offered, find)
+    for name in filter(included.__contains__, offered):
         try:
-            declared = _add_tool(
-                tools,
-                remotes[tool.name],
-                tool_config.description or redact(tool.description or ""),
-                tool_config,
-                tool_location,
-            )
-            if declared and tool_config.prepare:
-                declare_prepare(declared, tool_config.prepare, remotes, f"{tool_location}.prepare")
-            if declared and tool_config.compensate:
-                declare_compensation(declared, tool_config.compensate, remotes, f"{tool_location}.compensate")
-        except ToolDefinitionError as error:
-            raise BadConfig(f"{tool_location}: {error}") from None
+            tools.declare(name, settings[name], f"{location}.tools.{name}")
+        except Unusable as error:
+            _log.warning("Leaving out %r of [%s], because %s.", name, location, printable(str(error)))
     return tools
-
-
-def _remote_tool(
-    server: Server, tool: types.Tool, tool_config: McpToolConfig, read: bool, trusted: bool
-) -> RemoteTool:
-    hints = (trusted and tool.annotations) or types.ToolAnnotations()
-    return RemoteTool(
-        server,
-        tool.name,
-        without_secrets(tool.input_schema),
-        ResultReader(tool.output_schema, parse_json=tool_config.parse_json is not False),
-        reads=read or bool(hints.read_only_hint),
-        idempotent=bool(hints.idempotent_hint if tool_config.idempotent is None else tool_config.idempotent),
-    )
-
-
-def _add_tool(
-    tools: Toolbox, remote: RemoteTool, description: str, tool_config: McpToolConfig, location: str
-) -> Tool[..., Any] | None:
-    async def call(*, _context: Context | None = None, **args: Any) -> Any:
-        if _context is None:
-            return await remote.call(args)
-        # The server's parameters may have any name, even this one.
-        shadowed = {name: value for name, value in _context.args.items() if name == "_context"}
-        return await remote.call(args | shadowed, _context.idempotency_key)
-
-    effect: Effect = "read" if remote.reads else "write"
-    options = cast(AnyOptions, options_of(tool_config, location))
-    if remote.idempotent and not remote.reads:
-        options["idempotent"] = True
-    # A mistake in the user's options raises here. Any error after this comes from the server's definition of
-    # the tool, and only that tool is left out.
-    policy_of(effect, options)
-    try:
-        return tools.add(
-            remote.name,
-            call,
-            description=description,
-            input_schema=remote.input_schema,
-            output_schema=remote.output.schema,
-            effect=effect,
-            **options,
-        )
-    except ToolDefinitionError as error:
-        _log.warning("Leaving out a tool of the MCP server %r. %s", tools.name, _printable(error.message))
-        return None

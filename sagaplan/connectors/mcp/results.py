@@ -2,6 +2,7 @@
 
 import base64
 import json
+import logging
 import mimetypes
 from typing import Any
 
@@ -10,7 +11,12 @@ from mcp import types
 from sagaplan.connectors.secrets import redact
 from sagaplan.plan.policy import Schema
 from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator, schema_error
+from sagaplan.secrets.vault import Vault
 from sagaplan.tools.files import File
+from sagaplan.tools.signature import Returns
+
+_log = logging.getLogger("sagaplan.mcp")
+_CONTENT = "_content"
 
 
 def without_secrets(schema: Any) -> Any:
@@ -31,23 +37,53 @@ def without_secrets(schema: Any) -> Any:
     }
 
 
-class ResultReader:
+class _WithContent(dict[str, Any]):
+    """Structured content, together with the content blocks that say more than it does."""
+
+    def __init__(self, value: Any, content: list[Any]) -> None:
+        super().__init__(_joined(value, content))
+        self.value, self.content = value, content
+
+
+def _joined(value: Any, content: list[Any]) -> dict[str, Any]:
+    is_object = isinstance(value, dict) and _CONTENT not in value
+    return (value if is_object else {"result": value}) | {_CONTENT: content}
+
+
+class Results(Returns):
     """Converts the results of one tool."""
 
-    def __init__(self, schema: Schema | None, *, parse_json: bool) -> None:
+    def __init__(self, tool: str, schema: Schema | None, *, parse_json: bool) -> None:
         usable = None if schema is None or schema_error(schema) else without_secrets(schema)
         self._inner = usable and _unwrapped(usable)
-        self._parse_json = parse_json
-        self.schema: Schema | None = self._inner or usable
+        self._tool, self._parse_json = tool, parse_json
+        super().__init__(schema=self._inner or usable)
+        if self.schema and (fields := self.schema.get("properties")):
+            self.schema = self.schema | {"properties": {_CONTENT: {"type": "array"}} | fields}
 
     def read(self, result: types.CallToolResult) -> Any:
         """Return the result's value. It is never None, which a compensation takes as an unknown outcome."""
-        data = result.structured_content
-        if data is None:
+        if (data := result.structured_content) is None:
             parts = [self._part(block) for block in result.content]
             if all(isinstance(part, str) for part in parts):
                 return "\n".join(parts)
-            data = parts[0] if len(parts) == 1 else parts
+            return self._unwrap(parts[0] if len(parts) == 1 else parts)
+        value = self._unwrap(data)
+        more = [block for block in result.content if not _repeats(block, data)]
+        if not more:
+            return value
+        if isinstance(value, dict) or not all(isinstance(block, types.TextContent) for block in more):
+            return _WithContent(value, [self._part(block) for block in more])
+        _log.warning("%r gave text beside a result that is no object. Only the result is kept.", self._tool)
+        return value
+
+    def dump(self, value: Any, vault: Vault | None = None) -> Any:
+        if isinstance(value, _WithContent):
+            # The server's schema describes only the structured content.
+            return _joined(super().dump(value.value, vault), Returns().dump(value.content))
+        return super().dump(value, vault)
+
+    def _unwrap(self, data: Any) -> Any:
         return data.get("result", data) if self._inner and isinstance(data, dict) else data
 
     def _part(self, block: types.ContentBlock) -> Any:
@@ -62,6 +98,20 @@ class ResultReader:
                 return text
             case _:
                 return block.model_dump(mode="json", exclude_none=True)
+
+
+def _repeats(block: types.ContentBlock, data: Any) -> bool:
+    """Whether a block is only the structured content, a field of it or an item of that, written as text."""
+    if not isinstance(block, types.TextContent):
+        return False
+    fields = [data, *(data.values() if isinstance(data, dict) else ())]
+    copies = [*fields, *(item for field in fields if isinstance(field, list) for item in field)]
+    if not block.text or block.text in copies:
+        return True
+    try:
+        return json.loads(block.text) in copies
+    except (ValueError, RecursionError):
+        return False
 
 
 def error_text(result: types.CallToolResult) -> str:

@@ -1,6 +1,7 @@
 """A client for one MCP server. It connects on demand and after a restart, and never sends a call twice."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -10,17 +11,21 @@ import anyio
 import httpx2
 from mcp import Client, MCPError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
-from mcp.types import CallToolResult, Tool
+from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND, CallToolResult, Tool
 
 from sagaplan.connectors.config import McpConfig
 from sagaplan.connectors.declarations import OutcomeUnknown
-from sagaplan.connectors.mcp.transports import HttpTransport, StdioTransport
+from sagaplan.connectors.mcp.transports import CALL_FAILURES, HttpTransport, StdioTransport
+from sagaplan.connectors.retry_after import capped_wait, refusal
 from sagaplan.connectors.secrets import redact
-from sagaplan.errors import ToolError
+from sagaplan.errors import SagaplanError, ToolError
 from sagaplan.plan.durations import format_duration
 from sagaplan.plan.jsondata import shorten
 
 UNAVAILABLE = "MCP_UNAVAILABLE"
+REFUSED = "MCP_REFUSED"
+
+_REFUSING_STATUSES = (401, 403, 413, 429)
 
 
 class _Connection:
@@ -146,7 +151,11 @@ class Server:
 
     def _unavailable(self, error: BaseException) -> ToolError:
         reason = self._transport.explain(error).rstrip(".")
-        return ToolError(redact(f"The MCP server {self.name!r} is unavailable: {reason}."), UNAVAILABLE, True)
+        message = redact(f"The MCP server {self.name!r} is unavailable: {reason}.")
+        headers = (
+            self._transport.last_headers if isinstance(self._transport, HttpTransport) else httpx2.Headers()
+        )
+        return refusal(message, UNAVAILABLE, headers, retry=True)
 
     async def list_tools(self) -> list[Tool]:
         try:
@@ -160,9 +169,11 @@ class Server:
     async def call(self, tool: str, args: dict[str, Any], key: str | None) -> CallToolResult:
         """Call a tool.
 
-        Raises ToolError if the server certainly did not receive the call, and OutcomeUnknown if it may have.
+        Raises ToolError if the server certainly did not run the tool, and OutcomeUnknown if it may have.
         """
         meta = cast(Any, {"sagaplan/idempotency-key": key} if key else None)
+        failures: list[httpx2.Response] = []
+        token = CALL_FAILURES.set(failures)
         try:
             # A server that has restarted rejects its old session without reading the call, so it is safe to
             # send the call again.
@@ -174,10 +185,29 @@ class Server:
         except ToolError:
             raise
         except Exception as error:
-            if _never_arrived(error):
-                raise self._unavailable(error) from None
-            reason = shorten(redact(self._transport.explain(error)), 1000)
-            raise OutcomeUnknown(f"{self.name}.{tool} gave no result: {reason}") from None
+            raise self._failure(f"{self.name}.{tool}", error, failures[-1] if failures else None) from None
+        finally:
+            CALL_FAILURES.reset(token)
+
+    def _failure(self, label: str, error: Exception, response: httpx2.Response | None) -> SagaplanError:
+        if _never_arrived(error):
+            return self._unavailable(error)
+        if response and (status := response.status_code) in _REFUSING_STATUSES:
+            message = f"{label} was refused with HTTP {status} {response.reason_phrase}."
+            return refusal(message, f"HTTP_{status}", response.headers, retry=status == 429)
+        if _is_refusal(error):
+            return ToolError(f"{label} was refused: {shorten(redact(str(error)), 1000)}", REFUSED)
+        reason = shorten(redact(self._transport.explain(error)), 1000)
+        return OutcomeUnknown(f"{label} gave no result: {reason}", response and capped_wait(response.headers))
+
+
+def _is_refusal(error: Exception) -> bool:
+    """Whether the server says that it has no such tool, or that the arguments do not fit."""
+    # Some servers use the same code for a result that does not fit its schema, after the tool has run.
+    about_result = re.search(r"output (validation|schema)|structured content", str(error), re.IGNORECASE)
+    return (
+        isinstance(error, MCPError) and error.code in (METHOD_NOT_FOUND, INVALID_PARAMS) and not about_result
+    )
 
 
 def _never_arrived(error: Exception) -> bool:

@@ -1,5 +1,6 @@
 """The transports to an MCP server: a program over stdio, or a URL over streamable HTTP."""
 
+import json
 import logging
 import os
 import signal
@@ -9,6 +10,7 @@ import uuid
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any, TextIO
 
 import anyio
@@ -26,6 +28,9 @@ _log = logging.getLogger("sagaplan.mcp")
 _CHILD_ID_VARIABLE = "SAGAPLAN_MCP_CHILD"
 
 Streams = tuple[Any, Any]
+
+CALL_FAILURES: ContextVar[list[httpx2.Response] | None] = ContextVar("call_failures", default=None)
+"""Collects the HTTP errors that answer the call in hand. The SDK keeps neither their status nor their headers."""
 
 redact_in_logs("httpx2", "mcp.client.stdio", "mcp.client.streamable_http")
 
@@ -121,6 +126,7 @@ class HttpTransport:
         self._headers = expand_headers(config.headers, f"{location}.headers")
         self._connect_timeout = config.connect_timeout
         self._status = 200
+        self.last_headers = httpx2.Headers()
 
     def explain(self, error: BaseException) -> str:
         if isinstance(error.__cause__, httpx2.RequestError):
@@ -129,9 +135,16 @@ class HttpTransport:
 
     @asynccontextmanager
     async def open(self, on_exit: Callable[[], None]) -> AsyncIterator[Streams]:
+        self.last_headers = httpx2.Headers()
+
         async def record_status(response: httpx2.Response) -> None:
-            if response.request.method == "POST":
-                self._status = response.status_code
+            if response.request.method != "POST":
+                return
+            self._status, self.last_headers = response.status_code, response.headers
+            # The SDK sends each message in its sender's context, but a call may send other messages too.
+            failures = CALL_FAILURES.get()
+            if response.is_error and failures is not None and _is_tool_call(response.request):
+                failures.append(response)
 
         client = httpx2.AsyncClient(
             headers=self._headers,
@@ -150,3 +163,7 @@ class HttpTransport:
         )
         async with client, transport as streams:
             yield streams
+
+
+def _is_tool_call(request: httpx2.Request) -> bool:
+    return bool(json.loads(request.read()).get("method") == "tools/call")
