@@ -44,6 +44,7 @@ class ApprovalConfig(Table, frozen=True):
     expires: Seconds | None = None
     quorum: int = Field(1, ge=1, strict=True)
     roles: Names = Field(default_factory=list)
+    not_requester: StrictBool = False
 
 
 Retries = Annotated[RetryConfig, _shorthand(lambda attempts: {"attempts": attempts})]

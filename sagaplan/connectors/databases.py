@@ -130,6 +130,9 @@ class _Postgres(Database):
             )
 
     def fetch(self, connection: Connection, statement: TextClause, max_rows: int) -> QueryResult:
+        from sagaplan.connectors.postgres_values import read_every_value
+
+        read_every_value(connection)
         # A server-side cursor takes only one query, so a COMMIT or SET cannot be appended to it. A single
         # FETCH does all the work, so its time limit is already running and the query cannot lift it.
         compiled = statement.compile(connection, compile_kwargs={"render_postcompile": True})

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from sagaplan.connectors.config import ApprovalConfig, ToolConfig
 from sagaplan.connectors.tables import BadConfig
-from sagaplan.errors import SagaplanError
+from sagaplan.errors import SagaplanError, ToolDefinitionError
 from sagaplan.plan.expr.conditions import first_false, parse_condition
 from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.expr.references import ExpressionSyntaxError, Reference
@@ -105,9 +105,7 @@ def options_of(config: ToolConfig, location: str) -> dict[str, Any]:
     if config.breaker:
         options["breaker"] = Breaker(**dict(config.breaker))
     if config.approval:
-        options["approval"] = config.approval.required and _approval(
-            config.approval, f"{location}.approval.when"
-        )
+        options["approval"] = config.approval.required and _approval(config.approval, f"{location}.approval")
     return options
 
 
@@ -121,16 +119,19 @@ def options_by_tool(
 def _approval(config: ApprovalConfig, location: str) -> Approval:
     try:
         for condition in config.when:
-            check_reference_roots(parse_condition(condition).references, ["args"], location)
+            check_reference_roots(parse_condition(condition).references, ["args"], f"{location}.when")
     except ExpressionSyntaxError as error:
-        raise BadConfig(f"{location}: {error}") from None
+        raise BadConfig(f"{location}.when: {error}") from None
 
     def needed(args: dict[str, Any]) -> bool:
         return first_false(config.when, Environment(variables={"args": args})) is None
 
-    return Approval(
-        when=needed if config.when else None, expires=config.expires, quorum=config.quorum, roles=config.roles
-    )
+    try:
+        return Approval(
+            when=needed if config.when else None, **config.model_dump(exclude={"required", "when"})
+        )
+    except ToolDefinitionError as error:
+        raise BadConfig(f"{location}: {error}") from None
 
 
 def check_reference_roots(references: Iterable[Reference], roots: Collection[str], location: str) -> None:

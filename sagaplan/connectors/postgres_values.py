@@ -11,6 +11,7 @@ from psycopg.abc import AdaptContext, Buffer
 from psycopg.adapt import Loader
 from psycopg.pq import Format
 from psycopg.types.json import set_json_loads
+from sqlalchemy import Connection
 
 _INTERVAL = re.compile(
     r"(?:(\S+) years? ?)?(?:(\S+) mons? ?)?(?:(\S+) days? ?)?(?:([-+]?)(\d+):(\d+):([\d.]+))?"
@@ -56,8 +57,9 @@ class _IntervalLoader(_TimeLoader):
         return f"P{date}T{time}".removesuffix("T")
 
 
-def read_every_value(context: AdaptContext) -> None:
-    """Set the loaders of a cursor. Arrays and ranges use them for their elements."""
+def read_every_value(connection: Connection) -> None:
+    """Set a connection's loaders. Arrays and ranges use them for their elements."""
+    context: Any = connection.connection.driver_connection
     for name in ("date", "time", "timetz", "timestamp", "timestamptz"):
         context.adapters.register_loader(name, _TimeLoader)
     context.adapters.register_loader("interval", _IntervalLoader)

@@ -1,17 +1,24 @@
 """Declares tools that another system defines, with a `prepare` and a compensation that are its calls too."""
 
+import logging
 from abc import ABC, abstractmethod
+from collections import ChainMap
 from collections.abc import Callable, Collection
 from typing import Any, cast
 
 from sagaplan.connectors.config import CallConfig, CompensationConfig, RemoteToolConfig
-from sagaplan.connectors.declarations import check_reference_roots, options_of
+from sagaplan.connectors.declarations import check_reference_roots, options_of, printable
 from sagaplan.connectors.tables import BadConfig
 from sagaplan.errors import SagaplanError, ToolDefinitionError, ToolError
+from sagaplan.plan.check.overlap import TypeOverlap
+from sagaplan.plan.check.references import Meaning, TypeScope
+from sagaplan.plan.check.types import of_schema
+from sagaplan.plan.check.values import ValueChecker
+from sagaplan.plan.diagnostics import Diagnostics
 from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.expr.references import ExpressionSyntaxError, references_in, resolve
 from sagaplan.plan.policy import Effect, Retry, Schema
-from sagaplan.plan.problems import did_you_mean
+from sagaplan.plan.problems import Problem, did_you_mean
 from sagaplan.plan.schemas import SchemaValidator
 from sagaplan.tools.context import Context
 from sagaplan.tools.options import AnyOptions, policy_of
@@ -19,6 +26,11 @@ from sagaplan.tools.parameters import Parameters
 from sagaplan.tools.signature import Returns
 from sagaplan.tools.tool import Tool, declaring
 from sagaplan.tools.toolbox import Toolbox
+
+_log = logging.getLogger("sagaplan.connectors")
+
+_Scope = dict[str, Schema | None]
+"""The names that a call's references may start with, and the schema of each."""
 
 
 class Unusable(Exception):
@@ -46,26 +58,36 @@ class RemoteTool(ABC):
 
 
 class RemoteToolbox(Toolbox):
-    """The tools of one server. `find` gives the tool for one of `names`, or raises Unusable."""
+    """The tools of one server. `find` gives the tool for one of `names`, or raises Unusable.
 
-    def __init__(self, name: str, names: Collection[str], find: Callable[[str], RemoteTool]) -> None:
+    Unless it is `strict`, a call whose values do not fit the schemas only gets a warning at load.
+    """
+
+    def __init__(
+        self, name: str, names: Collection[str], find: Callable[[str], RemoteTool], *, strict: bool
+    ) -> None:
         super().__init__(name)
-        self._names, self._find = names, find
+        self._names, self._find, self._strict = names, find, strict
 
     def declare(self, name: str, config: RemoteToolConfig, location: str) -> None:
         """Raise BadConfig for a mistake in the user's options, and Unusable for one of the server's."""
         remote = self._find(name)
         try:
             tool = self._register(_tool_of(remote, config, location))
+            scope: _Scope = {"args": remote.input_schema}
             if config.prepare:
-                self._declare_prepare(tool, config.prepare, f"{location}.prepare")
+                scope["prepared"] = self._declare_prepare(tool, config.prepare, scope, f"{location}.prepare")
             if config.compensate:
-                self._declare_compensation(tool, config.compensate, f"{location}.compensate")
+                scope = {"args": remote.input_schema, "result": remote.returns.schema} | scope
+                self._declare_compensation(tool, config.compensate, scope, f"{location}.compensate")
         except ToolDefinitionError as error:
             raise BadConfig(f"{location}: {error}") from None
 
-    def _declare_prepare(self, tool: Tool[..., Any], config: CallConfig, location: str) -> None:
-        remote = self._target(config, ["args"], location)
+    def _declare_prepare(
+        self, tool: Tool[..., Any], config: CallConfig, scope: _Scope, location: str
+    ) -> Schema | None:
+        """Return the schema of what it prepares."""
+        remote = self._target(config, scope, location)
         if not remote.reads:
             raise BadConfig(
                 f"{location}: {remote.name!r} would run before approval, so it must be listed in read."
@@ -75,9 +97,12 @@ class RemoteToolbox(Toolbox):
         async def prepare(ctx: Context) -> Any:
             return await remote.call(self._arguments(remote, config, {"args": ctx.args}))
 
-    def _declare_compensation(self, tool: Tool[..., Any], config: CompensationConfig, location: str) -> None:
-        roots = ["args", "result", *["prepared"] * tool.spec.policy.prepares]
-        remote = self._target(config, roots, location)
+        return remote.returns.schema
+
+    def _declare_compensation(
+        self, tool: Tool[..., Any], config: CompensationConfig, scope: _Scope, location: str
+    ) -> None:
+        remote = self._target(config, scope, location)
         if config.when_unknown and _needs_result(config.args):
             raise BadConfig(
                 f"{location}: an unknown outcome has no ${{result}}. Refer to args, or drop when_unknown."
@@ -93,8 +118,8 @@ class RemoteToolbox(Toolbox):
                 variables["result"] = result
             elif not config.when_unknown:
                 raise ToolError(
-                    f"It is not known whether {self.name}.{tool.name} took effect, so {name} was not "
-                    "called. Look at the system, undo the write by hand if it happened, and resolve the step.",
+                    f"It is not known whether {self.name}.{tool.name} took effect, so {name} was not called. "
+                    "Look at the system, undo the write by hand if it happened, and resolve the step.",
                     "OUTCOME_UNKNOWN",
                 )
             await remote.call(self._arguments(remote, config, variables), f"{ctx.idempotency_key}-undo")
@@ -106,7 +131,7 @@ class RemoteToolbox(Toolbox):
         except SagaplanError as error:
             raise ToolError(f"Cannot call {self.name}.{remote.name}: {error}", error.code) from None
 
-    def _target(self, config: CallConfig, roots: Collection[str], location: str) -> RemoteTool:
+    def _target(self, config: CallConfig, scope: _Scope, location: str) -> RemoteTool:
         """Find the tool and check its arguments, so that a mistake does not first appear in a rollback."""
         name = config.tool if config.tool in self._names else config.tool.removeprefix(f"{self.name}.")
         if name not in self._names:
@@ -114,12 +139,17 @@ class RemoteToolbox(Toolbox):
             raise BadConfig(f"{location}: this server has no tool {config.tool!r}.{hint}")
         try:
             remote = self._find(name)
-            check_reference_roots(references_in(config.args), roots, f"{location}.args")
+            check_reference_roots(references_in(config.args), scope, f"{location}.args")
         except Unusable as error:
             raise BadConfig(f"{location}: {name!r} cannot be called, because {error}.") from None
         except ExpressionSyntaxError as error:
             raise BadConfig(f"{location}.args: {error}") from None
         _check_argument_names(config.args, remote, f"{location}.args")
+        for problem in _problems(config.args, remote, scope):
+            message = printable(f"{location}.{problem.path}: {problem.message}")
+            if self._strict:
+                raise BadConfig(message)
+            _log.warning("%s", message)
         return remote
 
 
@@ -165,3 +195,12 @@ def _check_argument_names(args: dict[str, Any], remote: RemoteTool, location: st
             raise BadConfig(f"{location}: {remote.name} has no argument {name!r}.{hint}")
     if missing := [name for name in remote.input_schema.get("required", ()) if name not in args]:
         raise BadConfig(f"{location}: {remote.name} also needs {', '.join(missing)}.")
+
+
+def _problems(args: dict[str, Any], remote: RemoteTool, scope: _Scope) -> list[Problem]:
+    """Check a call's arguments as those of a plan's step are checked."""
+    diagnostics = Diagnostics()
+    names = ChainMap({name: Meaning(of_schema(schema)) for name, schema in scope.items()})
+    checker = ValueChecker(diagnostics, TypeOverlap(), TypeScope(diagnostics, names))
+    checker.validate_arguments(args, of_schema(remote.input_schema), ("args",), remote.name)
+    return diagnostics.problems()

@@ -33,13 +33,17 @@ def bind(sql: str, params: dict[str, Any], dialect: str) -> TextClause:
             f"The SQL has no :{unused[0]} outside quotes and comments. Write each parameter as :name.",
             "INVALID_ARGUMENTS",
         )
-    # SQLAlchemy knows nothing of quotes, so every other colon is escaped.
+    # SQLAlchemy knows nothing of quotes. So every other colon is escaped, and the parameters get names
+    # that the SQL does not have in its other spelling, `%(name)s`.
+    prefix = ""
+    while any(f"%({prefix}{name})s" in sql for name in params):
+        prefix += "p"
     colons = {match.start() for match in found}
-    statement = text(re.sub(":", lambda colon: ":" if colon.start() in colons else "\\:", sql))
+    statement = text(re.sub(":", lambda colon: f":{prefix}" if colon.start() in colons else "\\:", sql))
     # The parameters are untyped, so that the database reads "2026-01-31" as the type of its column.
     return statement.bindparams(
         *(
-            bindparam(key, value, NullType(), expanding=isinstance(value, list))
+            bindparam(prefix + key, value, NullType(), expanding=isinstance(value, list))
             for key, value in params.items()
         )
     )

@@ -45,7 +45,7 @@ def run(shell, plan):
     return shell("run", "--plan", "plan.yaml", "--id", shell.id, "--json")
 
 
-def test_a_plan_creates_a_pet_and_its_rollback_deletes_it(shell, pets):
+def test_a_plan_creates_a_pet_and_its_rollback_deletes_it(shell, pets, caplog):
     pets.answer(201, {"id": 7})
     pets.answer(404, {"error": "no vet"})
 
@@ -58,7 +58,7 @@ def test_a_plan_creates_a_pet_and_its_rollback_deletes_it(shell, pets):
         ("DELETE", "/v1/pets/7", b""),
     ]
     assert {seen.headers["Authorization"] for seen in pets.seen} == {"Bearer open-sesame"}
-    assert "Leaving out 'echo'" in ran.err
+    assert "Leaving out 'echo'" in caplog.text
 
 
 def test_misspelt_fields_are_refused_before_anything_is_sent(shell, pets):

@@ -314,6 +314,12 @@ def test_a_slip_in_a_tools_table_is_found_at_load(http, own, message):
     assert "mcp.desk.tools.open_ticket" in str(caught.value)
 
 
+def test_a_compensation_whose_values_do_not_fit_loads_with_a_warning(http, caplog):
+    tools = http.tools(tools={"open_ticket": {"compensate": {**CLOSE, "args": {"id": "${args.titel}"}}}})
+    assert tools.get("desk.open_ticket").spec.policy.undo
+    assert "open_ticket.compensate.args.id" in caplog.text and "Did you mean 'title'" in caplog.text
+
+
 def test_a_misspelt_tool_is_not_passed_over(stdio):
     with pytest.raises(SetupError, match="Did you mean 'open_ticket'"):
         stdio.tools(tools={"open_tickets": {"approval": True}})

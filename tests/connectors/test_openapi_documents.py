@@ -209,3 +209,13 @@ def test_a_bad_document_is_refused_at_load(service, text, message):
 def test_a_slip_in_the_settings_is_found_at_load(service, paths, settings, message):
     with pytest.raises(SetupError, match=message):
         service.tools(paths, SCHEMAS, **settings)
+
+
+@pytest.mark.parametrize(("paths", "tool"), [(PETS, "add"), (None, "post")])
+def test_an_approval_can_bar_the_requester(service, paths, tool):
+    tools = service.tools(paths, SCHEMAS, tools={tool: {"approval": {"not_requester": True}}})
+    assert tools.get(f"api.{tool}").spec.policy.gate.not_requester
+    with pytest.raises(SetupError, match=rf"http\.api\.tools\.{tool}.*Nobody can approve"):
+        service.tools(
+            paths, SCHEMAS, tools={tool: {"approval": {"not_requester": True, "roles": "requester"}}}
+        )

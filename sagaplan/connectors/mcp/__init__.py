@@ -68,7 +68,8 @@ def _declare(server: Server, server_tools: list[types.Tool], config: McpConfig, 
     def find(name: str) -> McpTool:
         return McpTool(server, offered[name], settings[name], name in reads, config.trust_annotations)
 
-    tools = RemoteToolbox(server.name, offered, find)
+    # Settings that release 0.1.0 loaded must still load.
+    tools = RemoteToolbox(server.name, offered, find, strict=False)
     for name in filter(included.__contains__, offered):
         try:
             tools.declare(name, settings[name], f"{location}.tools.{name}")

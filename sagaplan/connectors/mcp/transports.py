@@ -30,7 +30,7 @@ _CHILD_ID_VARIABLE = "SAGAPLAN_MCP_CHILD"
 Streams = tuple[Any, Any]
 
 CALL_FAILURES: ContextVar[list[httpx2.Response] | None] = ContextVar("call_failures", default=None)
-"""Collects the HTTP errors that answer the call in hand. The SDK keeps neither their status nor their headers."""
+"""Collects the HTTP errors that answer the current call, because the SDK drops their status and headers."""
 
 redact_in_logs("httpx2", "mcp.client.stdio", "mcp.client.streamable_http")
 

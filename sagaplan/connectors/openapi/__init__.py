@@ -33,7 +33,7 @@ def operation_tools(name: str, config: HttpConfig, service: Service, location: s
         message = "Leaving out %r of [%s], because %s."
         _log.warning(message, what, location, printable(str(error)), extra={"reason": error.reason})
 
-    tools = RemoteToolbox(name, operations, find)
+    tools = RemoteToolbox(name, operations, find, strict=True)
     for tool, operation in operations.items():
         # The other safe methods go with GET.
         method = "GET" if operation.method in SAFE_METHODS else operation.method

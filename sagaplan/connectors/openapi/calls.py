@@ -122,7 +122,8 @@ class OperationTool(RemoteTool):
         path = parameters.path_of(template, self._parameters, args)
         if other := self._api.other_path_like(path, template):
             raise ToolError(
-                f"With a slash in a parameter, the server could take {self._label} for {other}. Remove the slash.",
+                f"With a slash in a parameter, the server could take {self._label} for {other}. "
+                "Remove the slash.",
                 "NOT_ALLOWED",
             )
         headers = parameters.headers_of(self._parameters, args, service.headers.get("cookie", ""))
