@@ -62,7 +62,7 @@ def _tool_function(service: Service, method: str, idempotency_header: str) -> Fu
             label=f"{method} {shorten(path, 200)}",
             reads=method == "GET",
             headers=headers,
-            content=body and body.content,
+            content=body.content if body else None,
             defaults={"Content-Type": body.media_type} if body and body.media_type else {},
         )
         kept = {name: redact(answer.headers[name]) for name in _KEPT_HEADERS if name in answer.headers}

@@ -198,7 +198,9 @@ class Server:
         if _is_refusal(error):
             return ToolError(f"{label} was refused: {shorten(redact(str(error)), 1000)}", REFUSED)
         reason = shorten(redact(self._transport.explain(error)), 1000)
-        return OutcomeUnknown(f"{label} gave no result: {reason}", response and capped_wait(response.headers))
+        return OutcomeUnknown(
+            f"{label} gave no result: {reason}", capped_wait(response.headers if response else {})
+        )
 
 
 def _is_refusal(error: Exception) -> bool:

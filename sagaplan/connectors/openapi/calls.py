@@ -137,7 +137,7 @@ class OperationTool(RemoteTool):
             reads=self.reads,
             headers=headers | ({"Content-Type": body.media_type} if body else {}),
             defaults={"Accept": self._responses.accept} if self._responses.accept else {},
-            content=body and body.content,
+            content=body.content if body else None,
         )
         return self._result(answer)
 
