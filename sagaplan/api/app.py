@@ -5,15 +5,15 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from sagaplan.api import callbacks, catalog, chat, health, page, problems, run_actions, run_queries
+from sagaplan.api import callbacks, catalog, chat, health, page, problems, run_actions, run_plans, run_queries
 from sagaplan.api.middleware import SecurityMiddleware
-from sagaplan.api.openapi import with_released_names
+from sagaplan.api.openapi import with_examples, with_released_names
 from sagaplan.api.service import Service
 
 
 class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        return with_released_names(super().openapi())
+        return with_examples(with_released_names(super().openapi()))
 
 
 def build(service: Service) -> FastAPI:
@@ -30,7 +30,7 @@ def build(service: Service) -> FastAPI:
     app.state.service = service
     app.add_middleware(SecurityMiddleware, service=service)
     problems.install(app)
-    for module in (run_actions, run_queries, callbacks, catalog, chat, health, page):
+    for module in (run_actions, run_queries, run_plans, callbacks, catalog, chat, health, page):
         app.include_router(module.routes)
     app.include_router(health.probes)
     return app

@@ -15,6 +15,20 @@ _RELEASED_NAMES = {
 }
 """Maps the name of each class to the name of its schema in the released document."""
 
+_EXAMPLES = {
+    "/v1/runs": {"goal": "checkout is slow", "id": "slow-1"},
+    "/v1/runs/{run}/approve": {"request": "REQUEST_ID", "reason": "The order is genuine."},
+    "/v1/runs/{run}/reject": {"request": "REQUEST_ID", "reason": "The amount is wrong."},
+    "/v1/runs/{run}/answer": {"request": "REQUEST_ID", "value": "yes"},
+    "/v1/runs/{run}/send": {"step": "shipped", "value": {"parcels": 2}},
+    "/v1/runs/{run}/resolve": {"step": "charge", "action": "done", "reason": "It is on the statement."},
+    "/v1/runs/{run}/cancel": {"reason": "The customer withdrew."},
+    "/v1/runs/{run}/retry": {"id": "slow-2"},
+    "/v1/check": {"plan": {"steps": [{"id": "pause", "wait": "5s"}]}},
+    "/v1/chat/completions": {"model": "shop", "messages": [{"role": "user", "content": "checkout is slow"}]},
+}
+"""A body for each route that takes one."""
+
 _PREFIX = "#/components/schemas/"
 
 
@@ -26,6 +40,12 @@ def with_released_names(document: dict[str, Any]) -> dict[str, Any]:
         schemas[released] = schemas.pop(name) | {"title": released}
     renamed["components"]["schemas"] = dict(sorted(schemas.items()))
     return renamed
+
+
+def with_examples(document: dict[str, Any]) -> dict[str, Any]:
+    for path, example in _EXAMPLES.items():
+        document["paths"][path]["post"]["requestBody"]["content"]["application/json"]["example"] = example
+    return document
 
 
 def _rename_references(part: Any) -> Any:

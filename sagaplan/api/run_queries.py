@@ -47,7 +47,9 @@ async def list_runs(
     id: Annotated[tuple[str, ...], Query(max_length=200)] = (),
     queue: str | None = None,
     actor: str | None = None,
-    search: Annotated[str | None, Query(max_length=200, description="Text in the goal or the id.")] = None,
+    search: Annotated[
+        str | None, Query(max_length=200, description="Words in the goal, the id or the error code.")
+    ] = None,
     before: Annotated[str | None, Query(description="The last id of the page before.")] = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
 ) -> list[RunSummary]:

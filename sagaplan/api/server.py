@@ -13,6 +13,7 @@ import uvicorn
 
 from sagaplan.api.app import build
 from sagaplan.api.callbacks import hide_tokens
+from sagaplan.api.queued import launching_queued_runs
 from sagaplan.api.service import ApiSettings, Service
 from sagaplan.client.session import Session
 from sagaplan.errors import SetupError
@@ -80,6 +81,7 @@ async def serving(
         except Unreachable as error:
             log.warning("Runs can be read, but not started or steered. %s", error.message)
         service = Service(session, tools, options, loopback, roles, playbooks)
+        await stack.enter_async_context(launching_queued_runs(session))
         await stack.enter_async_context(_running(service, listener))
         yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
 

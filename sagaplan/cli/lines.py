@@ -21,6 +21,7 @@ STYLES = {
     **dict.fromkeys(["done", "completed"], "green"),
     **dict.fromkeys(["failed", "unknown", "compensation_failed"], "bold red"),
     **dict.fromkeys(["waiting", "needs_attention", "cancelled", "degraded", "left_out"], "yellow"),
+    "fell_back": "yellow",
     **dict.fromkeys(["compensating", "compensated"], "magenta"),
     **dict.fromkeys(["running", "planning", "polling"], "cyan"),
     **dict.fromkeys(["pending", "skipped", "queued"], "dim"),

@@ -91,6 +91,9 @@ def steps(view: RunView) -> Iterator[Text]:
             for path, step in calls[name]
             if not path.task and step.id != name and step.id not in with_items
         )
+        for _, step in calls[name]:
+            never = view.ended or step.status not in ("pending", "running", "waiting")
+            items += Counter({"never_started" if never else "pending": step.not_started})
         noun = "round" if first.loop else "item"
         summary = items_summary(items.total(), items, noun) if items else _step_summary(first)
         status = first.status if first.id == name else leading_status(items)
@@ -102,10 +105,14 @@ def steps(view: RunView) -> Iterator[Text]:
 
 
 def _label(step: StepView) -> str:
-    return "left_out" if step.left_out else step.status
+    if step.left_out:
+        return "left_out"
+    return "fell_back" if step.status == "done" and step.degraded and step.reason else step.status
 
 
 def _step_summary(step: StepView) -> str:
+    if step.undone_by:
+        return f"compensated by the retry {step.undone_by}"
     if step.awaits:
         return f"for a {'lock' if step.awaits == 'lock' else 'value'}: {truncate(step.waits_for or '', 200)}"
     if step.error:
@@ -294,6 +301,10 @@ def final_report(view: RunView) -> Iterator[Text]:
             step.id for step in view.steps if step.status == "compensated" and step.id not in parents
         ]
         yield line(f"  Compensated: {join_names(compensated) or 'nothing'}")
+        later = [step for step in view.steps if step.undone_by and step.id not in parents]
+        for retry in dict.fromkeys(step.undone_by for step in later):
+            undone = [step.id for step in later if step.undone_by == retry]
+            yield line(f"  Compensated by the retry {retry}: {join_names(undone)}")
         yield line(
             (
                 f"  Still standing: {join_names(view.standing) or 'nothing'}",

@@ -53,7 +53,7 @@ async def _reconcile(session: Session, row: RunRow, explain: bool) -> list[str]:
     try:
         described = await _describe(session, row.id)
         if described.workflow_execution_info.status not in CLOSED_STATUSES:
-            return await _obstacles(session, row, described) if explain else []
+            return _with_cancel(await _obstacles(session, row, described), row, described) if explain else []
         error = Failure.of("TERMINATED", "The workflow was ended in Temporal, so nothing was compensated.")
         await session.store.write(termination.record_termination, row.id, error)
         await _wake_lock_waiters(session, row.id)
@@ -116,6 +116,16 @@ async def _missing(session: Session, row: RunRow) -> list[str]:
         # Its client died between writing the row and starting the workflow.
         await launch(session, row)
     return []
+
+
+def _with_cancel(obstacles: list[str], row: RunRow, raw: DescribeWorkflowExecutionResponse) -> list[str]:
+    """Add word of a cancel that has had no visible effect."""
+    if not raw.workflow_extended_info.cancel_requested:
+        return obstacles
+    if raw.HasField("pending_workflow_task"):
+        return obstacles and [*obstacles, "A cancel is queued, and takes effect once the run can go on."]
+    stuck = "It was told to cancel, and its rollback cannot end until a person resolves what needs attention."
+    return [*obstacles, stuck] if row.status == "needs_attention" else obstacles
 
 
 async def _obstacles(session: Session, row: RunRow, raw: DescribeWorkflowExecutionResponse) -> list[str]:

@@ -47,13 +47,20 @@ def as_playbook(plan: Plan, unused: Collection[str], matches: Sequence[str]) -> 
     return as_written(plan.model_copy(update={"steps": steps, "result": result, "matches": list(matches)}))
 
 
-def write_plan(plan: Plan, path: Path, *, force: bool) -> None:
+def _document(plan: Plan) -> dict[str, Any]:
     document = as_written(plan).document()
-    document = {key: document.pop(key) for key in ("goal", "matches") if key in document} | document
+    return {key: document.pop(key) for key in ("goal", "matches") if key in document} | document
+
+
+def plan_as_yaml(plan: Plan) -> str:
+    return _to_yaml(_document(plan))
+
+
+def write_plan(plan: Plan, path: Path, *, force: bool) -> None:
     text = (
-        _to_yaml(document)
+        plan_as_yaml(plan)
         if path.suffix != ".json"
-        else json.dumps(document, ensure_ascii=False, indent=2) + "\n"
+        else json.dumps(_document(plan), ensure_ascii=False, indent=2) + "\n"
     )
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -113,12 +113,14 @@ def summaries(
         where.append(runs.c.id.in_(ids))
     if actor is not None:
         where.append(runs.c.actor == actor)
-    if search:
-        in_goal = json.dumps(search, ensure_ascii=False)[1:-1]
-        goal = type_coerce(runs.c.goal, Text).icontains(in_goal, autoescape=True)
-        where.append(or_(goal, runs.c.id.icontains(search, autoescape=True)))
     return queries.summaries(
-        connection, statuses=statuses, queue=queue, before=before, limit=limit, where=and_(*where)
+        connection,
+        statuses=statuses,
+        queue=queue,
+        before=before,
+        limit=limit,
+        search=search or "",
+        where=and_(*where),
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
+from itertools import islice
 from typing import Any, get_args
 
 from sqlalchemy import ColumnElement, Connection, bindparam, func, select, tuple_
@@ -15,7 +16,8 @@ from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import NotFound
 from sagaplan.plan.jsondata import encode
 from sagaplan.plan.sealed import masked
-from sagaplan.store import blobs, calls, ledger, requests, runs, step_tree, tables
+from sagaplan.store import blobs, call_facts, calls, ledger, requests, runs, step_tree, tables
+from sagaplan.store.search import matcher
 from sagaplan.store.step_tree import Branch
 from sagaplan.store.views import (
     WHOLE,
@@ -30,6 +32,7 @@ from sagaplan.store.views import (
 )
 
 EVENT_RESULT_BYTES = 1 << 20
+_SEARCH_BATCH = 1000
 
 _tried, _spent = tables.attempts.c, tables.model_calls.c
 _FAILED = select(tables.attempts).where(_tried.run == bindparam("of")).order_by(_tried.at)
@@ -53,16 +56,18 @@ def view(connection: Connection, run: str, *, values: bool = True, limits: Value
     attention = [call.id for call in rows.values() if call.attention and not row.ended]
     actions = _actions(connection, run, attention)
     values_of = _step_values(reader, limits) if values else lambda record: {}
+    facts = call_facts.of(connection, run, branches)
+
+    def step_of(branch: Branch, call: str) -> StepView:
+        return _step(branch, failed[call], actions.get(call, []), values_of(branch.record) | facts[call])
+
     return RunView.model_validate(
         row.model_dump(exclude={"plan", "inputs"})
         | {
             "actor": row.options.actor.name,
             "result": reader.shown(row.result),
             "standing": list(dict.fromkeys(e.call for e in ledger.standing(connection, row.chain))),
-            "steps": [
-                _step(one, failed[one.path.id], actions.get(one.path.id, []), values_of(one.record))
-                for one in branches
-            ],
+            "steps": [step_of(one, one.path.id) for one in branches],
             "failed_items": [item for one in branches for item in _failed_items(reader, one)],
             "approvals": [request for request in asked if request.kind != "question"],
             "questions": [request for request in asked if request.kind == "question"],
@@ -88,6 +93,7 @@ def step_view(connection: Connection, run: str, call: str) -> StepView:
         raise NotFound(f"Run {run!r} has no step {call[:200]!r}.", code="UNKNOWN_STEP")
     actions = _actions(connection, run, [call] if is_open and branch.record.attention else [])
     values = _step_values(blobs.Reader(connection), WHOLE)(branch.record)
+    values |= call_facts.of(connection, run, [branch])[call]
     return _step(branch, _failed_attempts(connection, run, call)[call], actions.get(call, []), values)
 
 
@@ -228,6 +234,7 @@ def summaries(
     queue: str | None = None,
     before: str | None = None,
     limit: int = 50,
+    search: str = "",
     where: ColumnElement[bool] | None = None,
 ) -> list[RunSummary]:
     """Newest first. `before` is the id of the last run of the page before."""
@@ -243,5 +250,8 @@ def summaries(
         )
     if where is not None:
         query = query.where(where)
-    rows = connection.execute(query.order_by(table.created_at.desc(), table.id.desc()).limit(limit))
-    return [RunSummary.model_validate(row._asdict()) for row in rows]
+    query = query.order_by(table.created_at.desc(), table.id.desc())
+    query = query.execution_options(yield_per=_SEARCH_BATCH) if search.strip() else query.limit(limit)
+    with connection.execute(query) as rows:
+        found = islice(filter(matcher(search), rows), limit)
+        return [RunSummary.model_validate(row._asdict()) for row in found]

@@ -75,6 +75,14 @@ class StepView(BaseModel, frozen=True):
     """In words, the lock and who holds it, or the value that a `receive` expects."""
     omitted: list[str] = []
     """Which of `args` and `result` are too large for this view, and read `{"omitted_bytes": N}`."""
+    total: int | None = None
+    """The length of its `for_each` list, once that is known."""
+    not_started: int = 0
+    """How many of those items have not started, and so are not among the run's steps."""
+    seconds: float | None = None
+    """How long it sleeps, if it is a `wait` that has started."""
+    undone_by: str | None = None
+    """The retry that compensated its write. Its `status` is as this run left it."""
 
 
 class FailedItem(BaseModel, frozen=True):

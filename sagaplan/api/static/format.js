@@ -25,6 +25,9 @@ const STATUSES = {
   skipped: ["idle", "Skipped", DASH],
   compensating: ["undo", "Undoing", SPIN],
   compensated: ["undo", "Undone", BACK],
+  undone_later: ["undo", "Undone by the retry", BACK],
+  fell_back: ["ask", "Fell back", CHECK],
+  never_started: ["idle", "Never started", DASH],
   compensation_failed: ["bad", "Undo failed", BANG],
 };
 

@@ -3,7 +3,7 @@
 import { button, fill, h, show, svg } from "./dom.js";
 import { count, duration, icon, statusLabel, toneOf } from "./format.js";
 import { NODE, layout } from "./layout.js";
-import { isStep, localName, shownStatus } from "./tree.js";
+import { isStep, localName, neverStarted, shownStatus } from "./tree.js";
 
 const MARGIN = 24;
 const MIN_FIT_SCALE = 0.7;
@@ -20,22 +20,36 @@ export function countByStatus(members) {
   return [...Map.groupBy(members, shownStatus)].map(([status, group]) => [status, group.length]).sort();
 }
 
+export const timerLength = ({ seconds }) => duration(0, seconds * 1000).replace(".0 ", " ");
+
+/** The one thing most worth saying about a step, other than its status. */
+function caption(step, parts, noun) {
+  const numbers = new Map(parts);
+  const total = step.total ?? parts.reduce((sum, [, number]) => sum + number, 0);
+  const share = (number, words) => `${number.toLocaleString()} of ${total.toLocaleString()} ${words}`;
+  const isOpen = ["running", "waiting"].includes(step.status);
+  if (step.undone_by) return "undone by retry";
+  if (neverStarted(step)) return `${step.not_started.toLocaleString()} never started`;
+  if (step.total && isOpen) return share((numbers.get("done") ?? 0) + (numbers.get("fell_back") ?? 0), "done");
+  if (numbers.has("left_out")) return share(numbers.get("left_out"), "left out");
+  if (step.awaits === "lock") return "awaits a lock";
+  if (step.degraded) return "fell back";
+  if (numbers.has("fell_back")) return share(numbers.get("fell_back"), "fell back");
+  if (total) return isOpen && noun === "call" ? `${total.toLocaleString()} so far` : count(total, noun);
+  if (step.seconds !== null && isOpen) return `waits ${timerLength(step)}`;
+  return step.status === "done" && step.started_at && duration(step.started_at, step.ended_at);
+}
+
 function nodeContent(step, parts, noun) {
-  const total = parts.reduce((sum, [, number]) => sum + number, 0);
-  const took = step.status === "done" && step.started_at && duration(step.started_at, step.ended_at);
-  const growing = step.status === "running" && noun !== "step";
-  const size = total && (growing && !step.loop ? `${total.toLocaleString()} so far` : count(total, noun));
-  const leftOut = new Map(parts).get("left_out");
-  const caption =
-    (leftOut && `${leftOut.toLocaleString()} of ${total.toLocaleString()} left out`) ||
-    (step.awaits === "lock" && "awaits a lock") ||
-    (step.degraded ? "fell back" : size || took);
-  const bar = parts.map(([status, number]) => h(`i.${toneOf(status)}`, { style: { flexGrow: number } }));
+  const status = shownStatus(step);
+  const shares = step.not_started ? [...parts, ["pending", step.not_started]] : parts;
+  const bar = shares.map(([part, number]) => h(`i.${toneOf(part)}`, { style: { flexGrow: number } }));
+  const words = caption(step, parts, noun) || statusLabel(status).toLowerCase();
   return [
-    icon(step.status),
+    icon(status),
     h("b", localName(step)),
-    h("small", h("span", actionLabel(step)), h("span", caption || statusLabel(step.status).toLowerCase())),
-    total && h("span.bar", bar),
+    h("small", h("span", actionLabel(step)), h("span", words)),
+    bar.length && h("span.bar", bar),
   ];
 }
 
@@ -107,8 +121,8 @@ export class Graph {
         fill(placed.button, nodeContent(step, parts, memberNoun(step, members)));
       placed.snapshot = snapshot;
       Object.assign(placed.button, {
-        className: `node ${toneOf(step.status)} is-${step.status} kind-${step.kind}`,
-        ariaLabel: `${step.id}, ${actionLabel(step)}, ${statusLabel(step.status)}`,
+        className: `node ${toneOf(shownStatus(step))} is-${step.status} kind-${step.kind}`,
+        ariaLabel: `${step.id}, ${actionLabel(step)}, ${statusLabel(shownStatus(step))}`,
         ariaPressed: placed.id === chosen,
         tabIndex: placed.id === tabStop ? 0 : -1,
       });

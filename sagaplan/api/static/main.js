@@ -3,6 +3,7 @@
 import { keepPlace, readAddress } from "./address.js";
 import { get, poll, send, session, storeToken } from "./api.js";
 import { button, fill, h } from "./dom.js";
+import { forgetDrafts } from "./drafts.js";
 import { errorView, form, labelled, submit } from "./forms.js";
 import { inboxPage, waitingForMe } from "./inbox.js";
 import { runPage } from "./run.js";
@@ -24,7 +25,7 @@ function route() {
   document.title = `${{ inbox: "Inbox", tools: "Tools" }[section] ?? "Runs"} · sagaplan`;
   if (screen === "runs" && id) fill(main, runPage(signal, query, id));
   else if (section) fill(main, section === "inbox" ? inboxPage(signal, query) : toolsPage(signal));
-  else fill(main, runsPage(signal, query, screen === "follow" ? id : undefined));
+  else fill(main, runsPage(signal, query, { follow: { follows: id }, again: { again: id } }[screen] ?? {}));
   main.focus({ preventScroll: true });
   keepPlace(main, signal);
 }
@@ -52,6 +53,7 @@ function enter(me) {
 function signOut() {
   session.me = null;
   storeToken(null);
+  forgetDrafts();
   signedIn.abort();
   pageController.abort();
   waiting.hidden = true;

@@ -4,7 +4,6 @@ import { button, h, showMoreButton } from "./dom.js";
 import { count, notice } from "./format.js";
 import { exactText } from "./values.js";
 
-const MAX_LISTED = 20;
 const FIRST_ITEMS = 3;
 const MORE_ITEMS = 100;
 const ITEM_CHARACTERS = 120;
@@ -49,8 +48,7 @@ export function failedItemsView(items, choose) {
   return notice("bad", title, failedRows(items, FIRST_ITEMS, choose));
 }
 
-export function noticesView({ error, notes, standing, waits }, choose) {
-  const others = standing.length > MAX_LISTED && ` and ${count(standing.length - MAX_LISTED, "other")}`;
+export function noticesView({ error, notes, waits }, choose) {
   // The run's notes tell of the same waits, in words for a terminal.
   const otherNotes = notes.filter((note) => !waits.some(({ id }) => note.startsWith(`${id} waits for a `)));
   const waitView = (wait) =>
@@ -64,13 +62,6 @@ export function noticesView({ error, notes, standing, waits }, choose) {
   return h(
     "div.stack.tight",
     error && notice("bad", `${error.code}${error.step ? ` at ${error.step}` : ""}`, error.message),
-    standing.length &&
-      notice(
-        "ask",
-        "Still in effect, or may be",
-        h("code", standing.slice(0, MAX_LISTED).join(", ")),
-        others,
-      ),
     waits.map(waitView),
     otherNotes.map((note) => notice("idle", null, note)),
   );

@@ -51,12 +51,27 @@ function content(body) {
   });
 }
 
-function details({ parameters = [], requestBody, responses }) {
+function exampleRequest({ method, path, requestBody }) {
+  const example = requestBody?.content["application/json"]?.example;
+  const address = new URL(".", location).href + path.slice(1).replace(/\{(\w+)\}/g, (_, name) => name.toUpperCase());
+  return [
+    `curl ${method === "get" ? "" : `-X ${method.toUpperCase()} `}${address}`,
+    path.startsWith("/v1/") && '-H "Authorization: Bearer $TOKEN"',
+    example && `-H 'Content-Type: application/json'`,
+    example && `-d '${JSON.stringify(example)}'`,
+  ]
+    .filter(Boolean)
+    .join(" \\\n  ");
+}
+
+function details(operation) {
+  const { parameters = [], requestBody, responses } = operation;
   const listed = parameters.map((one) =>
     entry(`${one.name} (${one.in})`, one.schema, one.required, one.description),
   );
   return h(
     "div.stack.tight",
+    section("Example", h("pre.code", exampleRequest(operation))),
     listed.length && section("Parameters", h("div.value", h("dl", listed))),
     requestBody && section("Body", content(requestBody)),
     Object.entries(responses).map(([status, response]) =>
@@ -65,7 +80,8 @@ function details({ parameters = [], requestBody, responses }) {
   );
 }
 
-function operationView({ method, path, ...operation }) {
+function operationView(operation) {
+  const { method, path } = operation;
   const summary = [
     h(`span.badge.${method === "get" ? "good" : "busy"}`, method.toUpperCase()),
     " ",
@@ -85,6 +101,8 @@ fill(
   document.querySelector("main"),
   h("h1", "HTTP API"),
   h("p.muted", spec.info.description),
+  h("h2", "Start a run"),
+  h("pre.code", exampleRequest(operations.find((one) => one.operationId === "start_run"))),
   [...Map.groupBy(operations, (one) => one.tags[0])].map(([tag, group]) => [
     h("h2", tag),
     h("div.card.flush", group.map(operationView)),

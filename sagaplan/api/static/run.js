@@ -2,24 +2,31 @@
 
 import { RECENT, activityLog } from "./activity.js";
 import { setQuery } from "./address.js";
-import { follow, get, mayControl, poll, post, runPath } from "./api.js";
-import { button, fill, h, section, show, sync } from "./dom.js";
+import { follow, get, mayControl, poll, post, runPath, session } from "./api.js";
+import { button, disclosure, fill, h, section, show, sync } from "./dom.js";
 import { badge, count, duration, hasEnded, meta, relativeTime, runHref, titleOf } from "./format.js";
 import { errorView, form, labelled, submit } from "./forms.js";
 import { Graph } from "./graph.js";
+import { markdown } from "./markdown.js";
 import { failedItemsView, noticesView, waitsOf } from "./notices.js";
+import { outcomeOf, outcomeView } from "./outcome.js";
 import { attentionCard, requestList } from "./requests.js";
-import { revisionsView, sourceOf } from "./revisions.js";
+import { sourceOf } from "./revisions.js";
+import { planTab } from "./run-plan.js";
 import { stepPanel } from "./step.js";
 import { Tree, mostUrgent } from "./tree.js";
 import { longText, valueView } from "./values.js";
 
 const MAX_LISTED = 20;
+const MAX_MARKDOWN = 50_000;
 
 function confirmCancel(id) {
   const reason = h("input", { maxlength: 2000 });
   const handleSubmit = () =>
-    post(`${runPath(id)}/cancel`, { reason: reason.value || null }).then(() => dialog.close());
+    post(`${runPath(id)}/cancel`, { reason: reason.value || null }).then(() => {
+      dialog.close();
+      return { message: "The run has been told to cancel." };
+    });
   const dialog = h(
     "dialog.card",
     { onclose: () => dialog.remove(), "aria-label": "Cancel this run?" },
@@ -41,6 +48,7 @@ function confirmCancel(id) {
 
 function heading(run) {
   const related = (words, id) => id && [words, h("a", { href: runHref(id) }, id)];
+  const start = (screen, label) => h("a.button", { href: `#/${screen}/${encodeURIComponent(run.id)}` }, label);
   const retry = () =>
     post(`${runPath(run.id)}/retry`, {}).then(({ id }) => void (location.hash = runHref(id)));
   const { model_calls, input_tokens, output_tokens } = run.usage;
@@ -61,7 +69,8 @@ function heading(run) {
       "div.row.actions",
       /^https?:\/\//.test(run.link) &&
         h("a.button", { href: run.link, target: "_blank", rel: "noreferrer" }, "Open in Temporal ↗"),
-      h("a.button", { href: `#/follow/${encodeURIComponent(run.id)}` }, "Follow up"),
+      session.me.toolbox && start("follow", "Follow up"),
+      session.me.toolbox && hasEnded(run) && start("again", "Edit and run again"),
       canControl &&
         !hasEnded(run) &&
         run.status !== "compensating" &&
@@ -83,6 +92,13 @@ function heading(run) {
   );
 }
 
+function answerView(text) {
+  const exact = () => h("p.prose", longText(text));
+  if (text.length > MAX_MARKDOWN) return exact();
+  const rendered = markdown(text);
+  return [rendered, rendered.textContent !== text && disclosure(h("small", "The exact text"), exact)];
+}
+
 function resultCard({ id, result }) {
   const isAnswer =
     typeof result.answer === "string" && Object.keys(result).sort().join() === "answer,citations";
@@ -90,7 +106,7 @@ function resultCard({ id, result }) {
   return h(
     "section.card.result.stack.tight",
     h("h2", "Result"),
-    text ? h("p.prose", longText(text)) : valueView(result, id),
+    text ? answerView(text) : valueView(result, id),
     isAnswer &&
       result.citations?.length &&
       section("Rests on", h("p", h("code", [result.citations].flat().join(", ")))),
@@ -121,14 +137,15 @@ function stepsToResolve(run) {
 }
 
 export function runPage(signal, query, id) {
-  const [head, notes, failedItems, result, attentionCards, drawing, plans] = [
+  const [head, notes, outcome, failedItems, result, attentionCards, drawing, plans] = [
+    h("div"),
     h("div"),
     h("div"),
     h("div"),
     h("div"),
     h("div.stack"),
     h("div"),
-    h("div.padded"),
+    h("div.padded", { tabindex: 0 }),
   ];
   const [graph, requests, log, detail] = [
     new Graph(choose, open),
@@ -159,15 +176,13 @@ export function runPage(signal, query, id) {
 
   function render() {
     const { steps, approvals, questions, attention, standing, last_event, result: value, ...summary } = run;
-    const inEffect = hasEnded(run) && run.status !== "completed" ? standing : [];
     // Until the person chooses a step, the page shows the one that matters most.
     const step = tree.byId.get(chosen) ?? mostUrgent(tree.under(null));
     document.title = `${titleOf(run).slice(0, 60)} · sagaplan`;
     show(head, { ...summary, notes: null, failed_items: run.failed_items.length }, heading);
-    const told = { error: run.error, notes: run.notes, standing: inEffect, waits: waitsOf(steps) };
-    show(notes, (run.error || run.notes.length || inEffect.length) && told, (one) =>
-      noticesView(one, choose),
-    );
+    const told = { error: run.error, notes: run.notes, waits: waitsOf(steps) };
+    show(notes, (run.error || run.notes.length) && told, (one) => noticesView(one, choose));
+    show(outcome, outcomeOf(run, tree), (facts) => outcomeView(facts, choose));
     show(failedItems, run.failed_items.length && run.failed_items, (items) => failedItemsView(items, choose));
     show(result, value !== null && { id, result: value }, resultCard);
     sync(attentionCards, stepsToResolve(run), (one) => one.step.id, attentionCard);
@@ -188,8 +203,8 @@ export function runPage(signal, query, id) {
       if (first) fill(page, errorView(error), h("a", { href: "#/" }, "Back to the runs"));
       return;
     }
-    tree = new Tree(run.steps);
-    if (first) fill(page, head, notes, failedItems, columns);
+    tree = new Tree(run.steps, hasEnded(run));
+    if (first) fill(page, head, notes, outcome, failedItems, columns);
     if (first)
       follow(
         id,
@@ -199,7 +214,7 @@ export function runPage(signal, query, id) {
       );
     render();
     const latest = run.revision;
-    if (latest !== revision) fill(plans, revisionsView(await get(`${runPath(id)}/revisions`, signal), id));
+    if (latest !== revision) fill(plans, await planTab(id, signal));
     revision = latest;
   }
 

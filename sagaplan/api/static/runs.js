@@ -32,7 +32,8 @@ export function runRow(run) {
   );
 }
 
-export function runsPage(signal, query, follows) {
+/** `earlier` names the run that the start box follows up on or repeats, if there is one. */
+export function runsPage(signal, query, earlier) {
   const [list, foot] = [h("div"), h("div.foot")];
   const search = h("input", {
     type: "search",
@@ -71,7 +72,7 @@ export function runsPage(signal, query, follows) {
   for (const one of filters) one.ariaPressed = one.textContent === filter;
   return h(
     "div.stack.narrow",
-    session.me.toolbox && startBox(follows),
+    session.me.toolbox && startBox(signal, earlier),
     h("div.row.between.listing", h("h1", "Runs"), h("div.row", search, h("div.segments", filters))),
     h("div.card.flush", list, foot),
   );

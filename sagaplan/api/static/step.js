@@ -2,11 +2,12 @@
 
 import { get, mayControl, post, runPath } from "./api.js";
 import { button, fill, h, section, show, sync } from "./dom.js";
-import { badge, count, duration, icon, meta, notice, relativeTime, statusLabel } from "./format.js";
-import { errorView, field, form, submit } from "./forms.js";
-import { actionLabel, countByStatus, memberNoun } from "./graph.js";
+import { badge, count, duration, icon, meta, notice, relativeTime, runHref, statusLabel } from "./format.js";
+import { errorView, form, submit } from "./forms.js";
+import { actionLabel, countByStatus, memberNoun, timerLength } from "./graph.js";
 import { waitTitle } from "./notices.js";
-import { localName, shownStatus } from "./tree.js";
+import { schemaForm } from "./schema-form.js";
+import { fellBack, localName, neverStarted, shownStatus } from "./tree.js";
 import { valueView } from "./values.js";
 
 const PAGE = 48;
@@ -21,6 +22,18 @@ const BLOCK_NOTICES = {
   compensation_failed: ["bad", "Not all of its writes could be undone."],
 };
 const MEMBER_TITLES = { step: "Steps", round: "Rounds", item: "Items", call: "Items and calls" };
+
+function timerNotice(step) {
+  const end = new Date(new Date(step.started_at).getTime() + step.seconds * 1000);
+  const until = step.status === "running" && [`, until ${end.toLocaleString()} (`, relativeTime(end.toISOString()), ")"];
+  return notice("idle", null, `A wait of ${timerLength(step)}`, until, ".");
+}
+
+function progress(step) {
+  const started = `${(step.total - step.not_started).toLocaleString()} of ${count(step.total, "item")} started`;
+  const rest = `${step.not_started.toLocaleString()} ${neverStarted(step) ? "never started" : "still to come"}`;
+  return notice("idle", null, `${started}; ${rest}.`);
+}
 
 function summary({ step, inEffect }, choose) {
   const attempt = (one) =>
@@ -46,12 +59,16 @@ function summary({ step, inEffect }, choose) {
     ),
     step.description && h("p.prose", step.description),
     step.awaits && notice("idle", waitTitle(step), step.waits_for),
-    step.reason && notice(step.degraded ? "ask" : "idle", step.degraded && "Fell back", step.reason),
+    step.seconds !== null && step.started_at && timerNotice(step),
+    step.not_started && progress(step),
+    step.reason && notice(fellBack(step) ? "ask" : "idle", fellBack(step) && "Fell back", step.reason),
     step.error && notice("bad", step.error.code, step.error.message),
     step.error?.step?.startsWith(step.id) &&
       step.error.step !== step.id &&
       section("Failed at", links([step.error.step])),
-    compensationNotice && notice(compensationNotice[0], null, compensationNotice[1]),
+    step.undone_by
+      ? notice("undo", null, "The retry ", h("a", { href: runHref(step.undone_by) }, step.undone_by), " undid this.")
+      : compensationNotice && notice(compensationNotice[0], null, compensationNotice[1]),
     step.failed_attempts.length &&
       section("Failed attempts", h("ul.plain", step.failed_attempts.map(attempt))),
     step.parent && section("Part of", links([step.parent])),
@@ -123,11 +140,11 @@ function memberList(parent, tree, choose) {
 }
 
 function sendForm(run, step, schema) {
-  const value = field("Value", schema);
+  const value = schemaForm(schema);
   const handleSubmit = () => post(`${runPath(run)}/send`, { step, value: value.read() });
   return section(
     "Send it yourself",
-    form(handleSubmit, value.node, h("div.row", submit("Send", "", ".primary"))),
+    form(handleSubmit, value.element, h("div.row", submit("Send", "", ".primary"))),
   );
 }
 

@@ -8,7 +8,19 @@ export const isStep = ({ id, parent }) => !parent || id[parent.length] === ".";
 /** Its id without that of its parent: `account` or `[3]`. */
 export const localName = ({ id, parent }) => id.slice(parent?.length ?? 0).replace(/^\./, "");
 
-export const shownStatus = (step) => (step.left_out ? "left_out" : step.status);
+/** A `for_each` that left items out is degraded too, but has no reason of its own. */
+export const fellBack = (step) => step.degraded && step.reason !== null;
+
+/** How many of its items will never start. */
+export const neverStarted = (step) =>
+  step.runEnded || !["pending", "running", "waiting"].includes(step.status) ? step.not_started : 0;
+
+export function shownStatus(step) {
+  if (step.undone_by) return "undone_later";
+  if (step.left_out) return "left_out";
+  if (step.status === "pending" && step.runEnded) return "never_started";
+  return step.status === "done" && fellBack(step) ? "fell_back" : step.status;
+}
 
 /** Of several steps, the one that a person most likely wants to see. */
 export function mostUrgent(steps) {
@@ -17,7 +29,8 @@ export function mostUrgent(steps) {
 }
 
 export class Tree {
-  constructor(steps) {
+  constructor(listed, runEnded) {
+    const steps = listed.map((step) => ({ ...step, runEnded }));
     this.byId = new Map(steps.map((step) => [step.id, step]));
     this.byParent = Map.groupBy(steps, (step) => step.parent);
   }
