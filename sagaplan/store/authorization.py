@@ -37,18 +37,21 @@ def obstacle(person: Actor, requester: str, deciders: Deciders) -> str | None:
 
 
 def _visible(connection: Connection, person: Actor) -> ColumnElement[bool]:
-    """A person's own runs, those that have asked for them or their roles, and those they have decided on."""
+    """A person's runs and their retries, and runs that asked for them or their roles, or had their vote."""
     if ADMIN in person.roles:
         return true()
     asked = select(requests.c.id).where(requests.c.run == runs.c.id).correlate(runs)
     decided = select(events.c.number).where(
         events.c.run == runs.c.id,
         events.c.type == "decision",
-        _event_field(connection, "by") == person.name,
-        _event_field(connection, "outcome") != "refused",
+        _field(connection, events.c.data, "by") == person.name,
+        _field(connection, events.c.data, "outcome") != "refused",
     )
+    # Never null, because the result is also negated.
+    earlier = func.coalesce(_field(connection, runs.c.terms, "earlier_actors"), "[]")
     return or_(
         runs.c.actor == person.name,
+        and_(runs.c.retry_of.is_not(None), _lists(earlier, person.name)),
         *(asked.where(_lists(requests.c.roles, role)).exists() for role in person.roles),
         asked.where(_lists(requests.c.named_keys, person_key(person.name))).exists(),
         and_(asked.exists(), decided.correlate(runs).exists()),
@@ -62,8 +65,8 @@ def _lists(column: ColumnElement[Any], name: str) -> ColumnElement[bool]:
     return or_(*(func.replace(listed, mark + quoted, "") != listed for mark in "[,"))
 
 
-def _event_field(connection: Connection, name: str) -> ColumnElement[Any]:
-    data = type_coerce(events.c.data, Text)
+def _field(connection: Connection, column: ColumnElement[Any], name: str) -> ColumnElement[Any]:
+    data = type_coerce(column, Text)
     if connection.dialect.name == "sqlite":
         return func.json_extract(data, f"$.{name}")
     # PostgreSQL reads no JSON that has a NUL anywhere.

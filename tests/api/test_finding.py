@@ -3,7 +3,7 @@
 from sagaplan.engine import events as e
 from sagaplan.engine.values import Failure
 from sagaplan.store import runs
-from tests.api.desk import ECHO
+from tests.api.desk import ECHO, MAIL, refusal
 from tests.support.logs import record
 
 GOALS = {
@@ -40,3 +40,16 @@ async def test_a_search_finds_every_word_in_any_case_and_script(bare):
     assert {text: await search(search=text) for text in FOUND} == FOUND
     assert await search(search="n", limit=1) == ["c-3"]
     assert await search(search="n", limit=1, before="c-3") == ["a-1"]
+
+
+async def test_the_requester_follows_but_does_not_steer_the_retries_of_their_run(desk):
+    run = await desk.start("requester", MAIL)
+    for _ in range(2):
+        await run.cancel()
+        await run.result()
+        run = desk.run((await desk.post("root", f"/v1/runs/{run.id}/retry")).json()["id"])
+
+    assert (await desk.get("requester", f"/v1/runs/{run.id}")).json()["actor"] == "root"
+    assert len((await desk.get("requester", "/v1/runs")).json()) == 3
+    assert refusal(await desk.post("requester", f"/v1/runs/{run.id}/cancel")) == (403, "FORBIDDEN")
+    assert refusal(await desk.get("outsider", f"/v1/runs/{run.id}")) == (404, "UNKNOWN_RUN")

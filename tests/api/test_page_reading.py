@@ -6,7 +6,7 @@ import pytest
 from playwright.async_api import expect
 from pydantic import BaseModel, Field
 
-from sagaplan import ToolError
+from sagaplan import Approval, ToolError
 from sagaplan.cli import reports
 from tests.api.browser import MARKUP, assert_accessible, browsing, node, on_sqlite, press
 from tests.api.desk import ECHO, MAIL
@@ -49,6 +49,9 @@ def books(tools):
         if number == 25:
             raise ToolError("Out of paper.")
         done.append(number)
+
+    @tools.write(approval=Approval(quorum=2, not_requester=True, by=lambda args: ["ana", "bo"]))
+    def grant() -> None: ...
 
     return done
 
@@ -176,6 +179,9 @@ async def test_an_answers_markdown_is_rendered_and_can_load_or_hide_nothing(desk
 async def test_tools_read_as_words_after_an_outage_and_the_reference_has_examples(books, desk, page):
     await page.route("**/v1/tools", lambda route: route.abort(), times=1)
     await page.get_by_role("link", name="Tools").click()
+    await expect(page.locator(".entry", has_text="grant").locator(".badge.ask")).to_have_text(
+        ["Needs 2 approvals", "Approvers named for each call", "Not by the requester"]
+    )
     await page.get_by_text("Takes number, lines, size").click()
     await page.get_by_text("list of object or null").click()
     await expect(page.locator(".fields").first).to_contain_text('size"S" or "L", default "S"')

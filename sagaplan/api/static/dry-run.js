@@ -8,9 +8,14 @@ const FIRST_ROWS = 25;
 
 const mark = (tone, words) => h(`span.badge.${tone}`, words);
 
-function gateMark({ conditional, roles }) {
+function gateMarks({ conditional, roles, quorum, named, not_requester }) {
+  const what = quorum > 1 ? `${quorum} approvals` : "approval";
   const who = roles.length ? ` by ${roles.join(" or ")}` : "";
-  return mark("ask", `${conditional ? "May need" : "Needs"} approval${who}`);
+  return [
+    mark("ask", `${conditional ? "May need" : "Needs"} ${what}${who}`),
+    named && mark("ask", "Approvers named for each call"),
+    not_requester && mark("ask", "Not by the requester"),
+  ];
 }
 
 /** Badges for what a call of a tool does. `undo` is the name of its compensation. */
@@ -18,7 +23,7 @@ export function policyMarks({ effect, gate, undo }) {
   const isWrite = effect === "write";
   return [
     isWrite ? mark("busy", "Write") : mark("idle", "Read"),
-    gate && gateMark(gate),
+    gate && gateMarks(gate),
     isWrite && (undo ? mark("undo", `Undone by ${undo}`) : mark("bad", "Cannot be undone")),
   ];
 }
