@@ -32,6 +32,8 @@ SLACK_SECONDS = 30.0
 """Temporal's timeout is this much longer than the tool's, which the activity enforces itself."""
 
 STORE_MISMATCH = "STORE_MISMATCH"
+MODEL_WAIT = "MODEL_WAIT"
+"""The type of the error with which an activity waits for a model server."""
 REDIRECT = "REDIRECT"
 """The type of the error with which a worker sends an activity to another queue."""
 QUEUE_GONE = "QUEUE_GONE"

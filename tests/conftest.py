@@ -32,6 +32,8 @@ def _scrub(patch: pytest.MonkeyPatch, home: Path) -> None:
             and name != "SAGAPLAN_TEMPORAL_BIN"
         ):
             patch.delenv(name)
+    # A real key makes OpenAI the default server. This one does not, and no .env file can replace it.
+    patch.setenv("OPENAI_API_KEY", "none")
     patch.setenv("TEMPORAL_CONFIG_FILE", os.devnull)
     patch.setenv("SAGAPLAN_HOME", str(home))
 

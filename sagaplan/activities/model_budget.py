@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict
+from typing import ClassVar
 
 from sqlalchemy import Connection
 
@@ -13,6 +14,8 @@ from sagaplan.store.core import Store
 
 class RunMeter:
     """A call is counted as it starts, so that tasks in parallel cannot pass the budget together."""
+
+    waits_durably: ClassVar[bool] = True
 
     def __init__(self, store: Store, run: str, call: str | None = None) -> None:
         self._store, self._run, self._call = store, run, call

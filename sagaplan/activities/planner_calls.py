@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from sagaplan.activities import model_waits
 from sagaplan.activities.acceptance import accept_checked, seal_drafted_inputs
 from sagaplan.activities.model_budget import RunMeter
 from sagaplan.activities.services import Services
@@ -12,6 +13,7 @@ from sagaplan.engine.commands import CallPlanner, Outcome, PlannerResult
 from sagaplan.engine.ids import PLAN, CallPath
 from sagaplan.engine.values import Failure
 from sagaplan.errors import NotFound
+from sagaplan.llm.exchange import ModelError
 from sagaplan.messages import RunRef
 from sagaplan.plan import limits
 from sagaplan.plan.model import Plan
@@ -28,6 +30,27 @@ _SAID = ("by", "verdict", "action", "args", "value", "reason")
 
 async def call_planner(services: Services, run: RunRef, command: CallPlanner) -> Outcome:
     """Returns a `PlannerResult`. Any SagaplanError but StoreUnavailable means that the planner gave up."""
+    try:
+        return await _ask_planner(services, run, command)
+    except ModelError as error:
+        if not model_waits.may_pass(services, error):
+            raise
+        has_writes = await model_waits.has_writes(services, run)
+        is_first_try = command.reason == "draft" and not (has_writes or model_waits.seconds_waited())
+        if is_first_try and error.address_in_doubt:
+            # A mistyped address should be reported at once, and the run has nothing to lose.
+            raise
+        model_waits.wait_within_limit(services, error)
+        if not has_writes:
+            raise model_waits.given_up(services, error) from None
+        outlook = (
+            "This outlasts SAGAPLAN_MODEL_WAIT, but the run has writes, so it waits on for a person. "
+            f"Fix the server or the worker's settings, or roll back: sagaplan cancel {run.id}"
+        )
+        model_waits.wait(error, outlook)
+
+
+async def _ask_planner(services: Services, run: RunRef, command: CallPlanner) -> Outcome:
     store, meter = services.store, RunMeter(services.store, run.id)
     row = await store.read(runs.get, run.id)
     goal = await store.read(_goal, row, command)

@@ -22,6 +22,7 @@ from sagaplan.activities import (
 )
 from sagaplan.activities.evaluation import Evaluator
 from sagaplan.activities.inline import InlineReads
+from sagaplan.activities.model_waits import WaitForModel
 from sagaplan.activities.reads import RetryAttempt
 from sagaplan.activities.services import NotStarted, Services, log
 from sagaplan.activities.tool_compat import ToolChanged, change_behind
@@ -119,7 +120,7 @@ class Activities:
         handler = _HANDLERS.get(command.kind) or (writes.write if job.command.in_ledger else reads.read)
         try:
             return await handler(self._services, job.run, command)  # type: ignore[arg-type]
-        except (NotStarted, RetryAttempt, StoreUnavailable):
+        except (NotStarted, RetryAttempt, StoreUnavailable, WaitForModel):
             raise
         except Exception as error:
             if job.command.in_ledger:

@@ -13,7 +13,13 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from sagaplan.activities.event_writer import EventWriter
 from sagaplan.activities.leases import Leases
 from sagaplan.activities.limiters import Limiters
-from sagaplan.messages import HEARTBEAT_SECONDS, LEDGER_HEARTBEAT_TIMEOUT_SECONDS, STORE_MISMATCH, RunRef
+from sagaplan.messages import (
+    HEARTBEAT_SECONDS,
+    LEDGER_HEARTBEAT_TIMEOUT_SECONDS,
+    MODEL_WAIT,
+    STORE_MISMATCH,
+    RunRef,
+)
 from sagaplan.planner.planner import Planner
 from sagaplan.settings import Settings
 from sagaplan.store import holdups
@@ -64,7 +70,8 @@ class Services:
         def heartbeat() -> None:
             # Temporal keeps the reason for `status` to read, since the store cannot.
             if not activity.info().is_local:
-                activity.heartbeat(*((StoreUnavailable.code, holdup.reason) if holdup.reason else ()))
+                reason = (StoreUnavailable.code, holdup.reason) if holdup.reason else ()
+                activity.heartbeat(*reason, *model_wait_details())
 
         def beat() -> None:
             nonlocal timer
@@ -100,6 +107,11 @@ class Services:
         self.writes.add(task)
         task.add_done_callback(self.writes.discard)
         return await asyncio.shield(task)
+
+
+def model_wait_details() -> list[dict[str, float]]:
+    """An earlier attempt's word on when it began to wait for a model. Each heartbeat must pass it on."""
+    return [one for one in activity.info().heartbeat_details if isinstance(one, dict) and MODEL_WAIT in one]
 
 
 async def retry_store(work: Callable[[], Awaitable[T]], seconds: float = WAIT_SECONDS) -> T:

@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from sagaplan.activities import model_waits
 from sagaplan.activities.callbacks import address
 from sagaplan.activities.model_budget import RunMeter
 from sagaplan.activities.services import Services, retry_store
@@ -16,8 +17,9 @@ from sagaplan.engine.commands import Evaluate, Outcome, RunModelTurn, TaskCall, 
 from sagaplan.engine.evaluation import with_variables
 from sagaplan.engine.ids import CallPath
 from sagaplan.engine.records import CallRecord
-from sagaplan.engine.values import Value
+from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import SagaplanError
+from sagaplan.llm.exchange import ModelError
 from sagaplan.messages import RunRef
 from sagaplan.plan.checked import CheckedPlan, TaskStep
 from sagaplan.plan.durations import format_duration
@@ -44,7 +46,7 @@ class _History:
 
 async def run_model_turn(services: Services, run: RunRef, command: RunModelTurn) -> Outcome:
     """Returns a `Turn`. Any SagaplanError but StoreUnavailable fails the step."""
-    store = services.store
+    store, waited = services.store, model_waits.seconds_waited()
     history = await store.read(_history, store, run.id, command)
     if (thought := history.finished) is None:
         task, timeout = await store.read(_task, run.id, command, services)
@@ -59,9 +61,16 @@ async def run_model_turn(services: Services, run: RunRef, command: RunModelTurn)
             raise SagaplanError(
                 f"The task had no result in {format_duration(timeout or 0)}.", code="STEP_BUDGET"
             ) from None
-    return await retry_store(
+        except ModelError as error:
+            if not model_waits.may_pass(services, error):
+                raise
+            model_waits.wait_within_limit(services, error)
+            failure = Failure.from_error(model_waits.given_up(services, error))
+            return Turn(status="failed", error=failure, pause=await model_waits.has_writes(services, run))
+    turn = await retry_store(
         lambda: store.write(_keep, run.id, command.call, history.basis, thought), math.inf
     )
+    return turn.model_copy(update={"waited": waited})
 
 
 def _history(connection: Connection, store: Store, run: str, command: RunModelTurn) -> _History:

@@ -11,17 +11,14 @@ from typing import Literal
 
 from sagaplan.cli.affected_runs import affected_runs
 from sagaplan.cli.config import Config, load_config
+from sagaplan.cli.model_check import check_model
 from sagaplan.cli.project import Project, load_project
 from sagaplan.client.reconciliation import is_polled
 from sagaplan.client.session import Session
 from sagaplan.connectors.secrets import redact
 from sagaplan.errors import SagaplanError, SetupError
-from sagaplan.llm.client import Model
-from sagaplan.llm.exchange import Request, UsageCounter
-from sagaplan.llm.settings import ModelSettings
 from sagaplan.messages import private_queue
 from sagaplan.plan.check import check_file
-from sagaplan.plan.durations import format_duration
 from sagaplan.plan.library import playbook_files
 from sagaplan.settings import Settings
 from sagaplan.store.core import Store, try_writing
@@ -32,7 +29,6 @@ from sagaplan.temporal import connection as temporal
 Status = Literal["ok", "warning", "skipped", "failed"]
 CheckResult = tuple[Status, str]
 
-_MODEL_SECONDS = 60.0
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|_PWD|HEADERS", re.IGNORECASE)
 _MIN_SECRET_LENGTH = 8
 _CREDENTIALS = re.compile(r"(?<=://)([^/:@\s]*):[^\s/]+@|\b(\w*password)=[^\s&]+", re.IGNORECASE)
@@ -51,7 +47,7 @@ async def run_checks(tools: str | None) -> AsyncIterator[Check]:
         doctor = _Doctor(Settings.load(), stack)
         yield await _run_check("store", doctor.store)
         yield await _run_check("temporal", doctor.temporal)
-        yield await _run_check("model", _model)
+        yield await _run_check("model", check_model)
         try:
             config = load_config()
         except SagaplanError:
@@ -170,26 +166,6 @@ class _Doctor:
             return "skipped", "They are off. To send them, set OTEL_EXPORTER_OTLP_ENDPOINT."
         tracer.close()
         return "ok", "They are on. The collector itself was not tested."
-
-
-async def _model() -> CheckResult:
-    settings = ModelSettings.load()
-    if not (settings.configured or settings.openai_base_url):
-        advice = "To plan from goals, set OPENAI_BASE_URL and SAGAPLAN_MODEL."
-        return "skipped", f"None is set, so only plan files and playbooks run. {advice}"
-    answers = []
-    for name in filter(None, (settings.require()[1], settings.fallback_model)):
-        timeout = min(settings.model_timeout, _MODEL_SECONDS)
-        overrides = {"model": name, "fallback_model": None, "model_attempts": 1, "model_timeout": timeout}
-        model, usage = Model(settings.model_copy(update=overrides)), UsageCounter()
-        try:
-            await model.ask(Request("task", [{"role": "user", "content": "Reply with the word: ok"}]), usage)
-        except SagaplanError as error:
-            raise SetupError(f"{name}: {error.message}", code=error.code) from None
-        finally:
-            await model.close()
-        answers.append(f"{name} answered in {format_duration(sum(call.seconds for call in usage.calls))}.")
-    return "ok", " ".join(answers)
 
 
 async def _mcp(config: Config, name: str) -> CheckResult:

@@ -109,5 +109,5 @@ def require_playbook_or_model(goal: str, project: Project, actor: Actor, inputs:
             await planner.close()
 
     settings = ModelSettings.load()
-    if not (settings.model and settings.openai_base_url):
+    if not (settings.model and settings.address):
         asyncio.run(draft())

@@ -23,7 +23,7 @@ from sagaplan.client.session import RPC_TIMEOUT, NoWorkflow, Session, temporal_e
 from sagaplan.engine.machine import ENDINGS
 from sagaplan.engine.values import Failure
 from sagaplan.errors import SetupError
-from sagaplan.messages import CLOSED_STATUSES, STORE_MISMATCH, WAKE, queues_beside
+from sagaplan.messages import CLOSED_STATUSES, MODEL_WAIT, STORE_MISMATCH, WAKE, queues_beside
 from sagaplan.store import locks, runs, termination
 from sagaplan.store.core import StoreUnavailable
 from sagaplan.store.runs import RunRow
@@ -165,10 +165,10 @@ def _holdups(pending: PendingActivityInfo) -> list[str]:
         code, *reason = pending.heartbeat_details.payloads
         # A tool may heartbeat with details of its own, in any encoding.
         if code.data == json.dumps(StoreUnavailable.code).encode():
-            return [json.loads(one.data) for one in reason]
+            return [json.loads(one.data) for one in reason[:1]]
     failure = pending.last_failure
     kind = failure.application_failure_info.type
-    if kind in (STORE_MISMATCH, StoreUnavailable.code):
+    if kind in (MODEL_WAIT, STORE_MISMATCH, StoreUnavailable.code):
         return [failure.message]
     if kind and pending.activity_type.name.startswith("sagaplan.") and pending.attempt > 2:
         return [f"{pending.activity_type.name} keeps failing, and is being retried: {failure.message}"]

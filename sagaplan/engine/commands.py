@@ -96,6 +96,10 @@ class Turn(Outcome, frozen=True):
     """
 
     calls: list[TaskCall] = []
+    waited: float = added(0.0)
+    """The seconds for which the turn waited for the model's server."""
+    pause: bool = added(False)
+    """The turn failed for a fault that may pass, so a person should decide before anything is rolled back."""
 
 
 class _Command(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):

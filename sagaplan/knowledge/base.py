@@ -26,7 +26,6 @@ from sagaplan.store.database import open_engine, transaction
 
 _SHORTLIST_SIZE = 200
 _PASSAGES_PER_COMMIT = 1000
-_TEXTS_PER_REQUEST = 32
 _MAX_QUERY_LENGTH = 4000
 
 Progress = Callable[[str, int, int], None]
@@ -209,11 +208,12 @@ class KnowledgeBase:
                     connection, collection.id, [version.name for version in versions]
                 )
         new = sorted((text for text in texts if model and text not in vectors), key=len)
-        for number, batch in enumerate(tables.batches(new, _TEXTS_PER_REQUEST)):
+        size = self._config.embeddings_batch
+        for number, batch in enumerate(tables.batches(new, size)):
             embedded = self._models.embed(batch, "document")
             index.check_embedding_model(collection, model, embedded[0])
             vectors.update(zip(batch, embedded, strict=True))
-            progress("Embeddings", number * _TEXTS_PER_REQUEST + len(batch), len(new))
+            progress("Embeddings", number * size + len(batch), len(new))
         terms = {text: lexical.terms_to_store(text) for text in texts}
         self._write(index.Change(versions, model=model, terms=terms, vectors=vectors))
 

@@ -15,6 +15,8 @@ class KnowledgeConfig(BaseModel, frozen=True, extra="forbid"):
     """The name of a model at `embeddings_url`, or of a sentence-transformers model if there is no URL."""
     embeddings_url: str | None = Field(default=None, pattern=r"^(https?://|\$\{)")
     embeddings_key: str | None = Field(default=None, repr=False)
+    embeddings_batch: int = Field(default=32, ge=1, le=2048)
+    """The most texts in one request. It shrinks by itself if the endpoint refuses that many."""
     reranker: str | None = Field(default=None, min_length=1)
     """A sentence-transformers cross-encoder."""
     neighbours: int = Field(default=0, ge=0, le=5)

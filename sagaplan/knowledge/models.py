@@ -24,11 +24,18 @@ class Unavailable(SetupError):
     code = "KNOWLEDGE_UNAVAILABLE"
 
 
+class _Refused(SetupError):
+    """The endpoint refused the request as it is, perhaps for its size."""
+
+    code = "KNOWLEDGE_MODEL"
+
+
 class Models:
     def __init__(self, config: KnowledgeConfig, root: Path) -> None:
         self._config, self._root = config, root
         self._local: dict[str, Any] = {}
         self._client: OpenAI | None = None
+        self._batch = config.embeddings_batch
         # A local model's tokenizer cannot be used by two threads at once.
         self._lock = threading.Lock()
 
@@ -72,6 +79,19 @@ class Models:
         return self._local[kind]
 
     def _embed_at_endpoint(self, model: str, texts: Sequence[str]) -> list[bytes]:
+        """Endpoints word their limits in many ways, so any refused batch is tried again at half the size."""
+        vectors: list[bytes] = []
+        size = self._batch
+        while batch := texts[len(vectors) : len(vectors) + size]:
+            try:
+                vectors += self._request_embeddings(model, batch)
+            except _Refused:
+                if (size := len(batch) // 2) == 0:
+                    raise
+        self._batch = size
+        return vectors
+
+    def _request_embeddings(self, model: str, texts: Sequence[str]) -> list[bytes]:
         import openai
 
         subject = f"The embeddings endpoint for {model!r}"
@@ -89,6 +109,8 @@ class Models:
             message = f"{subject} answered {error.status_code}: {shorten(error.response.text, 300)}"
             if error.status_code == 429 or error.status_code >= 500:
                 raise Unavailable(f"{message} Try again later.") from None
+            if error.status_code in (400, 413, 422):
+                raise _Refused(f"{message} {advice}") from None
             raise SetupError(f"{message} {advice}", code="KNOWLEDGE_MODEL") from None
         except (AttributeError, TypeError, ValueError) as error:
             reason = f"{subject} did not answer with embeddings ({shorten(str(error), 100)})."

@@ -1,7 +1,7 @@
 """The types for a model call: its request, reply, errors and usage."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 from sagaplan.errors import SagaplanError
 from sagaplan.plan.jsondata import shorten
@@ -22,6 +22,9 @@ Fault = Literal[
     "truncated",
     "refusal",
 ]
+
+OUTPUT_ITEMS = "output_items"
+"""The key under which an assistant's message keeps the items that the Responses API made it from."""
 
 RAW_CHARACTERS = 2_000
 """How much of a raw reply an error keeps. It is limited because errors are sent through Temporal."""
@@ -77,11 +80,21 @@ class ModelError(SagaplanError):
     code = "MODEL_ERROR"
 
     def __init__(
-        self, fault: Fault, message: str, raw: str = "", *, retry_after: float | None = None
+        self,
+        fault: Fault,
+        message: str,
+        raw: str = "",
+        *,
+        retry_after: float | None = None,
+        status: int | None = None,
     ) -> None:
         super().__init__(message, details={"fault": fault, "reply": shorten(raw, RAW_CHARACTERS)})
         self.fault = fault
         self.retry_after = retry_after
+        self.status = status
+        """The HTTP status with which the request was rejected."""
+        self.address_in_doubt = False
+        """Nothing at the address has ever answered this process as a model server would."""
 
     @property
     def retryable(self) -> bool:
@@ -90,6 +103,9 @@ class ModelError(SagaplanError):
 
 class Meter(Protocol):
     """Checks the budget before each model call, and records the usage after it."""
+
+    waits_durably: ClassVar[bool]
+    """Whether the caller can wait for a busy server itself, so that the client should not."""
 
     async def admit(self, purpose: Purpose) -> None:
         """Raise if the budget allows no further model call."""
@@ -117,6 +133,7 @@ def check_budget(budget: Budget, calls: int, tokens: int) -> None:
 class UsageCounter:
     """A meter that counts in memory, for model calls outside a run."""
 
+    waits_durably: ClassVar[bool] = False
     budget: Budget = field(default_factory=Budget)
     calls: list[Usage] = field(default_factory=list)
 

@@ -22,6 +22,8 @@ class Endpoint(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.texts: list[str] = []
         self.keys: list[str] = []
+        self.sizes: list[int] = []
+        self.most = 2048
         self.padding = [0.1]
         self.reply: tuple[int, str] | None = None
 
@@ -36,6 +38,9 @@ class _Handler(BaseHTTPRequestHandler):
         vectors = [[float(any(word in text for word in words)) for words in MEANINGS] for text in texts]
         data = [{"index": at, "embedding": one + self.server.padding} for at, one in enumerate(vectors)]
         status, body = self.server.reply or (200, json.dumps({"data": data[::-1]}))
+        self.server.sizes.append(len(texts))
+        if len(texts) > self.server.most:
+            status, body = 400, '{"error": {"message": "The batch size is invalid."}}'
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Retry-After-Ms", "1")

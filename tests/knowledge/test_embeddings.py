@@ -67,6 +67,7 @@ def test_another_model_is_refused_until_the_collection_is_emptied(
     [
         ((503, "{}"), "KNOWLEDGE_UNAVAILABLE"),
         ((401, '{"error": "bad key"}'), "KNOWLEDGE_MODEL"),
+        ((400, '{"error": "no such model"}'), "KNOWLEDGE_MODEL"),
         ((200, "<html>"), "KNOWLEDGE_MODEL"),
         ((200, '{"data": []}'), "KNOWLEDGE_MODEL"),
         ((200, '{"data": [{"index": 0, "embedding": [0, 0, 0, 0]}]}'), "KNOWLEDGE_MODEL"),
@@ -82,6 +83,32 @@ def test_a_failing_endpoint_leaves_the_index_as_it_was(open_base, write, endpoin
 
     assert raised.value.code == code
     assert [hit.text for hit in open_base().search("leak noise")] == ["leak"]
+
+
+@pytest.mark.parametrize(
+    ("config", "most", "sizes"),
+    [
+        ({}, 10, [32, 16, 8, 8, 8, 8, 8, 1]),
+        ({"embeddings_batch": 10}, 10, [10, 10, 10, 10, 1]),
+        ({"embeddings_batch": 100}, 100, [41]),
+    ],
+)
+def test_the_batch_shrinks_to_what_the_endpoint_takes_or_is_set(
+    open_base, write, endpoint, hybrid, config, most, sizes
+):
+    endpoint.most = most
+    base = open_base(**hybrid, **config)
+    base.add(
+        [
+            write(
+                "a.md",
+                "".join(f"# {n}\nPart {n} {'may leak' if n == 17 else 'is fine'}.\n" for n in range(41)),
+            )
+        ]
+    )
+
+    assert endpoint.sizes == sizes
+    assert base.search("drips")[0].heading == "17"
 
 
 def test_only_the_configured_key_is_sent(open_base, endpoint, hybrid, monkeypatch):

@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from sagaplan import SagaplanError
+from sagaplan.cli.model_check import check_model
 from sagaplan.temporal.ports import free_port
-from sagaplan.testing.model import Http
+from sagaplan.testing.model import Http, tool_calls
 
 TOOLS = """
 from sagaplan import Toolbox
@@ -25,6 +27,8 @@ for message in map(json.loads, sys.stdin):
         reply = {"jsonrpc": "2.0", "id": message["id"], "result": answers[message["method"]]}
         print(json.dumps(reply), flush=True)
 """
+PLAN = {"steps": [{"id": "t", "tool": "get_temperature", "args": {"city": "Oslo"}}]}
+CALL = tool_calls(("get_temperature", {"city": "Oslo"}))
 
 
 def project(name, playbook, more=""):
@@ -46,13 +50,39 @@ def test_a_sound_set_up_passes(store, settings, model, sagaplan):
         "steps: [{id: a, tool: ping}]",
         f"[mcp.desk]\ncommand = '{sys.executable}'\nargs = ['server.py']",
     )
-    model.add("ok")
+    model.add(PLAN, CALL, "4 degrees.")
 
     status, report = sagaplan("doctor", "--json")
 
     fine = dict.fromkeys(["store", "temporal", "model", "mcp.desk", "tools", "playbooks", "open runs"], "ok")
     assert statuses(report) == fine | {"workers": "warning", "traces": "skipped"}
-    assert (status, report["ok"], len(model.requests)) == (0, True, 1)
+    assert (status, report["ok"], len(model.requests)) == (0, True, 3)
+
+
+async def test_each_model_is_asked_for_a_plan_and_a_tool_call(model, monkeypatch):
+    monkeypatch.setenv("SAGAPLAN_FALLBACK_MODEL", "spare")
+    model.add(PLAN, CALL, "4 degrees.")
+    model.otherwise = "ok"
+
+    status, message = await check_model()
+
+    plan, call, result = model.requests[:3]
+    assert plan["response_format"]["type"] == "json_schema"
+    assert (call["tools"][0]["function"]["name"], result["messages"][-1]["role"]) == (
+        "get_temperature",
+        "tool",
+    )
+    assert status == "warning"
+    assert "scripted wrote a plan and called a tool" in message
+    assert "spare answers, but it wrote no valid plan" in message
+    assert "no valid tool call" in message
+
+
+@pytest.mark.parametrize(("good", "stage"), [(0, "a plan"), (1, "a tool call"), (2, "a tool call")])
+async def test_a_request_that_the_server_refuses_is_named(model, good, stage):
+    model.add(*[PLAN, CALL][:good], Http(400, {"error": {"message": "Not here."}}))
+    with pytest.raises(SagaplanError, match=f"asked for {stage}: .*Not here"):
+        await check_model()
 
 
 def test_every_fault_is_reported_with_a_next_move_and_no_secret(model, sagaplan, monkeypatch):

@@ -158,7 +158,7 @@ def retry(run: RunState, node: Node) -> None:
         case ToolCall():
             tool.order_retry(run, node)
         case TaskLoop():
-            node.detail.turns_before_retry = node.detail.turns
+            node.detail.turns_before_retry, node.detail.waited = node.detail.turns, 0.0
         case Question() | Timer() | Constant() | Receiver() | Block() | ForEach():
             pass
         case _:

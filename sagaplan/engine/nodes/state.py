@@ -55,6 +55,8 @@ class TaskLoop:
     """A person's retry starts a new transcript, with a new budget of turns."""
     awaited: int = 0
     """The tool calls of the latest turn that have not ended."""
+    waited: float = 0.0
+    """The seconds spent waiting for the model's server, which do not count against the step's timeout."""
     kind: Literal["task"] = "task"
 
 

@@ -26,7 +26,7 @@ def take_turn(run: RunState, node: Node, loop: TaskLoop) -> None:
     taken = turn - loop.turns_before_retry
     if taken > most:
         outcomes.fail(run, node, Failure.of("STEP_BUDGET", f"The task had no result after {most} turns."))
-    elif step.timeout and run.now - node.started > step.timeout:
+    elif step.timeout and run.now - node.started - loop.waited > step.timeout:
         message = f"The task had no result in {format_duration(step.timeout)}."
         outcomes.fail(run, node, Failure.of("STEP_BUDGET", message))
     else:
@@ -48,9 +48,10 @@ def on_turn(run: RunState, node: Node, turn: Turn) -> None:
     loop = node.detail
     assert isinstance(loop, TaskLoop)
     loop.turns += 1
+    loop.waited += turn.waited
     node.attempts += 1
     if turn.status != "done":
-        outcomes.fail(run, node, turn.failure)
+        outcomes.fail(run, node, turn.failure, pause=turn.pause)
     elif turn.value is not None:
         outcomes.succeed(run, node, turn.value)
     elif forbidden := [one.tool for one in turn.calls if not _may_call(run, node, one.tool)]:
