@@ -34,6 +34,8 @@ SLACK_SECONDS = 30.0
 STORE_MISMATCH = "STORE_MISMATCH"
 MODEL_WAIT = "MODEL_WAIT"
 """The type of the error with which an activity waits for a model server."""
+MODEL_WAIT_NOTE = "It waits for the model, and will ask again."
+"""How that error's message begins."""
 REDIRECT = "REDIRECT"
 """The type of the error with which a worker sends an activity to another queue."""
 QUEUE_GONE = "QUEUE_GONE"

@@ -15,7 +15,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from sagaplan.activities.services import Services
 from sagaplan.llm.exchange import ModelError
-from sagaplan.messages import MODEL_WAIT, RunRef
+from sagaplan.messages import MODEL_WAIT, MODEL_WAIT_NOTE, RunRef
 from sagaplan.plan.durations import format_duration
 from sagaplan.store import ledger, runs
 
@@ -35,7 +35,7 @@ def wait(error: ModelError, outlook: str) -> NoReturn:
     activity.heartbeat(time.time() - waited)
     pause = min(max(error.retry_after or min(waited / 2, _LONGEST_BACKOFF), 1.0), _LONGEST_PAUSE)
     raise WaitForModel(
-        f"It waits for the model, and will ask again. {error.message} {outlook}",
+        f"{MODEL_WAIT_NOTE} {error.message} {outlook}",
         type=MODEL_WAIT,
         # The spread keeps runs that were refused together from coming back together.
         next_retry_delay=timedelta(seconds=pause * random.uniform(1.0, 1.1)),

@@ -27,6 +27,7 @@ from sagaplan.cli.output import Exit
 from sagaplan.client.notes import of_waits
 from sagaplan.engine.ids import CallPath
 from sagaplan.engine.values import Failure
+from sagaplan.messages import MODEL_WAIT_NOTE
 from sagaplan.plan.policy import REQUESTER
 from sagaplan.store.views import RequestView, RunSummary, RunView, StepView, ValueLimits
 
@@ -71,9 +72,9 @@ def notes(view: RunView) -> Iterator[Text]:
 
 
 def obstacles(view: RunView) -> list[str]:
-    """The notes that are not about a lock or a callback, for which a cancelled run stops waiting."""
+    """The notes that are not about a lock, a callback or the model. A cancel ends those waits."""
     waits = of_waits(view)
-    return [note for note in view.notes if note not in waits]
+    return [note for note in view.notes if note not in waits and not note.startswith(MODEL_WAIT_NOTE)]
 
 
 def steps(view: RunView) -> Iterator[Text]:

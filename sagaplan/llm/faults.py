@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Any
 
+from sagaplan.connectors.retry_after import retry_after
 from sagaplan.llm.context import compact
 from sagaplan.llm.exchange import ModelError
 from sagaplan.llm.loose_json import as_object, as_objects
@@ -13,13 +12,12 @@ from sagaplan.plan.jsondata import shorten
 
 CONTEXT_ADVICE = "Raise the server's context size, or lower SAGAPLAN_CONTEXT_TOKENS and SAGAPLAN_TOOLS_SHOWN."
 
-_NUMBER = r"[0-9]{1,12}(?:\.[0-9]+)?"
 _NO_CREDIT = re.compile(
     "credit_balance_exhausted|billing_not_active|_spend_limit_exceeded|arrearage|free allocated quota", re.I
 )
 _THROTTLE = re.compile(r"allocated quota exceeded|aliyun|alibabacloud|dashscope|throttl|per.minute", re.I)
 _TOO_LONG = re.compile(r"context.(length|size|window)|prompt is too long|too many tokens", re.I)
-_RETRY_DELAY = re.compile(rf'retryDelay\\*"\s*:\s*\\*"({_NUMBER})s')
+_RETRY_DELAY = re.compile(r'retryDelay\\*"\s*:\s*\\*"([0-9]{1,12}(?:\.[0-9]+)?)s')
 """Gemini's `RetryInfo`. A gateway may pass it on as JSON inside a string."""
 
 
@@ -53,7 +51,7 @@ def error_from_status(status: int, body: Any, headers: Mapping[str, str], server
             "prompt_too_long", f"The prompt is too long for the model {detail}. {CONTEXT_ADVICE}", raw
         )
     if status in (408, 409, 429) or (status >= 500 and status != 501):
-        wait = _retry_after(headers, raw)
+        wait = _wait_asked_for(headers, raw)
         return ModelError(
             "overloaded", f"The model server is busy or failing {detail}.", raw, retry_after=wait
         )
@@ -66,14 +64,6 @@ def error_from_status(status: int, body: Any, headers: Mapping[str, str], server
     return ModelError("rejected", message, raw, status=status)
 
 
-def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        if re.fullmatch(_NUMBER, headers.get(name, "")):
-            return float(headers[name]) * unit
-    if delay := _RETRY_DELAY.search(body):
-        return float(delay[1])
-    try:
-        then = parsedate_to_datetime(headers.get("retry-after", ""))
-    except ValueError:
-        return None
-    return max(0.0, (then.replace(tzinfo=then.tzinfo or UTC) - datetime.now(UTC)).total_seconds())
+def _wait_asked_for(headers: Mapping[str, str], body: str) -> float | None:
+    delay = _RETRY_DELAY.search(body)
+    return retry_after(headers) or (float(delay[1]) if delay else None)

@@ -55,6 +55,9 @@ async def campaign(options: Options, folder: Path, given: list[Scenario] | None 
             violations[check] += [f"{name}: {one}" for one in found]
     by_run = {story.view.id: scenarios[name] for name, lineage in lineages.items() for story in lineage}
     violations["locks held twice"] = shared_locks(by_run, acts)
+    violations["runs lost to the model's outage"] = [
+        story.view.id for story in stories if "MODEL_ERROR" in repr(story.view.error)
+    ]
     recoveries = _recoveries(saboteur.faults, stories)
     return Report(
         options.seed, time.monotonic() - began, stories, continued, saboteur.faults, recoveries, violations

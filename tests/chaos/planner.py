@@ -8,19 +8,29 @@ from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
-from sagaplan.testing import ScriptedModel
+from sagaplan.testing import Http, ScriptedModel
 from tests.chaos.scenarios import Scenario, Step, amounts, planned
+
+_OUTAGES = (Http(429, "Slow down", {"retry-after": "3"}), Http(503, "Restarting", {"retry-after": "5"}))
+"""Each is too long to be waited out inside a worker."""
 
 
 @contextmanager
 def scripted_planner(scenarios: Mapping[str, Scenario]) -> Iterator[None]:
-    """Serves the workers that are started inside the block. A run's goal is the name of its scenario."""
-    errors: list[Exception] = []
+    """Serves the workers that are started inside the block. A run's goal is the name of its scenario.
 
-    def answer(request: dict[str, Any]) -> dict[str, Any]:
+    The first request about each scenario meets an outage.
+    """
+    errors: list[Exception] = []
+    asked_about: set[str] = set()
+
+    def answer(request: dict[str, Any]) -> dict[str, Any] | Http:
         prompt, first_draft = request["messages"][1]["content"], len(request["messages"]) == 2
         try:
-            return _decide(scenarios[_section(prompt, "Goal")[0]], prompt, first_draft)
+            if (name := _section(prompt, "Goal")[0]) not in asked_about:
+                asked_about.add(name)
+                return _OUTAGES[len(asked_about) % len(_OUTAGES)]
+            return _decide(scenarios[name], prompt, first_draft)
         except Exception as error:
             errors.append(error)
             raise

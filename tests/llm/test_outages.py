@@ -6,10 +6,13 @@ import pytest
 from temporalio.api.enums.v1 import PendingActivityState
 
 from sagaplan import Plan, Worker
-from sagaplan.testing import Http, tool_calls
+from sagaplan.cli import reports
+from sagaplan.engine.commands import Turn
+from sagaplan.testing import Http
+from tests.engine.world import World
 from tests.llm.wire import function_call, reasoning, refusal, response, said
 from tests.planner.desk import METRICS, PLAN, Desk, step
-from tests.support.fixtures import until
+from tests.support.fixtures import history, until
 from tests.support.rig import seen
 
 GOAL = "Why is checkout slow?"
@@ -38,15 +41,18 @@ async def noted(run, words):
 
 
 @pytest.mark.slow
-async def test_a_draft_a_turn_and_a_ruling_each_wait_out_a_fault(model, start, desk):
+async def test_a_draft_a_turn_and_a_ruling_each_wait_out_a_fault(model, client, start, desk):
     gemini = Http(429, [{"error": {"message": "Quota", "details": [{"retryDelay": "1s"}]}}])
     dashscope = refusal("Allocated quota exceeded", 429, "insufficient_quota")
     answer = {"action": "respond", "answer": "The pool.", "citations": []}
     model.add(gemini, {"steps": [FIX, DIG]}, dashscope, "The pool.", DOWN, answer)
 
-    outcome = await (await start(GOAL)).result()
+    run = await start(GOAL)
+    outcome = await run.result()
 
     assert (outcome.status, desk.writes, outcome.usage.model_calls) == ("completed", ["set pool=40"], 3)
+    [events] = await history(client, run)
+    assert any(b'"waited":' in event.SerializeToString() for event in events)
 
 
 async def test_a_wait_is_noted_holds_no_worker_and_ends_with_a_cancel(
@@ -59,8 +65,9 @@ async def test_a_wait_is_noted_holds_no_worker_and_ends_with_a_cancel(
     view = await noted(run, "It waits for the model")
     temporal = (await client._session.temporal()).client
     described = (await temporal.get_workflow_handle(run.id).describe()).raw_description
-    [turn] = [one for one in described.pending_activities if one.attempt > 1]
+    [turn] = [one for one in described.pending_activities if "the model" in one.last_failure.message]
     assert "Rate limit reached" in view.notes[0]
+    assert view.notes[0] not in reports.obstacles(view)
     assert turn.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
     assert turn.next_attempt_schedule_time.seconds - turn.last_attempt_complete_time.seconds >= 279
 
@@ -93,12 +100,14 @@ async def test_another_worker_takes_over_the_wait_and_the_reasoning(model, clien
 
 @pytest.mark.slow
 async def test_a_run_with_no_writes_fails_once_the_wait_is_used_up(model, start, monkeypatch):
-    monkeypatch.setenv("SAGAPLAN_MODEL_WAIT", "2s")
+    monkeypatch.setenv("SAGAPLAN_MODEL_WAIT", "1s")
+    # These make each try long enough to send heartbeats, which must not lose when the wait began.
+    monkeypatch.setenv("SAGAPLAN_MODEL_ATTEMPTS", "4")
     model.otherwise = DOWN
     error = (await (await start(GOAL)).result()).error
     assert (error.code, error.details["fault"]) == ("MODEL_ERROR", "overloaded")
     assert "SAGAPLAN_MODEL_WAIT" in error.message
-    assert len(model.requests) > 1
+    assert len(model.requests) >= 8
 
 
 async def test_a_task_of_a_run_with_writes_then_asks_for_a_person(model, start, desk):
@@ -123,11 +132,12 @@ async def test_a_ruling_of_a_run_with_writes_waits_on_and_says_so(model, start, 
     assert ((await run.result()).status, desk.writes) == ("completed", ["set pool=40"])
 
 
-@pytest.mark.slow
-async def test_the_wait_does_not_count_against_a_task_s_timeout(model, start, desk):
-    model.add(slow_down(12), tool_calls(("logs_search", {"query": "pool"})), "The pool.")
-    run = await start([FIX, DIG | {"timeout": "11s"}], plan={"result": "${dig}"})
-    assert (await run.result()).result == "The pool."
+@pytest.mark.parametrize(("waited", "status"), [(100, "running"), (0, "failed")])
+def test_the_wait_does_not_count_against_a_task_s_timeout(waited, status):
+    world = World([{"id": "dig", "task": "Find the cause", "timeout": 30}])
+    world.engine.set_clock(110)
+    world.answer("dig", Turn(waited=waited))
+    assert world.status == status
 
 
 @pytest.mark.parametrize(("reply", "wait"), [(refusal("Pay", 429, "insufficient_quota"), "15m"), (DOWN, "0")])
