@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from temporalio import activity
 
-from sagaplan.activities import approvers
+from sagaplan.activities import approvers, model_waits
 from sagaplan.activities.arguments import context_for, for_invoke, for_prepare
 from sagaplan.activities.attempts import Attempt, AttemptResult
 from sagaplan.activities.inline import LONGEST_SECONDS
@@ -74,6 +74,8 @@ async def read(services: Services, run: RunRef, command: Invoke) -> Outcome:
         # Also if its thread runs on: a read may overlap itself, and one that hangs must not keep the slot.
         limiter.leave()
     limiter.note(healthy=ending.healthy)
+    if ending.error and (waiting := await model_waits.of_search(services, run, command, number, ending)):
+        return waiting
     if ending.error:
         return await _failed(services, run, command, "read", number, ending)
     await store_blobs(services, run, ending.pending_blobs)

@@ -74,7 +74,7 @@ def notes(view: RunView) -> Iterator[Text]:
 def obstacles(view: RunView) -> list[str]:
     """The notes that are not about a lock, a callback or the model. A cancel ends those waits."""
     waits = of_waits(view)
-    return [note for note in view.notes if note not in waits and not note.startswith(MODEL_WAIT_NOTE)]
+    return [note for note in view.notes if note not in waits and MODEL_WAIT_NOTE not in note]
 
 
 def steps(view: RunView) -> Iterator[Text]:

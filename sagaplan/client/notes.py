@@ -4,15 +4,17 @@ import shlex
 from collections import defaultdict
 
 from sagaplan.engine.ids import CallPath
+from sagaplan.messages import MODEL_WAIT
 from sagaplan.store.deliveries import Delivery
 from sagaplan.store.views import RunView, StepView
 
 
 def of_attempts(view: RunView) -> list[str]:
     return [
-        f"{step.id}: {step.failed_attempts[-1].message}"
+        f"{step.id}: {last.message}"
         for step in view.steps
-        if step.failed_attempts and step.failed_attempts[-1].code == "STILL_RUNNING"
+        for last in step.failed_attempts[-1:]
+        if last.code == "STILL_RUNNING" or (last.code == MODEL_WAIT and step.status == "running")
     ]
 
 

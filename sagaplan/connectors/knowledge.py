@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
+from sagaplan.connectors.retry_after import retry_after
 from sagaplan.errors import SagaplanError, ToolError
 from sagaplan.knowledge.config import KnowledgeConfig
 from sagaplan.knowledge.hits import MAX_HITS, Hit, Label
@@ -37,18 +38,21 @@ class _LazyKnowledgeBase:
         self._base: KnowledgeBase | None = None
         self._lock = threading.Lock()
 
-    def open(self) -> "KnowledgeBase":
+    def open(self, *, patient: bool = False) -> "KnowledgeBase":
         from sagaplan.knowledge.base import KnowledgeBase
 
         with self._lock:
             if self._base is None:
                 base = KnowledgeBase(self._config, root=self._root)
+                if not patient:
+                    base.fail_fast()
                 try:
                     for warning in base.refresh().warnings:
                         _log.warning("%s", warning)
                 except BaseException:
                     base.close()
                     raise
+                base.fail_fast()
                 self._base = base
             return self._base
 
@@ -70,13 +74,19 @@ def knowledge_tools(config: KnowledgeConfig | None = None, *, root: Path = Path(
         try:
             return base.open().search(query, limit, where=where)
         except SagaplanError as error:
-            raise ToolError(error.message, error.code, retry=error.code == "KNOWLEDGE_UNAVAILABLE") from None
+            raise ToolError(
+                error.message,
+                error.code,
+                retry=error.code == "KNOWLEDGE_UNAVAILABLE",
+                details=error.details,
+                retry_after=retry_after(getattr(error, "headers", {})) or None,
+            ) from None
 
     @tools.lifespan
     @asynccontextmanager
     async def lifespan() -> AsyncIterator[None]:
         try:
-            await asyncio.to_thread(base.open)
+            await asyncio.to_thread(base.open, patient=True)
         except SagaplanError as error:
             # The worker's other tools still work, and the next search tries again.
             _log.warning("The knowledge base is not ready. %s", error.message)

@@ -34,6 +34,10 @@ class Outcome(BaseModel, frozen=True):
     change: ToolChange | None = added(None)
     retry_after: float | None = added(None)
     """For the workflow: the seconds that the tool asked to wait before its next attempt."""
+    waited: float = added(0.0)
+    """The seconds for which a turn or a read has waited for a model's server."""
+    pause: bool = added(False)
+    """It failed for a fault that may pass, so a person should decide before anything is rolled back."""
 
     @property
     def failure(self) -> Failure:
@@ -96,10 +100,6 @@ class Turn(Outcome, frozen=True):
     """
 
     calls: list[TaskCall] = []
-    waited: float = added(0.0)
-    """The seconds for which the turn waited for the model's server."""
-    pause: bool = added(False)
-    """The turn failed for a fault that may pass, so a person should decide before anything is rolled back."""
 
 
 class _Command(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
@@ -229,6 +229,8 @@ class Invoke(ToolUse, frozen=True):
     """The arguments went through `Prepare`, and the tool must get exactly these."""
     spent: int = 0
     """Attempts of a read that were made before an `again`."""
+    waited: float = added(0.0)
+    """The seconds for which a read has waited for a model's server."""
     order: int = 0
     """How many times a person has ordered a retry."""
     revision: int = 0

@@ -77,6 +77,10 @@ class KnowledgeBase:
         self._models.close()
         self._engine.dispose()
 
+    def fail_fast(self) -> None:
+        """From now on, report a busy embeddings endpoint at once, because the caller waits for it."""
+        self._models.patient = False
+
     def add(
         self,
         paths: Iterable[str | os.PathLike[str]],

@@ -4,7 +4,7 @@ import math
 import os
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -17,11 +17,16 @@ from sagaplan.plan.jsondata import shorten
 if TYPE_CHECKING:
     from openai import OpenAI
 
+_SECONDS_IN_A_RUN = 30
+"""This is under the tool's own timeout, so that a silent endpoint is known for what it is."""
+
 
 class Unavailable(SetupError):
     """A temporary failure of the database or the embeddings endpoint. A retry may succeed."""
 
     code = "KNOWLEDGE_UNAVAILABLE"
+    headers: Mapping[str, str] = {}
+    """Those of the endpoint's answer, which may say how long to wait."""
 
 
 class _Refused(SetupError):
@@ -36,6 +41,8 @@ class Models:
         self._local: dict[str, Any] = {}
         self._client: OpenAI | None = None
         self._batch = config.embeddings_batch
+        self.patient = True
+        """Whether a busy endpoint is waited for here. A run does that itself, and durably."""
         # A local model's tokenizer cannot be used by two threads at once.
         self._lock = threading.Lock()
 
@@ -97,6 +104,8 @@ class Models:
         subject = f"The embeddings endpoint for {model!r}"
         advice = "Check embeddings, embeddings_url and embeddings_key in [knowledge]."
         client = self._connect()
+        if not self.patient:
+            client = client.with_options(max_retries=0, timeout=_SECONDS_IN_A_RUN)
         try:
             reply = client.embeddings.create(model=model, input=list(texts), encoding_format="float")
             items = sorted(reply.data, key=lambda item: item.index or 0)
@@ -104,11 +113,15 @@ class Models:
             if len(vectors) != len(texts):
                 raise ValueError(f"{len(vectors)} vectors came for {len(texts)} texts")
         except openai.APIConnectionError:
-            raise Unavailable(f"{subject} does not answer. Start it, or check embeddings_url.") from None
+            message = f"{subject} does not answer. Start it, or check embeddings_url."
+            raise Unavailable(message, details={"status": None}) from None
         except openai.APIStatusError as error:
             message = f"{subject} answered {error.status_code}: {shorten(error.response.text, 300)}"
-            if error.status_code == 429 or error.status_code >= 500:
-                raise Unavailable(f"{message} Try again later.") from None
+            if error.status_code in (408, 429) or error.status_code >= 500:
+                details = {"status": error.status_code, "reply": shorten(error.response.text, 4000)}
+                busy = Unavailable(f"{message} Try again later.", details=details)
+                busy.headers = error.response.headers
+                raise busy from None
             if error.status_code in (400, 413, 422):
                 raise _Refused(f"{message} {advice}") from None
             raise SetupError(f"{message} {advice}", code="KNOWLEDGE_MODEL") from None

@@ -24,6 +24,7 @@ class Endpoint(ThreadingHTTPServer):
         self.keys: list[str] = []
         self.sizes: list[int] = []
         self.most = 2048
+        self.wait_ms = 1
         self.padding = [0.1]
         self.reply: tuple[int, str] | None = None
 
@@ -43,7 +44,7 @@ class _Handler(BaseHTTPRequestHandler):
             status, body = 400, '{"error": {"message": "The batch size is invalid."}}'
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
-        self.send_header("Retry-After-Ms", "1")
+        self.send_header("Retry-After-Ms", str(self.server.wait_ms))
         self.end_headers()
         self.wfile.write(body.encode())
 

@@ -34,6 +34,8 @@ class ToolCall:
     """What approvers have changed in the arguments."""
     spent: int = 0
     """Of a read, the attempts made under earlier commands. Of a write, 1 once the ledger may know of it."""
+    waited: float = 0.0
+    """The seconds for which a read has waited for a model's server."""
     retries_ordered: int = 0
     compensation_retries_ordered: int = 0
     write_number: int = 0

@@ -91,6 +91,7 @@ def invoke(run: RunState, node: Node) -> None:
             prepared=call.prepared,
             final=node.args_digest is not None,
             spent=call.spent,
+            waited=call.waited,
             order=call.retries_ordered,
             revision=run.step_state_of(node).revision,
             variant=node.variant,
@@ -121,12 +122,12 @@ def on_outcome(run: RunState, node: Node, outcome: Outcome) -> None:
 
 def _on_read(run: RunState, node: Node, outcome: Outcome) -> None:
     if outcome.status == "again":
-        node.call.spent = outcome.attempts
+        node.call.spent, node.call.waited = outcome.attempts, outcome.waited or node.call.waited
         run.queue(node)
         return
-    node.attempts, node.call.spent = node.attempts + outcome.attempts, 0
+    node.attempts, node.call.spent, node.call.waited = node.attempts + outcome.attempts, 0, 0.0
     if outcome.status != "done":
-        outcomes.fail(run, node, outcome.failure)
+        outcomes.fail(run, node, outcome.failure, pause=outcome.pause)
     elif polling_of(run, node):
         node.result = outcome.value
         run.queue(node, Trigger.CHECK)
