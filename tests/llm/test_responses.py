@@ -37,7 +37,7 @@ async def test_the_settings_are_spelled_as_the_api_wants_them(model, ask):
     model.add(response(reasoning(), said("Let me see.", phase="commentary"), said("{}")))
     settings = {"model_api": "responses", "model_reasoning_effort": "high", "model_max_tokens": 900}
 
-    reply = await ask(format=Format("plan", schema, "Be strict."), **settings)
+    reply = await ask(format=Format("plan", schema, "Be strict.", is_ours=True), **settings)
 
     assert (reply.text, seen[0][0]) == ("{}", "/v1/responses")
     assert model.requests[0] == {

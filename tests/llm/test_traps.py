@@ -87,13 +87,13 @@ async def test_a_schema_with_too_many_unions_for_anthropic_is_given_up(model, as
 
     model.otherwise = server
     schema = {"type": "object", "properties": {f"p{n}": {"anyOf": [TEXT, NUMBER]} for n in range(17)}}
-    assert (await ask(format=Format("plan", schema, "Be strict."))).text == "{}"
+    assert (await ask(format=Format("plan", schema, "Be strict.", is_ours=True))).text == "{}"
     assert len(model.requests) == 3
 
 
 async def test_gemini_s_invalid_argument_loosens_the_format(model, ask):
     model.add(INVALID_ARGUMENT, "{}")
-    await ask(format=Format("plan", BY_ID, "Be strict."))
+    await ask(format=Format("plan", BY_ID, "Be strict.", is_ours=True))
     assert model.requests[1]["response_format"] == {"type": "json_object"}
 
 
