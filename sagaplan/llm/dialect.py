@@ -122,7 +122,7 @@ class Dialect:
     def learn(self, request: Request, sent: Prepared, error: ModelError) -> bool:
         """Adapt to the server's error, and return whether the request would now be different."""
         text = error.details["reply"].lower()
-        named = self._about_the_api(sent, text, error.status) or _about_fields(sent, text)
+        named = self._about_the_api(sent, text, error.http_status) or _about_fields(sent, text)
         self._quirks |= named
         mode = sent.chat.get("response_format", {}).get("type")
         if not named and request.format and mode in _MODES[:-1] and _FORMAT_ERROR.search(text):

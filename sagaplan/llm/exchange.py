@@ -86,13 +86,13 @@ class ModelError(SagaplanError):
         raw: str = "",
         *,
         retry_after: float | None = None,
-        status: int | None = None,
+        http_status: int | None = None,
     ) -> None:
         super().__init__(message, details={"fault": fault, "reply": shorten(raw, RAW_CHARACTERS)})
         self.fault = fault
         self.retry_after = retry_after
-        self.status = status
-        """The HTTP status with which the request was rejected."""
+        self.http_status = http_status
+        """The status with which the request was rejected."""
         self.address_in_doubt = False
         """Nothing at the address has ever answered this process as a model server would."""
 

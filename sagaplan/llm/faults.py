@@ -61,7 +61,7 @@ def error_from_status(status: int, body: Any, headers: Mapping[str, str], server
         else "Check SAGAPLAN_MODEL and SAGAPLAN_MODEL_EXTRA_BODY, or try SAGAPLAN_MODEL_FORMAT=text."
     )
     message = f"The model server rejected the request {detail}. {advice}"
-    return ModelError("rejected", message, raw, status=status)
+    return ModelError("rejected", message, raw, http_status=status)
 
 
 def _wait_asked_for(headers: Mapping[str, str], body: str) -> float | None:

@@ -9,7 +9,7 @@ from tests.support.fixtures import until
 from tests.support.rig import seen
 
 FIX = step("fix", "set_config", key="pool", value=40)
-FIND = step("find", "search_knowledge", query="drips") | {"attempts": 1}
+FIND = step("find", "search_knowledge", query="drips") | {"retry": 1}
 STEPS, RESULT = [FIX, FIND | {"after": ["fix"]}], "${find[0].text}"
 BUSY = (429, '{"error": {"message": "Rate limit reached"}}')
 
@@ -34,7 +34,7 @@ async def noted(run):
 @pytest.mark.slow
 async def test_a_search_waits_out_a_fault_and_a_restart(client, tools, desk, endpoint):
     endpoint.reply = BUSY
-    run = await client.start(Plan(steps=[FIX, STEPS[1] | {"attempts": 3}], result=RESULT))
+    run = await client.start(Plan(steps=[FIX, STEPS[1] | {"retry": 3}], result=RESULT))
     async with Worker(tools):
         await noted(run)
     endpoint.reply = None
