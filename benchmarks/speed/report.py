@@ -49,3 +49,8 @@ def target(what: str, value: float, *, most: float | None = None, least: float |
     met = (most is None or value <= most) and (least is None or value >= least)
     bound = f"at most {most}" if least is None else f"at least {least}"
     print(f"  => {what}: {value:,.2f}; target {bound}: {'met' if met else 'MISSED'}", flush=True)
+
+
+def peak_mib(process):
+    with open(f"/proc/{process.pid}/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024

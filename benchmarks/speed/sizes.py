@@ -12,7 +12,7 @@ from sqlalchemy import text
 
 from benchmarks.speed import graphs
 from benchmarks.speed.ours import Sagaplan, toolbox
-from benchmarks.speed.report import show, target
+from benchmarks.speed.report import peak_mib, show, target
 from sagaplan import Client, Plan, Worker
 from sagaplan.settings import Settings
 from tests.support.fixtures import history
@@ -33,11 +33,6 @@ async def _worker(queue, settings):
         await child.wait()
 
 
-def _peak_mib(process):
-    with open(f"/proc/{process.pid}/status") as status:
-        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
-
-
 async def scale(rig):
     steps = [{"id": "each", "tool": "write", "for_each": "${inputs.all}"}]
     plan, each = Plan(inputs={"all": {"type": "array"}}, steps=steps), {}
@@ -47,7 +42,7 @@ async def scale(rig):
             outcome = await ours.finish(plan, inputs={"all": list(range(count))})
             assert len(outcome.standing) == count
             each.setdefault(f"{count:,} items", []).append((time.perf_counter() - began) / count)
-        peak = _peak_mib(worker)
+        peak = peak_mib(worker)
     took = show("A for_each of writes, for each item", each)
     target("an item of 10,000 over one of 1,000", took["10,000 items"] / took["1,000 items"], most=1.3)
     target("the worker's peak memory, MiB", peak, most=400)

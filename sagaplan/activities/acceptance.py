@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from sagaplan.activities.callbacks import require_address
+from sagaplan.activities.large_values import in_thread
 from sagaplan.activities.services import Services, log
 from sagaplan.activities.tool_compat import ToolChanged
 from sagaplan.engine.accepted import AcceptedPlan, Inheritance, KeptCalls
@@ -46,7 +47,7 @@ async def accept(services: Services, run: RunRef, command: AcceptPlan) -> Outcom
         playbooks=services.planner.playbooks.folder,
     )
     plan = report.accepted()
-    inputs = given if earlier else bind_inputs(plan, given)
+    inputs = given if earlier else await in_thread(given, lambda: bind_inputs(plan, given))
     inheritance = await services.store.write(retries.inherit, row, *earlier) if earlier else None
     return await accept_checked(services, run, plan, inputs, source, inheritance)
 

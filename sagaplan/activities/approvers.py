@@ -4,6 +4,7 @@ from collections.abc import Iterable, Set
 from typing import Any
 
 from sagaplan.activities.attempts import Attempt
+from sagaplan.activities.large_values import in_thread_if_large
 from sagaplan.activities.services import WAIT_SECONDS, Services
 from sagaplan.activities.tool_compat import ToolChanged
 from sagaplan.engine.commands import Prepare
@@ -23,7 +24,7 @@ async def of_call(
     """Ask the `by` of the tool's approval. A fault is handed on, because the call may need no approval."""
     if not (command.policy.gate and command.policy.gate.named):
         return None
-    if (job := tool.approvers_job(clean(args))) is None:
+    if (job := await in_thread_if_large(args, lambda: tool.approvers_job(clean(args)))) is None:
         raise ToolChanged(tool.name, "no longer says who approves it")
     timeout = min(command.attempt_policy.timeout, WAIT_SECONDS)
     ending = await Attempt(job, timeout, services.store, _as_named, limits.RESULT_BYTES).ending()

@@ -10,21 +10,41 @@ from typing import Any
 
 from sagaplan.activities.tool_compat import ToolChanged
 from sagaplan.engine.commands import Invoke, Prepare, ToolUse
+from sagaplan.engine.values import Value
 from sagaplan.errors import BadInput
 from sagaplan.messages import RunRef
+from sagaplan.plan import limits
 from sagaplan.plan.check.secret_types import secrets_in
 from sagaplan.plan.expr.conditions import json_equal
-from sagaplan.plan.jsondata import clean, encode
+from sagaplan.plan.jsondata import clean, digest, encode
 from sagaplan.plan.schemas import SchemaMismatch
 from sagaplan.plan.sealed import SecretMisused, has_sealed
 from sagaplan.secrets.scrubbing import scrubbed
 from sagaplan.secrets.vault import Vault
+from sagaplan.store import blobs
 from sagaplan.tools.context import Context
 from sagaplan.tools.parameters import Arguments, Json, NotRepeatable
 from sagaplan.tools.tool import Tool
 
 _MAX_MARKED_DEFAULTS = 100
 """Their paths wait in the workflow, and a long list could have one for each item."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A call's final and given arguments, ready for the store."""
+
+    final: Value
+    final_digest: str
+    final_blobs: blobs.PendingBlobs
+    given: Value
+    given_digest: str
+    given_blobs: blobs.PendingBlobs
+
+
+def _packed(arguments: Json, inline: int) -> tuple[Value, str, blobs.PendingBlobs]:
+    pending_blobs: blobs.PendingBlobs = {}
+    return blobs.pack_value(arguments, pending_blobs, inline), digest(arguments), pending_blobs
 
 
 @dataclass(frozen=True)
@@ -35,16 +55,19 @@ class CallArguments:
     """The Python values for one attempt of the function."""
     defaults: tuple[str, ...] = ()
 
-    def as_stored(self, tool: Tool[..., Any], vault: Vault, *sources: Any) -> tuple[Json, Json]:
+    def as_stored(
+        self, tool: Tool[..., Any], vault: Vault, *sources: Any, inline: int = limits.INLINE_BYTES
+    ) -> Stored:
         """The final and the given arguments, sealed unless their secrets all came as plain text.
 
         Such text is stored already, in the `sources` that they were made from, so the call needs no key.
         """
         final, given = (secrets_in(one, tool.secrets).values() for one in (self.final, self.given))
         has_own = vault.can_seal and not set(map(encode, final)) <= set(map(encode, given))
-        if not has_own and not has_sealed(list(sources)):
-            return self.final, self.given
-        return vault.seal_declared(self.final, tool.secrets), vault.seal_declared(self.given, tool.secrets)
+        both = [self.final, self.given]
+        if has_own or has_sealed(list(sources)):
+            both = [vault.seal_declared(one, tool.secrets) for one in both]
+        return Stored(*_packed(both[0], inline), *_packed(both[1], inline))
 
 
 def for_prepare(

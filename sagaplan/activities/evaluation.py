@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection
 
 from sagaplan.activities.callbacks import address
+from sagaplan.activities.large_values import OpenValues
 from sagaplan.activities.services import Services
 from sagaplan.engine.commands import Evaluate, Evaluated
 from sagaplan.engine.evaluation import evaluate
@@ -18,31 +19,44 @@ from sagaplan.plan.checked import (
     CheckedPlan,
 )
 from sagaplan.plan.expr.environment import Environment
+from sagaplan.plan.jsondata import decode
 from sagaplan.plan.model import Plan
 from sagaplan.store import blobs, callbacks, calls, ledger
 
 T = TypeVar("T")
 
-_CACHED_BYTES = 4 << 20
+_PENDING_BYTES = 16 << 20
+"""A batch stores its values once it has made this many bytes of them, so that it never holds them all."""
 
 
 class Evaluator:
     def __init__(self, services: Services) -> None:
         self._store, self._settings = services.store, services.settings
         # The items of a `for_each` come in many batches, all of which open the same list and plan.
-        self._cached = lru_cache(maxsize=16)(self._fetch)
+        self._open = OpenValues(self._fetch)
+        self._sweeping = False
         self._plan = lru_cache(maxsize=16)(
             lambda handle: CheckedPlan(Plan.model_validate(self._fetch(handle)))
         )
 
     def _fetch(self, handle: str) -> Any:
-        return self._store.now(lambda connection: blobs.opened(connection, Value(handle=handle)), write=False)
+        return decode(self._store.now(lambda connection: blobs.fetch(connection, handle), write=False))
+
+    def _sweep(self) -> None:
+        self._open.drop_unused()
+        self._sweeping = len(self._open) > 0
+        if self._sweeping:
+            asyncio.get_running_loop().call_later(self._open.seconds / 2, self._sweep)
 
     async def evaluate(self, batch: EvaluationBatch) -> EvaluationResults:
         pending_blobs: blobs.PendingBlobs = {}
         receivers = {call for command in batch.commands for call in command.callbacks.values()}
         tokens = await self._store.write(callbacks.tokens, batch.run.id, receivers) if receivers else {}
-        outcomes = await asyncio.to_thread(self._evaluate_all, batch, tokens, pending_blobs)
+        try:
+            outcomes = await asyncio.to_thread(self._evaluate_all, batch, tokens, pending_blobs)
+        finally:
+            if not self._sweeping:
+                self._sweep()
         if pending_blobs:
             await self._store.write(blobs.put, batch.run.id, pending_blobs)
         return EvaluationResults(outcomes=outcomes)
@@ -56,14 +70,16 @@ class Evaluator:
             if value is None or value.handle is None:
                 return value and value.data
             if value.handle not in opened:
-                fetch = self._cached if value.size <= _CACHED_BYTES else self._fetch
-                opened[value.handle] = fetch(value.handle)
+                opened[value.handle] = self._open.get(value)
             return opened[value.handle]
 
         def read(query: Callable[..., T], *arguments: Any) -> T:
             return self._store.now(lambda connection: query(connection, *arguments), write=False)
 
         def one(command: Evaluate) -> Evaluated:
+            if sum(map(len, pending_blobs.values())) > _PENDING_BYTES:
+                self._store.now(lambda connection: blobs.put(connection, run, pending_blobs), write=True)
+                pending_blobs.clear()
             if command.part == "gather":
                 return read(_gather, batch, command, pending_blobs)
             if command.scopes and (error := read(ledger.superseded, run, command.scopes)):

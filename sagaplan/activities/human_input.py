@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import SecretStr
 
 from sagaplan.activities import approvers
+from sagaplan.activities.large_values import in_thread, in_thread_if_large
 from sagaplan.activities.reads import inline_limit_for_request, open_value, store_blobs
 from sagaplan.activities.secrets import vault_for
 from sagaplan.activities.services import Services
@@ -19,6 +20,7 @@ from sagaplan.engine.commands import (
 from sagaplan.errors import BadInput
 from sagaplan.messages import RunRef
 from sagaplan.plan.jsondata import digest
+from sagaplan.plan.policy import Schema
 from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator, schema_error
 from sagaplan.secrets.scrubbing import scrubbed
 from sagaplan.store import blobs, resolutions
@@ -27,28 +29,35 @@ from sagaplan.tools.signature import BadResult
 
 async def prepare_request(services: Services, run: RunRef, command: PrepareRequest) -> Outcome:
     shown = await open_value(services, command.args)
-    if "returns" in shown and (fault := schema_error(shown["returns"])):
+    if "returns" in shown and (fault := await in_thread(shown, lambda: schema_error(shown["returns"]))):
         raise BadInput(
             f"With its references filled in, `returns` is no schema ({fault}).", code="BAD_REFERENCE"
         )
     pending_blobs: blobs.PendingBlobs = {}
-    value = blobs.pack_value(shown, pending_blobs, inline_limit_for_request(command.call))
+    inline = inline_limit_for_request(command.call)
+    value, shown_digest = await in_thread_if_large(
+        shown, lambda: (blobs.pack_value(shown, pending_blobs, inline), digest(shown))
+    )
     await store_blobs(services, run, pending_blobs)
     is_question = "question" in shown
     named = approvers.of_question(shown) if is_question else None
-    return Prepared(value=value, digest=digest(shown), gated=is_question, named=named)
+    return Prepared(value=value, digest=shown_digest, gated=is_question, named=named)
 
 
 async def validate_answer(services: Services, run: RunRef, command: ValidateAnswer) -> Outcome:
     question = await open_value(services, command.question)
     try:
-        answer = SchemaValidator(question["returns"]).coerce(command.given)
+        answer = await _coerced(command.given, question["returns"])
     except SchemaMismatch as error:
         raise BadInput(f"The answer does not fit the question: {error}", code="INVALID_ANSWER") from None
     pending_blobs: blobs.PendingBlobs = {}
     value = blobs.pack_value(answer, pending_blobs)
     await store_blobs(services, run, pending_blobs)
     return Outcome(value=value)
+
+
+async def _coerced(given: Any, returns: Schema) -> Any:
+    return await in_thread(given, lambda: SchemaValidator(returns).coerce(given))
 
 
 async def record_resolution(services: Services, run: RunRef, command: RecordResolution) -> Outcome:
@@ -68,9 +77,10 @@ async def _as_result(services: Services, run: RunRef, command: RecordResolution,
     try:
         if tool := services.tools.get(command.tool or ""):
             vault = await vault_for(services, run, [given], tool.returns)
-            return tool.returns.dump(vault.open_recorded(given, tool.returns.secrets, SecretStr), vault)
+            opened = vault.open_recorded(given, tool.returns.secrets, SecretStr)
+            return await in_thread(given, lambda: tool.returns.dump(opened, vault))
         asked = {} if command.tool else await open_value(services, command.args) or {}
-        return SchemaValidator(asked.get("returns", {})).coerce(given)
+        return await _coerced(given, asked.get("returns", {}))
     except (BadResult, SchemaMismatch) as error:
         raise BadResult(
             f"That is no result of {command.tool or command.call!r}: {scrubbed(str(error))}"

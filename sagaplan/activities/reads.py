@@ -11,9 +11,10 @@ from uuid import uuid4
 from temporalio import activity
 
 from sagaplan.activities import approvers, model_waits
-from sagaplan.activities.arguments import context_for, for_invoke, for_prepare
+from sagaplan.activities.arguments import CallArguments, Stored, context_for, for_invoke, for_prepare
 from sagaplan.activities.attempts import Attempt, AttemptResult
 from sagaplan.activities.inline import LONGEST_SECONDS
+from sagaplan.activities.large_values import in_thread, in_thread_if_large
 from sagaplan.activities.secrets import vault_for
 from sagaplan.activities.services import WAIT_SECONDS, NotStarted, Services, retry_store
 from sagaplan.activities.tool_compat import live_tool
@@ -22,11 +23,10 @@ from sagaplan.engine.ids import CallPath
 from sagaplan.engine.values import Failure, Value
 from sagaplan.messages import RunRef
 from sagaplan.plan import limits
-from sagaplan.plan.jsondata import clean, digest
+from sagaplan.plan.jsondata import clean, decode
 from sagaplan.store import arguments, blobs, calls, ledger
 from sagaplan.store.core import StoreUnavailable
 from sagaplan.tools.functions import Job
-from sagaplan.tools.parameters import Json
 from sagaplan.tools.tool import Tool
 
 
@@ -45,7 +45,8 @@ def inline_limit_for_request(call: str) -> int:
 async def open_value(services: Services, value: Value | None, timeout: float = WAIT_SECONDS) -> Any:
     if value is None or value.handle is None:
         return value and value.data
-    return await retry_store(lambda: services.store.read(blobs.opened, value), timeout)
+    text = await retry_store(partial(services.store.read, blobs.fetch, value.handle), timeout)
+    return await in_thread_if_large(text, lambda: decode(text))
 
 
 async def store_blobs(services: Services, run: RunRef, pending_blobs: blobs.PendingBlobs) -> None:
@@ -60,9 +61,13 @@ async def read(services: Services, run: RunRef, command: Invoke) -> Outcome:
         await open_value(services, one) for one in (command.args, command.given, command.prepared)
     ]
     vault = await vault_for(services, run, [args, given, prepared], tool.returns)
-    call = for_invoke(tool, command, args, given, vault=vault)
-    ctx = context_for(tool, command, run, number, call.final, prepared, vault)
-    job, limiter = tool.call_job(ctx, call.keywords), services.limiters.of(tool)
+
+    def call_job() -> Job:
+        call = for_invoke(tool, command, args, given, vault=vault)
+        ctx = context_for(tool, command, run, number, call.final, prepared, vault)
+        return tool.call_job(ctx, call.keywords)
+
+    job, limiter = await in_thread([args, prepared], call_job), services.limiters.of(tool)
     if not await limiter.enter(WAIT_SECONDS):
         raise NotStarted
     if refusal := limiter.refusal():
@@ -98,27 +103,31 @@ async def prepare(services: Services, run: RunRef, command: Prepare) -> Outcome:
     vault = await vault_for(
         services, run, [args, command.edits, shown], tool.prepared, tool.returns, stores=tool.secrets
     )
-    call = for_prepare(tool, command, args, shown, vault)
-    stored = call.as_stored(tool, vault, args, command.edits)
-    if command.policy.writes and (refusal := await _repeated(services, run, command, *stored)):
-        return Prepared(status="failed", error=refusal)
     number, inline = activity.info().attempt, inline_limit_for_request(command.call)
+
+    def made_final() -> tuple[CallArguments, Stored, Job | None]:
+        call = for_prepare(tool, command, args, shown, vault)
+        job = tool.prepare_job(context_for(tool, command, run, number, call.final))
+        return call, call.as_stored(tool, vault, args, command.edits, inline=inline), job
+
+    call, stored, job = await in_thread([args, command.edits], made_final)
+    if command.policy.writes and (refusal := await _repeated(services, run, command, stored)):
+        return Prepared(status="failed", error=refusal)
     ending = AttemptResult()
-    if job := tool.prepare_job(context_for(tool, command, run, number, call.final)):
+    if job:
         ending = await _attempt(services, command, job, partial(tool.prepared.dump, vault=vault), inline)
     if ending.error:
         # A person waits to hear about their edit, and can send it again.
         ending = replace(ending, final=ending.final or bool(command.edits))
         return await _failed(services, run, command, "prepare", number, ending)
     # `given` is kept even if it equals the final arguments: its absence marks those that 0.1 prepared.
-    value, given = (blobs.pack_value(one, ending.pending_blobs, inline) for one in stored)
-    await store_blobs(services, run, ending.pending_blobs)
+    await store_blobs(services, run, ending.pending_blobs | stored.final_blobs | stored.given_blobs)
     return Prepared(
-        value=value,
-        given=given,
+        value=stored.final,
+        given=stored.given,
         defaults=list(call.defaults),
         prepared=ending.value,
-        digest=digest(stored[0]),
+        digest=stored.final_digest,
         gated=await _is_gated(services, tool, command, call.final),
         named=await approvers.of_call(services, tool, command, call.final),
     )
@@ -143,12 +152,10 @@ async def _attempt(
     return ending
 
 
-async def _repeated(
-    services: Services, run: RunRef, command: Prepare, final: Json, given: Json
-) -> Failure | None:
+async def _repeated(services: Services, run: RunRef, command: Prepare, stored: Stored) -> Failure | None:
     """Nobody is asked about a write that the ledger would refuse, and no failed `prepare` gets round that."""
     entry = ledger.Entry(key=command.key, phase="write", run=run.id, call=command.call, tool=command.tool)
-    entry.args_digest, entry.given_digest = digest(final), digest(given)
+    entry.args_digest, entry.given_digest = stored.final_digest, stored.given_digest
     entry.revision = command.revision
     # A run that release 0.1.0 began does not say its revision here, so the ledger judges it at the claim.
     return (
@@ -157,7 +164,7 @@ async def _repeated(
 
 
 async def _is_gated(services: Services, tool: Tool[..., Any], command: Prepare, args: dict[str, Any]) -> bool:
-    if (job := tool.gate_job(clean(args))) is None:
+    if (job := await in_thread_if_large(args, lambda: tool.gate_job(clean(args)))) is None:
         return command.policy.gate is not None
     ending = await _attempt(services, command, job, bool, longest=WAIT_SECONDS)
     return ending.value is None or bool(ending.value.data)

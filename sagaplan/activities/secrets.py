@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
+from sagaplan.activities.large_values import in_thread_if_large
 from sagaplan.activities.services import WAIT_SECONDS, Services, retry_store
 from sagaplan.messages import RunRef
 from sagaplan.plan.check.secret_types import holds_secret
@@ -33,7 +34,7 @@ async def vault_for(
         await retry_store(lambda: asyncio.to_thread(vault.unlock, to_seal=to_seal), timeout)
 
     to_seal = any(holds_secret(one.secrets) for one in gives)
-    if to_seal or has_sealed(values):
+    if to_seal or await in_thread_if_large(values, lambda: has_sealed(values)):
         await unlock(to_seal=to_seal)
     if holds_secret(stores) and not vault.can_seal:
         with suppress(SecretKeyError):

@@ -11,6 +11,7 @@ from temporalio import activity
 
 from sagaplan.activities.arguments import CallArguments, context_for, for_invoke, for_repeat
 from sagaplan.activities.attempts import Attempt, AttemptResult
+from sagaplan.activities.large_values import in_thread, in_thread_if_large
 from sagaplan.activities.leases import DEAD_SECONDS
 from sagaplan.activities.limiters import Limiter
 from sagaplan.activities.reads import RetryAttempt, open_value, store_blobs
@@ -21,9 +22,9 @@ from sagaplan.engine.commands import Compensate, Invoke, Outcome
 from sagaplan.engine.values import Failure
 from sagaplan.errors import SagaplanError
 from sagaplan.messages import RunRef
-from sagaplan.plan.jsondata import digest
 from sagaplan.secrets.scrubbing import scrubbed
-from sagaplan.store import arguments, blobs, calls, ledger
+from sagaplan.secrets.vault import Vault
+from sagaplan.store import arguments, calls, ledger
 from sagaplan.store.core import StoreUnavailable
 from sagaplan.store.ledger import ClaimRequest, Entry, Granted, Running
 from sagaplan.tools.functions import Job
@@ -36,7 +37,6 @@ _POLLS_UNTIL_DEAD = DEAD_SECONDS / _POLL_SECONDS
 
 async def write(services: Services, run: RunRef, command: Invoke) -> Outcome:
     wanted = Entry(key=command.key, phase="write", run=run.id, call=command.call, tool=command.tool)
-    pending_blobs: blobs.PendingBlobs = {}
     args, given = await open_value(services, command.args), await open_value(services, command.given)
     attempted = None
     if not command.final and (activity.info().attempt > 1 or command.spent or command.order):
@@ -44,8 +44,8 @@ async def write(services: Services, run: RunRef, command: Invoke) -> Outcome:
     try:
         tool = live_tool(services.tools, command)
         vault = await vault_for(services, run, [args, given, attempted], tool.returns, stores=tool.secrets)
-        call = for_invoke(tool, command, args, given, attempted, vault)
-        final, given = call.as_stored(tool, vault, args, given)
+        call = await in_thread(args, lambda: for_invoke(tool, command, args, given, attempted, vault))
+        stored = await in_thread_if_large(call.final, lambda: call.as_stored(tool, vault, args, given))
     except SagaplanError as error:
         # The ledger must still answer, because the write may have been made before the tool changed.
         return await _refuse(
@@ -53,17 +53,10 @@ async def write(services: Services, run: RunRef, command: Invoke) -> Outcome:
             _claim_request(wanted, command, idempotent=command.policy.idempotent),
             Failure.from_error(error),
         )
-    wanted.args, wanted.args_digest, wanted.prepared = (
-        blobs.pack_value(final, pending_blobs),
-        digest(final),
-        command.prepared,
-    )
-    wanted.variant, wanted.revision, wanted.given_digest = (
-        command.variant,
-        command.revision,
-        digest(given),
-    )
-    await store_blobs(services, run, pending_blobs)
+    wanted.args, wanted.args_digest, wanted.prepared = stored.final, stored.final_digest, command.prepared
+    wanted.variant, wanted.revision = command.variant, command.revision
+    wanted.given_digest = stored.given_digest
+    await store_blobs(services, run, stored.final_blobs)
     limiter = services.limiters.of(tool)
     if not await limiter.enter(WAIT_SECONDS):
         raise NotStarted
@@ -172,16 +165,19 @@ async def _run(
     write = granted.write
     values = (write.args, write.prepared, write.result if isinstance(command, Compensate) else None)
     args, prepared, result = [await open_value(services, value, math.inf) for value in values]
+
+    def job_with(vault: Vault) -> Job | None:
+        opened = vault.open_recorded(args or {}, tool.secrets)
+        ctx = context_for(tool, command, run, granted.number, opened, prepared, vault)
+        if isinstance(command, Compensate):
+            return tool.undo_job(ctx, result, vault)
+        assert call
+        return tool.call_job(ctx, for_repeat(tool, command, call, opened))
+
     try:
         gives = [tool.returns] if isinstance(command, Invoke) else []
         vault = await vault_for(services, run, [args, prepared, result], *gives, timeout=math.inf)
-        args = vault.open_recorded(args or {}, tool.secrets)
-        ctx = context_for(tool, command, run, granted.number, args, prepared, vault)
-        if isinstance(command, Invoke):
-            assert call
-            job: Job | None = tool.call_job(ctx, for_repeat(tool, command, call, args))
-        else:
-            job = tool.undo_job(ctx, result, vault)
+        job = await in_thread([args, prepared, result], partial(job_with, vault))
     except SagaplanError as error:
         return AttemptResult(error=Failure.from_error(error), final=True)
     except Exception as error:

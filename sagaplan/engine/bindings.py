@@ -15,7 +15,7 @@ from sagaplan.engine.nodes.state import ForEach, Node
 from sagaplan.engine.state import RunState, Scope
 from sagaplan.engine.values import Value
 from sagaplan.plan.expr.environment import INPUTS, PREVIOUS
-from sagaplan.plan.expr.references import Reference, references_in
+from sagaplan.plan.expr.references import Reference
 from sagaplan.plan.parts import names_in
 
 
@@ -108,7 +108,7 @@ def comparisons(run: RunState, path: CallPath | None) -> Any:
 
 def for_result(run: RunState, scope: Scope) -> Evaluate:
     body, block = run.body_of(scope), scope.block
-    references = list(references_in(body.result))
+    references = body.result_references
     if block is None:
         have = [name for name in body.result_needs() if scope.steps[name].has_result]
         fields = _bindings(run, scope, references, have)

@@ -12,7 +12,7 @@ from sagaplan.plan.expr.environment import PREVIOUS
 from sagaplan.plan.expr.references import Reference, parse_text, references_in
 from sagaplan.plan.graph import Graph
 from sagaplan.plan.model import Fallback, Plan, Step, StepKind
-from sagaplan.plan.parts import names_in
+from sagaplan.plan.parts import ReferenceReader, names_in, references_of_part
 from sagaplan.plan.policy import Schema
 
 Names = tuple[str, ...]
@@ -39,6 +39,9 @@ class _AnyStep:
     uses: list[str]
     """Those, and the steps outside its block that it uses. These have ended before the block starts."""
     references: list[Reference]
+    """Enough of its references to show all that it reads. The engine goes through them for each item."""
+    groups: list[list[str]]
+    """The `alternatives` of all its references, without repeats."""
     after: list[str]
     when: list[str]
     assertions: list[str]
@@ -62,9 +65,9 @@ class _AnyStep:
         return [self.fallback_body] if self.fallback_body else []
 
     def alternatives(self) -> Iterator[list[str]]:
-        """Yield groups of steps. At least one step of each group must have a result for this one to run."""
-        for reference in self.references:
-            yield from (names for names in reference.alternatives if all(name in self.uses for name in names))
+        """Groups of steps. At least one step of each group must have a result for this one to run."""
+        uses = set(self.uses)
+        return (names for names in self.groups if uses.issuperset(names))
 
     def reads(self, other: str) -> bool:
         """Return whether this step, or one inside it, refers to the name `other`."""
@@ -140,12 +143,19 @@ class BlockStep(_AnyStep):
 CheckedStep = ToolStep | TaskStep | AskStep | WaitStep | ValueStep | ReceiveStep | BlockStep
 
 
-def checked_step(step: Step, siblings: Collection[str], outer: Collection[str]) -> CheckedStep:
+def checked_step(
+    step: Step,
+    siblings: Collection[str],
+    outer: Collection[str],
+    references_of: ReferenceReader = references_of_part,
+) -> CheckedStep:
     """Convert a step that has passed the check to the class for its kind.
 
     `siblings` has the ids of the steps beside it, and `outer` those of the other steps that it can see.
     """
-    uses = [name for name in step.needs() if name in siblings or name in outer]
+    uses = [name for name in step.needs(references_of) if name in siblings or name in outer]
+    references = references_of(step)
+    groups = {tuple(names): names for reference in references for names in reference.alternatives}
     visible = [name for name in uses if name not in step.variables]
     fallback = step.fallback
     common: dict[str, Any] = {
@@ -153,7 +163,8 @@ def checked_step(step: Step, siblings: Collection[str], outer: Collection[str]) 
         "id": step.id,
         "needs": [name for name in uses if name in siblings],
         "uses": uses,
-        "references": step.references(),
+        "references": _telling(references),
+        "groups": list(groups.values()),
         "after": step.after,
         "when": step.when,
         "assertions": step.assert_,
@@ -162,7 +173,7 @@ def checked_step(step: Step, siblings: Collection[str], outer: Collection[str]) 
         "attempts": step.retry.attempts if step.retry else None,
         "approval": bool(step.approval),
         "fallback": fallback,
-        "fallback_body": Body(fallback.steps, fallback.result, visible)
+        "fallback_body": Body(fallback.steps, fallback.result, references_of, visible)
         if fallback and fallback.steps
         else None,
         "reflect": step.reflect,
@@ -190,10 +201,39 @@ def checked_step(step: Step, siblings: Collection[str], outer: Collection[str]) 
         case "receive":
             return ReceiveStep(subject=str(step.receive), returns=step.returns or {}, **common)
         case "block":
-            body = Body(step.steps or [], step.result, visible, closed=step.playbook is not None)
+            body = Body(
+                step.steps or [], step.result, references_of, visible, closed=step.playbook is not None
+            )
             return BlockStep(body=body, keep=step.keep, **common)
         case _:
             assert_never(kind)
+
+
+def _telling(references: list[Reference]) -> list[Reference]:
+    """Leave out each reference that reads only what those before it read."""
+    seen: set[tuple[str, Any]] = set()
+    kept = []
+    for one in references:
+        reads: set[tuple[str, Any]] = {("name", name) for name in one.names}
+        if one.expression:
+            reads |= {("failures", name) for name in one.failures_read} | {("clock", one.reads_clock)}
+            reads |= {("callback", name) for name in one.callbacks}
+        if not reads <= seen:
+            seen |= reads
+            kept.append(one)
+    return kept
+
+
+def _parsing_once() -> ReferenceReader:
+    """Each block asks for the references of all the steps inside it, however deep they are."""
+    found: dict[int, list[Reference]] = {}
+
+    def references_of(part: Any) -> list[Reference]:
+        if id(part) not in found:
+            found[id(part)] = references_of_part(part)
+        return found[id(part)]
+
+    return references_of
 
 
 def tool_of(step: CheckedStep) -> str | None:
@@ -204,22 +244,30 @@ class Body:
     """The steps of a plan, of a block or of a fallback, with their dependency graph and their result."""
 
     def __init__(
-        self, steps: list[Step], result: Any, outer: Collection[str] = (), *, closed: bool = False
+        self,
+        steps: list[Step],
+        result: Any,
+        references_of: ReferenceReader,
+        outer: Collection[str] = (),
+        *,
+        closed: bool = False,
     ) -> None:
         ids = {step.id for step in steps}
-        self.steps = {step.id: checked_step(step, ids, () if closed else outer) for step in steps}
+        seen = set(() if closed else outer)
+        self.steps = {step.id: checked_step(step, ids, seen, references_of) for step in steps}
         self.graph = Graph({name: step.needs for name, step in self.steps.items()})
         self.result = result
+        self.result_references = _telling(references_of(result))
         self.closed = closed
         """It is a playbook's, and sees nothing from outside but the inputs that it is given."""
 
     def result_needs(self) -> list[str]:
         """Return the steps that the `result` reads."""
-        return [name for name in names_in(references_in(self.result)) if name in self.steps]
+        return [name for name in names_in(self.result_references) if name in self.steps]
 
     def reads(self, name: str) -> bool:
         readers = (step for step in self.steps.values() if step.id != name)
-        return name in names_in(references_in(self.result)) or any(step.reads(name) for step in readers)
+        return name in names_in(self.result_references) or any(step.reads(name) for step in readers)
 
     def walk(self, prefix: Names = ()) -> Iterator[tuple[Names, CheckedStep, "Body"]]:
         """Yield each step at any depth, with the ids that lead to it and the body that it is in."""
@@ -233,7 +281,7 @@ class CheckedPlan(Body):
     """A plan's typed steps, computed once."""
 
     def __init__(self, plan: Plan) -> None:
-        super().__init__(plan.steps, plan.result)
+        super().__init__(plan.steps, plan.result, _parsing_once())
         self.written = plan
         self._all = {names: (step, body) for names, step, body in self.walk()}
 

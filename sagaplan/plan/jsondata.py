@@ -52,6 +52,11 @@ def encode(value: Any, limit: int = limits.RESULT_BYTES) -> bytes:
     return data
 
 
+def decode(data: bytes | str) -> Any:
+    """Parse what `encode` wrote. Other threads get their turns meanwhile, which the hook is there for."""
+    return json.loads(data, object_hook=lambda fields: fields)
+
+
 def digest(value: Any) -> str:
     """Return a hash that is the same for equal values, whatever the order of their keys."""
     return sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()

@@ -28,6 +28,20 @@ WORK = 40_000_000
 INLINE_WORK = 10_000
 """The units that they may take in the workflow, which is a few milliseconds. More is left to an activity."""
 
+REFERENCES = 30_000
+"""In a whole plan, with each `??`. A condition counts as at least one."""
+EDGES = 100_000
+"""The names under `after` in a whole plan."""
+
+SCHEMA_STEPS = 50_000
+SCHEMA_STEPS_A_VALUE = 50
+"""Validation may take the first number of steps, plus the second for each part of the value."""
+PATTERN_SECONDS = 1.0
+"""The processor time for the patterns of one validation, beyond what reading their texts once takes."""
+PATTERN_SIZE = 100_000
+CHECK_SECONDS = 10.0
+"""The processor time after which the check of a plan applies no more schemas."""
+
 BLOCK_DEPTH = 5
 """How deeply blocks may nest."""
 
@@ -44,6 +58,15 @@ BUFFERED_BYTES = 64 << 20
 """A run keeps this many values, of this many bytes in all, for `receive` steps that do not wait yet."""
 
 TOO_MANY_STEPS = f"The plan is over the limit of {STEPS:,} steps. Repeat a step with for_each."
+_REPEAT_LESS = "Repeat a step with for_each, or name what is repeated in a value step."
+TOO_MANY_REFERENCES = f"Here the plan is over the limit of {REFERENCES:,} references. {_REPEAT_LESS}"
+TOO_MANY_EXPRESSIONS = (
+    f"Here the plan's expressions pass the limit of {PLAN_EXPRESSIONS_LENGTH:,} characters in all. "
+    f"{_REPEAT_LESS}"
+)
+TOO_MANY_EDGES = (
+    f"Here the plan is over the limit of {EDGES:,} names under after. Name only the last steps of a chain."
+)
 TOO_BIG = "The plan is over the limit of 1 MiB, aliases expanded. Have a tool read the large values."
 TOO_DEEP = f"The plan nests deeper than the limit of {NESTING}. Flatten it."
 TOO_MANY_CALLS = f"With this step the plan is over the limit of {CALLS:,} calls a run. Split the work."

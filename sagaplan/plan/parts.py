@@ -164,26 +164,32 @@ class Step(Part):
     def tightest_timeout(self) -> float | None:
         return min(filter(None, [self.timeout, self.playbook_timeout]), default=None)
 
-    def references(self) -> list[Reference]:
-        """The references in the step's own keys. Those of its inner steps and its `result` are left out."""
+    @property
+    def templates(self) -> list[Any]:
+        """Its own values that may hold references, other than its conditions."""
         fallback_values = [self.fallback.args, self.fallback.value] if self.fallback else []
         filled = [self.args, self.task, self.ask, self.returns, self.for_each, fallback_values]
-        found = list(references_in([*filled, self.value, self.inputs, self.lock, self.roles, self.by]))
+        return [*filled, self.value, self.inputs, self.lock, self.roles, self.by]
+
+    def references(self) -> list[Reference]:
+        """The references in the step's own keys. Those of its inner steps and its `result` are left out."""
+        found = list(references_in(self.templates))
         for text in self.conditions:
             found += parse_condition(text).references
         return found
 
-    def needs(self) -> list[str]:
+    def needs(self, read: "ReferenceReader | None" = None) -> list[str]:
         """The names from outside that the step or its inner steps use, in a stable order.
 
         For a step of the root plan, these are the steps that must end before it starts.
         """
-        own = names_in(self.references())
-        inner = [] if self.playbook else _names_from_outside(self.steps, self.result)
+        read = read or references_of_part
+        own = names_in(read(self))
+        inner = [] if self.playbook else _names_from_outside(self.steps, self.result, read)
         if self.fallback:
-            inner += _names_from_outside(self.fallback.steps, self.fallback.result)
+            inner += _names_from_outside(self.fallback.steps, self.fallback.result, read)
         # The list of a `for_each` is worked out before there is an item.
-        hidden = {*self.variables} - {*names_in(references_in(self.for_each))} | {INPUTS, ITEM, self.id}
+        hidden = {*self.variables} - {*names_in(read(self.for_each))} | {INPUTS, ITEM, self.id}
         return list(dict.fromkeys([*(name for name in (*own, *inner) if name not in hidden), *self.after]))
 
     def inner_steps(self) -> "list[Step]":
@@ -193,14 +199,21 @@ class Step(Part):
 
 Fallback.model_rebuild()
 
+ReferenceReader = Callable[[Any], list[Reference]]
+
+
+def references_of_part(part: Any) -> list[Reference]:
+    """The references of a step, or of a value in a plan."""
+    return part.references() if isinstance(part, Step) else list(references_in(part))
+
 
 def names_in(references: Iterable[Reference]) -> list[str]:
     return list(dict.fromkeys(name for reference in references for name in reference.names))
 
 
-def _names_from_outside(steps: list[Step] | None, result: Any) -> list[str]:
+def _names_from_outside(steps: list[Step] | None, result: Any, read: ReferenceReader) -> list[str]:
     ids = {step.id for step in steps or ()}
-    used = [*(name for step in steps or () for name in step.needs()), *names_in(references_in(result))]
+    used = [*(name for step in steps or () for name in step.needs(read)), *names_in(read(result))]
     return [name for name in used if name not in ids]
 
 

@@ -1,13 +1,15 @@
 """Validates values against JSON Schemas without using the network.
 
-A part of a schema that cannot be applied allows any value.
+A part of a schema that cannot be applied allows any value. One that takes too long to apply allows none.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import islice
 from typing import Any
 
 from jsonschema import Draft7Validator, Draft202012Validator, validators
@@ -16,20 +18,20 @@ from jsonschema.protocols import Validator
 from referencing import Registry
 from referencing.jsonschema import DRAFT202012
 
-from sagaplan.errors import BadInput
+from sagaplan.plan import effort
+from sagaplan.plan.effort import SchemaMismatch, TooCostly
 from sagaplan.plan.jsondata import shorten
+from sagaplan.plan.keywords import BOUNDED, Keyword
 from sagaplan.plan.policy import Schema
 
-Keyword = Callable[[Any, Any, Any, Any], Any]
+__all__ = ["SchemaMismatch", "SchemaValidator", "explain", "schema_error"]
 
 _MAX_REF_HOPS = 1_000
 """How many references are followed for one value before the reference is treated as unusable."""
 _INVERTING_KEYWORDS = {"not", "oneOf", "if", "contains", "unevaluatedItems", "unevaluatedProperties"}
 """Keywords under which a subschema that allows too much can cause a valid value to be rejected."""
-
-
-class SchemaMismatch(BadInput):
-    code = "INVALID_ARGUMENTS"
+_MAX_ERRORS = 20_000
+"""With this many errors in memory, each keyword stops at its first. The verdict is the same."""
 
 
 @dataclass
@@ -37,6 +39,7 @@ class _ValidationState:
     """The state of one validation."""
 
     skipped_keywords: int = 0
+    errors_held: int = 0
     hops: Counter[int] = field(default_factory=Counter)
     active_refs: set[tuple[int, int]] = field(default_factory=set)
 
@@ -49,17 +52,36 @@ def _skip_if_unusable(name: str, keyword: Keyword) -> Keyword:
 
     def apply(validator: Any, value: Any, instance: Any, schema: Any) -> list[ValidationError]:
         state = _STATE.get()
-        skipped_before = state.skipped_keywords
+        skipped_before, held_before = state.skipped_keywords, state.errors_held
         try:
-            errors = list(keyword(validator, value, instance, schema) or ())
+            errors = _collect(keyword(validator, value, instance, schema) or (), state)
+        except TooCostly:
+            raise
         # The cause may be a remote or dangling reference, a pattern that Python cannot compile, or a
         # malformed keyword.
         except Exception:
             state.skipped_keywords += 1
+            errors = []
+        if not errors or (state.skipped_keywords > skipped_before and name in _INVERTING_KEYWORDS):
+            state.errors_held = held_before
             return []
-        return [] if state.skipped_keywords > skipped_before and name in _INVERTING_KEYWORDS else errors
+        return errors
 
     return apply
+
+
+def _collect(found: Iterable[ValidationError], state: _ValidationState) -> list[ValidationError]:
+    errors = []
+    for error in found:
+        errors.append(error)
+        if not error.relative_schema_path:
+            state.errors_held += 1
+            error.message = _cut(error.message)
+            error.args = (error.message,)
+        if state.errors_held > _MAX_ERRORS:
+            error.context = error.context[:1]
+            break
+    return errors
 
 
 def _with_loop_guard(keyword: Keyword) -> Keyword:
@@ -101,6 +123,15 @@ def _items(validator: Any, value: Any, instance: Any, schema: Any) -> Any:
     return draft.VALIDATORS["items"](validator, value, instance, schema)
 
 
+def _enum(validator: Any, value: Any, instance: Any, schema: Any) -> Any:
+    # jsonschema compares in Python, which for a long list is a hundred times slower.
+    # To Python, 0 and 1 equal false and true.
+    is_plain = isinstance(instance, str | int | float) and instance not in (0, 1)
+    if is_plain and isinstance(value, list) and instance in value:
+        return None
+    return Draft202012Validator.VALIDATORS["enum"](validator, value, instance, schema)
+
+
 def _type(validator: Any, value: Any, instance: Any, schema: Any) -> Any:
     # `nullable` is how OpenAPI allows null.
     if instance is None and schema.get("nullable") is True:
@@ -116,6 +147,8 @@ def _multi_draft_validator() -> Any:
     keywords: dict[str, Keyword] = {
         **Draft7Validator.VALIDATORS,
         **Draft202012Validator.VALIDATORS,
+        **BOUNDED,
+        "enum": _enum,
         "items": _items,
         "type": _type,
         "exclusiveMinimum": _exclusive("exclusiveMinimum", "minimum"),
@@ -124,7 +157,16 @@ def _multi_draft_validator() -> Any:
     for name in ("$ref", "$dynamicRef"):
         keywords[name] = _with_loop_guard(keywords[name])
     guarded = {name: _skip_if_unusable(name, keyword) for name, keyword in keywords.items()}
-    return validators.extend(Draft202012Validator, guarded)  # type: ignore[no-untyped-call]
+    extended = validators.extend(Draft202012Validator, guarded)  # type: ignore[no-untyped-call]
+    evolve = extended.evolve
+
+    def evolve_counted(validator: Any, **changes: Any) -> Any:
+        effort.current().spend()
+        return evolve(validator, **changes)
+
+    # jsonschema calls this each time that it goes on to another schema, even one with no keyword.
+    extended.evolve = evolve_counted
+    return extended
 
 
 _MultiDraftValidator = _multi_draft_validator()
@@ -141,7 +183,9 @@ def _metaschema_validator() -> Validator:
         "exclusiveMaximum": {"type": ["number", "boolean"]},
         "$schema": True,
     }
-    return Draft7Validator(meta, registry=Registry())
+    bounded = validators.extend(Draft7Validator, {"uniqueItems": BOUNDED["uniqueItems"]})  # type: ignore[no-untyped-call]
+    validator: Validator = bounded(meta, registry=Registry())
+    return validator
 
 
 def schema_error(schema: Any) -> str | None:
@@ -149,7 +193,7 @@ def schema_error(schema: Any) -> str | None:
     if not isinstance(schema, dict):
         return "a schema must be an object"
     try:
-        error = best_match(_metaschema_validator().iter_errors(schema))
+        error = best_match(islice(_metaschema_validator().iter_errors(schema), _MAX_ERRORS))
     except (RecursionError, TypeError):
         return "it nests too deeply or is not JSON"
     return None if error is None else f"at {error.json_path}: {shorten(error.message, 200)}"
@@ -184,20 +228,32 @@ class SchemaValidator:
         # The registry is empty because the default one fetches remote references.
         return _MultiDraftValidator(self.root, registry=Registry())
 
+    @cached_property
+    def _resolver(self) -> Any:
+        resource = DRAFT202012.create_resource(self.root)
+        registry: Registry[Any] = Registry().with_resource(uri := resource.id() or "", resource)
+        # Without this, each look-up of an anchor or of a dangling reference reads the whole schema.
+        with suppress(Exception):
+            registry = registry.crawl()
+        return registry.resolver(uri)
+
     def lookup(self, reference: Any) -> Any:
         """Return the schema that a `$ref` names, or True (any value) if it is not in this document."""
         try:
-            resolver = Registry().resolver_with_root(DRAFT202012.create_resource(self.root))
-            return resolver.lookup(reference).contents
+            return self._resolver.lookup(reference).contents
         except Exception:
             return True
 
     def errors(self, value: Any, part: Schema | None = None) -> list[ValidationError]:
-        """Return the value's validation errors against the schema, or against one `part` of `root`."""
+        """Return the value's errors against the schema, or one `part` of `root`. Raises `TooCostly`."""
         token = _STATE.set(_ValidationState())
         try:
-            validator = self._validator if part is None else self._validator.evolve(schema=part)
-            return list(validator.iter_errors(value))
+            with effort.limited() as budget:
+                budget.allow_for(value)
+                validator = self._validator if part is None else self._validator.evolve(schema=part)
+                return list(validator.iter_errors(value))
+        except TooCostly:
+            raise
         except Exception:
             return []
         finally:
@@ -208,18 +264,22 @@ class SchemaValidator:
 
         Raise SchemaMismatch if the value is still invalid.
         """
-        errors = self.errors(value)
-        if not errors:
-            return value
-        numbers = [list(cause.absolute_path) for error in errors for cause in _numbers_for_text(error)]
-        value = _stringify_at(value, numbers)
-        self.validate(value)
+        # More than one round is needed only if there are more errors than are kept.
+        while errors := self.errors(value):
+            numbers = [list(cause.absolute_path) for error in errors for cause in _numbers_for_text(error)]
+            if not numbers:
+                raise _mismatch(errors)
+            value = _stringify_at(value, numbers)
         return value
 
     def validate(self, value: Any) -> None:
         """Raise SchemaMismatch unless the value is valid as it is."""
         if errors := self.errors(value):
-            raise SchemaMismatch("; ".join(map(explain, errors[:5])))
+            raise _mismatch(errors)
+
+
+def _mismatch(errors: list[ValidationError]) -> SchemaMismatch:
+    return SchemaMismatch("; ".join(map(explain, errors[:5])))
 
 
 def _numbers_for_text(error: ValidationError) -> Iterator[ValidationError]:
@@ -252,6 +312,9 @@ def explain(error: ValidationError) -> str:
     """Format a validation error as one message that starts with the path of the invalid value."""
     error = best_match([error])
     place = error.json_path.removeprefix("$").removeprefix(".")
-    # The message starts with the value and ends with the reason, so a long one is cut in the middle.
-    message = error.message if len(error.message) <= 300 else f"{error.message[:100]}…{error.message[-200:]}"
-    return f"{place}: {message}" if place else message
+    return f"{place}: {_cut(error.message)}" if place else _cut(error.message)
+
+
+def _cut(message: str) -> str:
+    """A message starts with the value and ends with the reason, so a long one is cut in the middle."""
+    return message if len(message) <= 300 else f"{message[:100]}…{message[-200:]}"

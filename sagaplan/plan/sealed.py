@@ -40,9 +40,9 @@ def find_sealed(value: Any) -> tuple[str | int, ...] | None:
     """The place of the first text that is a sealed secret, or has one in it."""
     if isinstance(value, str):
         return () if OPENING in value and _SEALED.search(value) else None
-    if isinstance(value, dict | list):
+    if isinstance(value, (dict, list)):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            if find_sealed(key) is not None:
+            if isinstance(key, str) and OPENING in key and _SEALED.search(key):
                 return ()
             if (place := find_sealed(inner)) is not None:
                 return (key, *place)

@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -65,6 +66,8 @@ class _Builder:
         self.anchors: dict[str, _Node] = {}
         self._open: list[_Node] = []
         self._size = 0
+        self._scalar_lines = Lines(0, {})
+        """The scalars of one line share this, since a line may have half a million."""
 
     def open(self, value: Any, line: int, anchor: str | None = None) -> None:
         if len(self._open) == limits.NESTING:
@@ -83,7 +86,9 @@ class _Builder:
 
     def scalar(self, value: Any, text: str, line: int, anchor: str | None = None) -> None:
         is_key = self._open and isinstance(self._open[-1].value, dict) and self._open[-1].key is None
-        self.add(_Node(text if is_key else value, Lines(line, {}), len(text) + 1), line, anchor)
+        if self._scalar_lines.line != line:
+            self._scalar_lines = Lines(line, {})
+        self.add(_Node(text if is_key else value, self._scalar_lines, len(text) + 1), line, anchor)
 
     def add(self, node: _Node, line: int, anchor: str | None = None) -> None:
         if anchor:
@@ -120,7 +125,7 @@ class _Builder:
             message := limits.length_error(self._place()[:-1], length + 1)
         ):
             raise _invalid_plan("LIMIT", line, message)
-        parent.lines.inner[len(parent.value)] = Lines(line, node.lines.inner)
+        parent.lines.inner[length] = node.lines if node.lines.line == line else Lines(line, node.lines.inner)
         parent.value.append(node.value)
 
     def _set(self, parent: _Node, key: _Node, node: _Node) -> None:
@@ -221,6 +226,7 @@ def _read_yaml(text: str, builder: _Builder) -> None:
             builder.add(builder.anchors[event.anchor], line)
 
 
+@lru_cache(maxsize=1024)
 def read_plain_scalar(text: str) -> Any:
     """Interpret an unquoted scalar by the rules of YAML 1.2."""
     if text in _KEYWORD_VALUES:

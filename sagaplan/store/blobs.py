@@ -1,6 +1,5 @@
 """Large values and files, kept under their digest."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +8,7 @@ from sqlalchemy import Connection, select
 from sagaplan.engine.values import Value, handle_of
 from sagaplan.errors import NotFound
 from sagaplan.plan import limits
-from sagaplan.plan.jsondata import encode
+from sagaplan.plan.jsondata import decode, encode
 from sagaplan.plan.sealed import masked
 from sagaplan.store.database import insert_new
 from sagaplan.store.tables import blob_uses, blobs
@@ -62,7 +61,7 @@ def opened(connection: Connection, value: Value | Mapping[str, Any] | None) -> A
         return None
     if not isinstance(value, Value):
         value = Value.model_validate(value)
-    return json.loads(fetch(connection, value.handle)) if value.handle else value.data
+    return decode(fetch(connection, value.handle)) if value.handle else value.data
 
 
 def shown(connection: Connection, value: Value | Mapping[str, Any] | None) -> Any:
@@ -84,7 +83,7 @@ class Reader:
         if value.handle is None:
             return masked(value.data)
         if value.handle not in self._loaded:
-            self._loaded[value.handle] = json.loads(masked(fetch(self._connection, value.handle).decode()))
+            self._loaded[value.handle] = decode(masked(fetch(self._connection, value.handle).decode()))
         return self._loaded[value.handle]
 
 

@@ -28,6 +28,8 @@ from sagaplan.tools.files import File
 Place = tuple[str | None, ...]
 """A path of keys, in which None stands for any item of a list. Validators may reorder a list."""
 
+_PLAIN = frozenset([type(None), bool, int])
+
 
 class NoJsonForm(Exception):
     """JSON cannot hold the value."""
@@ -48,6 +50,8 @@ class Aliases:
         self.has_paths = False
         """Some field is read from a path, which a JSON Schema shows under the field's own name."""
         self._read(schema, dict)
+        self.in_dicts = any(owner is dict for owner, _ in self._keys)
+        """Some field of a TypedDict has an alias."""
 
     def _read(self, schema: Any, owner: type) -> None:
         if isinstance(schema, list | tuple):
@@ -89,6 +93,8 @@ class Writer:
         self._aliases, self._given, self._secrets = aliases, given, secrets
 
     def write(self, value: Any, place: Place = (), *, default: bool = False) -> Any:
+        if type(value) in _PLAIN or (type(value) is str and value.isascii()):
+            return value
         try:
             return self._write(value, place, default)
         except NoJsonForm:
@@ -121,6 +127,8 @@ class Writer:
         return {place for place, given in self._places.items() if {int, float} & set(map(type, given))}
 
     def _write(self, value: Any, place: Place, default: bool) -> Any:
+        if type(value) is dict:
+            return self._object(value, place, default)
         if isinstance(value, Enum):
             return self._write(value.value, place, default)
         if isinstance(value, RootModel):
@@ -158,7 +166,9 @@ class Writer:
 
     def _fields(self, value: Any, place: Place) -> Iterator[tuple[str, Any, bool]]:
         """Yield the key and the value of each field, and whether it is a default."""
-        if isinstance(value, BaseModel):
+        if type(value) is dict and not self._aliases.in_dicts:
+            yield from ((_key(name), inner, False) for name, inner in value.items())
+        elif isinstance(value, BaseModel):
             for name in filter(vars(value).__contains__, type(value).model_fields):
                 key = self._aliases.keys(type(value), name)[0]
                 yield key, vars(value)[name], name not in value.model_fields_set
@@ -190,7 +200,7 @@ def _is_default(field: dataclasses.Field[Any], value: Any, *, given: bool, in_li
 
 
 def _scalar(value: Any) -> Any:
-    if value is None or type(value) in (bool, int):
+    if type(value) in _PLAIN:
         return value
     if isinstance(value, File):
         return value.describe()
@@ -233,12 +243,16 @@ def has_json_form(default: Any) -> bool:
 
 
 def unmarked(form: Any) -> Any:
-    """The plain JSON of what a `Writer` wrote."""
+    """The plain JSON of what a `Writer` wrote. A part with no default in it is not copied."""
     if isinstance(form, Default):
         return unmarked(form.form)
-    if isinstance(form, dict):
-        return {key: unmarked(inner) for key, inner in form.items()}
-    return list(map(unmarked, form)) if isinstance(form, list) else form
+    plain = form
+    if isinstance(form, (dict, list)):
+        for key, inner in form.items() if isinstance(form, dict) else enumerate(form):
+            if isinstance(inner, (dict, list, Default)) and (changed := unmarked(inner)) is not inner:
+                plain = form.copy() if plain is form else plain
+                plain[key] = changed
+    return plain
 
 
 def default_paths(form: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:

@@ -1,6 +1,6 @@
 """What a tool gives back: between its Python values and JSON."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import tee
 from typing import Any
 
@@ -9,6 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaV
 from pydantic_core import PydanticSerializationError, core_schema, to_jsonable_python
 
 from sagaplan.errors import BadInput
+from sagaplan.plan import limits
 from sagaplan.plan.check.secret_types import secrets_of
 from sagaplan.plan.jsondata import clean, shorten
 from sagaplan.plan.policy import Schema
@@ -66,11 +67,30 @@ def _with_secrets_sealed(data: Any, kept: Any, vault: Vault) -> Any:
     return data
 
 
+def _is_plain_type(schema: Mapping[str, Any]) -> bool:
+    """Whether a pydantic core schema writes JSON data as it is."""
+    inner = (schema[key] for key in ("items_schema", "keys_schema", "values_schema") if key in schema)
+    is_plain = schema["type"] in ("any", "list", "dict", "str", "int") and "serialization" not in schema
+    return is_plain and all(map(_is_plain_type, inner))
+
+
+def _is_plain(value: Any, depth: int = limits.RESULT_NESTING) -> bool:
+    """Whether a value is JSON data, with no subclass of its types in it."""
+    if type(value) is dict:
+        if not all(type(key) is str and key.isascii() for key in value):
+            return False
+        value = value.values()
+    elif type(value) is not list:
+        return value is None or type(value) in (str, int, float, bool)
+    return depth > 0 and all(_is_plain(inner, depth - 1) for inner in value)
+
+
 class Returns:
     """What a function gives back."""
 
     def __init__(self, annotation: Any = Any, schema: Schema | None = None) -> None:
         self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
+        self._writes_plainly = _is_plain_type(self._adapter.core_schema)
         self._shape = None if schema is None else SchemaValidator(schema)
         # A compensation gets the result back as its type, so aliases are used only if they can be read too.
         self._by_alias = _field_names(self._schema_of("validation")) <= _field_names(
@@ -88,9 +108,13 @@ class Returns:
             typed = again = self._adapter.validate_python(value)
             if isinstance(typed, Iterator):
                 typed, again = tee(typed)
-            data = self._adapter.dump_python(
-                typed, mode="json", by_alias=self._by_alias, fallback=_unknown, warnings="error"
-            )
+            # Pydantic would only copy plain data, and stops every other thread while it does.
+            if self._writes_plainly and _is_plain(typed):
+                data = typed
+            else:
+                data = self._adapter.dump_python(
+                    typed, mode="json", by_alias=self._by_alias, fallback=_unknown, warnings="error"
+                )
             if self._shape:
                 self._shape.validate(data)
                 data = vault.seal_declared(data, self.secrets) if vault else data

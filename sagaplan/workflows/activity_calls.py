@@ -9,12 +9,15 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, TimeoutError, TimeoutType
 
 from sagaplan import messages
-from sagaplan.engine.commands import CallPlanner, Command, Outcome, RunModelTurn, ToolUse
+from sagaplan.engine.commands import CallPlanner, Command, Invoke, Outcome, Prepare, RunModelTurn, ToolUse
 from sagaplan.engine.values import Failure
 from sagaplan.messages import LEDGER_HEARTBEAT_TIMEOUT_SECONDS, SLACK_SECONDS, Job, not_started
 from sagaplan.workflows import ui_text
 from sagaplan.workflows.internal_activities import HEARTBEAT_TIMEOUT, internal_activity
 from sagaplan.workflows.router import Router
+
+_BYTES_VALIDATED_A_SECOND = 100_000
+"""On a worker that is very busy."""
 
 
 async def execute(job: Job, router: Router, *, inline: bool = False) -> Outcome:
@@ -97,10 +100,13 @@ async def _start_tool(
 ) -> Outcome:
     attempt_policy = command.attempt_policy
     name, summary = ui_text.of_command(job.command)
+    # The tool's own time begins only once its arguments are validated.
+    size = command.args.size if isinstance(command, Invoke | Prepare) else 0
+    slack = SLACK_SECONDS + size // _BYTES_VALIDATED_A_SECOND
     options: dict[str, Any] = {
         "result_type": command.answer,
         "summary": summary,
-        "start_to_close_timeout": timedelta(seconds=attempt_policy.timeout + SLACK_SECONDS),
+        "start_to_close_timeout": timedelta(seconds=attempt_policy.timeout + slack),
         "retry_policy": RetryPolicy(
             initial_interval=timedelta(seconds=attempt_policy.delay),
             backoff_coefficient=attempt_policy.backoff,

@@ -72,7 +72,8 @@ def taking(annotation):
 def test_a_secret_is_validated_once_and_stored_as_the_function_gets_it():
     tool = taking(Annotated[SecretStr, Field(max_length=1), AfterValidator(lambda _: SecretStr("b"))])
     call = for_prepare(tool, command(Prepare, tool), {"value": A}, {}, VAULT)
-    final, given = call.as_stored(tool, VAULT, {"value": A})
+    stored = call.as_stored(tool, VAULT, {"value": A})
+    final, given = stored.final.data, stored.given.data
     assert (final, given) == ({"value": B}, {"value": A})
     invoked = for_invoke(tool, command(Invoke, tool, final=True), final, given, vault=VAULT)
     assert invoked.keywords == {"value": SecretStr("b")}

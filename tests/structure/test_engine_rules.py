@@ -48,8 +48,10 @@ def test_no_status_is_assigned_outside_the_machine():
 
 def test_no_id_is_parsed_outside_its_type():
     parsing = {name for name, source in SOURCES.items() if ID_PARSING.search(source)}
-    # These two read the brackets of a reference and of a model's JSON.
-    assert parsing - {"plan/expr/plain.py", "planner/reply_parser.py"} == {"engine/ids.py"}
+    # These read the brackets of a reference, of a pattern and of a model's JSON.
+    assert parsing - {"plan/expr/plain.py", "plan/patterns.py", "planner/reply_parser.py"} == {
+        "engine/ids.py"
+    }
 
 
 @pytest.mark.parametrize(

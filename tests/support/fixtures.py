@@ -6,7 +6,11 @@ from contextlib import AsyncExitStack
 import pytest
 
 from sagaplan import Client, Plan, SagaplanError, Toolbox, Worker
+from sagaplan.plan import limits
 from sagaplan.testing import ScriptedModel
+
+SLOW, STUCK = "^(a|a)+$", "a" * 60 + "b"
+"""A pattern, and a text that it would take centuries to refuse."""
 
 
 @pytest.fixture
@@ -44,6 +48,13 @@ async def start(client, tools):
             return await client.start(what, **options)
 
         yield start_run
+
+
+@pytest.fixture
+def hurry(monkeypatch):
+    """Lower the limits on applying a schema, so that passing them takes little time."""
+    monkeypatch.setattr(limits, "PATTERN_SECONDS", 0.2)
+    monkeypatch.setattr(limits, "SCHEMA_STEPS", 5_000)
 
 
 async def until(run, kind, step=None, *, after=0):

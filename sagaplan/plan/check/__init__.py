@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypedDict, Unpack
 
+from sagaplan.plan import limits
 from sagaplan.plan.check.dataflow import DataflowChecker
-from sagaplan.plan.check.expression_size import check_expression_size
 from sagaplan.plan.check.ignored import warn_of_ignored
 from sagaplan.plan.check.inputs import declared_inputs, declared_schema, declared_schemas
 from sagaplan.plan.check.literals import respell_literals
@@ -17,11 +17,13 @@ from sagaplan.plan.check.playbooks import copy_playbooks
 from sagaplan.plan.check.result_types import ResultTypes
 from sagaplan.plan.check.rules import RuleChecker
 from sagaplan.plan.check.secrets import check_secrets
+from sagaplan.plan.check.size import is_within_limits
 from sagaplan.plan.check.structure import check_structure
+from sagaplan.plan.check.values import within_effort
 from sagaplan.plan.diagnostics import Diagnostics
 from sagaplan.plan.loader import ParsedPlan, from_data, from_file
 from sagaplan.plan.model import Plan, Step
-from sagaplan.plan.parts import rewrite, walk_places, with_source
+from sagaplan.plan.parts import rewrite, walk, walk_places, with_source
 from sagaplan.plan.policy import Actor, ToolSpec
 from sagaplan.plan.problems import InvalidPlan, Problem
 from sagaplan.plan.source import Place, Source
@@ -82,11 +84,21 @@ def check_parsed(
 ) -> Report:
     diagnostics = parsed.diagnostics
     well_formed = not diagnostics.count and not parsed.problems
-    plan = parsed.plan and copy_playbooks(
-        parsed.plan, parsed, options.get("playbooks"), options.get("accepted", ())
-    )
-    if plan is None:
+    accepted, checked = options.get("accepted", ()), None
+    plan = parsed.plan and copy_playbooks(parsed.plan, parsed, options.get("playbooks"), accepted)
+    if plan is not None and is_within_limits(plan, accepted, diagnostics):
+        templates = [[step.templates, step.conditions, step.input_schemas] for step in walk(plan.steps)]
+        with within_effort(diagnostics, [plan.inputs, plan.result, templates], limits.CHECK_SECONDS):
+            checked = _checked(plan, parsed, tools, options)
+    if checked is None:
         return Report(parsed.all_problems(), [], None)
+    return Report(parsed.all_problems(), diagnostics.warnings(), checked if well_formed else None)
+
+
+def _checked(
+    plan: Plan, parsed: ParsedPlan[Plan], tools: Mapping[str, ToolSpec], options: CheckOptions
+) -> Plan:
+    diagnostics = parsed.diagnostics
     plan = respell_literals(plan)
     steps = rewrite(plan.steps, partial(_with_declared_schemas, diagnostics))
     plan = plan.model_copy(update={"inputs": declared_inputs(plan, diagnostics), "steps": steps})
@@ -102,10 +114,9 @@ def check_parsed(
     source = Source(diagnostics.source.lines, copies=diagnostics.source.copies)
     checked = with_source(plan.model_copy(update={"steps": steps}), source)
     if not diagnostics.count and not parsed.problems:
-        check_expression_size(checked, diagnostics)
         check_secrets(checked, tools, diagnostics)
         warn_of_ignored(checked, tools, diagnostics)
-    return Report(parsed.all_problems(), diagnostics.warnings(), checked if well_formed else None)
+    return checked
 
 
 def _with_declared_schemas(diagnostics: Diagnostics, step: Step, place: Place) -> Step:

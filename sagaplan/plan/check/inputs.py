@@ -11,8 +11,9 @@ from sagaplan.plan.check import types
 from sagaplan.plan.check.overlap import TypeOverlap
 from sagaplan.plan.check.secret_types import holds_secret, mentions_secret, secrets_of_input
 from sagaplan.plan.check.types import Type
-from sagaplan.plan.check.values import ValueChecker
+from sagaplan.plan.check.values import ValueChecker, within_effort
 from sagaplan.plan.diagnostics import Diagnostics
+from sagaplan.plan.effort import TooCostly
 from sagaplan.plan.expr.environment import INPUTS
 from sagaplan.plan.expr.references import describe
 from sagaplan.plan.jsondata import clean, clean_text
@@ -36,8 +37,15 @@ def bind_inputs(plan: Plan, given: Mapping[str, Any]) -> dict[str, Any]:
 
     An input with a sealed secret is taken as it is. `sagaplan.secrets.given` validates it.
     """
-    declared = declared_inputs(plan, Diagnostics(source_of(plan)))
-    diagnostics = Diagnostics()
+    diagnostics, bound = Diagnostics(), {}
+    with within_effort(diagnostics, [dict(given), plan.inputs]):
+        bound = _bound(declared_inputs(plan, Diagnostics(source_of(plan))), given, diagnostics)
+    if diagnostics.count:
+        raise InvalidPlan(diagnostics.problems(), "The run's input")
+    return bound
+
+
+def _bound(declared: dict[str, Schema], given: Mapping[str, Any], diagnostics: Diagnostics) -> dict[str, Any]:
     checker = ValueChecker(diagnostics, TypeOverlap())
     for name in given:
         if name not in declared:
@@ -56,6 +64,8 @@ def bind_inputs(plan: Plan, given: Mapping[str, Any]) -> dict[str, Any]:
                     bound[name] = _secret_input(_as_json(given[name]), wanted, name, diagnostics)
                 else:
                     bound[name] = checker.validate(_as_json(given[name]), wanted, (INPUTS, name))
+            except TooCostly:
+                raise
             except BadInput as error:
                 diagnostics.problem("NOT_JSON", (INPUTS, name), error.message)
         elif "default" in schema:
@@ -63,8 +73,6 @@ def bind_inputs(plan: Plan, given: Mapping[str, Any]) -> dict[str, Any]:
         else:
             message = f"The plan needs the input {name!r}: {wanted.describe()}. Give it a value."
             diagnostics.problem("MISSING_INPUT", (INPUTS, name), message)
-    if diagnostics.count:
-        raise InvalidPlan(diagnostics.problems(), "The run's input")
     return bound
 
 

@@ -4,6 +4,8 @@ from sagaplan.plan.check.types import NUMBERS, Option, Type, format_values, kind
 from sagaplan.plan.expr.references import as_text
 
 _MAX_DEPTH = 8
+_MAX_COMPARISONS = 100_000
+"""After this many, any two types may fit. The value is still validated when it is known."""
 
 
 class TypeOverlap:
@@ -11,13 +13,15 @@ class TypeOverlap:
 
     def __init__(self) -> None:
         self._cache: dict[tuple[Type, Type], str | None] = {}
+        self._comparisons = 0
 
     def mismatch(self, given: Type, wanted: Type, depth: int = 0) -> str | None:
         """Return why no value of the given type is valid as the wanted type, or None if some value may be."""
-        if depth == _MAX_DEPTH or not given.options:
+        if depth == _MAX_DEPTH or not given.options or self._comparisons > _MAX_COMPARISONS:
             return None
         if (given, wanted) not in self._cache:
             self._cache[given, wanted] = None
+            self._comparisons += len(given.options) * len(wanted.options)
             self._cache[given, wanted] = self._find_mismatch(given, wanted, depth + 1)
         return self._cache[given, wanted]
 

@@ -10,7 +10,6 @@ from sagaplan.plan.expr.environment import INPUTS, ITEM, PREVIOUS
 from sagaplan.plan.expr.references import NAME
 from sagaplan.plan.loader import ParsedPlan
 from sagaplan.plan.model import Plan, Step
-from sagaplan.plan.parts import walk_places
 from sagaplan.plan.source import Place, format_place
 
 
@@ -94,10 +93,7 @@ class _StructureChecker:
             self._problem("LIMIT", place, f"{message} Lock fewer at a time.")
 
     def check_counts(self, root: Level) -> None:
-        """Report a plan that lists more steps or calls than the limits allow."""
-        steps = [named.step for named in root.steps]
-        for place, _ in list(walk_places(steps))[limits.STEPS :][:1]:
-            self._problem("LIMIT", place, limits.TOO_MANY_STEPS)
+        """Report a plan that would start more calls or inner steps than the limits allow."""
         calls = inner = 0
         for named in root.steps:
             for step, times in _repetitions(named.step, 1):

@@ -3,14 +3,15 @@
 A type that cannot be determined is `UNKNOWN`, which is compatible with every type.
 """
 
-import re
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
 from jsonschema.exceptions import ValidationError
 
+from sagaplan.plan import effort
 from sagaplan.plan.expr.references import describe
+from sagaplan.plan.patterns import UnusablePattern, matches
 from sagaplan.plan.policy import Schema
 from sagaplan.plan.schemas import SchemaValidator
 
@@ -28,6 +29,7 @@ NUMBERS = frozenset(["integer", "number"])
 _MAX_OPTIONS = 64
 """A union with more options than this is treated as unknown."""
 _MAX_DEPTH = 30
+_PARTS_A_STEP = 50
 _MODELLED_KEYWORDS = {
     "type",
     "properties",
@@ -218,9 +220,9 @@ def _field_schema(part: Schema, name: str) -> Any:
         return part["properties"][name]
     for pattern, inner in _get(part, "patternProperties", dict).items():
         try:
-            if re.search(pattern, name):
+            if matches(pattern, name):
                 return inner
-        except (re.error, OverflowError, RecursionError):
+        except UnusablePattern:
             return True
     return part.get("additionalProperties")
 
@@ -306,6 +308,8 @@ def intersection(types: Iterable[Type]) -> Type:
 
 
 def _merge_options(left: Option, right: Option) -> Option:
+    if steps := (len(left.parts) + len(right.parts)) // _PARTS_A_STEP:
+        effort.current().spend(steps)
     return Option(tuple({id(part[0]): part for part in (*left.parts, *right.parts)}.values()))
 
 

@@ -1,12 +1,17 @@
 """Validates a plan's values, including their references, against the types expected where they are used."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from sagaplan.plan import effort
 from sagaplan.plan.check import types
 from sagaplan.plan.check.overlap import TypeOverlap
 from sagaplan.plan.check.references import TypeScope, is_literal
 from sagaplan.plan.check.types import TEXT, UNKNOWN, Option, Type, kind_of
 from sagaplan.plan.diagnostics import Diagnostics
+from sagaplan.plan.effort import TooCostly
 from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.expr.references import Reference, as_text, describe, resolve
 from sagaplan.plan.schemas import explain
@@ -14,6 +19,18 @@ from sagaplan.plan.source import Place
 
 _SIZE_KEYWORDS = {"minItems", "maxItems", "minProperties", "maxProperties"}
 """The constraints on a list or an object that can be checked before the references in it have values."""
+
+
+@contextmanager
+def within_effort(diagnostics: Diagnostics, data: Any, seconds: float = math.inf) -> Iterator[None]:
+    """Give all the validation of some data one limit. Passing it is a problem, and ends the block."""
+    try:
+        with effort.limited() as budget:
+            budget.allow_for(data)
+            budget.most_seconds = min(budget.most_seconds, seconds)
+            yield
+    except TooCostly as error:
+        diagnostics.problem("LIMIT", error.details.get("place", ()), error.message)
 
 
 class ValueChecker:
@@ -34,6 +51,13 @@ class ValueChecker:
 
     def validate(self, value: Any, wanted: Type, place: Place) -> Any:
         """Report the value's problems. Return it with unquoted scalars as text where only text is valid."""
+        try:
+            return self._validate(value, wanted, place)
+        except TooCostly as error:
+            error.details.setdefault("place", place)
+            raise
+
+    def _validate(self, value: Any, wanted: Type, place: Place) -> Any:
         if self._scope and isinstance(value, str) and not is_literal(value):
             self._validate_references(value, wanted, place, self._scope)
             return value

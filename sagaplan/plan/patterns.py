@@ -1,0 +1,123 @@
+"""Matches the patterns of schemas as Python's `re` does, but with a deadline.
+
+`re` cannot be stopped, and blocks every other thread while it runs. The `regex` package has neither fault.
+"""
+
+import re
+import time
+from functools import lru_cache
+from re import _parser  # type: ignore[attr-defined]
+from typing import Any
+
+import regex
+
+from sagaplan.plan import effort, limits
+from sagaplan.plan.effort import TooCostly
+
+_SECONDS_A_CHARACTER = 1e-6
+_CHARACTERS_A_MATCH = 50
+"""What a match of an empty text is allowed, as if it had this many characters."""
+_USUAL_SIZE = 2_000
+
+_TOKEN = re.compile(
+    r"\\N\{[\w -]*\}|\\.|\(\?#[^)]*|\[\^?\]?(?:\\.|[^\]\\])*+\]?|\{(?:\d+,?\d*+|,\d*)\}|.", re.DOTALL
+)
+_IN_SET = re.compile(r"\\N\{[\w -]*\}|\\.|[\[{]", re.DOTALL)
+_ESCAPED = {"[": r"\[", "{": r"\{"}
+_SPELLED_OUT = {r"\w": r"\p{L}\p{N}_", r"\s": r"\s\x1c-\x1f"}
+"""The classes that `re` draws differently from `regex`."""
+
+
+class UnusablePattern(Exception):
+    """Python cannot compile it."""
+
+
+def matches(pattern: str, text: str) -> bool:
+    """Whether the pattern is found in the text. Raises `UnusablePattern`, or `TooCostly` at the deadline."""
+    budget = effort.current()
+    budget.spend()
+    allowed = (len(text) + _CHARACTERS_A_MATCH) * _SECONDS_A_CHARACTER
+    deadline = time.thread_time() + min(budget.pattern_seconds, limits.PATTERN_SECONDS) + allowed
+    try:
+        compiled = _compiled(pattern)
+        # The package's clock counts the time of every thread, so a match may be stopped early.
+        while (left := deadline - time.thread_time()) > 0:
+            try:
+                return compiled.search(text, timeout=left, concurrent=True) is not None
+            except TimeoutError:
+                continue
+            except MemoryError:
+                break
+    finally:
+        budget.pattern_seconds = deadline - time.thread_time()
+    raise TooCostly(
+        f"Matching the pattern {pattern[:100]!r} takes more than the limit of {limits.PATTERN_SECONDS:g} s. "
+        "Rewrite it so that a text can match in only one way, with no repeat inside a repeat."
+    )
+
+
+def _compiled(pattern: Any) -> "regex.Pattern[str]":
+    if not isinstance(pattern, str):
+        raise UnusablePattern
+    if len(pattern) <= limits.PATTERN_SIZE:
+        if (read := _read(pattern)) is None:
+            raise UnusablePattern
+        translated, size = read
+        if size <= limits.PATTERN_SIZE:
+            try:
+                return (_compile_usual if size <= _USUAL_SIZE else _compile_large)(translated)
+            except (regex.error, RecursionError):
+                pass
+    raise TooCostly(
+        f"The pattern {pattern[:100]!r} is too intricate: with its counted repeats written out, it may have "
+        f"{limits.PATTERN_SIZE:,} parts. Use minLength in place of a large count."
+    )
+
+
+def _compile(translated: str) -> "regex.Pattern[str]":
+    return regex.compile(translated, regex.VERSION0, cache_pattern=False)
+
+
+_compile_usual = lru_cache(maxsize=256)(_compile)
+_compile_large = lru_cache(maxsize=4)(_compile)
+
+
+@lru_cache(maxsize=256)
+def _read(pattern: str) -> tuple[str, int] | None:
+    """The pattern as `regex` must be given it, and its size. None if `re` would refuse it."""
+    try:
+        # `re.compile` would do, but it takes milliseconds for each wide range in a set.
+        tree = _parser.parse(pattern)
+        size = _written_out_size(tree)
+    except (re.error, OverflowError, RecursionError, ValueError, UnusablePattern):
+        return None
+    spelled_out = {} if tree.state.flags & re.ASCII else _SPELLED_OUT
+    return "".join(_translate(token, spelled_out) for token in _TOKEN.findall(pattern)), size
+
+
+def _translate(token: str, spelled_out: dict[str, str]) -> str:
+    """Keep `regex` from reading more into a token than `re` does, such as `{id}` or `[[:alpha:]]`."""
+    if token.startswith("["):
+        spelled = spelled_out | _ESCAPED
+        return "[" + _IN_SET.sub(lambda found: spelled.get(found[0], found[0]), token[1:])
+    if token.startswith("\\") and token.lower() in spelled_out:
+        return f"[{'^' if token.isupper() else ''}{spelled_out[token.lower()]}]"
+    return _ESCAPED.get(token, token)
+
+
+def _written_out_size(part: Any) -> int:
+    """`regex` compiles `x{1000}` as a thousand `x`, so nested counts take memory without bound."""
+    if not isinstance(part, _parser.SubPattern):
+        return sum(map(_written_out_size, part)) if isinstance(part, tuple | list) else 0
+    size = 0
+    for operation, operands in part:
+        if operation.name in ("MAX_REPEAT", "MIN_REPEAT", "POSSESSIVE_REPEAT"):
+            least, most, repeated = operands
+            # The repeats that must match are written out, and then one more for those that may.
+            size += (least + (most > least)) * (_written_out_size(repeated) or 1)
+            continue
+        looks_behind = operation.name in ("ASSERT", "ASSERT_NOT") and operands[0] < 0
+        if looks_behind and len(set(operands[1].getwidth())) > 1:
+            raise UnusablePattern
+        size += 1 + _written_out_size(operands)
+    return size
