@@ -36,6 +36,7 @@ from sagaplan.telemetry.interceptor import observe_worker
 from sagaplan.temporal.connection import Connection, connect
 from sagaplan.temporal.heartbeats import HeartbeatTimeouts
 from sagaplan.temporal.own_loop import on_own_loop
+from sagaplan.temporal.shutdown import shut_down
 from sagaplan.tools.program_loop import PROGRAM_LOOP, ProgramLoop
 from sagaplan.tools.toolbox import Toolbox, lifespans_of
 from sagaplan.workflows.run import RunWorkflow
@@ -147,7 +148,7 @@ class Worker:
     async def _stop(self, workers: list[temporal.Worker], services: Services) -> None:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + self._grace
-        await asyncio.gather(*(worker.shutdown() for worker in workers))
+        await shut_down(workers)
         if unfinished := [*services.writes, *services.event_writer.writing.values()]:
             await asyncio.wait(unfinished, timeout=max(deadline - loop.time(), 0))
 

@@ -10,7 +10,10 @@ from ipaddress import ip_address
 from pathlib import Path
 
 import uvicorn
+from fastapi import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from sagaplan.api import problems
 from sagaplan.api.app import build
 from sagaplan.api.callbacks import hide_tokens
 from sagaplan.api.queued import launching_queued_runs
@@ -86,10 +89,33 @@ async def serving(
         yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
 
 
+def _answering_when_cut_off(app: ASGIApp) -> ASGIApp:
+    """Uvicorn cancels the requests that outlast its grace, and would answer 500 and log a traceback."""
+
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        begun = False
+
+        async def sending(message: Message) -> None:
+            nonlocal begun
+            begun = True
+            await send(message)
+
+        try:
+            await app(scope, receive, sending)
+        except asyncio.CancelledError:
+            if not begun:
+                error = SetupError(
+                    "The server stopped before it could answer a request.", code="SERVER_STOPPING"
+                )
+                await (await problems.respond(Request(scope), error))(scope, receive, send)
+
+    return answer
+
+
 @asynccontextmanager
 async def _running(service: Service, listener: socket.socket) -> AsyncIterator[None]:
     config = uvicorn.Config(
-        build(service),
+        _answering_when_cut_off(build(service)),
         log_config=None,
         # An open page polls every few seconds, so the access log would drown out all other lines.
         log_level="info" if log.isEnabledFor(logging.DEBUG) else "warning",

@@ -1,12 +1,17 @@
 """Bad requests, and what the server says while the things that it needs are away."""
 
+import asyncio
+
 import httpx2
 import pytest
 
 from sagaplan.api.server import serving
 from sagaplan.errors import SetupError
+from sagaplan.store.core import Store
 from sagaplan.temporal.ports import free_port
 from tests.api.desk import ECHO, refusal
+from tests.support.proxy import Proxy
+from tests.support.troubles import read_only
 
 JSON = {"Content-Type": "application/json"}
 NOT_SOUND = [
@@ -82,6 +87,49 @@ async def test_without_the_store_the_server_says_so_and_recovers(bare, postgres)
     finally:
         postgres.start()
     assert (await bare.get(None, "/readyz")).status_code == 200
+
+
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+async def test_a_server_whose_store_takes_no_writes_is_not_ready(bare, database_url):
+    with read_only(database_url):
+        response = await bare.get(None, "/readyz")
+
+        assert refusal(response) == (503, "STORE_UNREACHABLE")
+        assert "which is read-only" in response.text
+        assert (await bare.get(None, "/v1/runs")).json() == []
+    while (await bare.get(None, "/readyz")).status_code != 200:
+        pass
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+async def test_a_server_whose_store_hangs_is_not_ready(bare, database_url):
+    with Proxy(database_url) as proxy:
+        settings = bare.settings.model_copy(update={"database_url": proxy.url})
+        async with serving(settings, None) as url, httpx2.AsyncClient(trust_env=False, timeout=90) as http:
+            proxy.hang(new=True)
+            assert refusal(await http.get(f"{url}/readyz")) == (503, "STORE_UNREACHABLE")
+            proxy.mend()
+            while (await http.get(f"{url}/readyz")).status_code != 200:
+                pass
+
+
+@pytest.mark.slow
+async def test_a_request_that_outlasts_the_server_is_told_so(settings, monkeypatch, caplog):
+    asked = asyncio.Event()
+
+    async def hang(*_):
+        asked.set()
+        await asyncio.Event().wait()
+
+    async with httpx2.AsyncClient(trust_env=False, timeout=90) as http:
+        async with serving(settings, None) as url:
+            monkeypatch.setattr(Store, "read", hang)
+            response = asyncio.create_task(http.get(f"{url}/v1/runs"))
+            await asked.wait()
+
+        assert refusal(await response) == (503, "SERVER_STOPPING")
+    assert "Traceback" not in caplog.text
 
 
 async def test_a_server_with_no_tools_says_so_and_a_taken_port_is_named(settings):

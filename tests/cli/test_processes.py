@@ -1,11 +1,15 @@
 """What only a real process shows: signals, pipes and descriptors."""
 
 import json
+import os
 import signal
+
+import pytest
 
 from sagaplan.settings import Settings
 from sagaplan.temporal.server import EmbeddedServer
 from tests.cli.shell import CHARGE, SHIP
+from tests.support.servers import TemporalServer
 
 SLOW = {"id": "charge", "tool": "charge", "args": {"cents": 5, "slowly": True}}
 THEN = {"id": "then", "tool": "charge", "args": {"cents": 6}, "after": ["charge"]}
@@ -43,6 +47,28 @@ def test_sigterm_lets_a_workers_write_finish(shell):
     assert worker.wait() == 0
     assert shell("resume", shell.id).status == 0
     assert shell.ledger == ["charge 5", "charge 6"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
+def test_without_temporal_sigterm_ends_a_server_once_its_write_is_recorded(offline, monkeypatch, fault):
+    with TemporalServer() as temporal:
+        monkeypatch.setenv("TEMPORAL_ADDRESS", temporal.address)
+        server = offline.spawn("serve", "--port", "0")
+        offline(*offline.plan(SLOW), "--detach")
+        offline.until_noted("charge 5")
+        os.kill(temporal.pid, fault)
+
+        server.terminate()
+        read_until(server.stderr, "only running writes are waited for")
+        offline.touch("release")
+
+        assert "Traceback" not in server.stderr.read()
+        assert server.wait() == 0
+        temporal.kill()
+        temporal.start()
+        assert offline("resume", offline.id).status == 0
+        assert offline.ledger == ["charge 5"]
 
 
 def test_ctrl_c_leaves_the_run_alive_and_a_second_stops_at_once(shell):

@@ -66,7 +66,7 @@ async def _serve(
     from contextlib import AsyncExitStack
 
     from sagaplan.api.server import serving
-    from sagaplan.cli.process import stop_signal
+    from sagaplan.cli.process import first_completed, stop_signal
     from sagaplan.settings import Settings
     from sagaplan.worker import Worker
 
@@ -80,7 +80,11 @@ async def _serve(
     )
     with stop_signal(log.warning) if log else stop_signal() as stop:
         # The server stops first, so that it accepts no new run while the worker finishes its calls.
-        async with AsyncExitStack() as worker_stack, server as url:
+        async with AsyncExitStack() as worker_stack, AsyncExitStack() as server_stack:
+            # Connecting to a Temporal that hangs takes a while, and a signal need not wait for that.
+            url = await first_completed(server_stack.enter_async_context(server), stop.wait())
+            if stop.is_set():
+                return
             description = "It has no tools, so it only reads and steers runs."
             if project and work:
                 settings = Settings.load(public_url=_public_url(url))
