@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from tests.chaos.evidence import calls, in_effect
+from tests.chaos.evidence import FAULTS, LOST, calls, in_effect
 from tests.chaos.scenarios import Scenario, planned
 from tests.support.rig import Story
 from tests.support.world import COMPENSABLE, GATED, IDEMPOTENT, Act
 
 Check = Callable[[Scenario, Story], Iterator[str]]
-"""A story's acts here include those of the runs that it continues, and the deaths of workers."""
+"""A story's acts here include those of the runs that it continues, and what befell the workers."""
 
 
 def _own(story: Story) -> Story:
@@ -31,22 +31,27 @@ def repeated(scenario: Scenario, story: Story) -> Iterator[str]:
 def _repeated_attempts(call: Act, acts: list[Act]) -> Iterator[str]:
     """An attempt may follow one that said it had no effect. One in doubt takes idempotency or an order."""
     tool, pid, state, ordered, answered = call.data["tool"], None, "fresh", False, set()
+    stalled = False
     for act in acts:
         if act.what == "ordered_retry" and (act.run, act.step) == (call.run, call.step):
             # However often an order is sent, it allows one attempt.
             ordered |= act.data["attention"] not in answered
             answered.add(act.data["attention"])
-        elif act.key != call.key and act.what != "killed":
+        elif act.key != call.key and act.what not in FAULTS:
             continue
+        elif act.what == "stalled":
+            # A worker that has lost the store may not get to record a write that has returned.
+            stalled |= state in ("running", "finished")
         elif act.what == "begin":
-            if not (state == "fresh" or (state == "in doubt" and (tool in IDEMPOTENT or ordered))):
+            in_doubt = state == "in doubt" or (state == "finished" and stalled)
+            if not (state == "fresh" or (in_doubt and (tool in IDEMPOTENT or ordered))):
                 yield f"{call.step} ({tool}) began again while {state}"
-            pid, state, ordered = act.pid, "running", False
+            pid, state, ordered, stalled = act.pid, "running", False, False
         elif act.what == "begin_undo":
             state = "compensated"
         elif act.pid == pid and state in ("running", "finished"):
             # A worker that dies just after a write has returned may not have recorded it.
-            ends = {"return": "finished", "killed": "in doubt", "raise": "in doubt"}
+            ends = {"return": "finished"} | dict.fromkeys(("raise", *LOST), "in doubt")
             state = "fresh" if act.data.get("clean") else ends.get(act.what, state)
 
 
@@ -97,7 +102,7 @@ def misordered(scenario: Scenario, story: Story) -> Iterator[str]:
     # A block that fails compensates its writes by itself, and the run may then go on.
     failed = tuple(f"{event.step}." for event in story.events if event.type == "block_rollback_started")
     for act in story.acts:
-        if act.what == "killed":
+        if act.what in LOST:
             running = {key: pid for key, pid in running.items() if pid != act.pid}
         elif act.what in ("return", "raise", "undo", "raise_undo"):
             running.pop(act.key, None)
@@ -204,7 +209,7 @@ def audit(scenario: Scenario, lineage: list[Story], acts: list[Act]) -> dict[str
     runs = set()
     for story in lineage:
         runs.add(story.view.id)
-        told = replace(story, acts=[act for act in acts if act.run in runs or act.what == "killed"])
+        told = replace(story, acts=[act for act in acts if act.run in runs or act.what in FAULTS])
         for name, check in CHECKS.items():
             found[name] += [one for one in check(scenario, told) if one not in found[name]]
     return found
@@ -220,7 +225,7 @@ def shared_locks(scenarios: dict[str, Scenario], acts: list[Act]) -> list[str]:
         return scenarios[act.run].locks().get(planned(call.data["cents"])) if call else None
 
     for act in acts:
-        if act.what == "killed":
+        if act.what in LOST:
             running = {key: held for key, held in running.items() if held[1].pid != act.pid}
         elif act.what in ("return", "raise", "undo", "raise_undo"):
             running.pop(act.key, None)

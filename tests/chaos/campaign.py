@@ -1,18 +1,25 @@
 """One chaos run, from starting the servers to the report."""
 
 import asyncio
+import itertools
+import sys
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tests.chaos.audit import CHECKS, audit, shared_locks
 from tests.chaos.faults import Fault, Saboteur
-from tests.chaos.person import Person
+from tests.chaos.person import Person, persist
 from tests.chaos.planner import scripted_planner
 from tests.chaos.report import Report
 from tests.chaos.scenarios import Scenario, scenario
+from tests.support.proxy import Proxy
 from tests.support.rig import Rig, Story
-from tests.support.servers import PostgresServer, TemporalServer
+from tests.support.servers import PgBouncer, PostgresServer, TemporalServer
+
+_SESSIONS = 20
+"""PgBouncer's own default, and fewer than the connections that the workers and the client open."""
+_TELL_EVERY = 50
 
 
 @dataclass(frozen=True)
@@ -31,15 +38,28 @@ async def campaign(options: Options, folder: Path, given: list[Scenario] | None 
     began = time.monotonic()
     chosen = given or [scenario(options.seed, number) for number in range(options.runs)]
     scenarios = {f"chaos-{number}": one for number, one in enumerate(chosen)}
-    with TemporalServer() as temporal, PostgresServer() as postgres, scripted_planner(scenarios):
-        async with Rig(folder, temporal.address, postgres.new_database()) as rig:
-            saboteur = Saboteur(rig, temporal, postgres, options.seed)
+    with (
+        TemporalServer() as temporal,
+        PostgresServer() as postgres,
+        PgBouncer(postgres, sessions=_SESSIONS) as pooler,
+        Proxy(pooler.before(postgres.new_database())) as proxy,
+        scripted_planner(scenarios),
+    ):
+        async with Rig(folder, temporal.address, proxy.url) as rig:
+            saboteur = Saboteur(rig, temporal, postgres, proxy, options.seed)
             slots, launching = asyncio.Semaphore(options.at_once), asyncio.Lock()
             people = {name: Person(rig, name, one, launching) for name, one in scenarios.items()}
+            ended = itertools.count(1)
 
             async def take_turn(person: Person) -> None:
                 async with slots:
                     await person.see_through(options.stuck_after)
+                if (count := next(ended)) % _TELL_EVERY == 0:
+                    seconds, faults = time.monotonic() - began, len(saboteur.faults)
+                    print(
+                        f"{count} runs are through, after {seconds:.0f} s and {faults} faults.",
+                        file=sys.stderr,
+                    )
 
             await saboteur.start_workers()
             work = asyncio.gather(*map(take_turn, people.values()))
@@ -65,7 +85,7 @@ async def campaign(options: Options, folder: Path, given: list[Scenario] | None 
 
 
 async def _lineage(rig: Rig, person: Person) -> list[Story]:
-    stories = [await rig.story(run) for run in person.runs]
+    stories = [await persist(rig.story, run) for run in person.runs]
     return [replace(story, view=person.endings.get(story.view.id, story.view)) for story in stories]
 
 

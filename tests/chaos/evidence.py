@@ -2,6 +2,10 @@
 
 from tests.support.world import Act
 
+LOST = ("killed", "frozen")
+"""After either, the world hears no more of the attempts that the worker was making."""
+FAULTS = (*LOST, "stalled")
+
 
 def calls(acts: list[Act]) -> dict[str, Act]:
     """The first `begin` of each call, by key. It has the call's run, step, tool and amount."""

@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from sagaplan import Plan, Run, SagaplanError
 from sagaplan.client import launcher
@@ -17,6 +17,8 @@ from tests.chaos.evidence import in_effect
 from tests.chaos.scenarios import EDIT, Scenario
 from tests.support.rig import Rig
 from tests.support.world import Act
+
+T = TypeVar("T")
 
 _LOOK_SECONDS = 1.0
 _SHORT_HISTORY, _USUAL_HISTORY = 40, launcher.HISTORY_EVENTS
@@ -51,7 +53,7 @@ class Person:
             self._note("gave_up", "")
 
     async def _progress(self) -> AsyncIterator[None]:
-        run, retries = await _persist(self._start), list(self._scenario.retries)
+        run, retries = await persist(self._start), list(self._scenario.retries)
         while run:
             self.runs.append(run)
             async for _ in self._steer(run):
@@ -61,7 +63,7 @@ class Person:
             name = f"{self._name}-retry{len(self.runs)}"
             if retries.pop(0):
                 self._rig.world.release(name)
-            run = await _persist(self._retry, name)
+            run = await persist(self._retry, name)
 
     async def _steer(self, run: Run) -> AsyncIterator[None]:
         """Yields whenever the run has made progress, until it ends."""
@@ -168,7 +170,7 @@ class Person:
         self._rig.world.add(Act(what, os.getpid(), self.runs[-1].id, step, data=data))
 
 
-async def _persist(action: Callable[..., Awaitable[Run | None]], *args: str) -> Run | None:
+async def persist(action: Callable[..., Awaitable[T]], *args: object) -> T:
     while True:
         with suppress(SagaplanError):
             return await action(*args)

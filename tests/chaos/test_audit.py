@@ -72,6 +72,10 @@ IN_DOUBT_TWICE = "begin a, raise a, ordered_retry a, begin a, raise a"
         ("repeated writes", "begin a, killed, begin a", "failed"),
         ("repeated writes", f"{wrote('b')}, begin b", "failed"),
         ("repeated writes", "begin b, begin b", "failed"),
+        ("repeated writes", "begin a, frozen, begin a", "failed"),
+        ("repeated writes", f"{wrote('a')}, stalled, begin a", "failed"),
+        ("repeated writes", "begin b, stalled, begin b", "failed"),
+        ("repeated writes", f"stalled, {wrote('b')}, begin b", "failed"),
         ("repeated writes", "begin b, raise b, begin_undo b, begin b", "failed"),
         ("repeated writes", "begin b, killed, begin b new_key", "failed"),
         ("repeated writes", f"{IN_DOUBT_TWICE}, ordered_retry a, begin a", "failed"),
@@ -112,6 +116,8 @@ def test_the_audit_finds_a_broken_promise(check, lineage, status):
     ("check", "lineage", "status"),
     [
         ("repeated writes", "begin b, killed, begin b", "failed"),
+        ("repeated writes", "begin b, frozen, begin b", "failed"),
+        ("repeated writes", f"{wrote('b')}, stalled, begin b", "failed"),
         ("repeated writes", f"{IN_DOUBT_TWICE}, ordered_retry a later, begin a", "failed"),
         ("repeated writes", f"{wrote('a')}, {undid('a')} | {wrote('a')}", "failed"),
         (

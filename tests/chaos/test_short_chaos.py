@@ -25,8 +25,9 @@ def nested(rewrite):
     return Scenario(plan, rewritten={"s0": rewrite(random.Random(0), step)})
 
 
+@pytest.mark.timeout(600)
 async def test_the_promises_hold_under_a_fault_of_each_kind(tmp_path):
-    options = Options(faults=3, pause=0.5, outage=1, stuck_after=120)
+    options = Options(faults=len(KINDS), pause=0.5, outage=1, stuck_after=120)
     chosen = [
         Scenario(one_write("charge", "refuse", "replan")),
         Scenario(

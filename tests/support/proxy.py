@@ -10,6 +10,9 @@ from sqlalchemy import make_url
 
 from sagaplan.temporal.ports import HOST
 
+_LINGER_SECONDS = 60
+"""How long a hung connection outlives its client. Without an end, they would use up the server's."""
+
 
 @dataclass(eq=False)
 class _Link:
@@ -35,6 +38,7 @@ class Proxy:
         self.url = behind.set(port=self._listener.getsockname()[1]).render_as_string(hide_password=False)
         self._links: set[_Link] = set()
         self._hang_new = False
+        self._closed = threading.Event()
         self._deafen_at: bytes | None = None
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -58,6 +62,7 @@ class Proxy:
         with suppress(OSError):
             self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
+        self._closed.set()
         for link in list(self._links):
             link.cut()
 
@@ -82,8 +87,10 @@ class Proxy:
                     link.deaf, self._deafen_at = True, None
                 if not link.hung:
                     link.server.sendall(data)
-        if not link.hung:
-            link.cut()
+        if link.hung:
+            self._closed.wait(_LINGER_SECONDS)
+        link.cut()
+        self._links.discard(link)
 
     def _pass_answers(self, link: _Link) -> None:
         with link.server, suppress(OSError):
@@ -92,4 +99,3 @@ class Proxy:
                     link.client.sendall(data)
         if not link.hung:
             link.cut()
-            self._links.discard(link)

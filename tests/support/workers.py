@@ -45,7 +45,8 @@ class WorkerProcess:
     def freeze(self) -> None:
         """As SIGSTOP. Returns once it has stopped."""
         self._process.send_signal(signal.SIGSTOP)
-        os.waitpid(self.pid, os.WUNTRACED)
+        if self.alive:
+            os.waitpid(self.pid, os.WUNTRACED)
 
     def thaw(self) -> None:
         self._process.send_signal(signal.SIGCONT)

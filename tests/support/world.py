@@ -1,8 +1,12 @@
 """An outside world that remembers what was done to it, in a file that sagaplan knows nothing about."""
 
+import fcntl
 import json
 import os
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -42,6 +46,7 @@ class World:
         self._log.touch()
         self._acts: list[Act] = []
         self._read = 0
+        self._attempt = threading.local()
 
     def add(self, act: Act) -> None:
         # One unbuffered append, so that the lines of several processes keep their order and never mix.
@@ -49,7 +54,29 @@ class World:
             log.write(json.dumps(asdict(act)).encode() + b"\n")
 
     def note(self, what: str, ctx: Context, **data: Any) -> None:
-        self.add(Act(what, os.getpid(), ctx.run_id, ctx.step_id, ctx.idempotency_key, data))
+        with self.undisturbed():
+            if what in ("look", "begin", "begin_undo"):
+                self._attempt.began = time.time()
+            cut = self.folder / f"{os.getpid()}.cut"
+            if not (cut.exists() and self._attempt.began < float(cut.read_text())):
+                self.add(Act(what, os.getpid(), ctx.run_id, ctx.step_id, ctx.idempotency_key, data))
+            elif what != "return":
+                raise ConnectionResetError("The world has hung up on this attempt.")
+
+    @contextmanager
+    def undisturbed(self) -> Iterator[None]:
+        """No other process or thread is in the middle of a note while this block runs."""
+        with self._log.open("rb") as log:
+            fcntl.flock(log, fcntl.LOCK_EX)
+            yield
+
+    def hang_up(self, pid: int, until: float) -> None:
+        """Refuse whatever more the attempts of this process do, if they begin before a time.
+
+        One that has had its effect may still return. The manual asks this much of a system whose writes can
+        land late.
+        """
+        (self.folder / f"{pid}.cut").write_text(str(until))
 
     def acts(self, run: str | None = None, what: str | None = None) -> list[Act]:
         with self._log.open("rb") as log:
