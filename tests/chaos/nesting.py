@@ -25,6 +25,11 @@ def _split(step: Step, cents: str | None = None) -> tuple[Step, Step]:
     return {key: value for key, value in step.items() if key not in _CALL_KEYS}, write
 
 
+def plain_block(step: Step) -> Step:
+    outer, write = _split(step)
+    return outer | {"steps": [write]}
+
+
 def block(rng: random.Random, step: Step) -> Step:
     outer, write = _split(step)
     inner = [{"id": "nested", "steps": [write]}] if rng.random() < 0.3 else [write]

@@ -9,6 +9,7 @@ from typing import Any
 from unittest.mock import patch
 
 from sagaplan.testing import Http, ScriptedModel
+from tests.chaos import nesting
 from tests.chaos.scenarios import Scenario, Step, amounts, planned
 
 _OUTAGES = (Http(429, "Slow down", {"retry-after": "3"}), Http(503, "Restarting", {"retry-after": "5"}))
@@ -57,7 +58,9 @@ def _decide(scenario: Scenario, prompt: str, first_draft: bool) -> dict[str, Any
         if alive := [step for step in tried if step.get("status") not in ("failed", "unknown", "skipped")]:
             names[original["id"]] = alive[-1]["id"]
             continue
-        step = next(iter(_versions(original, pending)), None) or _replacement(original, len(tried), made)
+        if not (step := next(iter(_versions(original, pending)), None)):
+            step = _replacement(original, len(tried), made)
+            step = nesting.plain_block(step) if original["id"] in scenario.rewritten else step
         names[original["id"]] = step["id"]
         steps.append(step | {"after": [names[name] for name in original["after"]]})
     if not steps:

@@ -169,8 +169,7 @@ def locks(rng: random.Random, made: Scenario) -> None:
 
 
 def blocks(rng: random.Random, made: Scenario) -> None:
-    """The scripted planner reads flat plans only. tests/lineages revises plans with blocks."""
-    if made.plan["on_failure"] != "replan" and rng.random() < 0.5:
+    if rng.random() < 0.5:
         writes = [step for step in made.steps if amounts(step)]
         chosen = [step for step in writes if "for_each" in step or rng.random() < 0.4]
         made.rewritten = {step["id"]: nesting.rewrite(rng, step) for step in chosen}
