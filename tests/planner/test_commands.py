@@ -131,3 +131,15 @@ def test_eval_plans_cases_at_once_and_reports_them_in_order(cli, model):
     model.otherwise = Http(401, {"error": {"message": "Bad key"}})
     status, out, _ = cli("eval", "cases.jsonl", "--json")
     assert (status, json.loads(out)["error"]["code"]) == (1, "MODEL_ERROR")
+
+
+def test_tools_shows_what_a_docstring_says_of_an_argument(cli, desk):
+    @desk.tools.read
+    def find(code: str) -> str:
+        """Find a part.
+
+        Args:
+            code: As printed on the box.
+        """
+
+    assert cli("tools", "find")[1].count("As printed on the box.") == 1

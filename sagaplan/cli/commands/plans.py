@@ -95,6 +95,9 @@ def _describe(spec: "ToolSpec", *, full: bool) -> Iterator[str]:
     for name in input_type.names():
         field_type = input_type.field(name) or UNKNOWN
         yield f"takes {name}{'' if name in required else ' (optional)'}: {field_type.describe()}"
+        field = spec.input_schema.get("properties", {}).get(name)
+        if full and isinstance(field, dict):
+            yield from (f"  {line}" for line in str(field.get("description", "")).splitlines())
     yield f"returns {output_type.describe()}" + (
         f" with {', '.join(output_type.names())}" if output_type.names() else ""
     )
