@@ -23,6 +23,8 @@ from sagaplan.messages import SLOW_INLINE, TASK_LOST
 LONGEST_SECONDS = 5.0
 """An inline read that takes longer is given up, and repeated as an ordinary activity."""
 _SLOW_SECONDS = 1.0
+_SLOW_BYTES = 1 << 20
+"""Arguments over this size may take as long to validate."""
 _REMEMBERED_SECONDS = 60.0
 _RPC_TIMEOUT = timedelta(seconds=3)
 _EVENTS_A_PAGE = 20
@@ -40,7 +42,7 @@ class InlineReads:
             spent = min(command.spent + 1, command.attempt_policy.attempts - 1)
             reason = Failure.of(TASK_LOST, "A worker was lost in the last workflow task.")
             return Outcome(status="again", error=reason, attempts=spent)
-        if time.monotonic() < self._slow_until.get(command.tool, 0):
+        if command.args.size > _SLOW_BYTES or time.monotonic() < self._slow_until.get(command.tool, 0):
             reason = Failure.of(SLOW_INLINE, "The tool has been too slow to run inline.")
             return Outcome(status="again", error=reason, attempts=command.spent + activity.info().attempt - 1)
         return None

@@ -1,5 +1,6 @@
 """Declares tools that another system defines, with a `prepare` and a compensation that are its calls too."""
 
+import asyncio
 import logging
 from abc import ABC, abstractmethod
 from collections import ChainMap
@@ -13,7 +14,7 @@ from sagaplan.errors import SagaplanError, ToolDefinitionError, ToolError
 from sagaplan.plan.check.overlap import TypeOverlap
 from sagaplan.plan.check.references import Meaning, TypeScope
 from sagaplan.plan.check.types import of_schema
-from sagaplan.plan.check.values import ValueChecker
+from sagaplan.plan.check.values import ValueChecker, within_effort
 from sagaplan.plan.diagnostics import Diagnostics
 from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.expr.references import ExpressionSyntaxError, references_in, resolve
@@ -95,7 +96,7 @@ class RemoteToolbox(Toolbox):
 
         @tool.prepare
         async def prepare(ctx: Context) -> Any:
-            return await remote.call(self._arguments(remote, config, {"args": ctx.args}))
+            return await remote.call(await self._arguments(remote, config, {"args": ctx.args}))
 
         return remote.returns.schema
 
@@ -122,12 +123,12 @@ class RemoteToolbox(Toolbox):
                     "Look at the system, undo the write by hand if it happened, and resolve the step.",
                     "OUTCOME_UNKNOWN",
                 )
-            await remote.call(self._arguments(remote, config, variables), f"{ctx.idempotency_key}-undo")
+            await remote.call(await self._arguments(remote, config, variables), f"{ctx.idempotency_key}-undo")
 
-    def _arguments(self, remote: RemoteTool, config: CallConfig, variables: dict[str, Any]) -> Any:
+    async def _arguments(self, remote: RemoteTool, config: CallConfig, variables: dict[str, Any]) -> Any:
         try:
             args = resolve(config.args, Environment(variables=variables))
-            return SchemaValidator(remote.input_schema).coerce(args)
+            return await asyncio.to_thread(SchemaValidator(remote.input_schema).coerce, args)
         except SagaplanError as error:
             raise ToolError(f"Cannot call {self.name}.{remote.name}: {error}", error.code) from None
 
@@ -202,5 +203,6 @@ def _problems(args: dict[str, Any], remote: RemoteTool, scope: _Scope) -> list[P
     diagnostics = Diagnostics()
     names = ChainMap({name: Meaning(of_schema(schema)) for name, schema in scope.items()})
     checker = ValueChecker(diagnostics, TypeOverlap(), TypeScope(diagnostics, names))
-    checker.validate_arguments(args, of_schema(remote.input_schema), ("args",), remote.name)
+    with within_effort(diagnostics, args):
+        checker.validate_arguments(args, of_schema(remote.input_schema), ("args",), remote.name)
     return diagnostics.problems()

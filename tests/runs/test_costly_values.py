@@ -6,6 +6,7 @@ from typing import Annotated
 
 import pytest
 from pydantic import AfterValidator
+from temporalio import activity
 
 from sagaplan.activities import evaluation
 from sagaplan.activities.large_values import OpenValues, in_thread, is_large
@@ -101,6 +102,16 @@ async def test_other_runs_go_on_while_arguments_are_validated(start, tools, kind
     finally:
         may_end.set()
     assert (await held.result()).step("n").result == 10_000
+
+
+async def test_an_inline_read_of_a_large_value_is_kept_out_of_the_workflow_task(start, tools):
+    @tools.read(inline=True, retry=1)
+    async def is_local(value: str) -> bool:
+        return activity.info().is_local
+
+    tools.read(name="text")(lambda: "x" * 2_000_000)
+    run = await start([step("text", "text"), step("a", "is_local", {"value": "${text}"})])
+    assert (await run.result()).step("a").result is False
 
 
 async def test_the_items_of_a_large_list_load_it_once(start, tools, monkeypatch):
