@@ -36,20 +36,22 @@ def matches(pattern: str, text: str) -> bool:
     """Whether the pattern is found in the text. Raises `UnusablePattern`, or `TooCostly` at the deadline."""
     budget = effort.current()
     budget.spend()
+    compiled = _compiled(pattern)
     allowed = (len(text) + _CHARACTERS_A_MATCH) * _SECONDS_A_CHARACTER
-    deadline = time.thread_time() + min(budget.pattern_seconds, limits.PATTERN_SECONDS) + allowed
-    try:
-        compiled = _compiled(pattern)
-        # The package's clock counts the time of every thread, so a match may be stopped early.
-        while (left := deadline - time.thread_time()) > 0:
-            try:
-                return compiled.search(text, timeout=left, concurrent=True) is not None
-            except TimeoutError:
-                continue
-            except MemoryError:
-                break
-    finally:
-        budget.pattern_seconds = deadline - time.thread_time()
+    left = min(budget.pattern_seconds, limits.PATTERN_SECONDS) + allowed
+    deadline = time.thread_time() + left
+    # The package's clock counts the time of every thread, so a match may be stopped early, and starts again.
+    while left > 0:
+        try:
+            return compiled.search(text, timeout=left, concurrent=True) is not None
+        except TimeoutError:
+            continue
+        except MemoryError:
+            break
+        finally:
+            left = deadline - time.thread_time()
+            # No debt is kept, because the time may have gone to the garbage collector.
+            budget.pattern_seconds = max(left, 0)
     raise TooCostly(
         f"Matching the pattern {pattern[:100]!r} takes more than the limit of {limits.PATTERN_SECONDS:g} s. "
         "Rewrite it so that a text can match in only one way, with no repeat inside a repeat."

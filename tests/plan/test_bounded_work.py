@@ -46,7 +46,7 @@ COSTLY = {
     "additionalProperties": ({"additionalProperties": False, **NAMES}, {STUCK: 1}),
     "unevaluatedProperties": ({"unevaluatedProperties": False, **NAMES}, {STUCK: 1}),
     "propertyNames": ({"propertyNames": {"pattern": SLOW}}, {STUCK: 1}),
-    "many texts that are each quick": ({"items": {"pattern": SLOW}}, [STUCK[-13:]] * 20_000),
+    "many texts that are each quick": ({"items": {"pattern": SLOW}}, [STUCK[-15:]] * 20_000),
     "nested counts": ({"pattern": "((a{999}){999}){999}"}, "a"),
     "counts behind a comment": ({"pattern": "(?#[)((a{999}){999}){999}(?#])"}, "a"),
     "a long pattern": ({"pattern": "(a|b)" * 30_000}, "a"),

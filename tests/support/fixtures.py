@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from sagaplan import Client, Plan, SagaplanError, Toolbox, Worker
-from sagaplan.plan import limits
+from sagaplan.plan import effort, limits
 from sagaplan.testing import ScriptedModel
 
 SLOW, STUCK = "^(a|a)+$", "a" * 60 + "b"
@@ -55,6 +55,7 @@ def hurry(monkeypatch):
     """Lower the limits on applying a schema, so that passing them takes little time."""
     monkeypatch.setattr(limits, "PATTERN_SECONDS", 0.2)
     monkeypatch.setattr(limits, "SCHEMA_STEPS", 5_000)
+    monkeypatch.setattr(effort, "_SECONDS_A_STEP", 1)
 
 
 async def until(run, kind, step=None, *, after=0):
