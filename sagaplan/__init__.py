@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from sagaplan.plan.policy import Actor, Budget, Retry
     from sagaplan.plan.problems import InvalidPlan, Problem
     from sagaplan.settings import Settings
-    from sagaplan.starter import Client, Run
+    from sagaplan.starter import Client, Run, Schedule
     from sagaplan.store.views import (
         FailedAttempt,
         FailedItem,
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
         RevisionView,
         RunSummary,
         RunView,
+        ScheduleView,
         StepView,
         Usage,
     )
@@ -67,6 +68,8 @@ __all__ = [
     "RunSummary",
     "RunView",
     "SagaplanError",
+    "Schedule",
+    "ScheduleView",
     "Settings",
     "SetupError",
     "SignalResult",
@@ -110,6 +113,8 @@ _HOMES = {
     "RunSummary": "store.views",
     "RunView": "store.views",
     "SagaplanError": "errors",
+    "Schedule": "starter",
+    "ScheduleView": "store.views",
     "Settings": "settings",
     "SetupError": "errors",
     "SignalResult": "engine.decisions",

@@ -13,6 +13,8 @@ from sagaplan.plan.parts import added
 from sagaplan.plan.policy import Actor
 
 WORKFLOW = "sagaplan.run"
+FIRING_WORKFLOW = "sagaplan.schedule"
+FIRE = "sagaplan.fire"
 
 RECORD = "sagaplan.record"
 NOTIFY = "sagaplan.notify"
@@ -95,6 +97,14 @@ class RunRef(BaseModel, frozen=True):
     actor: Actor = Actor()
     toolbox: str | None = None
     """The workflow fills it in. It is missing from the activities that release 0.1.0 scheduled."""
+
+
+class Firing(BaseModel, frozen=True):
+    """What a Temporal Schedule sends each time that it fires."""
+
+    schedule: str
+    run: RunRef
+    """The schedule's template, with the store and the toolbox that it belongs to."""
 
 
 class Signal(BaseModel, frozen=True):

@@ -41,6 +41,16 @@ def _split_keys(keys: SecretStr | None) -> list[str]:
     return keys.get_secret_value().replace(",", " ").split() if keys else []
 
 
+def known_zone(name: str) -> str:
+    try:
+        # UTC needs no database of time zones, which some machines lack.
+        return name if name == "UTC" else ZoneInfo(name).key
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(
+            f"this machine knows no time zone {name!r:.80}; give a name such as Europe/Oslo"
+        ) from None
+
+
 class Settings(EnvSettings):
     home: Path = Path(".sagaplan")
     database_url: str | None = None
@@ -63,13 +73,7 @@ class Settings(EnvSettings):
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, name: str) -> str:
-        try:
-            # UTC needs no database of time zones, which some machines lack.
-            return name if name == "UTC" else ZoneInfo(name).key
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(
-                f"this machine knows no time zone {name!r:.80}; give a name such as Europe/Oslo"
-            ) from None
+        return known_zone(name)
 
     @field_validator("secret_key")
     @classmethod

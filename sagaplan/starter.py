@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 from uuid import uuid4
 
+from sagaplan.client import schedules
 from sagaplan.client.launcher import launch
 from sagaplan.client.names import actor_of, new_id, valid_id
 from sagaplan.client.reconciliation import reconcile_all
 from sagaplan.client.run import Run
+from sagaplan.client.schedules import Schedule
 from sagaplan.client.session import Session
 from sagaplan.client.signals import build
 from sagaplan.engine.events import RunStatus
@@ -30,16 +32,15 @@ from sagaplan.settings import Settings
 from sagaplan.store import queries, requests, runs, secrets
 from sagaplan.store.core import Store
 from sagaplan.store.runs import RunRow
-from sagaplan.store.views import RequestView, RunSummary
+from sagaplan.store.views import RequestView, RunSummary, ScheduleView
 from sagaplan.tools.toolbox import Toolbox
 
-__all__ = ["Client", "Run"]
+__all__ = ["Client", "Run", "Schedule"]
 
 _GOAL_CHARACTERS = 100_000
 
 
-class StartOptions(TypedDict, total=False):
-    id: str | None
+class ScheduleOptions(TypedDict, total=False):
     inputs: Mapping[str, Any] | None
     actor: Actor | str | None
     roles: Sequence[str]
@@ -47,6 +48,10 @@ class StartOptions(TypedDict, total=False):
     reflect: bool
     budget: Budget | Mapping[str, Any] | None
     on_failure: OnFailure | None
+
+
+class StartOptions(ScheduleOptions, total=False):
+    id: str | None
     follows: "Run | str | None"
 
 
@@ -63,11 +68,15 @@ class Client:
         *,
         playbooks: str | os.PathLike[str] | None = None,
         settings: Settings | None = None,
+        project: str | os.PathLike[str] | None = None,
     ) -> Self:
         """`tools` is a toolbox or just its name. With neither, the client only reads and steers.
 
         With the workers' `playbooks`, it knows which inputs of a goal are secret, and checks playbook steps.
+        `project` is a folder with a sagaplan.toml, and gives the other three as the command has them there.
         """
+        if project is not None:
+            tools, playbooks, settings = from_project(project, tools, playbooks, settings)
         settings = settings or Settings.load()
         folder = None if playbooks is None else Path(playbooks)
         return cls(Session(settings, await Store.open(settings)), tools, folder)
@@ -83,7 +92,9 @@ class Client:
 
     async def start(self, goal: str | Plan, /, **options: Unpack[StartOptions]) -> Run:
         """Start a run of a goal or a plan. A used id with the same input gives the existing run."""
-        row = await asyncio.to_thread(self._row, goal, options)
+        _refuse_unknown("A run", options, StartOptions.__optional_keys__)
+        run_id = new_id() if (given_id := options.get("id")) is None else valid_id(given_id)
+        row = await asyncio.to_thread(self._row, run_id, goal, options, options.get("follows"))
         if row.follows:
             await self._session.store.read(runs.progress, row.follows)
         # Before the row, so that a Temporal that cannot be reached leaves no run behind.
@@ -119,15 +130,35 @@ class Client:
             return await self._session.store.read(requests.open_requests, queue=self._queue)
         return found
 
-    def _row(self, goal: str | Plan, options: StartOptions) -> RunRow:
+    async def add_schedule(
+        self,
+        name: str,
+        goal: str | Plan,
+        /,
+        *,
+        cron: str,
+        timezone: str | None = None,
+        **options: Unpack[ScheduleOptions],
+    ) -> Schedule:
+        """Start a run at each time that `cron` names. A used name with the same input gives that schedule."""
+        _refuse_unknown("A schedule", options, ScheduleOptions.__optional_keys__)
+        return await schedules.add(
+            self._session, name, cron, timezone, lambda run_id: self._row(run_id, goal, options)
+        )
+
+    def schedule(self, name: str) -> Schedule:
+        return Schedule(self._session, name)
+
+    async def schedules(self) -> list[ScheduleView]:
+        """The toolbox's schedules, or with no toolbox all of them."""
+        return await schedules.views(self._session, lambda row: self._queue in (None, row.template.queue))
+
+    def _row(
+        self, run_id: str, goal: str | Plan, options: ScheduleOptions, follows: Run | str | None = None
+    ) -> RunRow:
         if self._queue is None:
             raise BadInput("To start a run, connect with its tools: Client.connect(tools).")
-        for name in options.keys() - StartOptions.__optional_keys__:
-            raise BadInput(
-                f"A run has no option {name!r}.{did_you_mean(name, StartOptions.__optional_keys__)}"
-            )
-        chosen, follows = _run_options(options), options.get("follows")
-        run_id = new_id() if (given_id := options.get("id")) is None else valid_id(given_id)
+        chosen = _run_options(options)
         vault = secrets.vault_of_new(self._session.settings, self._session.store, run_id)
         inputs = vault.seal_objects(dict(options.get("inputs") or {}))
         if isinstance(goal, Plan):
@@ -172,7 +203,28 @@ class Client:
         return Playbooks(self._playbooks).answering(goal)
 
 
-def _run_options(options: StartOptions) -> RunOptions:
+def from_project(
+    project: str | os.PathLike[str],
+    tools: Toolbox | str | None,
+    playbooks: str | os.PathLike[str] | None,
+    settings: Settings | None,
+) -> tuple[Toolbox, str | os.PathLike[str] | None, Settings]:
+    """The tools, playbooks and settings of a project. Playbooks and settings that are given win."""
+    # Imported here because the connectors are slow to load.
+    from sagaplan.project.loading import open_project
+
+    if tools is not None:
+        raise BadInput("Give tools or project=, not both. A project names its tools in sagaplan.toml.")
+    loaded, its_settings = open_project(project)
+    return loaded.tools, playbooks or loaded.playbooks, settings or its_settings
+
+
+def _refuse_unknown(what: str, options: Mapping[str, object], known: frozenset[str]) -> None:
+    for name in options.keys() - known:
+        raise BadInput(f"{what} has no option {name!r}.{did_you_mean(name, known)}")
+
+
+def _run_options(options: ScheduleOptions) -> RunOptions:
     budget = options.get("budget") or {}
     return build(
         RunOptions,

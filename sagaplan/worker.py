@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import Self, Unpack
+from typing import Any, Self, Unpack
 
 from temporalio import worker as temporal
 
@@ -19,7 +19,9 @@ from sagaplan.activities.listeners import redelivering
 from sagaplan.activities.redirects import Redirects
 from sagaplan.activities.registry import Activities
 from sagaplan.activities.services import Services
+from sagaplan.client.firing import firing_activity
 from sagaplan.client.notes import send_command
+from sagaplan.client.session import Session
 from sagaplan.client.stranded import freeing_stranded_calls
 from sagaplan.engine.events import Event
 from sagaplan.engine.ids import CallPath
@@ -29,7 +31,7 @@ from sagaplan.plan.durations import DurationLike, seconds
 from sagaplan.plan.model import Plan
 from sagaplan.planner.planner import Planner
 from sagaplan.settings import Settings
-from sagaplan.starter import Client, Run, StartOptions
+from sagaplan.starter import Client, Run, StartOptions, from_project
 from sagaplan.store.core import Store
 from sagaplan.store.views import RequestView, RunView
 from sagaplan.telemetry.interceptor import observe_worker
@@ -37,8 +39,10 @@ from sagaplan.temporal.connection import Connection, connect
 from sagaplan.temporal.heartbeats import HeartbeatTimeouts
 from sagaplan.temporal.own_loop import on_own_loop
 from sagaplan.temporal.shutdown import shut_down
+from sagaplan.tools.context import DEPS
 from sagaplan.tools.program_loop import PROGRAM_LOOP, ProgramLoop
-from sagaplan.tools.toolbox import Toolbox, lifespans_of
+from sagaplan.tools.toolbox import Toolbox, deps_of, lifespans_of
+from sagaplan.workflows.firing import FiringWorkflow
 from sagaplan.workflows.run import RunWorkflow
 
 __all__ = ["Worker", "run"]
@@ -52,20 +56,25 @@ _SLOTS = 256
 class Worker:
     """Works the toolbox's queue and every queue that its tools name, or just `queues`.
 
-    On leaving, it takes nothing new and gives running calls `grace` to end.
+    On leaving, it takes nothing new and gives running calls `grace` to end. Tools get `deps` as `ctx.deps`.
+    `project` is a folder with a sagaplan.toml, as for `Client.connect`.
     """
 
     def __init__(
         self,
-        tools: Toolbox,
+        tools: Toolbox | None = None,
         *,
         playbooks: str | os.PathLike[str] | None = None,
         queues: Sequence[str] | None = None,
         grace: DurationLike = 30,
         settings: Settings | None = None,
+        project: str | os.PathLike[str] | None = None,
+        deps: Any = None,
     ) -> None:
+        if project is not None:
+            tools, playbooks, settings = from_project(project, tools, playbooks, settings)
         if not isinstance(tools, Toolbox):
-            raise BadInput(f"A worker needs the Toolbox itself, and was given {tools!r:.80}.")
+            raise BadInput(f"A worker needs the Toolbox itself or project=, and was given {tools!r:.80}.")
         named = list(dict.fromkeys([tools.name, *filter(None, (tool.spec.policy.queue for tool in tools))]))
         self.queues = list(dict.fromkeys([queues] if isinstance(queues, str) else queues or named))
         if unknown := [queue for queue in self.queues if queue not in named]:
@@ -76,7 +85,7 @@ class Worker:
             raise BadInput(f"grace: {error}") from None
         self._tools, self._all_queues = tools, named
         self._playbooks = None if playbooks is None else Path(playbooks)
-        self._settings = settings
+        self._settings, self._deps = settings, deps
         self._stack = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
@@ -87,12 +96,12 @@ class Worker:
             stack.callback(store.close)
             connection = await connect(settings)
             stack.push_async_callback(connection.close)
-            for lifespan in lifespans_of(self._tools):
-                await stack.enter_async_context(lifespan())
+            yielded = {one: await stack.enter_async_context(one()) for one in lifespans_of(self._tools)}
             services = Services(
                 self._tools, store, planner, Leases(store), EventWriter(store, settings), settings
             )
             context = contextvars.copy_context()
+            context.run(DEPS.set, deps_of(self._tools, yielded, self._deps))
             context.run(PROGRAM_LOOP.set, ProgramLoop())
             await stack.enter_async_context(
                 on_own_loop(self._polling(connection, services), context, outliving=services.writes)
@@ -110,13 +119,15 @@ class Worker:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(services.planner.close)
             observer = await stack.enter_async_context(observe_worker(settings, store, name))
-            activities = Activities(services).all()
+            session = Session(settings, store)
+            session.connection = connection
+            activities = [*Activities(services).all(), firing_activity(session)]
             interceptors = [Redirects(self._tools), observer, HeartbeatTimeouts(settings.heartbeat_seconds)]
             workers = [
                 temporal.Worker(
                     connection.client,
                     task_queue=queue,
-                    workflows=[RunWorkflow] if queue == name else [],
+                    workflows=[RunWorkflow, FiringWorkflow] if queue == name else [],
                     activities=activities,
                     interceptors=interceptors,
                     max_concurrent_activities=_SLOTS,
@@ -155,10 +166,12 @@ class Worker:
 
 def run(
     goal: str | Plan,
-    tools: Toolbox,
+    tools: Toolbox | None = None,
     *,
     approve: Approver | None = None,
     playbooks: str | os.PathLike[str] | None = None,
+    project: str | os.PathLike[str] | None = None,
+    deps: Any = None,
     **options: Unpack[StartOptions],
 ) -> RunView:
     """Start a run, work it, and return when it has ended, however it ended.
@@ -168,19 +181,19 @@ def run(
     try:
         asyncio.get_running_loop()
     except RuntimeError:
-        return asyncio.run(_run(goal, tools, approve, playbooks, options))
-    raise BadInput("sagaplan.run blocks, and an event loop is running. Use Client and Worker here instead.")
+        pass
+    else:
+        raise BadInput(
+            "sagaplan.run blocks, and an event loop is running. Use Client and Worker here instead."
+        )
+    return asyncio.run(
+        _run(goal, Worker(tools, playbooks=playbooks, project=project, deps=deps), approve, options)
+    )
 
 
-async def _run(
-    goal: str | Plan,
-    tools: Toolbox,
-    approve: Approver | None,
-    playbooks: str | os.PathLike[str] | None,
-    options: StartOptions,
-) -> RunView:
-    worker = Worker(tools, playbooks=playbooks)
-    async with await Client.connect(tools, playbooks=playbooks) as client:
+async def _run(goal: str | Plan, worker: Worker, approve: Approver | None, options: StartOptions) -> RunView:
+    connecting = Client.connect(worker._tools, playbooks=worker._playbooks, settings=worker._settings)
+    async with await connecting as client:
         started = await client.start(goal, **options)
         async with worker:
             told: set[str] = set()

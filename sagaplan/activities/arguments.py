@@ -22,7 +22,7 @@ from sagaplan.plan.sealed import SecretMisused, has_sealed
 from sagaplan.secrets.scrubbing import scrubbed
 from sagaplan.secrets.vault import Vault
 from sagaplan.store import blobs
-from sagaplan.tools.context import Context
+from sagaplan.tools.context import Context, deps_for
 from sagaplan.tools.parameters import Arguments, Json, NotRepeatable
 from sagaplan.tools.tool import Tool
 
@@ -197,5 +197,6 @@ def context_for(
         attempt=attempt,
         args=clean(args),
         actor=run.actor,
+        deps=deps_for(tool.name),
         prepared=None if prepared is None else tool.prepared.load(prepared, vault),
     )

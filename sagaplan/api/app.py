@@ -5,7 +5,18 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from sagaplan.api import callbacks, catalog, chat, health, page, problems, run_actions, run_plans, run_queries
+from sagaplan.api import (
+    callbacks,
+    catalog,
+    chat,
+    health,
+    page,
+    problems,
+    run_actions,
+    run_plans,
+    run_queries,
+    schedules,
+)
 from sagaplan.api.middleware import SecurityMiddleware
 from sagaplan.api.openapi import with_examples, with_released_names
 from sagaplan.api.service import Service
@@ -30,7 +41,7 @@ def build(service: Service) -> FastAPI:
     app.state.service = service
     app.add_middleware(SecurityMiddleware, service=service)
     problems.install(app)
-    for module in (run_actions, run_queries, run_plans, callbacks, catalog, chat, health, page):
+    for module in (run_actions, run_queries, run_plans, schedules, callbacks, catalog, chat, health, page):
         app.include_router(module.routes)
     app.include_router(health.probes)
     return app

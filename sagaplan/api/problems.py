@@ -26,6 +26,7 @@ _BY_CODE = {
     "FORBIDDEN": 403,
     "FOREIGN_ORIGIN": 403,
     "RUN_ID_TAKEN": 409,
+    "SCHEDULE_EXISTS": 409,
     "TOO_LATE": 410,
     "BODY_TOO_LARGE": 413,
     "UNSUPPORTED_MEDIA_TYPE": 415,
@@ -71,19 +72,26 @@ def _problem(
     return Response(json.dumps(data), status, extra, MEDIA_TYPE)
 
 
-def _from_sagaplan_error(request: Request, error: SagaplanError) -> Response:
+def _status_of(error: SagaplanError) -> int:
     by_class = next((status for kind, status in _BY_CLASS if isinstance(error, kind)), 500)
-    status = _BY_CODE.get(error.code, by_class)
-    if status < 500:
-        return _problem(request, status, error.code, error.message, error.details)
+    return _BY_CODE.get(error.code, by_class)
+
+
+def message_for_caller(error: SagaplanError) -> str:
+    if _status_of(error) < 500:
+        return error.message
     # The message names hosts and settings, so it goes to the operator's log and not to the caller.
     log.warning("%s", error.message)
     reason = "cannot reach Temporal" if error.code == "TEMPORAL_UNREACHABLE" else "is not ready"
     if isinstance(error, StoreUnavailable):
         reason = f"cannot use its store, which is {error.condition}"
-    return _problem(
-        request, status, error.code, f"The server {reason}. Try again shortly; its log says more."
-    )
+    return f"The server {reason}. Try again shortly; its log says more."
+
+
+def _from_sagaplan_error(request: Request, error: SagaplanError) -> Response:
+    status = _status_of(error)
+    details = error.details if status < 500 else None
+    return _problem(request, status, error.code, message_for_caller(error), details)
 
 
 def _from_validation_error(request: Request, error: RequestValidationError) -> Response:

@@ -25,7 +25,7 @@ def _bad_json(reason: str) -> BadInput:
     return BadInput(f"The body {reason}.", code="BAD_JSON")
 
 
-def _validate_json(value: Any, depth: int = limits.RESULT_NESTING) -> None:
+def validate_json(value: Any, depth: int = limits.RESULT_NESTING) -> None:
     if isinstance(value, str):
         if _INVALID_CHARACTERS.search(value):
             raise _bad_json("has text with a NUL or half a surrogate pair. Remove it")
@@ -36,7 +36,7 @@ def _validate_json(value: Any, depth: int = limits.RESULT_NESTING) -> None:
         if depth == 0:
             raise _bad_json(_TOO_DEEP)
         for inner in (*value, *value.values()) if isinstance(value, dict) else value:
-            _validate_json(inner, depth - 1)
+            validate_json(inner, depth - 1)
 
 
 class _ValidatedRequest(Request):
@@ -66,7 +66,7 @@ class _ValidatedRequest(Request):
             raise _bad_json(_TOO_DEEP) from None
         except ValueError as error:
             raise _bad_json(f"is not JSON: {str(error).partition(';')[0]}") from None
-        _validate_json(self.value)
+        validate_json(self.value)
 
     async def _read_limited(self, limit: int) -> bytes:
         too_large = BadInput(

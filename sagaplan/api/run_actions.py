@@ -36,22 +36,25 @@ class _Body(BaseModel, extra="forbid"):
     pass
 
 
-class NewRun(_Body):
+class RunDefinition(_Body):
     goal: str | None = None
     plan: GivenPlan | None = None
     inputs: dict[str, Any] = {}
-    id: RunId = None
     review: bool = Field(False, description="The plan waits for approval before anything runs.")
     reflect: bool = False
     budget: Budget | None = None
     on_failure: OnFailure | None = None
-    follows: str | None = Field(None, description="An earlier run, which the planner is shown.")
 
     @model_validator(mode="after")
     def _require_goal_or_plan(self) -> Self:
         if (self.goal is None) == (self.plan is None):
             raise ValueError("Give either a goal or a plan")
         return self
+
+
+class NewRun(RunDefinition):
+    id: RunId = None
+    follows: str | None = Field(None, description="An earlier run, which the planner is shown.")
 
 
 class Rejection(_Body):
@@ -94,12 +97,16 @@ async def start_run(caller: CurrentCaller, body: NewRun, response: Response) -> 
     """Start a run of a goal or a plan. Your own used `id` with the same input gives the existing run."""
     if body.follows is not None:
         await caller.service.store.read(authorization.check_followable, caller.person, body.follows)
-    goal_or_plan = body.goal if body.goal is not None else await asyncio.to_thread(_plan, caller, body)
+    what = await goal_or_plan(caller, body)
     options = body.model_dump(exclude={"goal", "plan"})
-    return await _created(await caller.client.start(goal_or_plan, actor=caller.person, **options), response)
+    return await created(await caller.client.start(what, actor=caller.person, **options), response)
 
 
-def _plan(caller: Caller, body: NewRun) -> Plan:
+async def goal_or_plan(caller: Caller, body: RunDefinition) -> str | Plan:
+    return body.goal if body.goal is not None else await asyncio.to_thread(_plan, caller, body)
+
+
+def _plan(caller: Caller, body: RunDefinition) -> Plan:
     assert body.plan is not None
     parsed = parse_plan(body.plan)
     # The parsed plan is checked even if it is malformed, so that a structural problem does not hide the
@@ -114,7 +121,7 @@ def _plan(caller: Caller, body: NewRun) -> Plan:
     return parsed.plan_or_raise()
 
 
-async def _created(run: Run, response: Response) -> RunView:
+async def created(run: Run, response: Response) -> RunView:
     response.headers["Location"] = f"/v1/runs/{quote(run.id, safe='')}"
     return await run.status(limits=AS_JSON)
 
@@ -190,4 +197,4 @@ async def retry(
     handle, store = await caller.controllable_run(run), caller.service.store
     if (await store.read(runs.get, run)).follows:
         await store.read(authorization.check_followable, caller.person, run)
-    return await _created(await handle.retry(id=body.id if body else None, actor=caller.person), response)
+    return await created(await handle.retry(id=body.id if body else None, actor=caller.person), response)

@@ -5,7 +5,7 @@ import logging
 import os
 import socket
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
 from ipaddress import ip_address
 from pathlib import Path
 
@@ -62,21 +62,18 @@ async def serving(
     port: int = 0,
     local_roles: Sequence[str] = (),
     playbooks: Path | None = None,
+    only_mcp: bool = False,
 ) -> AsyncIterator[str]:
-    """Serve the API and the page for as long as the block lasts. Yields the address."""
+    """Serve the API and the page, or else MCP, for as long as the block lasts. Yields the address."""
     options, roles = ApiSettings.load(), tuple(tokens.checked_roles(local_roles))
     with _binding(host, port):
         family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
-    loopback = ip_address(address[0]).is_loopback
+    loopback = ip_address(address[0]).is_loopback and not only_mcp
     async with AsyncExitStack() as stack:
         session = Session(settings, await Store.open(settings), options.max_open_runs)
         stack.push_async_callback(session.close)
         if not loopback and all(token.revoked_at for token in await session.store.read(tokens.listed)):
-            raise SetupError(
-                f"There are no tokens, so anyone who can reach {host} could run and approve anything. "
-                "Make one first: sagaplan token add NAME --role admin",
-                code="NO_TOKENS",
-            )
+            raise SetupError(_no_tokens(host, only_mcp), code="NO_TOKENS")
         with _binding(host, port):
             listener = stack.enter_context(socket.create_server(address, family=family, backlog=1024))
         try:
@@ -85,8 +82,25 @@ async def serving(
             log.warning("Runs can be read, but not started or steered. %s", error.message)
         service = Service(session, tools, options, loopback, roles, playbooks)
         await stack.enter_async_context(launching_queued_runs(session))
-        await stack.enter_async_context(_running(service, listener))
+        app = await stack.enter_async_context(_mcp_app(service)) if only_mcp else build(service)
+        await stack.enter_async_context(_running(app, service, listener))
         yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+
+
+def _no_tokens(host: str, only_mcp: bool) -> str:
+    if only_mcp:
+        return "MCP over HTTP needs a token, and there is none. Make one with: sagaplan token add NAME"
+    return (
+        f"There are no tokens, so anyone who can reach {host} could run and approve anything. "
+        "Make one first: sagaplan token add NAME --role admin"
+    )
+
+
+def _mcp_app(service: Service) -> AbstractAsyncContextManager[ASGIApp]:
+    # Imported here because the MCP library is slow to load.
+    from sagaplan.api.mcp_server import http_app
+
+    return http_app(service)
 
 
 def _answering_when_cut_off(app: ASGIApp) -> ASGIApp:
@@ -113,9 +127,9 @@ def _answering_when_cut_off(app: ASGIApp) -> ASGIApp:
 
 
 @asynccontextmanager
-async def _running(service: Service, listener: socket.socket) -> AsyncIterator[None]:
+async def _running(app: ASGIApp, service: Service, listener: socket.socket) -> AsyncIterator[None]:
     config = uvicorn.Config(
-        _answering_when_cut_off(build(service)),
+        _answering_when_cut_off(app),
         log_config=None,
         # An open page polls every few seconds, so the access log would drown out all other lines.
         log_level="info" if log.isEnabledFor(logging.DEBUG) else "warning",

@@ -14,7 +14,6 @@ import typer
 from typer.core import TyperGroup
 
 from sagaplan.cli import commands
-from sagaplan.cli.dotenv import load_dotenv
 from sagaplan.cli.output import (
     Exit,
     discard_output,
@@ -25,14 +24,15 @@ from sagaplan.cli.output import (
     print_json,
 )
 from sagaplan.errors import BadInput, SagaplanError, SetupError
+from sagaplan.project.dotenv import load_dotenv
 
 _ORDER = (
     *("demo", "init"),
-    *("run", "resume", "worker"),
+    *("run", "resume", "worker", "schedule"),
     *("status", "events", "list", "approvals", "download"),
     *("approve", "reject", "answer", "send", "resolve", "cancel", "retry"),
     *("check", "plan", "save", "eval", "tools", "schema", "knowledge"),
-    *("doctor", "serve", "token", "stats", "prune", "down"),
+    *("doctor", "serve", "mcp", "token", "stats", "prune", "down"),
 )
 """The order of commands in `--help`, with one line for each panel. Other commands come last in theirs."""
 

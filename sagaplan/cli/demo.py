@@ -12,7 +12,7 @@ from rich.text import Text
 
 from sagaplan import examples
 from sagaplan.cli.lines import command_hint, line
-from sagaplan.cli.project import Project, load_project
+from sagaplan.project.loading import Project, load_project
 from sagaplan.settings import Settings
 from sagaplan.store.views import RunView
 from sagaplan.tools.toolbox import Toolbox

@@ -10,9 +10,7 @@ from functools import partial
 from typing import Literal
 
 from sagaplan.cli.affected_runs import affected_runs
-from sagaplan.cli.config import Config, load_config
 from sagaplan.cli.model_check import check_model
-from sagaplan.cli.project import Project, load_project
 from sagaplan.client.reconciliation import is_polled
 from sagaplan.client.session import Session
 from sagaplan.connectors.secrets import redact
@@ -20,6 +18,8 @@ from sagaplan.errors import SagaplanError, SetupError
 from sagaplan.messages import private_queue
 from sagaplan.plan.check import check_file
 from sagaplan.plan.library import playbook_files
+from sagaplan.project.config import Config, load_config
+from sagaplan.project.loading import Project, load_project
 from sagaplan.settings import Settings
 from sagaplan.store.core import Store, try_writing
 from sagaplan.store.schema import REVISIONS

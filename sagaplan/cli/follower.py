@@ -12,9 +12,9 @@ from sagaplan.cli.event_printer import EventPrinter
 from sagaplan.cli.lines import line
 from sagaplan.cli.output import Exit, discard_output, echo_stderr, print_json
 from sagaplan.cli.process import first_completed, stop_signal
-from sagaplan.cli.project import Project
 from sagaplan.cli.prompts import Prompter
 from sagaplan.cli.terminal import Terminal, can_redraw, is_terminal
+from sagaplan.project.loading import Project
 from sagaplan.starter import Run
 from sagaplan.store.views import AS_JSON, RequestView, RunView, StepView
 from sagaplan.worker import Worker

@@ -63,6 +63,8 @@ def heading(view: RunView) -> Iterator[Text]:
         yield field("Goal", truncate(view.goal, 500))
     if view.retry_of:
         yield field("Retry of", view.retry_of)
+    if view.schedule:
+        yield field("Schedule", view.schedule)
     if view.link:
         yield field("Temporal", view.link)
 

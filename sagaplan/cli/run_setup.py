@@ -8,7 +8,6 @@ from typing import Any
 from sagaplan.cli import demo
 from sagaplan.cli.options import read_pairs
 from sagaplan.cli.output import echo_stderr, one_line
-from sagaplan.cli.project import Project, load_config, load_project
 from sagaplan.errors import BadInput, SetupError
 from sagaplan.llm.exchange import UsageCounter
 from sagaplan.llm.settings import ModelSettings
@@ -20,6 +19,7 @@ from sagaplan.plan.problems import InvalidPlan, did_you_mean
 from sagaplan.planner.drafting import Goal
 from sagaplan.planner.planner import Planner
 from sagaplan.planner.playbooks import Playbooks
+from sagaplan.project.loading import Project, load_config, load_project
 from sagaplan.store.views import RunSummary
 
 

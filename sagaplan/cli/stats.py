@@ -6,12 +6,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from sagaplan.cli.output import echo, echo_stderr, one_line
-from sagaplan.cli.project import load_project
 from sagaplan.errors import SagaplanError
 from sagaplan.plan.check import check_stored
 from sagaplan.plan.dry_run import describe_plan
 from sagaplan.plan.durations import format_duration
 from sagaplan.plan.model import Plan
+from sagaplan.project.loading import load_project
 from sagaplan.settings import Settings
 from sagaplan.store.core import Store
 from sagaplan.store.metrics import statistics

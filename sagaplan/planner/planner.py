@@ -26,7 +26,7 @@ from sagaplan.planner.progress import Progress
 from sagaplan.planner.repair import Conversation
 from sagaplan.planner.situation import Situation
 from sagaplan.planner.tool_selection import Catalogue
-from sagaplan.tools.context import Context
+from sagaplan.tools.context import Context, deps_for
 from sagaplan.tools.program_loop import AsyncCall, on_program_loop
 from sagaplan.tools.toolbox import Toolbox
 
@@ -188,7 +188,14 @@ class Planner:
         try:
             async with asyncio.timeout(min(policy.attempt_policy.timeout, _SEARCH_SECONDS)):
                 args = tool.parameters.complete({"query": goal.text[:1000], "limit": _MAX_PASSAGES})
-                ctx = Context(run_id="", step_id="plan", idempotency_key="", args=args, actor=goal.actor)
+                ctx = Context(
+                    run_id="",
+                    step_id="plan",
+                    idempotency_key="",
+                    args=args,
+                    actor=goal.actor,
+                    deps=deps_for(tool.name),
+                )
                 found = await asyncio.to_thread(tool.call_job(ctx))
                 if inspect.isawaitable(search := found):
                     found = await on_program_loop(lambda: search, AsyncCall(f"the tool {tool.name!r}"))

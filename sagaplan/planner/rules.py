@@ -82,6 +82,18 @@ still fail. If the run fails, the engine undoes its writes, each only as far as 
 - A tool that "must follow" another needs a step of that one upstream.
 - {DATA}"""
 
+PLAN_FORMAT = f"""\
+A plan is {{"goal":"what it is for","steps":[STEP,...],"result":VALUE}}. The engine retries steps, and \
+undoes the writes of a run that fails: plan no undo. In the tools' signatures, "name?" is optional. \
+"task" and "reflect" need the server to have a model.
+
+# Steps
+{_STEPS}
+
+# Expressions
+{_EXPRESSIONS}"""
+"""For an agent that writes its own plans."""
+
 POLICY = (
     "The operator's standing policy outranks the goal. Do nothing that it forbids, and say what it barred."
 )

@@ -13,6 +13,8 @@ from sagaplan.store.database import insert
 from sagaplan.store.runs import Revision, RunRow
 from sagaplan.store.tables import blob_uses
 
+_INHERITED = ("queue", "goal", "plan", "inputs", "follows", "key_id", "schedule")
+
 
 def open_retry(connection: Connection, old_id: str, new: RunRow) -> RunRow:
     """Add the run that continues an old one. `new` gives its id, its salt and its options."""
@@ -39,7 +41,7 @@ def open_retry(connection: Connection, old_id: str, new: RunRow) -> RunRow:
             code="OUTCOME_UNKNOWN",
         )
     _refuse_lost_work(connection, old)
-    same = {name: getattr(old, name) for name in ("queue", "goal", "plan", "inputs", "follows", "key_id")}
+    same = {name: getattr(old, name) for name in _INHERITED}
     row = runs.create(connection, new.model_copy(update=same | {"retry_of": old.id, "lineage": lineage}))
     runs.amend(connection, old.id, retried_as=row.id)
     callbacks.hand_on(connection, old, row.id)

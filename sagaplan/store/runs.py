@@ -58,6 +58,7 @@ class RunRow(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=T
     notified: int = 0
     key_id: str | None = None
     """Names the key that its secrets are sealed under, once it has any."""
+    schedule: str | None = None
 
     @property
     def ended(self) -> bool:

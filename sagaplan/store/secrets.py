@@ -40,6 +40,11 @@ def vault_of_new(settings: Settings, store: Store, run: str) -> Vault:
     return Vault(settings, find_owner)
 
 
+def vault_of_template(settings: Settings, store: Store, template: runs.RunRow) -> Vault:
+    """For opening the inputs that a schedule keeps."""
+    return Vault(settings, lambda _: Owner(_owner_name(store, template.id), template.key_id))
+
+
 def _owner_name(store: Store, first_run: str) -> str:
     return f"{store.id}/{first_run}"
 

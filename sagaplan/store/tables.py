@@ -91,9 +91,23 @@ runs = Table(
     Column("locks_at", Double),
     Column("locks_namespace", Text),
     Column("closed_execution", Text),
+    Column("schedule", Text),
+    Index("runs_by_schedule", "schedule", "created_at"),
     Index("runs_to_tally", "id", sqlite_where=_UNTALLIED, postgresql_where=_UNTALLIED),
     Index("runs_by_age", "created_at", "id"),
     Index("runs_by_status", "status", "created_at"),
+)
+
+schedules = Table(
+    "schedules",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("cron", Text, nullable=False),
+    Column("timezone", Text, nullable=False),
+    Column("template", Json, nullable=False),
+    Column("created_at", Double, nullable=False),
+    _count("skipped"),
+    Column("problem", Text),
 )
 
 revisions = Table(

@@ -144,6 +144,8 @@ class RunSummary(BaseModel, frozen=True):
     """Where the plan came from: `given`, `model` or `playbook:NAME`."""
     created_at: datetime
     ended_at: datetime | None = None
+    schedule: str | None = None
+    """The schedule that started it, or the run that it retries."""
 
     @property
     def ended(self) -> bool:
@@ -180,3 +182,19 @@ class RevisionView(BaseModel, frozen=True):
     reasoning: str | None
     plan: dict[str, Any]
     at: datetime
+
+
+class ScheduleView(BaseModel, frozen=True):
+    name: str
+    cron: str
+    timezone: str
+    goal: str | None
+    queue: str
+    actor: str
+    state: Literal["active", "paused", "unknown"]
+    """It is `unknown` if Temporal cannot be asked or has lost the schedule. `notes` then says which."""
+    next_times: list[datetime] = []
+    last_run: RunSummary | None = None
+    skipped: int = 0
+    """How many firings found the last run still open."""
+    notes: list[str] = []

@@ -1,5 +1,7 @@
 """What a tool may know about the call that it serves."""
 
+from collections.abc import Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,3 +21,13 @@ class Context:
     actor: Actor = field(default_factory=Actor)
     prepared: Any = None
     """What the tool's `prepare` returned."""
+    deps: Any = field(default=None, repr=False, compare=False)
+    """What the worker was given as `deps`, or else what a lifespan yielded."""
+
+
+DEPS: ContextVar[Mapping[str, Any]] = ContextVar("sagaplan.deps")
+"""Within a worker, the `deps` of each tool, by its name."""
+
+
+def deps_for(tool: str) -> Any:
+    return DEPS.get({}).get(tool)

@@ -14,6 +14,7 @@ from sagaplan.plan.model import Plan
 from sagaplan.plan.policy import Actor, Effect, Schema, ToolSpec
 from sagaplan.plan.problems import did_you_mean
 from sagaplan.plan.schemas import schema_error
+from sagaplan.tools.frameworks import read_foreign_tool
 from sagaplan.tools.functions import Function, description_of, hints_of, name_of, refuse_generator
 from sagaplan.tools.options import AnyOptions, ReadOptions, WriteOptions
 from sagaplan.tools.parameters import Parameters, TypedParameters
@@ -46,6 +47,9 @@ class Toolbox:
         self._tools: dict[str, Tool[..., Any]] = {}
         self._listeners: list[tuple[frozenset[str], Function]] = []
         self._lifespans: list[Lifespan] = []
+        self._own_lifespans: list[Lifespan] = []
+        self._scopes: dict[str, tuple[list[Lifespan], ...]] = {}
+        """For each tool, the lifespans of the toolbox that declared it, then of those that included it."""
 
     @overload
     def read(self, function: Callable[P, R], /) -> Tool[P, R]: ...
@@ -116,12 +120,30 @@ class Toolbox:
             )
         return self._register(tool)
 
-    def _register(self, tool: Tool[P, R]) -> Tool[P, R]:
+    def adopt(
+        self, tool: object, *, effect: Effect, name: str | None = None, **options: Unpack[AnyOptions]
+    ) -> Tool[..., Any]:
+        """Declare a tool that was written for LangChain, pydantic-ai or the OpenAI Agents SDK."""
+        foreign = read_foreign_tool(tool)
+        with declaring(name := name or foreign.name):
+            adopted = Tool(
+                foreign.function,
+                name=name,
+                description=foreign.description,
+                effect=effect,
+                parameters=Parameters(foreign.function, foreign.input_schema),
+                returns=foreign.returns,
+                options=foreign.options | options,
+            )
+        return self._register(adopted)
+
+    def _register(self, tool: Tool[P, R], inner_scopes: tuple[list[Lifespan], ...] = ()) -> Tool[P, R]:
         if tool.name in self._tools:
             raise ToolDefinitionError(
                 f"Toolbox {self.name!r} already has a tool named {tool.name!r}. Rename one with name=."
             )
         self._tools[tool.name] = tool
+        self._scopes[tool.name] = (*inner_scopes, self._own_lifespans)
         return tool
 
     def include(self, other: "Toolbox", *, prefix: str | None = None) -> Self:
@@ -131,7 +153,7 @@ class Toolbox:
         """
         names = set(other._tools)
         for tool in list(other):
-            self._register(tool.renamed(prefix, names) if prefix else tool)
+            self._register(tool.renamed(prefix, names) if prefix else tool, other._scopes[tool.name])
         self._listeners += other._listeners
         self._lifespans += other._lifespans
         if f"\n\n{other.instructions}\n\n" not in f"\n\n{self.instructions}\n\n":
@@ -153,8 +175,12 @@ class Toolbox:
         return declare
 
     def lifespan(self, context: Lifespan) -> Lifespan:
-        """Declare an async context manager that each worker holds open while it runs."""
+        """Declare an async context manager that each worker holds open while it runs.
+
+        What it yields is `ctx.deps` for this toolbox's tools.
+        """
         self._lifespans.append(context)
+        self._own_lifespans.append(context)
         return context
 
     def check(
@@ -195,3 +221,13 @@ def listeners_of(tools: Toolbox, kind: str) -> dict[str, Function]:
 
 def lifespans_of(tools: Toolbox) -> list[Lifespan]:
     return list(tools._lifespans)
+
+
+def deps_of(tools: Toolbox, yielded: Mapping[Lifespan, Any], given: Any) -> dict[str, Any]:
+    """For each tool, what the worker was given, or else what the nearest lifespan has yielded."""
+    if given is not None:
+        return dict.fromkeys(tools._tools, given)
+    return {
+        name: next((yielded[one] for scope in scopes for one in scope if yielded.get(one) is not None), None)
+        for name, scopes in tools._scopes.items()
+    }

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from sagaplan.cli.project import load_config, load_dotenv, load_project
 from sagaplan.errors import SagaplanError, SetupError
+from sagaplan.project.loading import load_config, load_dotenv, load_project
 from tests.connectors.desk import Desk
 
 SHOP = """\
@@ -223,7 +223,7 @@ def test_loading_a_project_imports_nothing_heavy_under_any_locale():
     write(".env", "OWNER=José")
     write("sagaplan.toml", 'tools = "shop.py"\ncalculator = true\n[knowledge]\n[files]\nroot = "."')
     script = (
-        "import os, sys; from sagaplan.cli.project import *; load_dotenv(); load_project(None);"
+        "import os, sys; from sagaplan.project.loading import *; load_dotenv(); load_project(None);"
         "print(os.environb[b'OWNER'], {'temporalio', 'sqlalchemy', 'openai', 'mcp'} & set(sys.modules))"
     )
     ascii_only = {**os.environ, "LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}

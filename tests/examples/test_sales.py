@@ -14,7 +14,7 @@ from openpyxl import Workbook
 from sqlalchemy import create_engine
 
 from sagaplan import SagaplanError, ToolError
-from sagaplan.cli.project import load_dotenv
+from sagaplan.project.loading import load_dotenv
 from tests.examples.copies import imported
 
 HEADER = "date,region,category,amount\n"

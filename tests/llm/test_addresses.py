@@ -5,10 +5,10 @@ import os
 import pytest
 
 from sagaplan import SagaplanError
-from sagaplan.cli.dotenv import load_dotenv
 from sagaplan.llm.addresses import target_of
 from sagaplan.llm.exchange import ModelError
 from sagaplan.llm.settings import ModelSettings
+from sagaplan.project.dotenv import load_dotenv
 from sagaplan.testing import Http
 from tests.llm.wire import record_requests, refusal, response, said
 

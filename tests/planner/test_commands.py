@@ -7,8 +7,8 @@ import pytest
 import sagaplan
 from sagaplan import Plan
 from sagaplan.cli import main
-from sagaplan.cli.config import load_config
-from sagaplan.cli.project import Project
+from sagaplan.project.config import load_config
+from sagaplan.project.loading import Project
 from sagaplan.testing import Http
 from tests.planner.desk import METRICS, PLAN, step
 
@@ -21,7 +21,7 @@ def cli(model, desk, tmp_path, monkeypatch, capsys):
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(tmp_path)
     project = Project(desk.tools, tmp_path / "playbooks", load_config())
-    monkeypatch.setattr("sagaplan.cli.project.load_project", lambda option: project)
+    monkeypatch.setattr("sagaplan.project.loading.load_project", lambda option: project)
 
     def invoke(*arguments: str) -> tuple[int, str, str]:
         capsys.readouterr()

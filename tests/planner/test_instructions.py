@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from sagaplan import SagaplanError, Toolbox
-from sagaplan.cli.project import load_project
 from sagaplan.llm.exchange import UsageCounter
 from sagaplan.plan.policy import Actor, Budget
 from sagaplan.planner.drafting import Goal
 from sagaplan.planner.situation import Situation
+from sagaplan.project.loading import load_project
 from tests.planner.desk import PLAN
 
 POLICY = "Never refund more than $500.\n- Not even in parts."

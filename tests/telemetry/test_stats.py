@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from sagaplan import Client, Worker
-from sagaplan.cli.project import load_project
+from sagaplan.project.loading import load_project
 from sagaplan.settings import Settings
 from sagaplan.store.database import transaction
 from sagaplan.telemetry import durations

@@ -9,11 +9,11 @@ from typing import Annotated
 import typer
 
 from sagaplan import examples
-from sagaplan.cli.config import FILE
 from sagaplan.cli.options import JsonOption
 from sagaplan.cli.output import echo, one_line, print_json
 from sagaplan.errors import BadInput, SetupError
 from sagaplan.plan.problems import did_you_mean
+from sagaplan.project.config import FILE
 
 commands = typer.Typer()
 

@@ -35,7 +35,7 @@ def add(
     as_json: JsonOption = False,
 ) -> None:
     """Index Markdown, text, PDF and JSON Lines files. Adding again indexes only what changed."""
-    from sagaplan.cli.project import load_config
+    from sagaplan.project.loading import load_config
 
     metadata = _read_pairs("--meta", meta)
     configured = load_config().knowledge
@@ -119,8 +119,8 @@ def remove(
 
 
 def _open_knowledge_base() -> "KnowledgeBase":
-    from sagaplan.cli.project import load_config
     from sagaplan.knowledge.base import KnowledgeBase
+    from sagaplan.project.loading import load_config
 
     config = load_config()
     return KnowledgeBase(config.knowledge, root=config.root)

@@ -11,12 +11,12 @@ from sagaplan.cli.output import echo, echo_stderr, one_line, print_json
 from sagaplan.errors import BadInput, Refused
 
 if TYPE_CHECKING:
-    from sagaplan.cli.project import Project
     from sagaplan.llm.exchange import UsageCounter
     from sagaplan.plan.model import Plan
     from sagaplan.planner.drafting import DraftResult, Goal
     from sagaplan.planner.evaluation import Score
     from sagaplan.planner.situation import Situation
+    from sagaplan.project.loading import Project
 
 commands = typer.Typer()
 
@@ -44,10 +44,10 @@ def plan(
     import asyncio
 
     from sagaplan.cli.dry_run import show_dry_run
-    from sagaplan.cli.project import load_project
     from sagaplan.llm.exchange import UsageCounter
     from sagaplan.plan.check import check
     from sagaplan.planner.plan_writer import taken, with_defaults, write_plan
+    from sagaplan.project.loading import load_project
 
     planner_goal, usage_counter = _goal(goal, inputs or [], role or []), UsageCounter()
     if out and out.exists() and not force:
@@ -129,8 +129,8 @@ def save(
     import asyncio
     import re
 
-    from sagaplan.cli.project import load_config
     from sagaplan.planner.plan_writer import write_plan
+    from sagaplan.project.loading import load_config
 
     playbook = asyncio.run(_playbook_of(run, match or []))
     if out is None:
@@ -192,8 +192,8 @@ def evaluate(
     from dataclasses import asdict
     from itertools import count
 
-    from sagaplan.cli.project import load_project
     from sagaplan.planner.evaluation import read_cases, score_all, summarise
+    from sagaplan.project.loading import load_project
 
     selected = read_cases(cases)[:limit]
     toolbox = load_project(tools).tools if any(case.tools is None for case in selected) else None

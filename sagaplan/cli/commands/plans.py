@@ -31,9 +31,9 @@ def check(
 ) -> None:
     """Check a plan and show what it would do, without running it."""
     from sagaplan.cli.dry_run import show_dry_run
-    from sagaplan.cli.project import load_project
     from sagaplan.plan.check import check_file
     from sagaplan.plan.policy import Actor
+    from sagaplan.project.loading import load_project
 
     project = load_project(tools)
     specs = project.tools.specs()
@@ -80,7 +80,7 @@ def list_tools(
 
 
 def _specs(tools: str | None) -> "dict[str, ToolSpec]":
-    from sagaplan.cli.project import load_project
+    from sagaplan.project.loading import load_project
 
     return load_project(tools).tools.specs()
 

@@ -39,6 +39,8 @@ OnFailureOption = Annotated[
     Literal["compensate", "replan", "continue", "pause"] | None,
     typer.Option(metavar="MODE", help="After a failure: compensate, replan, continue or pause."),
 ]
+ReviewOption = Annotated[bool, typer.Option("--review", help="Have the plan approved before it runs.")]
+ReflectOption = Annotated[bool, typer.Option("--reflect", help="Consult the model after every step.")]
 FollowsOption = Annotated[str | None, typer.Option(metavar="RUN", help="Show the planner this earlier run.")]
 
 
@@ -49,22 +51,22 @@ def run(
     tools: ToolsOption = None,
     inputs: InputOption = None,
     run_id: IdOption = None,
-    review: Annotated[bool, typer.Option("--review", help="Have the plan approved before it runs.")] = False,
+    review: ReviewOption = False,
     detach: DetachOption = False,
     actor: ActorOption = None,
     role: RoleOption = None,
     follows: FollowsOption = None,
-    reflect: Annotated[bool, typer.Option("--reflect", help="Consult the model after every step.")] = False,
+    reflect: ReflectOption = False,
     on_failure: OnFailureOption = None,
     budget: BudgetOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Start a run of a goal or a plan file, work it and follow it."""
-    _require_goal_or_plan(goal, plan)
+    require_goal_or_plan(goal, plan)
     from sagaplan.cli import follower, run_setup
     from sagaplan.cli.process import with_client
-    from sagaplan.cli.project import Project, load_project
     from sagaplan.client.names import actor_of
+    from sagaplan.project.loading import Project, load_project
 
     project_or_name = run_setup.project_or_name(tools) if detach else load_project(tools)
     project = project_or_name if isinstance(project_or_name, Project) else None
@@ -80,7 +82,7 @@ def run(
     async def work(client: "Client") -> int:
         started = await client.start(goal_or_plan, **options)
         if detach:
-            return await _report_detached(started, as_json)
+            return await report_detached(started, as_json)
         follow_options = follower.FollowOptions(
             as_json, tools, run_actor.name, run_actor.roles, plan_origin=f"from {plan}"
         )
@@ -91,7 +93,7 @@ def run(
     raise typer.Exit(with_client(work, project_or_name))
 
 
-def _require_goal_or_plan(goal: str | None, plan: Path | None) -> None:
+def require_goal_or_plan(goal: str | None, plan: Path | None) -> None:
     if plan and goal is not None:
         raise BadInput(
             f"{goal!r} was read as a goal, which cannot go with --plan FILE. "
@@ -105,7 +107,7 @@ def _require_goal_or_plan(goal: str | None, plan: Path | None) -> None:
         )
 
 
-async def _report_detached(started: "Run", as_json: bool) -> int:
+async def report_detached(started: "Run", as_json: bool) -> int:
     from sagaplan.cli import reports
     from sagaplan.store.views import AS_JSON
 
@@ -161,7 +163,7 @@ def retry(
     async def work(client: "Client") -> int:
         started = await client.run(old).retry(id=run_id, actor=actor, roles=role or ())
         if detach:
-            return await _report_detached(started, as_json)
+            return await report_detached(started, as_json)
         return await follower.follow(
             started, project, follower.FollowOptions(as_json, tools, actor, role or ())
         )
@@ -200,7 +202,7 @@ def _run_worker(tools: str | None, queues: list[str] | None, grace: str, log: lo
 
     from sagaplan.cli.lines import pluralize
     from sagaplan.cli.process import stop_signal
-    from sagaplan.cli.project import load_project
+    from sagaplan.project.loading import load_project
     from sagaplan.worker import Worker
 
     report = log.info if log else echo

@@ -13,7 +13,7 @@ from sagaplan.errors import BadInput, SetupError
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from sagaplan.cli.project import Project
+    from sagaplan.project.loading import Project
 
 T = TypeVar("T")
 
@@ -49,7 +49,7 @@ def serve(
 
 
 def _project_if_any(tools: str | None) -> "Project | None":
-    from sagaplan.cli.project import load_project
+    from sagaplan.project.loading import load_project
 
     try:
         return load_project(tools)

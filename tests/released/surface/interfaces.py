@@ -16,8 +16,8 @@ from pydantic_settings import BaseSettings
 
 import sagaplan
 from sagaplan.cli.app import build
-from sagaplan.cli.config import Config
 from sagaplan.engine.decisions import Decision, Resolution
+from sagaplan.project.config import Config
 from tests.released.commands import command, served
 from tests.released.surface.facts import REQUIRES, Facts
 from tests.released.surface.schemas import Schemas

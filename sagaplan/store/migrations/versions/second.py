@@ -24,6 +24,21 @@ def _add_locks() -> None:
     op.create_index("lock_claims_by_place", "lock_claims", ["place"])
 
 
+def _add_schedules() -> None:
+    op.add_column("runs", sa.Column("schedule", sa.Text()))
+    op.create_index("runs_by_schedule", "runs", ["schedule", "created_at"])
+    op.create_table(
+        "schedules",
+        sa.Column("name", sa.Text(), primary_key=True),
+        sa.Column("cron", sa.Text(), nullable=False),
+        sa.Column("timezone", sa.Text(), nullable=False),
+        sa.Column("template", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("skipped", sa.Integer(), nullable=False),
+        sa.Column("problem", sa.Text()),
+    )
+
+
 def _add_callbacks() -> None:
     op.create_table(
         "callbacks",
@@ -55,6 +70,7 @@ def _add_deliveries() -> None:
 def upgrade() -> None:
     _add_deliveries()
     _add_locks()
+    _add_schedules()
     _add_callbacks()
     for name in ("defaults", "named", "named_keys", "barred"):
         op.add_column("requests", sa.Column(name, sa.Text()))

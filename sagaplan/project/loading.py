@@ -9,15 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sagaplan import connectors
-from sagaplan.cli.config import FILE, Config, load_config
-from sagaplan.cli.dotenv import load_dotenv
-from sagaplan.cli.tool_import import import_toolbox
 from sagaplan.connectors.tables import BadConfig
-from sagaplan.errors import SetupError
+from sagaplan.errors import BadInput, SetupError
 from sagaplan.plan.text import read_text
+from sagaplan.project.config import FILE, Config, load_config
+from sagaplan.project.dotenv import load_dotenv
+from sagaplan.project.tool_import import import_toolbox
+from sagaplan.settings import Settings
 from sagaplan.tools.toolbox import Toolbox
 
-__all__ = ["Config", "Project", "load_config", "load_dotenv", "load_project"]
+__all__ = ["Config", "Project", "load_config", "load_dotenv", "load_project", "open_project"]
 
 _FILE_NAME = re.compile(r".*\.(md|txt|rst)|[!-~]*(/[!-~]*|\.[a-z]+)", re.IGNORECASE)
 
@@ -45,6 +46,18 @@ def load_project(tools: str | None) -> Project:
     for part in parts:
         merged.include(part)
     return Project(merged, playbooks, config)
+
+
+def open_project(path: str | os.PathLike[str]) -> tuple[Project, Settings]:
+    """Load a project, given its folder or its sagaplan.toml, with the settings that a command has there."""
+    given = Path(path).expanduser().absolute()
+    folder = given.parent if given.name == FILE else given
+    if not (folder / FILE).is_file():
+        raise BadInput(f"There is no {FILE} in {folder}. Give a project's folder, or its {FILE}.")
+    load_dotenv(folder)
+    with chdir(folder):
+        project, settings = load_project(None), Settings.load()
+    return project, settings.model_copy(update={"home": folder / settings.home.expanduser()})
 
 
 def _playbooks(config: Config) -> Path | None:

@@ -2,28 +2,30 @@
 
 import io
 import os
+import sys
 from pathlib import Path
 
 from dotenv.main import resolve_variables
 from dotenv.parser import parse_stream
 
-from sagaplan.cli.output import echo_stderr
 from sagaplan.plan.text import read_text
 
 
-def load_dotenv() -> None:
-    """Put the variables of ./.env into the environment. A variable that is already set keeps its value."""
+def load_dotenv(folder: Path = Path()) -> None:
+    """Put the variables of its .env into the environment. A variable that is already set keeps its value."""
     # Some people call their virtual environment .env.
-    if not Path(".env").is_file():
+    if not (file := folder / ".env").is_file():
         return
     pairs = []
-    for line in parse_stream(io.StringIO(read_text(".env", limit=2**20))):
+    for line in parse_stream(io.StringIO(read_text(file, limit=2**20))):
         if line.key and line.value is not None and "=" not in line.key and "\0" not in line.key + line.value:
             pairs.append((line.key, line.value))
         elif line.key or line.error:
             text = line.original.string
             number = line.original.line + text[: len(text) - len(text.lstrip())].count("\n")
-            echo_stderr(f".env, line {number}: skipped, as it is not NAME=value. Check its quotes.")
+            print(
+                f"{file}, line {number}: skipped, as it is not NAME=value. Check its quotes.", file=sys.stderr
+            )
     for name, value in resolve_variables(pairs, override=False).items():
         os.environ.setdefault(_encodable(name), _encodable(value or ""))
 

@@ -1,0 +1,1 @@
+"""A project's folder: its sagaplan.toml, its .env and the tools that they name."""
