@@ -1,5 +1,6 @@
 """Serving the agents' tools over MCP: on standard input and output, or over HTTP to those with a token."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -107,8 +108,21 @@ async def http_app(service: Service) -> AsyncIterator[ASGIApp]:
         else:
             await manager.handle_request(scope, receive, send)
 
-    async with manager.run():
+    started = asyncio.Event()
+
+    async def manage() -> None:
+        # The manager must be left in the task that entered it, and would wrap the caller's errors in a group.
+        async with manager.run():
+            started.set()
+            await asyncio.Event().wait()
+
+    managing = asyncio.create_task(manage())
+    try:
+        await started.wait()
         yield app
+    finally:
+        managing.cancel()
+        await asyncio.wait([managing])
 
 
 @asynccontextmanager

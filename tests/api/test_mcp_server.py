@@ -23,7 +23,7 @@ from tests.cli.shell import CHARGE, SHIP, TOOLS
 async def mcp_url(desk, tmp_path):
     (playbooks := tmp_path / "playbooks").mkdir()
     greet = {"inputs": {"name": {"type": "string"}}, "steps": [ECHO | {"args": {"text": "${inputs.name}"}}]}
-    (playbooks / "greet.json").write_text(json.dumps(greet))
+    (playbooks / "greet.json").write_text(json.dumps(greet | {"result": "${echo}"}))
     async with serving(desk.settings, desk.tools, playbooks=playbooks, only_mcp=True) as url:
         yield url
 
@@ -50,7 +50,7 @@ async def call(client, name, **arguments):
 
 async def test_an_agent_starts_a_gated_run_and_cannot_decide_it(desk, agent):
     async with agent("approver") as client:
-        start = {"plan": {"steps": [PAY]}, "id": "pay-1", "wait_seconds": 50}
+        start = {"plan": {"steps": [PAY], "result": "${pay}"}, "id": "pay-1", "wait_seconds": 50}
         waiting = await call(client, "start_run", **start)
         (request,) = (await desk.run("pay-1").status()).approvals
         assert waiting["waiting_for"][0]["link"].endswith(

@@ -58,6 +58,7 @@ async def test_a_program_gets_a_project_as_the_command_has_it(settings, tools, t
     (project / "sagaplan.toml").write_text(f'name = "{tools.name}"\ncalculator = true\n[files]\nroot = "."')
     (project / ".env").write_text("SAGAPLAN_HOME=state")
     playbook = {"matches": ["add up"], "steps": [step("it", "calculate", {"expression": "2 + 3"})]}
+    playbook["result"] = "${it}"
     (project / "playbooks" / "add.json").write_text(json.dumps(playbook))
     before = os.getcwd()
     async with await Client.connect(project=project) as client, Worker(project=project / "sagaplan.toml"):

@@ -72,7 +72,7 @@ async def test_each_run_has_its_own_keys_and_the_secret(worked, effects, setting
         "sweep", secret, cron=NEVER_SOON, actor="ana", inputs={"password": "open sesame"}
     )
     for _ in range(2):
-        assert (await (await schedule.trigger()).result()).result == "swept"
+        assert (await (await schedule.trigger()).result()).status == "completed"
     assert [made[1:] for made in effects] == [("ana", "open sesame")] * 2
     assert effects[0][0] != effects[1][0]
     assert not any(b"open sesame" in file.read_bytes() for file in settings.home.glob("*.db*"))
