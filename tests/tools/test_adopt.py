@@ -85,7 +85,7 @@ async def test_a_failure_is_never_taken_for_a_result(start, seats, row, undone):
 
 def test_the_check_knows_the_arguments_and_the_result(tools, seats):
     def problems(*steps):
-        return [one.code for one in tools.check(Plan.from_dict({"steps": list(steps)})).errors]
+        return [one.code for one in tools.check(Plan.model_validate({"steps": list(steps)})).problems]
 
     assert tools.get("book").spec.description == "Book a seat."
     assert problems(booking("it", 1)) == []

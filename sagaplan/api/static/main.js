@@ -8,10 +8,17 @@ import { errorView, form, labelled, submit } from "./forms.js";
 import { inboxPage, waitingForMe } from "./inbox.js";
 import { runPage } from "./run.js";
 import { runsPage } from "./runs.js";
+import { schedulesPage } from "./schedules.js";
 import { toolsPage } from "./tools.js";
 
 const [main, who, waiting] = ["main", "#who", "#waiting"].map((selector) => document.querySelector(selector));
 let [pageController, signedIn] = [new AbortController(), new AbortController()];
+
+const SECTIONS = new Map([
+  ["inbox", { title: "Inbox", page: inboxPage }],
+  ["schedules", { title: "Schedules", page: schedulesPage }],
+  ["tools", { title: "Tools", page: toolsPage }],
+]);
 
 /** Each screen is given a signal that aborts when it is left, and the query of its address. */
 function route() {
@@ -19,12 +26,12 @@ function route() {
   if (!session.me) return;
   const { signal } = (pageController = new AbortController());
   const { screen, id, query } = readAddress();
-  const section = ["inbox", "tools"].includes(screen) ? screen : "";
+  const section = SECTIONS.get(screen);
   for (const link of document.querySelectorAll("nav a"))
-    link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
-  document.title = `${{ inbox: "Inbox", tools: "Tools" }[section] ?? "Runs"} · sagaplan`;
+    link.ariaCurrent = link.hash === `#/${section ? screen : ""}` ? "page" : null;
+  document.title = `${section?.title ?? "Runs"} · sagaplan`;
   if (screen === "runs" && id) fill(main, runPage(signal, query, id));
-  else if (section) fill(main, section === "inbox" ? inboxPage(signal, query) : toolsPage(signal));
+  else if (section) fill(main, section.page(signal, query));
   else fill(main, runsPage(signal, query, { follow: { follows: id }, again: { again: id } }[screen] ?? {}));
   main.focus({ preventScroll: true });
   keepPlace(main, signal);

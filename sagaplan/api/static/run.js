@@ -83,6 +83,7 @@ function heading(run) {
     meta(
       [`Started by ${run.actor} `, relativeTime(run.created_at)],
       run.ended_at && `Took ${duration(run.created_at, run.ended_at)}`,
+      run.schedule && ["From the schedule ", h("a", { href: "#/schedules" }, run.schedule)],
       sourceOf(run),
       model_calls && `${count(model_calls, "model call")}, ${count(input_tokens + output_tokens, "token")}`,
       related("Follows ", run.follows),
