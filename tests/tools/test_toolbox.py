@@ -151,12 +151,13 @@ def test_the_public_names_are_pinned():
         *("Plan", "Step", "Report", "Problem"),
         *("run", "Client", "Worker", "Run", "Actor", "Budget", "Settings", "SignalResult"),
         *("RunView", "RunSummary", "StepView", "RequestView", "RevisionView", "FailedAttempt", "Failure"),
-        *("FailedItem", "Usage", "Event", "RunStatus", "StepStatus"),
+        *("Schedule", "ScheduleView", "FailedItem", "Usage", "Event", "RunStatus", "StepStatus"),
         *("SagaplanError", "BadInput", "NotFound", "InvalidPlan", "Refused", "SetupError"),
         *("ToolDefinitionError", "ToolError"),
     }
     assert public(sagaplan.Toolbox) == {
         "add",
+        "adopt",
         "check",
         "get",
         "include",
@@ -166,7 +167,11 @@ def test_the_public_names_are_pinned():
         "specs",
         "write",
     }
-    assert public(sagaplan.Client) == {"approvals", "close", "connect", "run", "runs", "start"}
+    assert public(sagaplan.Client) == {
+        *("approvals", "close", "connect", "run", "runs", "start"),
+        *("add_schedule", "schedule", "schedules"),
+    }
+    assert public(sagaplan.Schedule) == {"pause", "remove", "resume", "status", "trigger"}
     assert public(sagaplan.Run) == {
         "answer",
         "approve",
