@@ -45,6 +45,8 @@ QUEUE_GONE = "QUEUE_GONE"
 TASK_LOST = "TASK_LOST"
 SLOW_INLINE = "SLOW_INLINE"
 """The codes with which a worker sends an inline read back, to be run as an ordinary activity."""
+RATE_WAIT = "RATE_WAIT"
+"""The code in the outcome of an activity that got no turn under its tool's rate."""
 
 CLOSED_STATUSES = (
     WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_COMPLETED,

@@ -53,6 +53,8 @@ class Limiter:
 class Limiters:
     def __init__(self) -> None:
         self._by_name: dict[str, Limiter] = {}
+        self.rate_waiters = asyncio.Semaphore(32)
+        """Room for the calls that wait for a rate inside their activities, and so take slots from others."""
 
     def of(self, tool: Tool[..., Any]) -> Limiter:
         if tool.name not in self._by_name:

@@ -15,6 +15,7 @@ from sagaplan.activities.arguments import CallArguments, Stored, context_for, fo
 from sagaplan.activities.attempts import Attempt, AttemptResult
 from sagaplan.activities.inline import LONGEST_SECONDS
 from sagaplan.activities.large_values import in_thread, in_thread_if_large
+from sagaplan.activities.rates import taking_turn
 from sagaplan.activities.secrets import vault_for
 from sagaplan.activities.services import WAIT_SECONDS, NotStarted, Services, retry_store
 from sagaplan.activities.tool_compat import live_tool
@@ -70,11 +71,14 @@ async def read(services: Services, run: RunRef, command: Invoke) -> Outcome:
     job, limiter = await in_thread([args, prepared], call_job), services.limiters.of(tool)
     if not await limiter.enter(WAIT_SECONDS):
         raise NotStarted
-    if refusal := limiter.refusal():
-        limiter.leave()
-        return Outcome(status="failed", error=refusal, attempts=number - 1)
     try:
-        ending = await _attempt(services, command, job, partial(tool.returns.dump, vault=vault))
+        async with taking_turn(services, run, command.call, tool) as turn:
+            if not turn.held:
+                return turn.wait_outcome(number - 1)
+            if refusal := limiter.refusal():
+                return Outcome(status="failed", error=refusal, attempts=number - 1)
+            turn.begin()
+            ending = await _attempt(services, command, job, partial(tool.returns.dump, vault=vault))
     finally:
         # Also if its thread runs on: a read may overlap itself, and one that hangs must not keep the slot.
         limiter.leave()

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -14,6 +15,7 @@ from sagaplan.activities.attempts import Attempt, AttemptResult
 from sagaplan.activities.large_values import in_thread, in_thread_if_large
 from sagaplan.activities.leases import DEAD_SECONDS
 from sagaplan.activities.limiters import Limiter
+from sagaplan.activities.rates import Turn, taking_turn
 from sagaplan.activities.reads import RetryAttempt, open_value, store_blobs
 from sagaplan.activities.secrets import vault_for
 from sagaplan.activities.services import WAIT_SECONDS, NotStarted, Services, retry_store
@@ -91,7 +93,7 @@ def _claim_request(wanted: Entry, command: Invoke | Compensate, *, idempotent: b
 
 
 async def _refuse(services: Services, request: ClaimRequest, refusal: Failure) -> Outcome:
-    outcome = await _claim(services, request, refusal)
+    outcome = await _claim(services, request, refusal, Turn())
     assert isinstance(outcome, Outcome)
     return outcome
 
@@ -107,14 +109,17 @@ async def _attempt(
 ) -> Outcome:
     async def work() -> Outcome | RetryAttempt | NotStarted:
         try:
-            with services.leases.holding(request.wanted.key, request.holder):
-                claimed = await _claim(services, request, limiter.refusal() if limiter else None)
-                if isinstance(claimed, Outcome):
-                    return claimed
-                ending = await _run(services, run, command, tool, request, claimed, call)
-                if limiter:
-                    limiter.note(healthy=ending.healthy)
-                return await _record(services, request, claimed, ending)
+            async with taking_turn(services, run, command.call, tool) as turn:
+                with services.leases.holding(request.wanted.key, request.holder):
+                    refusal = limiter.refusal() if limiter and turn.held else None
+                    # Also with no turn, since the ledger may have the outcome, and then nothing need wait.
+                    claimed = await _claim(services, request, refusal, turn)
+                    if isinstance(claimed, Outcome):
+                        return turn.wait_outcome(claimed.attempts) if claimed.status == "again" else claimed
+                    ending = await _run(services, run, command, tool, request, claimed, call, turn)
+                    if limiter:
+                        limiter.note(healthy=ending.healthy)
+                    return await _record(services, request, claimed, ending)
         except NotStarted as delay:
             return delay
         finally:
@@ -128,14 +133,18 @@ async def _attempt(
     return outcome
 
 
-async def _claim(services: Services, request: ClaimRequest, refusal: Failure | None) -> Granted | Outcome:
+async def _claim(
+    services: Services, request: ClaimRequest, refusal: Failure | None, turn: Turn
+) -> Granted | Outcome:
     loop = asyncio.get_running_loop()
     deadline = loop.time() + WAIT_SECONDS
     seen, polls, maybe_claimed = None, 0, False
     while True:
         try:
             dead = seen if polls >= _POLLS_UNTIL_DEAD else None
-            answer = await services.store.write(ledger.claim, request, refusal, dead)
+            answer = await services.store.write(
+                ledger.claim, replace(request, may_begin=turn.held), refusal, dead
+            )
         except StoreUnavailable as error:
             # The claim may have been committed, and giving up would leave its outcome unknown for nothing.
             maybe_claimed |= error.maybe_committed
@@ -161,6 +170,7 @@ async def _run(
     request: ClaimRequest,
     granted: Granted,
     call: CallArguments | None,
+    turn: Turn,
 ) -> AttemptResult:
     write = granted.write
     values = (write.args, write.prepared, write.result if isinstance(command, Compensate) else None)
@@ -187,6 +197,7 @@ async def _run(
     if not await _still_held(services, request, granted):
         return AttemptResult(error=Failure.of("WORKER_LOST", "The worker stalled before the attempt began."))
     dump = partial(tool.returns.dump, vault=vault) if isinstance(command, Invoke) else None
+    turn.begin()
     attempt = Attempt(job, command.attempt_policy.timeout, services.store, dump, tool=tool.name)
     ending = await attempt.ending()
     if not attempt.running.done():

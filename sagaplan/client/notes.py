@@ -50,5 +50,19 @@ def of_deliveries(deliveries: list[Delivery]) -> list[str]:
     return notes
 
 
+def of_rates(view: RunView, waits: dict[str, tuple[str, str]]) -> list[str]:
+    """A note for each tool whose rate holds calls back."""
+    under_way = {step.id for step in view.steps if step.status in ("running", "compensating")}
+    alike: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for call, limit in waits.items():
+        if call in under_way:
+            alike[limit].append(call)
+    return [
+        f"{first} waits for its turn, because {tool!r} has a rate of {rate}."
+        + (f" The run has {len(others):,} more waiting for that." if others else "")
+        for (tool, rate), (first, *others) in alike.items()
+    ]
+
+
 def send_command(run: str, call: str) -> str:
     return shlex.join(["sagaplan", "send", run, call, "VALUE"])

@@ -22,7 +22,7 @@ from sagaplan.engine.values import Failure
 from sagaplan.errors import BadInput, Refused
 from sagaplan.plan.jsondata import clean_text, digest
 from sagaplan.plan.policy import Actor
-from sagaplan.store import blobs, deliveries, queries, retries, runs, termination
+from sagaplan.store import blobs, deliveries, queries, rates, retries, runs, termination
 from sagaplan.store.core import StoreUnavailable
 from sagaplan.store.runs import RunRow
 from sagaplan.store.views import WHOLE, RevisionView, RunView, ValueLimits
@@ -54,6 +54,7 @@ class Run:
         held = await reconcile(self._session, await self._store.read(runs.get, self.id))
         view = await self._store.read(queries.view, self.id, values=values, limits=limits)
         held += [*notes.of_waits(view), *notes.of_attempts(view)]
+        held += notes.of_rates(view, await self._store.read(rates.waits_of, self.id))
         missed = notes.of_deliveries(await self._store.read(deliveries.of_run, self.id))
         return view.model_copy(update={"notes": missed if view.ended else held + missed, "link": self.link})
 

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, StrictBool, field_validator, model_
 
 from sagaplan.connectors.tables import Table
 from sagaplan.plan.durations import Seconds
+from sagaplan.plan.rates import Rate
 
 
 def _shorthand(expand: Callable[[Any], Any]) -> BeforeValidator:
@@ -61,6 +62,7 @@ class ToolConfig(Table, frozen=True):
     fallback: str | None = None
     queue: str | None = None
     concurrency: int | None = Field(None, ge=1, strict=True)
+    rate: Annotated[str, BeforeValidator(lambda given: Rate.parse(given).text)] | None = None
     breaker: Annotated[BreakerConfig, _shorthand(lambda failures: {"failures": failures})] | None = None
     inline: StrictBool | None = None
     idempotent: StrictBool | None = None

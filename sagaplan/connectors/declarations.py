@@ -29,6 +29,7 @@ _PASSTHROUGH_OPTIONS = (
     "fallback",
     "queue",
     "concurrency",
+    "rate",
     "inline",
     "idempotent",
 )

@@ -1,5 +1,6 @@
 """The engine's interface: what has happened goes in, and commands and events come out."""
 
+from collections.abc import Collection
 from typing import Literal
 
 from sagaplan.engine import (
@@ -148,14 +149,14 @@ class Engine:
         scope.stop(self.run, self.run.root, "cancelled", Failure.of("CANCELLED", reason))
         scheduler.propagate_completions(self.run)
 
-    def advance(self) -> None:
-        """Do all that follows from what has happened."""
+    def advance(self, awaiting_rate: Collection[str] = ()) -> None:
+        """Do all that follows from what has happened. Calls that await a rate leave room for others."""
         run, root = self.run, self.run.root
         if self.over:
             return
         scheduler.fire_timers(run)
         scheduler.propagate_completions(run)
-        while self._drop_unsent() or scheduler.take_next_action(run):
+        while self._drop_unsent() or scheduler.take_next_action(run, awaiting_rate):
             scheduler.propagate_completions(run)
         if not self.over:
             locks.sync_if_due(run)

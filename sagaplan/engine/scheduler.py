@@ -1,5 +1,6 @@
 """What happens next: timers, the next step, the next command, and the end of the run."""
 
+from collections.abc import Collection
 from heapq import heappop
 
 from sagaplan.engine import approvals, bindings, blocks, compensation, machine, replanning, resume, scope
@@ -64,7 +65,7 @@ def on_locked(run: RunState, holder: str) -> None:
         compensation.take_up(run, node)
 
 
-def take_next_action(run: RunState) -> bool:
+def take_next_action(run: RunState, awaiting_rate: Collection[str]) -> bool:
     """Do one thing that is due. Returns whether there may be another."""
     root = run.root
     # Blocks end and roll back even while the run is paused. Only the planner must find nothing moving.
@@ -88,7 +89,8 @@ def take_next_action(run: RunState) -> bool:
         return False
     if run.startable:
         return _start_next(run)
-    if len(run.busy) < run.max_parallel and (_dispatch_next(run) or for_each.open_next_item(run)):
+    has_room = len(run.busy) - len(awaiting_rate) < run.max_parallel
+    if has_room and (_dispatch_next(run) or for_each.open_next_item(run, awaiting_rate)):
         return True
     approvals.open_staged(run)
     if resume.open_next_generation(run):

@@ -63,6 +63,8 @@ class ClaimRequest:
     withdrawn: bool = False
     scopes: Sequence[str] = ()
     """Those of the blocks around a write."""
+    may_begin: bool = True
+    """If not, the answer is `again` where an attempt would have been granted."""
 
 
 @dataclass(frozen=True)

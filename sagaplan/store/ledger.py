@@ -92,6 +92,8 @@ def claim(
     if connection.scalar(_CLOSED, {"run": entry.run}) == request.execution:
         # The workflow was terminated while this activity was on its way, and its locks have been freed.
         return Outcome(status="stopped", attempts=entry.attempts)
+    if not request.may_begin:
+        return Outcome(status="again", attempts=entry.attempts)
     entry.holder, entry.attempts = request.holder, entry.attempts + 1
     if entry.error == _OVERTAKEN:
         entry.error = _LOST

@@ -266,6 +266,27 @@ lock_claims = Table(
     Index("lock_claims_by_place", "place"),
 )
 
+rate_turns = Table(
+    "rate_turns",
+    metadata,
+    Column("line", Text, primary_key=True),
+    Column("holder", Text, primary_key=True),
+    Column("free_at", Double, nullable=False),
+    Index("rate_turns_by_time", "line", "free_at"),
+)
+
+rate_waits = Table(
+    "rate_waits",
+    metadata,
+    _run(),
+    Column("call", Text, primary_key=True),
+    Column("line", Text, nullable=False),
+    Column("rate", Text, nullable=False),
+    Column("since", Double, nullable=False),
+    Column("due_at", Double, nullable=False),
+    Index("rate_waits_by_time", "line", "due_at"),
+)
+
 callbacks = Table(
     "callbacks",
     metadata,

@@ -8,6 +8,7 @@ from sagaplan.errors import ToolDefinitionError
 from sagaplan.plan.durations import DurationLike, seconds
 from sagaplan.plan.policy import REQUESTER, ApprovalPolicy, AttemptPolicy, Effect, Policy, Retry
 from sagaplan.plan.problems import did_you_mean
+from sagaplan.plan.rates import Rate
 from sagaplan.tools.functions import refuse_generator
 
 
@@ -73,6 +74,7 @@ class Options(TypedDict, total=False):
     fallback: str | None
     queue: str | None
     concurrency: int | None
+    rate: str | None
     breaker: Breaker | int | None
 
 
@@ -104,6 +106,13 @@ def breaker_of(options: AnyOptions) -> Breaker | None:
     if isinstance(breaker, bool):
         return Breaker() if breaker else None
     return breaker if breaker is None or isinstance(breaker, Breaker) else Breaker(failures=breaker)
+
+
+def rate_of(options: AnyOptions) -> Rate | None:
+    try:
+        return None if (given := options.get("rate")) is None else Rate.parse(given)
+    except ValueError as error:
+        raise ToolDefinitionError(f"rate: {error}") from None
 
 
 def policy_of(effect: Effect, options: AnyOptions) -> Policy:

@@ -15,7 +15,7 @@ from sagaplan.plan.policy import ApprovalPolicy, CompensationPolicy, Effect, Ret
 from sagaplan.secrets.vault import Vault
 from sagaplan.tools.context import Context
 from sagaplan.tools.functions import Caller, Function, Job, description_of, hints_of
-from sagaplan.tools.options import AnyOptions, Approval, attempt_policy_of, breaker_of, policy_of
+from sagaplan.tools.options import AnyOptions, Approval, attempt_policy_of, breaker_of, policy_of, rate_of
 from sagaplan.tools.parameters import Parameters
 from sagaplan.tools.signature import UNDECLARABLE, Returns
 
@@ -72,6 +72,7 @@ class Tool(Generic[P, R]):
         """Where its arguments may have secrets."""
         self.returns = returns
         self.concurrency = options.get("concurrency")
+        self.rate = rate_of(options)
         self.breaker = breaker_of(options)
         policy = policy_of(effect, options)
         # A write counts as irreversible, and so as gated, until it is given a compensation.

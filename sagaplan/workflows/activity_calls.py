@@ -18,6 +18,7 @@ from sagaplan.workflows.router import Router
 
 _BYTES_VALIDATED_A_SECOND = 100_000
 """On a worker that is very busy."""
+_NOT_INLINE = (messages.TASK_LOST, messages.SLOW_INLINE, messages.RATE_WAIT)
 
 
 async def execute(job: Job, router: Router, *, inline: bool = False) -> Outcome:
@@ -74,7 +75,7 @@ async def _execute_tool(job: Job, command: ToolUse, router: Router, inline: bool
     if outcome.status == "again" and outcome.failure.code == messages.QUEUE_GONE:
         router.on_queue_gone(command)
         return not_started(command, outcome.attempts)
-    if outcome.status == "again" and outcome.failure.code in (messages.TASK_LOST, messages.SLOW_INLINE):
+    if outcome.status == "again" and outcome.failure.code in _NOT_INLINE:
         router.on_not_inline(command, any_tool=outcome.failure.code == messages.TASK_LOST)
     router.on_served(command)
     return outcome

@@ -27,6 +27,7 @@ from sagaplan.workflows.activity_calls import execute
 from sagaplan.workflows.evaluator import Evaluator
 from sagaplan.workflows.event_buffer import EventBuffer, Spawn
 from sagaplan.workflows.internal_activities import internal_activity
+from sagaplan.workflows.rate_waits import RateWaits
 from sagaplan.workflows.router import Router
 
 _INLINE_SECONDS = 1.0
@@ -52,6 +53,7 @@ class Dispatcher:
         self.event_buffer = EventBuffer(ref, spawn)
         self._evaluator = Evaluator(ref, engine.run, self.event_buffer, spawn, self._complete)
         self._router = Router()
+        self.rate_waits = RateWaits(self._has_room)
         self._in_flight: dict[str, _InFlight] = {}
         self._weight = 0
         self._inline: set[str] = set()
@@ -66,17 +68,18 @@ class Dispatcher:
 
     def work(self, *, starting: bool) -> None:
         """Hand the engine its outcomes, and start what it asks for, until it has to wait."""
-        engine = self._engine
+        engine, self.rate_waits.draining = self._engine, not starting
         while True:
             while self.completed:
                 engine.answer(*self.completed.popleft())
-            engine.advance()
+            engine.advance(self.rate_waits.pauses)
             self.event_buffer.listen_for(engine.run.accepted.listens if engine.run.accepted else [])
             for event in engine.take_events():
                 self.event_buffer.add(event)
                 self._evaluator.on_event(event)
             most = HEAVY if self._streak_bytes > _INLINE_BYTES else limits.PARALLEL
-            room = most - self._weight if starting and not self.event_buffer.behind else 0
+            weight = self._weight - len(self.rate_waits.pauses)
+            room = most - weight if starting and not self.event_buffer.behind else 0
             for command in engine.take_commands(room):
                 self._start(command)
             for call in engine.take_stops():
@@ -131,15 +134,24 @@ class Dispatcher:
             # The worker that redirected the job did not record its events.
             self.event_buffer.want(events_before)
         if outcome.status == "again" and outcome.retry_after:
-            await self._pause(job.command, outcome.retry_after)
+            for_rate = outcome.failure.code == messages.RATE_WAIT
+            await self._pause(job.command, outcome.retry_after, for_rate=for_rate)
         self._complete(job.command, outcome)
 
-    async def _pause(self, command: Command, seconds: float) -> None:
-        """Wait as a tool asked, where Temporal will not do so between the attempts of one activity."""
+    async def _pause(self, command: Command, seconds: float, *, for_rate: bool) -> None:
+        """Wait as a worker asked, where Temporal will not do so between the attempts of one activity."""
         self._inline.discard(command.call)
         if not self._inline:
             self.event_buffer.flush()
-        await workflow.sleep(seconds, summary="Pause that the tool asked for")
+        if for_rate:
+            # The end of a task wakes the run, which may now have room for another call.
+            self._spawn(asyncio.sleep(0))
+            await self.rate_waits.wait(command.call, seconds)
+        else:
+            await workflow.sleep(seconds, summary="Pause that the tool asked for")
+
+    def _has_room(self, waiting: int) -> bool:
+        return len(self._in_flight) + len(self.completed) - waiting < self._engine.run.max_parallel
 
     def _stopped(self, command: Command, task: asyncio.Task[None]) -> None:
         if task.cancelled():

@@ -144,6 +144,7 @@ class RunWorkflow:
         if length > _HARD_EVENTS or (size > _HARD_BYTES and grown > _SOFT_BYTES // 4):
             return True
         slow = dispatcher.oldest_in_flight is not None and length - dispatcher.oldest_in_flight > _SLOW_EVENTS
+        slow = slow or dispatcher.rate_waits.any_long
         return not slow and (length > start.history_events or grown > _SOFT_BYTES)
 
     async def _continue_as_new(self, start: RunStart, engine: Engine) -> None:

@@ -3,6 +3,8 @@
 A loop is a `for_each` whose list grows. After each round it tests `repeat_while`, and may add another.
 """
 
+from collections.abc import Collection
+
 from sagaplan.engine import events, machine
 from sagaplan.engine.commands import Evaluated
 from sagaplan.engine.ids import CallPath
@@ -60,7 +62,7 @@ def loop_of(run: RunState, step_id: str) -> ForEach | None:
     return node.detail if node and isinstance(node.detail, ForEach) else None
 
 
-def open_next_item(run: RunState) -> bool:
+def open_next_item(run: RunState, awaiting_rate: Collection[str]) -> bool:
     """Open the next item of the `for_each` whose turn it is. Returns whether anything changed."""
     for _ in range(len(run.iterating)):
         name = run.iterating.popleft()
@@ -71,7 +73,7 @@ def open_next_item(run: RunState) -> bool:
             close_if_idle(run, name)
             return True
         run.iterating.append(name)
-        if is_full(run, name) or _has_enough_idle_items(run, run.nodes[name], loop):
+        if is_full(run, name) or _has_enough_idle_items(run, run.nodes[name], loop, awaiting_rate):
             continue
         begin_call(run, run.nodes[name].path.for_item(loop.next))
         loop.next += 1
@@ -110,10 +112,13 @@ def is_full(run: RunState, step_id: str) -> bool:
     return not run.step_of(run.nodes[step_id]).skips_failed_items or loop.live - len(paused) >= most
 
 
-def _has_enough_idle_items(run: RunState, node: Node, loop: ForEach) -> bool:
+def _has_enough_idle_items(run: RunState, node: Node, loop: ForEach, awaiting_rate: Collection[str]) -> bool:
     busy = loop.live - len(run.staged.get(node.id, ()))
     step = run.step_of(node)
-    return busy >= run.max_parallel and not step.max_parallel and _is_mostly_idle(step)
+    if busy < run.max_parallel or step.max_parallel:
+        return False
+    around = (one.step_id for call in awaiting_rate for one in run.nodes[call].path.ancestry)
+    return _is_mostly_idle(step) or node.id in around
 
 
 def _is_mostly_idle(step: CheckedStep) -> bool:

@@ -39,6 +39,26 @@ def _add_schedules() -> None:
     )
 
 
+def _add_rates() -> None:
+    op.create_table(
+        "rate_turns",
+        sa.Column("line", sa.Text(), primary_key=True),
+        sa.Column("holder", sa.Text(), primary_key=True),
+        sa.Column("free_at", sa.Double(), nullable=False),
+    )
+    op.create_index("rate_turns_by_time", "rate_turns", ["line", "free_at"])
+    op.create_table(
+        "rate_waits",
+        sa.Column("run", sa.Text(), sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("call", sa.Text(), primary_key=True),
+        sa.Column("line", sa.Text(), nullable=False),
+        sa.Column("rate", sa.Text(), nullable=False),
+        sa.Column("since", sa.Double(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
+    )
+    op.create_index("rate_waits_by_time", "rate_waits", ["line", "due_at"])
+
+
 def _add_callbacks() -> None:
     op.create_table(
         "callbacks",
@@ -71,6 +91,7 @@ def upgrade() -> None:
     _add_deliveries()
     _add_locks()
     _add_schedules()
+    _add_rates()
     _add_callbacks()
     for name in ("defaults", "named", "named_keys", "barred"):
         op.add_column("requests", sa.Column(name, sa.Text()))
