@@ -93,7 +93,7 @@ def _claim_request(wanted: Entry, command: Invoke | Compensate, *, idempotent: b
 
 
 async def _refuse(services: Services, request: ClaimRequest, refusal: Failure) -> Outcome:
-    outcome = await _claim(services, request, refusal, Turn())
+    outcome = await _claim(services, request, refusal, Turn(services))
     assert isinstance(outcome, Outcome)
     return outcome
 
@@ -194,7 +194,7 @@ async def _run(
         message = scrubbed(f"{type(error).__name__}: {error}")
         return AttemptResult(error=Failure.of("INVALID_ARGUMENTS", message), final=True)
     assert job
-    if not await _still_held(services, request, granted):
+    if not await _still_held(services, request, granted, turn):
         return AttemptResult(error=Failure.of("WORKER_LOST", "The worker stalled before the attempt began."))
     dump = partial(tool.returns.dump, vault=vault) if isinstance(command, Invoke) else None
     turn.begin()
@@ -205,10 +205,11 @@ async def _run(
     return ending
 
 
-async def _still_held(services: Services, request: ClaimRequest, granted: Granted) -> bool:
+async def _still_held(services: Services, request: ClaimRequest, granted: Granted, turn: Turn) -> bool:
     """A worker that has stalled since its claim asks again, lest it begin a write that was given up."""
     latest: Granted | None = granted
-    while latest and time.time() - latest.at > DEAD_SECONDS / 2:
+    while latest and (time.time() - latest.at > DEAD_SECONDS / 2 or not turn.held):
+        await turn.regain()
         latest = await retry_store(lambda: services.store.write(ledger.renew, request, granted), math.inf)
     return latest is not None
 

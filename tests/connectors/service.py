@@ -2,7 +2,8 @@
 
 import json
 import threading
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -17,6 +18,7 @@ class Seen:
     path: str
     headers: Message
     body: bytes
+    at: float = field(default_factory=time.time)
 
 
 class Handler(BaseHTTPRequestHandler):
