@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tests.chaos import rates
 from tests.chaos.audit import CHECKS, audit, shared_locks
 from tests.chaos.faults import Fault, Saboteur
 from tests.chaos.person import Person, persist
@@ -36,6 +37,7 @@ class Options:
 async def campaign(options: Options, folder: Path, given: list[Scenario] | None = None) -> Report:
     """`given` takes the place of the random scenarios."""
     began = time.monotonic()
+    rates.impose(folder)
     chosen = given or [scenario(options.seed, number) for number in range(options.runs)]
     scenarios = {f"chaos-{number}": one for number, one in enumerate(chosen)}
     with (
@@ -78,6 +80,7 @@ async def campaign(options: Options, folder: Path, given: list[Scenario] | None 
     violations["runs lost to the model's outage"] = [
         story.view.id for story in stories if "MODEL_ERROR" in repr(story.view.error)
     ]
+    violations["rates exceeded"] = rates.exceeded(acts, saboteur.faults)
     recoveries = _recoveries(saboteur.faults, stories)
     return Report(
         options.seed, time.monotonic() - began, stories, continued, saboteur.faults, recoveries, violations

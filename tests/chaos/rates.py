@@ -1,13 +1,20 @@
 """One of the world's writes has a rate in the chaos run, which must hold through every fault."""
 
+import json
+from pathlib import Path
+
 from tests.chaos.evidence import calls
 from tests.chaos.faults import Fault
 from tests.support.windows import most_within
+from tests.support.workers import RATES_FILE
 from tests.support.world import Act
 
 TOOL, CALLS = "charge", 5
-RATES = {TOOL: f"{CALLS}/s"}
 _WAKING_SECONDS = 2
+
+
+def impose(folder: Path) -> None:
+    (folder / RATES_FILE).write_text(json.dumps({TOOL: f"{CALLS}/s"}))
 
 
 def exceeded(acts: list[Act], faults: list[Fault]) -> list[str]:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from tests.chaos import nesting
+from tests.chaos import nesting, rates
 from tests.support.world import GATED, WRITES
 
 Step = dict[str, Any]
@@ -125,6 +125,13 @@ def _some_write(rng: random.Random, made: Scenario) -> Step:
     return rng.choice([step for step in made.steps if amounts(step)])
 
 
+def rated_items(rng: random.Random, made: Scenario) -> None:
+    """The items of a step ask at once for turns under a rate that all the runs share."""
+    lists = [step for step in made.steps if "for_each" in step]
+    if lists and rng.random() < 0.3:
+        rng.choice(lists)["tool"] = rates.TOOL
+
+
 def paused_items(rng: random.Random, made: Scenario) -> None:
     """Several items of one step need attention at once, and the first `fail` ends the run under the rest."""
     lists = [step for step in made.steps if "for_each" in step]
@@ -176,6 +183,7 @@ def blocks(rng: random.Random, made: Scenario) -> None:
 
 
 FEATURES: list[Callable[[random.Random, Scenario], None]] = [
+    rated_items,
     paused_items,
     twice_in_doubt,
     replans,

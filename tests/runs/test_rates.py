@@ -1,13 +1,15 @@
 """The tool option `rate` in whole runs."""
 
 import asyncio
+import math
 import time
 
 import pytest
 
 from sagaplan import Context, Retry, ToolError, worker
-from sagaplan.activities import rates
+from sagaplan.activities import rates, writes
 from sagaplan.client import launcher
+from sagaplan.store.tables import rate_turns
 from sagaplan.testing import tool_calls
 from sagaplan.workflows import run as run_workflow
 from tests.support.fixtures import history, step, until
@@ -153,6 +155,25 @@ async def test_a_run_goes_on_and_continues_as_new_while_a_call_waits(tools, clie
     await run.cancel()
     assert ((await run.result()).status, made) == ("cancelled", [1])
     assert len(await history(client, run)) > 1
+
+
+async def test_a_claimed_write_whose_turn_ran_out_waits_for_another(tools, client, start, monkeypatch):
+    made, store, run_claimed = [], client._session.store, writes._run
+    tools.write(name="pay", approval=False, rate="1/h", retry=1)(lambda: made.append(1))
+
+    async def after_a_stall(*args):
+        await store.write(lambda connection: connection.execute(rate_turns.update().values(holder="other")))
+        args[-1]._held_until = -math.inf
+        return await run_claimed(*args)
+
+    monkeypatch.setattr(writes, "_run", after_a_stall)
+    monkeypatch.setattr(rates, "_RENEW_SECONDS", 600)
+    monkeypatch.setattr(rates, "SOON_SECONDS", 0.05)
+    run = await start([step("a", "pay")])
+    await waiting(run)
+    assert not made
+    await store.write(lambda connection: connection.execute(rate_turns.delete()))
+    assert ((await run.result()).error, made) == (None, [1])
 
 
 async def test_a_call_that_runs_on_frees_its_turn(tools, start, monkeypatch):

@@ -1,6 +1,7 @@
 """Workers of the outside world's toolbox, each a process that can be killed."""
 
 import asyncio
+import json
 import os
 import signal
 import subprocess
@@ -12,6 +13,8 @@ from sagaplan.settings import Settings
 from tests.support.world import Act, World, toolbox
 
 ROOT = Path(__file__).resolve().parents[2]
+RATES_FILE = "rates.json"
+"""In the world's folder, it gives tools their rates."""
 
 
 class WorkerProcess:
@@ -61,6 +64,12 @@ class WorkerProcess:
 
 async def _work(queue: str, folder: str, settings: str) -> None:
     tools = toolbox(queue, World(Path(folder)))
+    if (rates := Path(folder, RATES_FILE)).exists():
+        # Imported here, because this module also runs on release 0.1.0, which has no rates.
+        from sagaplan.plan.rates import Rate
+
+        for name, rate in json.loads(rates.read_text()).items():
+            tools.get(name).rate = Rate.parse(rate)
     if sys.stdin.readline():
         async with Worker(tools, settings=Settings.model_validate_json(settings)):
             print("ready", flush=True)
