@@ -114,7 +114,9 @@ async def taking_turn(
     services: Services, run: RunRef, call: str, tool: Tool[..., Any]
 ) -> AsyncIterator[Turn]:
     """Make the attempt inside the block, and only if the turn is held."""
-    request = tool.rate and TurnRequest(services.tools.name, tool.name, tool.rate, run.id, call, uuid4().hex)
+    request = None
+    if tool.rate:
+        request = TurnRequest(services.tools.name, tool.name, tool.rate, run.id, call, uuid4().hex)
     turn = Turn(services, request)
     async with turn.kept() if request and await turn.take() else nullcontext():
         yield turn
