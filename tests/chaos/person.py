@@ -10,8 +10,10 @@ from typing import Any, TypeVar
 
 from sagaplan import Plan, Run, SagaplanError
 from sagaplan.client import launcher
+from sagaplan.client.session import temporal_errors
 from sagaplan.engine.decisions import Action
 from sagaplan.engine.events import Event
+from sagaplan.store import schedules
 from sagaplan.store.views import RunView, StepView
 from tests.chaos.evidence import in_effect
 from tests.chaos.scenarios import EDIT, Scenario
@@ -21,6 +23,7 @@ from tests.support.world import Act
 T = TypeVar("T")
 
 _LOOK_SECONDS = 1.0
+_LEAP_NIGHT = "0 3 29 2 *"
 _SHORT_HISTORY, _USUAL_HISTORY = 40, launcher.HISTORY_EVENTS
 
 
@@ -106,8 +109,23 @@ class Person:
 
     async def _start(self) -> Run:
         plan = Plan.model_validate(self._scenario.started_plan | {"goal": self._name})
+        if self._scenario.scheduled:
+            return await self._start_by_schedule(plan)
         async with self._history_limit():
             return await self._rig.client.start(plan, id=self._name, actor="dana")
+
+    async def _start_by_schedule(self, plan: Plan) -> Run:
+        """Have Temporal fire a schedule once. Once it has, the firing must start the run by itself."""
+        client = self._rig.client
+        schedule = await client.add_schedule(self._name, plan, cron=_LEAP_NIGHT, actor="dana")
+        row = await client._session.store.read(schedules.get, self._name)
+        with temporal_errors():
+            await self._rig.temporal.get_schedule_handle(f"{self._name}-{row.template.salt[:8]}").trigger()
+        while not (view := await persist(schedule.status)).last_run:
+            await asyncio.sleep(_LOOK_SECONDS)
+        with suppress(SagaplanError):
+            await schedule.remove()
+        return client.run(view.last_run.id)
 
     async def _retry(self, name: str) -> Run | None:
         """Returns None where the manual says that a run cannot be retried."""

@@ -38,6 +38,8 @@ class Scenario:
     """One entry for each time that the person would retry: whether `verify` passes in that run."""
     planner_repeats: bool = False
     """The first draft of each revision repeats a write that stands."""
+    scheduled: bool = False
+    """The first run is started by a firing of a schedule, which a worker carries out."""
     rewritten: dict[str, Step] = field(default_factory=dict)
     """By id, the blocks that take the place of flat steps when the plan is started."""
 
@@ -170,6 +172,10 @@ def retries(rng: random.Random, made: Scenario) -> None:
     made.retries = rng.choices([[], [True], [False, True]], [5, 4, 1])[0]
 
 
+def schedules(rng: random.Random, made: Scenario) -> None:
+    made.scheduled = rng.random() < 0.1
+
+
 def locks(rng: random.Random, made: Scenario) -> None:
     if rng.random() < 0.3 and any(map(amounts, made.steps)):
         _some_write(rng, made)["lock"] = f"shared-{rng.randrange(nesting.LOCKS)}"
@@ -189,6 +195,7 @@ FEATURES: list[Callable[[random.Random, Scenario], None]] = [
     replans,
     edits,
     retries,
+    schedules,
     locks,
     blocks,
 ]
