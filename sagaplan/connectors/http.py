@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from sagaplan.connectors.config import HttpConfig
 from sagaplan.connectors.declarations import config_location, options_by_tool, prefixed
 from sagaplan.connectors.http_bodies import Body, file_body, json_body, value_of, with_files
-from sagaplan.connectors.http_service import Service
+from sagaplan.connectors.http_service import Service, refuse_empty_lists
 from sagaplan.connectors.openapi import operation_tools
 from sagaplan.connectors.secrets import expand, expand_headers, redact
 from sagaplan.connectors.tables import read_table
@@ -72,6 +72,7 @@ def _tool_function(service: Service, method: str, idempotency_header: str) -> Fu
         return await send(path, query, {}, None)
 
     async def write(ctx: Context, path: _Path, query: _Query = None, body: Any = None) -> Response:
+        refuse_empty_lists(query or {})
         return await send(path, query, {idempotency_header: ctx.idempotency_key}, await _body(body))
 
     return read if method == "GET" else write

@@ -123,4 +123,5 @@ def _file_name(answer: Answer, media_type: str) -> str:
     disposition["content-disposition"] = answer.headers.get("content-disposition", "")
     path = redact(disposition.get_filename() or answer.url.path)
     name = "".join(filter(str.isprintable, re.split(r"[/\\]", path)[-1]))[-200:].lstrip(".") or "body"
-    return name if "." in name else name + (mimetypes.guess_extension(media_type) or "")
+    extension = ".xml" if media_type == "application/xml" else mimetypes.guess_extension(media_type)
+    return name if "." in name else name + (extension or "")

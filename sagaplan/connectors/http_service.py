@@ -45,6 +45,16 @@ def parse_url(text: str, location: str) -> httpx2.URL:
     raise BadConfig(f"{location} is not a URL. Give one such as https://api.example.com/v1")
 
 
+def refuse_empty_lists(query: Mapping[str, Any]) -> None:
+    """For a write. A URL cannot say that a list is empty, and a missing filter often means "all"."""
+    for name in (name for name, value in query.items() if value in ([], {})):
+        raise ToolError(
+            f"The query parameter {name!r:.80} is empty, so the write would be sent without it. "
+            "Give it a value, or skip the step with `when`.",
+            "INVALID_ARGUMENTS",
+        )
+
+
 class Service:
     def __init__(self, base_url: str, headers: Mapping[str, str], max_bytes: int, location: str) -> None:
         self.base = parse_url(base_url, location)
@@ -67,6 +77,8 @@ class Service:
     def resolve(self, path: str, query: Mapping[str, Any] | None) -> httpx2.URL:
         """Return the URL for a path that a plan gave, which may be a full URL."""
         is_absolute = re.match(r"[a-zA-Z][\w+.-]*://|//", path)
+        if "#" in path and not is_absolute:
+            raise ToolError(f"{path!r:.200} would be cut at its #. Write that as %23.", "INVALID_ARGUMENTS")
         try:
             relative = self._prefix + path.lstrip("/") if path else _path_of(self.base)
             url = self.base.join(path if is_absolute else relative)

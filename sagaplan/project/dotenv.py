@@ -13,9 +13,14 @@ from sagaplan.plan.text import read_text
 
 def load_dotenv(folder: Path = Path()) -> None:
     """Put the variables of its .env into the environment. A variable that is already set keeps its value."""
+    for name, value in read_dotenv(folder).items():
+        os.environ.setdefault(name, value)
+
+
+def read_dotenv(folder: Path) -> dict[str, str]:
     # Some people call their virtual environment .env.
     if not (file := folder / ".env").is_file():
-        return
+        return {}
     pairs = []
     for line in parse_stream(io.StringIO(read_text(file, limit=2**20))):
         if line.key and line.value is not None and "=" not in line.key and "\0" not in line.key + line.value:
@@ -26,8 +31,8 @@ def load_dotenv(folder: Path = Path()) -> None:
             print(
                 f"{file}, line {number}: skipped, as it is not NAME=value. Check its quotes.", file=sys.stderr
             )
-    for name, value in resolve_variables(pairs, override=False).items():
-        os.environ.setdefault(_encodable(name), _encodable(value or ""))
+    resolved = resolve_variables(pairs, override=False)
+    return {_encodable(name): _encodable(value or "") for name, value in resolved.items()}
 
 
 def _encodable(text: str) -> str:

@@ -12,6 +12,7 @@ from sagaplan import connectors
 from sagaplan.connectors.tables import BadConfig
 from sagaplan.errors import BadInput, SetupError
 from sagaplan.plan.text import read_text
+from sagaplan.project.claims import claim_process
 from sagaplan.project.config import FILE, Config, load_config
 from sagaplan.project.dotenv import load_dotenv
 from sagaplan.project.tool_import import import_toolbox
@@ -50,12 +51,13 @@ def load_project(tools: str | None) -> Project:
 
 def open_project(path: str | os.PathLike[str]) -> tuple[Project, Settings]:
     """Load a project, given its folder or its sagaplan.toml, with the settings that a command has there."""
-    given = Path(path).expanduser().absolute()
+    given = Path(path).expanduser().resolve()
     folder = given.parent if given.name == FILE else given
     if not (folder / FILE).is_file():
         raise BadInput(f"There is no {FILE} in {folder}. Give a project's folder, or its {FILE}.")
-    load_dotenv(folder)
     with chdir(folder):
+        claim_process(folder, load_config().tools or "")
+        load_dotenv(folder)
         project, settings = load_project(None), Settings.load()
     return project, settings.model_copy(update={"home": folder / settings.home.expanduser()})
 

@@ -21,7 +21,7 @@ from sagaplan.errors import ToolDefinitionError, ToolError
 from sagaplan.plan.policy import Schema
 from sagaplan.tools.context import Context
 from sagaplan.tools.functions import Function, hints_of
-from sagaplan.tools.options import AnyOptions
+from sagaplan.tools.options import AnyOptions, Approval
 from sagaplan.tools.signature import UNDECLARABLE, Returns, explain
 
 Json = dict[str, Any]
@@ -35,14 +35,14 @@ class ForeignTool:
     returns: Returns
     function: Function
     options: AnyOptions
-    """What the tool's author set in the framework."""
 
 
-def read_foreign_tool(tool: object) -> ForeignTool:
+def read_foreign_tool(tool: object, options: AnyOptions) -> ForeignTool:
+    """The result has these options, over those that the tool's author set in the framework."""
     classes = {(one.__module__.partition(".")[0], one.__name__) for one in type(tool).__mro__}
     for known, read in _READERS.items():
         if known in classes:
-            foreign = read(tool)
+            foreign = read(tool, options)
             return dataclasses.replace(foreign, input_schema=_closed(foreign.input_schema))
     advice = "Declare a function with tools.read or tools.write." if inspect.isroutine(tool) else ""
     raise ToolDefinitionError(
@@ -57,7 +57,7 @@ def _closed(schema: Schema) -> Schema:
     return {"additionalProperties": False, **kept} if "properties" in schema else kept
 
 
-def _from_langchain(original: Any) -> ForeignTool:
+def _from_langchain(original: Any, options: AnyOptions) -> ForeignTool:
     raising = {"handle_tool_error": False, "handle_validation_error": False, "response_format": "content"}
     tool = original.model_copy(update=raising)
     has_artifact = original.response_format == "content_and_artifact"
@@ -69,6 +69,14 @@ def _from_langchain(original: Any) -> ForeignTool:
         inner = tool._arun if is_async else tool._run
 
     def result_of(output: Any) -> Any:
+        if isinstance(output, import_module("langchain_core.messages").ToolMessage):
+            if output.status == "error":
+                raise RuntimeError(output.content)
+            return (
+                output.content
+                if output.artifact is None
+                else output.model_dump(include={"content", "artifact"})
+            )
         return dict(zip(("content", "artifact"), output, strict=True)) if has_artifact else output
 
     async def call(ctx: Context, args: Json) -> Any:
@@ -80,7 +88,7 @@ def _from_langchain(original: Any) -> ForeignTool:
         _langchain_schema(tool),
         Returns() if has_artifact else _returns_of(inner),
         _function_of(call, is_async),
-        {},
+        options,
     )
 
 
@@ -96,14 +104,23 @@ def _langchain_schema(tool: Any) -> Schema:
         if field.is_required() and name not in offered.model_fields:
             raise _unsupported(tool.name, f"the injected argument {name!r}", "Read it from its config")
     schema: Schema = offered.model_json_schema() if hasattr(offered, "model_fields") else offered.schema()
-    return schema
+    # LangChain offers a field under its Python name, and then reads it only under its alias.
+    aliases = {
+        name: one.validation_alias for name, one in fields.items() if isinstance(one.validation_alias, str)
+    }
+    return schema | {
+        "properties": {aliases.get(name, name): one for name, one in schema.get("properties", {}).items()},
+        "required": [aliases.get(name, name) for name in schema.get("required", ())],
+    }
 
 
-def _from_pydantic_ai(tool: Any) -> ForeignTool:
+def _from_pydantic_ai(tool: Any, options: AnyOptions) -> ForeignTool:
     if tool.prepare is not None:
         raise _unsupported(tool.name, "a prepare function", "Use roles= or approval=")
     framework, usage = import_module("pydantic_ai"), import_module("pydantic_ai.usage")
-    schema = tool.function_schema
+    schema, options = tool.function_schema, _options_of(tool.requires_approval, tool.timeout) | options
+    approval = options.get("approval")
+    is_approved = approval.when is None if isinstance(approval, Approval) else approval is True
 
     async def call(ctx: Context, args: Json) -> Any:
         context = framework.RunContext(
@@ -112,6 +129,7 @@ def _from_pydantic_ai(tool: Any) -> ForeignTool:
             usage=usage.RunUsage(),
             tool_name=tool.name,
             tool_call_id=ctx.idempotency_key,
+            tool_call_approved=is_approved,
             retry=ctx.attempt - 1,
         )
         try:
@@ -121,8 +139,17 @@ def _from_pydantic_ai(tool: Any) -> ForeignTool:
         except (ValidationError, framework.ModelRetry) as error:
             reason = explain(error) if isinstance(error, ValidationError) else error.message
             raise ToolError(reason, code="INVALID_ARGUMENTS") from None
-        result = await schema.call(values, context)
-        return result.return_value if isinstance(result, framework.ToolReturn) else result
+        try:
+            result = await schema.call(values, context)
+        except framework.ApprovalRequired:
+            raise ToolError("The tool asks for approval. Adopt it with approval=True.") from None
+        if not isinstance(result, framework.ToolReturn):
+            return result
+        return (
+            {"return_value": result.return_value, "content": result.content}
+            if result.content
+            else result.return_value
+        )
 
     return ForeignTool(
         tool.name,
@@ -130,11 +157,11 @@ def _from_pydantic_ai(tool: Any) -> ForeignTool:
         schema.json_schema,
         _returns_of(tool.function),
         _function_of(call, schema.is_async),
-        _options_of(tool.requires_approval, tool.timeout),
+        options,
     )
 
 
-def _from_openai_agents(original: Any) -> ForeignTool:
+def _from_openai_agents(original: Any, options: AnyOptions) -> ForeignTool:
     if original.tool_input_guardrails or original.tool_output_guardrails:
         raise _unsupported(original.name, "guardrails", "Check the same in @tool.prepare")
     if original.is_enabled is not True:
@@ -160,11 +187,11 @@ def _from_openai_agents(original: Any) -> ForeignTool:
         schema,
         _returns_of(inner),
         _function_of(call, not inspect.isfunction(inner) or inspect.iscoroutinefunction(inner)),
-        _options_of(bool(tool.needs_approval), tool.timeout_seconds),
+        _options_of(bool(tool.needs_approval), tool.timeout_seconds) | options,
     )
 
 
-_READERS: dict[tuple[str, str], Callable[[Any], ForeignTool]] = {
+_READERS: dict[tuple[str, str], Callable[[Any, AnyOptions], ForeignTool]] = {
     ("langchain_core", "BaseTool"): _from_langchain,
     ("pydantic_ai", "Tool"): _from_pydantic_ai,
     ("agents", "FunctionTool"): _from_openai_agents,

@@ -124,7 +124,7 @@ class Toolbox:
         self, tool: object, *, effect: Effect, name: str | None = None, **options: Unpack[AnyOptions]
     ) -> Tool[..., Any]:
         """Declare a tool that was written for LangChain, pydantic-ai or the OpenAI Agents SDK."""
-        foreign = read_foreign_tool(tool)
+        foreign = read_foreign_tool(tool, options)
         with declaring(name := name or foreign.name):
             adopted = Tool(
                 foreign.function,
@@ -133,7 +133,7 @@ class Toolbox:
                 effect=effect,
                 parameters=Parameters(foreign.function, foreign.input_schema),
                 returns=foreign.returns,
-                options=foreign.options | options,
+                options=foreign.options,
             )
         return self._register(adopted)
 

@@ -182,3 +182,10 @@ async def test_a_secret_is_sent_and_never_shown(api, monkeypatch, caplog):
 def test_bad_settings_are_refused_at_load(api, settings, message):
     with pytest.raises(SetupError, match=message):
         api.tools(**settings)
+
+
+@pytest.mark.parametrize("args", [{"path": "tags/c#sharp"}, {"path": "tags", "query": {"ids": []}}])
+async def test_a_write_that_would_lose_part_of_its_target_is_not_sent(service, args):
+    with pytest.raises(ToolError) as caught:
+        await call(service.tools(methods=["DELETE"]), "api.delete", **args)
+    assert (caught.value.code, service.seen) == ("INVALID_ARGUMENTS", [])

@@ -68,3 +68,18 @@ async def test_a_program_gets_a_project_as_the_command_has_it(settings, tools, t
         Worker(tools, project=project)
     with pytest.raises(BadInput, match=r"no sagaplan\.toml"):
         Worker(project=tmp_path)
+
+
+@pytest.mark.parametrize("file", [".env", "tenant_settings.py"])
+def test_a_second_project_never_gets_the_values_of_the_first(tmp_path, monkeypatch, file):
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    for name in "ab":
+        (folder := tmp_path / name).mkdir()
+        (folder / "sagaplan.toml").write_text('tools = "tools.py"')
+        imports = "import sagaplan" if file == ".env" else "import sagaplan, tenant_settings"
+        (folder / "tools.py").write_text(f"{imports}\ntools = sagaplan.Toolbox()")
+        (folder / file).write_text(f"TENANT='{name}'")
+    for _ in range(2):
+        Worker(project=tmp_path / "a")
+    with pytest.raises(sagaplan.SetupError, match=r"TENANT|tenant_settings"):
+        Worker(project=tmp_path / "b")

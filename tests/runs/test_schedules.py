@@ -119,7 +119,18 @@ async def test_times_are_those_of_cron_in_the_zone(worked):
 
 
 @pytest.mark.parametrize(
-    "cron", ["", "daily", "0 0 2 * * *", "61 * * * *", "0 0 30 2 *", "CRON_TZ=UTC 0 2 * *", "@sometimes"]
+    "cron",
+    [
+        "",
+        "daily",
+        "0 0 2 * * *",
+        "61 * * * *",
+        "0 0 30 2 *",
+        "CRON_TZ=UTC 0 2 * *",
+        "@sometimes",
+        "@every 1.5s",
+        "*/90 * * * *",
+    ],
 )
 async def test_a_bad_time_leaves_nothing_behind(client, effects, cron):
     assert await refused(client.add_schedule("bad", plan(), cron=cron)) == "BAD_CRON"

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from typing import Annotated
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from sagaplan import Context, Plan, ToolDefinitionError, ToolError
 from tests.support.fixtures import step
@@ -208,3 +208,31 @@ async def test_each_framework_gets_the_deps_and_the_key_where_it_expects_them(st
     await (await start([step(name, name) for name in "abc"])).result()
     assert [deps for deps, _ in got] == ["the pool"] * 3
     assert len({key for _, key in got if key}) == 3
+
+
+async def test_aliases_messages_and_approvals_mean_what_they_do_in_the_framework(start, tools):
+    from langchain_core.messages import ToolMessage
+    from pydantic_ai import ApprovalRequired, RunContext
+
+    got = []
+
+    class Mail(BaseModel):
+        sender: str = Field("nobody", alias="from")
+
+    def mail(sender: str = "nobody") -> ToolMessage:
+        """Send."""
+        got.append(sender)
+        return ToolMessage("It bounced.", tool_call_id="x", status="error")
+
+    def careful(ctx: RunContext[None]) -> None:
+        if not ctx.tool_call_approved:
+            raise ApprovalRequired
+        got.append("approved")
+
+    tools.adopt(pydantic_ai(careful), effect="write", approval=True)
+    tools.adopt(langchain(mail, args_schema=Mail), effect="write").compensate(lambda: got.append("undo"))
+    run = await start([step("a", "careful"), step("b", "mail", {"from": "me"}, after=["a"])])
+    await run.wait()
+    await run.approve("a")
+    assert "It bounced." in (await run.result()).error.message
+    assert got == ["approved", "me", "undo"]

@@ -87,17 +87,18 @@ class Results(Returns):
         return data.get("result", data) if self._inner and isinstance(data, dict) else data
 
     def _part(self, block: types.ContentBlock) -> Any:
+        whole = block.model_dump(mode="json", exclude_none=True)
         match block:
             case types.TextContent(text=text):
                 return _parsed(text) if self._parse_json else text
             case types.ImageContent() | types.AudioContent():
-                return _file(block.type, block.data, block.mime_type)
+                return _file(block.type, block.data, block.mime_type) or whole
             case types.EmbeddedResource(resource=types.BlobResourceContents() as resource):
-                return _file("resource", resource.blob, resource.mime_type)
+                return _file("resource", resource.blob, resource.mime_type) or whole
             case types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
                 return text
             case _:
-                return block.model_dump(mode="json", exclude_none=True)
+                return whole
 
 
 def _repeats(block: types.ContentBlock, data: Any) -> bool:
@@ -148,7 +149,10 @@ def _parsed(text: str) -> Any:
         return text
 
 
-def _file(name: str, data: str, media_type: str | None) -> File:
-    return File(
-        name + (mimetypes.guess_extension(media_type or "") or ""), base64.b64decode(data), media_type
-    )
+def _file(name: str, data: str, media_type: str | None) -> File | None:
+    """None if the data is not base64."""
+    try:
+        content = base64.b64decode("".join(data.split()), validate=True)
+    except ValueError:
+        return None
+    return File(name + (mimetypes.guess_extension(media_type or "") or ""), content, media_type)

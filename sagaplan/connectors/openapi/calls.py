@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from sagaplan.connectors.config import HttpConfig
 from sagaplan.connectors.http_bodies import is_json, value_of
-from sagaplan.connectors.http_service import Answer, Service
+from sagaplan.connectors.http_service import Answer, Service, refuse_empty_lists
 from sagaplan.connectors.openapi import parameters
 from sagaplan.connectors.openapi.bodies import RequestBody, responses_of
 from sagaplan.connectors.openapi.document import MALFORMED, Document, Json, part
@@ -127,6 +127,10 @@ class OperationTool(RemoteTool):
                 "NOT_ALLOWED",
             )
         headers = parameters.headers_of(self._parameters, args, service.headers.get("cookie", ""))
+        if not self.reads:
+            refuse_empty_lists(
+                {one.name: one.value_in(args) for one in self._parameters if one.place == "query"}
+            )
         if key and not self.reads:
             headers[self._api.config.idempotency_header] = key
         body = await self._body.write(args[_BODY]) if self._body and _BODY in args else None
