@@ -141,6 +141,8 @@ async def test_a_draft_survives_without_its_secret_and_a_verdict_does_not_outliv
 
     await press(page, "Check")
     await expect(page.get_by_text("passes the check")).to_be_visible()
+    await expect(page.locator(".start")).to_contain_text("1 step can write.")
+    await expect(page.locator(".dry-run .badge")).to_have_text(["Write", "Can be undone"])
     await assert_accessible(page)
     await editor(page).fill(CHARGE.replace("tool: charge", "tool: chrage"))
     await expect(page.get_by_text("passes the check")).to_have_count(0)

@@ -18,13 +18,15 @@ function gateMarks({ conditional, roles, quorum, named, not_requester }) {
   ];
 }
 
+const undoWords = (name) => (name === "<lambda>" ? "Can be undone" : `Can be undone by ${name}`);
+
 /** Badges for what a call of a tool does. `undo` is the name of its compensation. */
 export function policyMarks({ effect, gate, undo }) {
   const isWrite = effect === "write";
   return [
     isWrite ? mark("busy", "Write") : mark("idle", "Read"),
     gate && gateMarks(gate),
-    isWrite && (undo ? mark("undo", `Undone by ${undo}`) : mark("bad", "Cannot be undone")),
+    isWrite && (undo ? mark("undo", undoWords(undo)) : mark("bad", "Cannot be undone")),
   ];
 }
 
@@ -58,18 +60,18 @@ function stepRow({ id, kind, call, fallbacks, gated, items, repeats }) {
 export function dryRunView({ steps }) {
   const all = flatten(steps);
   const rows = (some) => h("ul.plain.dry-run", some.map(stepRow));
-  const tally = (words, test) => `${words}: ${all.filter(test).length.toLocaleString()}.`;
+  const [writing, final, asking] = [writes, isFinal, asks].map((test) => all.filter(test).length);
   const totals = [
-    tally("Steps that write", writes),
-    tally("That cannot be undone", isFinal),
-    tally("That ask a person", asks),
+    writing ? `${count(writing, "step")} can write.` : "No step calls a tool that writes.",
+    final && `${count(final, "step")} cannot be undone.`,
+    asking && `${count(asking, "step")} can ask a person.`,
   ];
   // In a long plan, no step that writes or asks is behind the button.
   const first = all.length > FIRST_ROWS ? all.filter((step) => writes(step) || asks(step)) : all;
   const rest = all.filter((step) => !first.includes(step));
   return section(
     "What it will do",
-    h("p", all.some(writes) ? totals.join(" ") : "No step calls a tool that writes."),
+    h("p", totals.filter(Boolean).join(" ")),
     rows(first),
     rest.length && showMoreButton(`Show ${count(rest.length, "other step")}`, () => rows(rest)),
   );
