@@ -10,7 +10,10 @@ const MIN_FIT_SCALE = 0.7;
 const ARROWS = { ArrowUp: [0, -1], ArrowDown: [0, 1], ArrowLeft: [-1, 0], ArrowRight: [1, 0] };
 const KINDS = { task: "model task", wait: "timer", ask: "question", receive: "callback" };
 
-export const actionLabel = (step) => step.tool ?? KINDS[step.kind] ?? step.kind;
+export function actionLabel({ tool, kind, degraded }) {
+  // A call has no tool once a value or a block has taken over from it.
+  return tool ?? (kind === "tool" && degraded ? "fallback" : (KINDS[kind] ?? kind));
+}
 
 /** What to call each of the things under a step. */
 export const memberNoun = (step, members) =>

@@ -72,7 +72,7 @@ function summary({ step, inEffect }, choose) {
     step.failed_attempts.length &&
       section("Failed attempts", h("ul.plain", step.failed_attempts.map(attempt))),
     step.parent && section("Part of", links([step.parent])),
-    step.needs.length && section("Waits for", links(step.needs)),
+    step.needs.length && section("Comes after", links(step.needs)),
   );
 }
 
