@@ -19,6 +19,7 @@ from sagaplan.plan.expr.conditions import json_equal
 from sagaplan.plan.jsondata import clean, digest, encode
 from sagaplan.plan.schemas import SchemaMismatch
 from sagaplan.plan.sealed import SecretMisused, has_sealed
+from sagaplan.plan.typed_input import check_typed
 from sagaplan.secrets.scrubbing import scrubbed
 from sagaplan.secrets.vault import Vault
 from sagaplan.store import blobs
@@ -81,6 +82,9 @@ def for_prepare(
             shown = vault.open_recorded(shown)
         edits = _real_edits(tool, given, edits)
         arguments = _validated(tool, given | edits, vault, stored=True)
+        if shown:
+            typed = {name: value for name, value in arguments.given.items() if name in edits}
+            check_typed(tool.spec.input_schema, typed, arguments.final)
         final = arguments.with_defaults_of({name: one for name, one in shown.items() if name not in edits})
         # Nobody is asked to approve what could not be called afterwards.
         keywords = tool.parameters.keywords(final, arguments.given)

@@ -29,7 +29,7 @@ from sagaplan.engine.events import PendingEvent
 from sagaplan.engine.ids import RUN
 from sagaplan.engine.legacy import RULES, Rule
 from sagaplan.engine.machine import CompensationStatus, NodeStatus, ScopeStatus
-from sagaplan.engine.nodes import for_each, lifecycle, receive
+from sagaplan.engine.nodes import for_each, lifecycle, outcomes, receive
 from sagaplan.engine.nodes.state import Node
 from sagaplan.engine.state import RunOptions, RunState
 from sagaplan.engine.values import Failure
@@ -41,6 +41,8 @@ class Engine:
 
     def __init__(self, run: RunState) -> None:
         self.run = run
+        self.in_flight: dict[str, Command] = {}
+        """By call, the commands that have been taken and not answered. The state is saved only without any."""
 
     @classmethod
     def begin(
@@ -76,6 +78,7 @@ class Engine:
         """Hand over the outcome of a command. Each command gets exactly one."""
         run = self.run
         del run.busy[command.call]
+        self.in_flight.pop(command.call, None)
         run.stops = [call for call in run.stops if call != command.call]
         if isinstance(command, SyncLocks):
             for holder in locks.on_synced(run, command, outcome):
@@ -146,8 +149,14 @@ class Engine:
         self.run.emit(event(id=sender_id, **why.model_dump()))
 
     def cancel(self, reason: str) -> None:
-        scope.stop(self.run, self.run.root, "cancelled", Failure.of("CANCELLED", reason))
-        scheduler.propagate_completions(self.run)
+        run = self.run
+        if not run.root.ending:
+            scope.stop(run, run.root, "cancelled", Failure.of("CANCELLED", reason))
+            # A block that was rolling back already keeps its calls that need attention, but not their `retry`.
+            for node in [run.nodes[call] for call in run.attention]:
+                if run.scope_of(node).rolling_back and outcomes.why_no_retry(run, node):
+                    outcomes.ask_for_attention(run, node)
+        scheduler.propagate_completions(run)
 
     def advance(self, awaiting_rate: Collection[str] = ()) -> None:
         """Do all that follows from what has happened. Calls that await a rate leave room for others."""
@@ -183,6 +192,7 @@ class Engine:
         while outbox and outbox[0].weight <= room:
             taken.append(self._as_of_now(outbox.popleft()))
             room -= taken[-1].weight
+        self.in_flight |= {command.call: command for command in taken}
         return taken
 
     def _as_of_now(self, command: Command) -> Command:

@@ -19,6 +19,20 @@ _INHERITED = ("queue", "goal", "plan", "inputs", "follows", "key_id", "schedule"
 def open_retry(connection: Connection, old_id: str, new: RunRow) -> RunRow:
     """Add the run that continues an old one. `new` gives its id, its salt and its options."""
     old = runs.get(connection, old_id, lock=True)
+    require_retryable(connection, old)
+    same = {name: getattr(old, name) for name in _INHERITED}
+    row = runs.create(connection, new.model_copy(update=same | {"retry_of": old.id, "lineage": old.chain}))
+    runs.amend(connection, old.id, retried_as=row.id)
+    callbacks.hand_on(connection, old, row.id)
+    uses = select(literal(row.id), blob_uses.c.digest).where(blob_uses.c.run == old.id)
+    connection.execute(
+        insert(connection, blob_uses).from_select(["run", "digest"], uses).on_conflict_do_nothing()
+    )
+    return row
+
+
+def require_retryable(connection: Connection, old: RunRow) -> None:
+    """Raise Refused, with the reason, unless a retry of this run may start."""
     if old.retried_as:
         raise Refused(
             f"Run {old.id!r} was already retried. Look at that run: sagaplan status {old.retried_as}",
@@ -30,8 +44,7 @@ def open_retry(connection: Connection, old_id: str, new: RunRow) -> RunRow:
             f"Run {old.id!r} is {old.status}. Only a failed or cancelled run can be retried.",
             code="NOT_RETRYABLE",
         )
-    lineage = old.chain
-    if unknown := ledger.unknown_outcomes(connection, lineage):
+    if unknown := ledger.unknown_outcomes(connection, old.chain):
         # Of a write and its compensation that are both in doubt, `resolve` answers for the later.
         entry = [one for one in unknown if one.call == unknown[0].call][-1]
         what = f"the compensation of {entry.call!r}" if entry.phase == "undo" else repr(entry.call)
@@ -40,21 +53,8 @@ def open_retry(connection: Connection, old_id: str, new: RunRow) -> RunRow:
             f"what happened, then say so: sagaplan resolve {old.id} {entry.call} done|fail",
             code="OUTCOME_UNKNOWN",
         )
-    _refuse_lost_work(connection, old)
-    same = {name: getattr(old, name) for name in _INHERITED}
-    row = runs.create(connection, new.model_copy(update=same | {"retry_of": old.id, "lineage": lineage}))
-    runs.amend(connection, old.id, retried_as=row.id)
-    callbacks.hand_on(connection, old, row.id)
-    uses = select(literal(row.id), blob_uses.c.digest).where(blob_uses.c.run == old.id)
-    connection.execute(
-        insert(connection, blob_uses).from_select(["run", "digest"], uses).on_conflict_do_nothing()
-    )
-    return row
-
-
-def _refuse_lost_work(connection: Connection, old: RunRow) -> None:
     revision = runs.latest_revision(connection, old.id)
-    if revision and (call := carryover.lost_work(_as_left(connection, old, revision))):
+    if revision and (call := carryover.lost_work(as_left(connection, old, revision))):
         raise Refused(
             f"Run {old.id!r} cannot be retried: its plan counts on {call!r}, which has been compensated, "
             "and whose step would not run again. Start its goal again.",
@@ -72,7 +72,7 @@ def planned_ancestor(connection: Connection, run: RunRow) -> tuple[str, Revision
 
 def inherit(connection: Connection, run: RunRow, earlier: str, revision: Revision) -> Inheritance:
     """Copy to a new run the records of the calls that it keeps, and return what its engine must know."""
-    carried = carryover.carry_over(_as_left(connection, runs.get(connection, earlier), revision))
+    carried = carryover.carry_over(as_left(connection, runs.get(connection, earlier), revision))
     calls.save(connection, run.id, carried.records)
     lists, unfinished = {}, {}
     for step, (value, kept) in carried.lists.items():
@@ -91,7 +91,7 @@ def inherit(connection: Connection, run: RunRow, earlier: str, revision: Revisio
     )
 
 
-def _as_left(connection: Connection, run: RunRow, revision: Revision) -> carryover.EarlierRun:
+def as_left(connection: Connection, run: RunRow, revision: Revision) -> carryover.EarlierRun:
     standing = ledger.standing(connection, run.chain)
     salts = {name: runs.get(connection, name).salt for name in {entry.run for entry in standing}}
     plan = Plan.model_validate(blobs.opened(connection, revision.plan))

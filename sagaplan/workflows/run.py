@@ -10,6 +10,7 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from sagaplan.engine.core import Engine
+from sagaplan.engine.live_state import STATE_QUERY, LiveState
 from sagaplan.engine.values import Value
 from sagaplan.messages import CANCEL, WORKFLOW, CarriedState, RunRef, RunStart, Signal
 from sagaplan.workflows import signals, snapshot, ui_text
@@ -47,6 +48,7 @@ class RunWorkflow:
         ref = start.run.model_copy(update={"toolbox": workflow.info().task_queue})
         start = start.model_copy(update={"run": ref})
         engine = await self._engine(start)
+        workflow.set_query_handler(STATE_QUERY, lambda: LiveState.of(engine))
         dispatcher = Dispatcher(start.run, engine, self._spawn)
         event_buffer = dispatcher.event_buffer
         while True:

@@ -2,13 +2,41 @@
 // The token is sent only in a header, which is why events are read with fetch and not EventSource.
 
 const KEY = "sagaplan-token";
+const LANES = 3;
+/** The most requests that the API takes in one call. */
+const BATCH = 200;
 
-export const session = { me: null };
+/** A tab keeps its own copy of the token, so that it never acts as someone other than it shows. */
+export const session = {
+  me: null,
+  token: sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY),
+  /** Why the person was signed out, if they did not ask for it. */
+  ended: null,
+};
 
 export function storeToken(token, persistent) {
-  localStorage.removeItem(KEY);
+  if (token || localStorage.getItem(KEY) === session.token) localStorage.removeItem(KEY);
   sessionStorage.removeItem(KEY);
   if (token) (persistent ? localStorage : sessionStorage).setItem(KEY, token);
+  session.token = token;
+  if (token) session.ended = null;
+}
+
+function endSession(reason) {
+  session.ended = reason;
+  if (session.me) dispatchEvent(new Event("signed-out"));
+}
+
+addEventListener("storage", ({ key, oldValue, newValue }) => {
+  if (key === KEY && session.token && oldValue === session.token && newValue !== session.token)
+    endSession("You were signed out, because another tab signed out or signed in as someone else.");
+});
+
+/** The server's messages end with a command where one helps in a terminal. The page has buttons for those. */
+export function withoutCommand(message) {
+  return message.replace(/(?: See)?: sagaplan (?:status|approvals|resolve|answer|cancel|send)\b.*$/, (ending) =>
+    ending.startsWith(":") ? "." : "",
+  );
 }
 
 /** Parse JSON without rounding integers above 2^53, because an approver must see the exact number. */
@@ -26,7 +54,7 @@ function showConnectionError(message) {
 }
 
 export async function send(path, { body, signal, token } = {}) {
-  token ??= sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
+  token ??= session.token;
   const headers = {
     ...(token && { Authorization: `Bearer ${token}` }),
     ...(body && { "Content-Type": "application/json" }),
@@ -48,13 +76,16 @@ export async function send(path, { body, signal, token } = {}) {
     ? {}
     : await response.json().catch(() => ({ detail: `The server answered ${response.status}.` }));
   showConnectionError(response.status >= 500 ? problem.detail : "");
-  if (response.status === 401 && session.me) dispatchEvent(new Event("signed-out"));
-  if (!response.ok) throw Object.assign(new Error(problem.detail), { problem, status: response.status });
-  return response;
+  if (response.ok) return response;
+  const refused = response.status === 401;
+  if (refused && token === session.token && (token || session.me))
+    endSession(token ? "Your token has been revoked, so you were signed out." : "This server now needs a token.");
+  const message = refused ? "That token is unknown or revoked." : withoutCommand(`${problem.detail}`);
+  throw Object.assign(new Error(message), { problem, status: response.status });
 }
 
 export const get = async (path, signal) => parse(await (await send(path, { signal })).text());
-export const post = async (path, body) => parse(await (await send(path, { body })).text());
+export const post = async (path, body, signal) => parse(await (await send(path, { body, signal })).text());
 export const runPath = (id) => `v1/runs/${encodeURIComponent(id)}`;
 export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
@@ -131,11 +162,27 @@ export async function follow(id, after, onEvents, signal) {
   }
 }
 
-export const mayControl = (requester) => session.me.name === requester || session.me.roles.includes("admin");
+const isAmong = (names) => names.some((name) => name.toLowerCase() === session.me.name.toLowerCase());
+
+export const mayControl = (requester) => isAmong([requester]) || session.me.roles.includes("admin");
+export const hasVoted = ({ votes }) => isAmong(votes);
 
 /** This only chooses which controls to show. The server enforces the permission. */
-export function mayDecide({ roles, requester }) {
-  const hasRole = (role) =>
-    role === "requester" ? session.me.name === requester : session.me.roles.includes(role);
-  return roles.length ? roles.some(hasRole) : mayControl(requester);
+export function mayDecide({ roles, requester, by, barred }) {
+  const hasRole = (role) => (role === "requester" ? isAmong([requester]) : session.me.roles.includes(role));
+  if (isAmong(barred) || (by.length && !isAmong(by))) return false;
+  return roles.length ? roles.some(hasRole) : by.length > 0 || mayControl(requester);
 }
+
+/** Call `work` for each item, a few at a time, and return the results in order. */
+export async function mapLimited(items, work) {
+  const [results, waiting] = [[], items.entries()];
+  async function lane() {
+    for (const [index, item] of waiting) results[index] = await work(item);
+  }
+  await Promise.all(Array.from({ length: LANES }, lane));
+  return results;
+}
+
+export const inBatches = (items) =>
+  Array.from({ length: Math.ceil(items.length / BATCH) }, (_, at) => items.slice(at * BATCH, (at + 1) * BATCH));

@@ -83,3 +83,11 @@ export function toast(text) {
   document.getElementById("toasts").append(node);
   setTimeout(() => node.remove(), 5000);
 }
+
+/** Open a modal dialog, which is removed when it closes or its screen is left. */
+export function openDialog(label, ...content) {
+  const dialog = h("dialog.card", { "aria-label": label, onclose: () => dialog.remove() }, content);
+  document.querySelector("main").append(dialog);
+  dialog.showModal();
+  return dialog;
+}

@@ -42,6 +42,7 @@ export function form(handleSubmit, ...content) {
 }
 
 export const submit = (label, value, classes = "") => h(`button${classes}`, { value }, label);
+export const reasonBox = (maxlength = 2000) => h("textarea", { rows: 1, maxlength });
 export const labelled = (label, control) => h("label.field", h("span", label), control);
 
 function readJson(label, text) {

@@ -1,181 +1,235 @@
-// Cards for requests, and for calls that need attention. A request's card sends only its own request id.
+// The list of what waits for a person, as cards and tables. A decision applies only to what was on the screen:
+//
+// - An entry stands for one request id, and that is all that its controls send.
+// - Entries are only ever added at the end. One that has closed stays in its place until the person clears it.
+// - If something else on the page pushes a card aside, its Approve button ignores the pointer for a moment.
 
-import { mayControl, mayDecide, post, runPath } from "./api.js";
-import { button, fill, h, section, show, sync } from "./dom.js";
-import { count, icon, meta, notice, relativeTime } from "./format.js";
-import { field, fields, form, labelled, submit } from "./forms.js";
-import { planView, stepBody } from "./revisions.js";
-import { longText, valueView } from "./values.js";
+import { get, hasVoted, post, runPath } from "./api.js";
+import { attentionCard } from "./attention-card.js";
+import { button, h, openDialog, toast } from "./dom.js";
+import { hasEnded } from "./format.js";
+import { fetchHistories, keyOf, outcomeOf } from "./outcomes.js";
+import { descriptions, requestCard } from "./request-card.js";
+import { requestTable, shapeOf } from "./request-table.js";
 
-const FIRST_CARDS = 5;
-const BATCH = 200;
-const CLICK_GUARD_MILLISECONDS = 600;
+const MAX_CARDS_ALIKE = 3;
+const MAX_ATTENTION_CARDS = 20;
+const GUARD_MILLISECONDS = 1000;
+/** A card that moves this soon after a click or a key was moved by the person. */
+const OWN_DOING_MILLISECONDS = 500;
+const CLOSED_MEANWHILE = ["CONFLICT", "STALE_REQUEST", "APPROVAL_EXPIRED"];
 
-function requestStatus({ quorum, votes, roles, expires_at, opened_at }) {
-  return meta(
-    ["Asked ", relativeTime(opened_at)],
-    roles.length && `For ${roles.join(" or ")}`,
-    quorum > 1 && `${votes.length} of ${quorum} approvals${votes.length ? `: ${votes.join(", ")}` : ""}`,
-    expires_at && ["Expires ", relativeTime(expires_at)],
-  );
-}
+const fetchDetails = ({ run, request }) => get(`${runPath(run)}/requests/${encodeURIComponent(request)}/details`);
 
-/** New controls are disabled for a moment, so they do not catch a click meant for those they replaced. */
-function brieflyDisabled(...content) {
-  const node = h("fieldset.stack.tight", { disabled: true }, content);
-  setTimeout(() => (node.disabled = false), CLICK_GUARD_MILLISECONDS);
-  return node;
-}
+let lastInput = 0;
+for (const type of ["click", "keydown"]) addEventListener(type, () => (lastInput = performance.now()), true);
 
-function controls(request, args) {
-  const answer =
-    request.kind === "question" && field("Your answer", request.args.returns ?? { type: "string" });
-  const reason = h("textarea", { rows: 1, maxlength: 2000 });
-  const accept = submit(answer ? "Answer" : "Approve", answer ? "answer" : "approve", ".primary");
-  let edits = null;
-  function toggleEditing(event) {
-    const schemas = Object.entries(request.args).map(([name, value]) => [
-      name,
-      typeof value === "string" ? { type: "string" } : {},
-    ]);
-    edits = edits ? null : fields({ properties: Object.fromEntries(schemas) }, request.args);
-    fill(args, edits?.node ?? valueView(request.args, request.run, request.defaults));
-    event.currentTarget.textContent = edits ? "Discard edits" : "Edit";
-    accept.textContent = edits ? "Approve with edits" : "Approve";
-    args.querySelector("textarea")?.focus();
+function guard(card) {
+  for (const control of card.querySelectorAll(".final")) {
+    control.ariaDisabled = "true";
+    control.onclick = (event) => !(control.ariaDisabled && event.detail);
+    clearTimeout(control.timer);
+    control.timer = setTimeout(() => (control.ariaDisabled = null), GUARD_MILLISECONDS);
   }
-  function handleSubmit(verdict) {
-    const body = verdict === "answer" ? { value: answer.read() } : { reason: reason.value || null };
-    if (verdict === "approve" && edits) body.args = edits.read();
-    return post(`${runPath(request.run)}/${verdict}`, { request: request.request, ...body });
-  }
-  const editable = request.kind === "approval" && request.tool && Object.keys(request.args ?? {}).length;
-  const buttons = h(
-    "div.row",
-    accept,
-    editable && button("Edit", toggleEditing),
-    submit("Reject", "reject", ".danger.apart"),
-  );
-  return form(
-    handleSubmit,
-    brieflyDisabled(answer ? answer.node : labelled(["Reason ", h("small", "optional")], reason), buttons),
-  );
-}
-
-function requestCard(request) {
-  const { kind, run, step, tool, prepared, reversible, block } = request;
-  const [status, args] = [h("div"), h("div", valueView(request.args, run, request.defaults))];
-  const heading = { question: ["Question from ", h("code", step)], plan: "Review the plan" }[kind];
-  const reversibleBadge = h(
-    `span.badge.${reversible ? "idle" : "bad"}`,
-    reversible ? "Can be undone" : "Cannot be undone",
-  );
-  const card = h(
-    "article.card.request.stack.tight",
-    h(
-      "header.row",
-      icon("waiting"),
-      h("h2", heading ?? ["Approve ", h("code", step)]),
-      reversible !== null && reversibleBadge,
-    ),
-    status,
-    kind === "question" && h("p.prose", longText(request.args.question)),
-    kind === "plan" && planView(request.args, run),
-    kind === "approval" && !block && section(tool ? ["Arguments of ", h("code", tool)] : "Details", args),
-    block && Object.keys(request.args ?? {}).length && section("Given", args),
-    block && section("What the block will do", stepBody(block, run)),
-    prepared !== null && section("Preview", valueView(prepared, run)),
-    mayDecide(request)
-      ? controls(request, args)
-      : notice("idle", null, "This is for somebody else to decide."),
-  );
-  card.update = (latest) => fill(status, requestStatus(latest));
-  card.update(request);
   return card;
 }
 
-function batchForm({ run, ids }) {
-  async function handleSubmit(verdict) {
-    for (let at = 0; at < ids.length; at += BATCH) {
-      await post(`${runPath(run)}/${verdict}`, { request: ids.slice(at, at + BATCH) });
+function guardMovedCards(container) {
+  const observer = new ResizeObserver(() => {
+    if (!container.isConnected) return container.hasChildNodes() && observer.disconnect();
+    for (const card of container.children) {
+      const moved = card.place !== undefined && Math.abs(card.place - card.offsetTop) > 8;
+      if (moved && performance.now() - lastInput > OWN_DOING_MILLISECONDS) guard(card);
+      card.place = card.offsetTop;
     }
-    return { message: `Decided ${count(ids.length, "request")}.` };
+  });
+  observer.observe(container);
+  observer.observe(document.querySelector("main"));
+}
+
+/** One request on the screen. `view` is its card or its row, and `popup` the card of a row that was opened. */
+class Entry {
+  constructor(list, request, history) {
+    Object.assign(this, { list, request, history });
   }
-  const shown = `the ${ids.length.toLocaleString()} shown`;
-  return form(
-    handleSubmit,
-    brieflyDisabled(
-      h("div.row", submit(`Approve ${shown}`, "approve"), submit(`Reject ${shown}`, "reject", ".danger")),
-    ),
-  );
-}
 
-/** The open requests of one run. Call `update` with them. */
-export function requestList() {
-  const [cards, rest, batch] = [h("div.stack"), h("div"), h("div")];
-  const node = h("div.stack", cards, h("div.row.between", batch, rest));
-  let limit = FIRST_CARDS;
-  node.update = (requests) => {
-    const shown = requests.slice(0, limit);
-    const ids = shown.filter((one) => one.kind === "approval" && mayDecide(one)).map((one) => one.request);
-    const showMore = () => ((limit += BATCH), node.update(node.requests));
-    Object.assign(node, { requests, hidden: !requests.length }).lastChild.hidden =
-      ids.length < 2 && !requests[limit];
-    sync(cards, shown, (one) => one.request, requestCard);
-    show(batch, ids.length > 1 && { run: shown[0].run, ids }, batchForm);
-    show(rest, requests.length - shown.length, (left) =>
-      button(`Show more (${left.toLocaleString()} left)`, showMore, ".link"),
-    );
-  };
-  return node;
-}
+  refresh() {
+    for (const view of [this.view, this.popup]) view?.refresh();
+  }
 
-function choicesFor({ status, actions }, ended) {
-  const compensationFailed = status === "compensation_failed";
-  const outcomeUnknown = status === "unknown";
-  return [
-    actions.includes("retry") && ["retry", compensationFailed ? "Try the undo again" : "Try again"],
-    ["done", compensationFailed ? "It is undone" : outcomeUnknown ? "It happened" : "Mark as done"],
-    !compensationFailed && ["fail", outcomeUnknown ? "It did not happen" : "Let it fail"],
-    !ended && (compensationFailed || outcomeUnknown) && ["abandon", "Leave it standing"],
-  ].filter(Boolean);
-}
-
-export function attentionCard({ run, requester, step, ended }) {
-  const result = field("Result, if it happened and the plan reads it", {});
-  const reason = h("textarea", { rows: 1, maxlength: 2000 });
-  function handleSubmit(action) {
-    const given = action === "done" && result.changed() ? result.read() : null;
-    return post(`${runPath(run)}/resolve`, {
-      step: step.id,
-      action,
-      result: given,
-      reason: reason.value || null,
-      attention_id: step.attention_id,
+  /** Send a verdict. If the request has closed meanwhile, the card says so and nothing is thrown. */
+  async send(verdict, fields) {
+    const { run, request } = this.request;
+    const { outcome } = await post(`${runPath(run)}/${verdict}`, { request, ...fields }).catch((error) => {
+      if (CLOSED_MEANWHILE.includes(error.problem?.code)) return { outcome: "refused" };
+      throw error;
     });
+    if (verdict !== "edit" || outcome !== "repeat") this.sent = { verdict, outcome };
+    await this.list.reread([this]).catch(() => this.refresh());
+    return { outcome };
   }
-  const advice = {
-    unknown: [
-      "Nobody knows whether this write took effect. Look, then say what you found.",
-      step.actions.includes("retry") && " Trying again may repeat it.",
-    ],
-    compensation_failed: "This write could not be undone.",
+
+  /** The person chose a verdict, and the forecast said that it would be refused. */
+  missed(verdict) {
+    return this.list.reread([this], verdict);
+  }
+
+  async open() {
+    const details = await fetchDetails(this.request).catch((error) => void toast(error.message));
+    if (!details || this.popup?.isConnected) return;
+    this.history = details.history;
+    this.popup = guard(requestCard(this, details, this.list.contextOf(this.request)));
+    const close = button("Close", () => dialog.close());
+    const dialog = openDialog(this.request.step, h("div.stack.tight", this.popup, h("div.row", close)));
+    this.popup.focus();
+  }
+
+  /** Put the request that an edit made in this one's place. Only the person's own click does this. */
+  showSuccessor = async () => {
+    if (!this.history.replaced_by) return;
+    const details = await fetchDetails({ run: this.request.run, request: this.history.replaced_by });
+    const next = this.list.enter(details, this.request);
+    next.table = this.table;
+    next.view = this.table ? this.list.rowOf(next) : this.list.cardOf(next, details);
+    this.view.replaceWith(next.view);
+    if (this.popup?.isConnected) this.popup.replaceWith((next.popup = this.list.cardOf(next, details)));
+    next.refresh();
+    next.table?.refresh();
+    (next.popup ?? next.view).focus();
   };
-  const buttons = h(
-    "div.row",
-    choicesFor(step, ended).map(([action, label]) => submit(label, action)),
-  );
-  const inputs = [
-    step.status !== "compensation_failed" && result.node,
-    labelled(["Reason ", h("small", "optional")], reason),
-  ];
-  return h(
-    "article.card.request.attention.stack.tight",
-    h("header.row", icon("needs_attention"), h("h2", "Resolve ", h("code", step.id))),
-    h("p", advice[step.status] ?? "This step failed, and the run is paused."),
-    step.error && notice("bad", step.error.code, step.error.message),
-    mayControl(requester)
-      ? form(handleSubmit, brieflyDisabled(inputs, buttons))
-      : notice("idle", null, `This is for ${requester} or an admin.`),
-  );
+}
+
+export class RequestList {
+  /** `contextOf` draws which run a request belongs to, for a list that has several. */
+  constructor(contextOf = () => null) {
+    Object.assign(this, { contextOf, entries: new Map(), tables: new Map(), others: new Map() });
+    this.items = h("div.stack");
+    this.clearer = button("Clear what is decided", () => this.clear(), ".link");
+    this.node = h("div.stack.decisions", { hidden: true }, this.items, this.clearer);
+    guardMovedCards(this.items);
+  }
+
+  enter({ open, history }, earlier) {
+    const entry = new Entry(this, open ?? { votes: [], by: [], barred: [], roles: [], ...earlier, ...history }, history);
+    this.entries.set(keyOf(history), entry);
+    return entry;
+  }
+
+  cardOf = (entry, details) => guard(requestCard(entry, details, this.contextOf(entry.request)));
+  rowOf = (entry) => entry.table.rowFor(entry, this.contextOf(entry.request, { brief: true }));
+
+  /** Read what became of these entries. `verdict` is one that the person has just tried on all of them. */
+  async reread(entries, verdict) {
+    for (const history of await fetchHistories(entries.map((entry) => entry.request))) {
+      const entry = this.entries.get(keyOf(history));
+      // An answer that set out earlier may arrive later.
+      if (!entry || (entry.history.closed && entry.history.closed !== "expired" && !history.closed)) continue;
+      const votes = history.decisions.filter((one) => one.verdict === "approve").map((one) => one.by);
+      Object.assign(entry, { history, request: { ...entry.request, votes } });
+      const wanted = { approve: "approved", reject: "rejected" }[verdict];
+      if (verdict && history.closed && history.closed !== wanted) entry.sent = { verdict, outcome: "refused" };
+      entry.refresh();
+    }
+    this.#refresh();
+  }
+
+  /** Show one request, whatever has become of it, and return its card. */
+  async pin(subject) {
+    const details = await fetchDetails(subject);
+    const entry = this.enter(details);
+    this.items.append((entry.view = this.cardOf(entry, details)));
+    this.#refresh();
+    return entry.view;
+  }
+
+  /** `requests` are all that are open now. Those that `isWanted` are added if they are new. */
+  async update(requests, isWanted = () => true) {
+    const open = new Map(requests.map((request) => [keyOf(request), request]));
+    const isNew = (request) => !this.entries.has(keyOf(request)) && isWanted(request);
+    const anyNew = requests.some(isNew);
+    const changed = [...this.entries].filter(([key, { request, history }]) =>
+      history.closed ? (history.closed === "edited" && anyNew) || open.has(key) : open.get(key)?.votes.length !== request.votes.length,
+    );
+    await this.reread(changed.map(([, entry]) => entry));
+    // The request that an edit made waits behind the card of the old one.
+    const behind = new Set([...this.entries.values()].map(({ history }) => keyOf({ run: history.run, request: history.replaced_by })));
+    const arrivals = requests.filter((request) => isNew(request) && !behind.has(keyOf(request)));
+    for (const [shape, alike] of Map.groupBy(arrivals, shapeOf)) await this.#add(shape, alike);
+    this.#refresh();
+  }
+
+  async #add(shape, requests) {
+    let table = this.tables.get(shape);
+    if (table && !(table.isConnected && (table.isFull() || !table.nextSibling))) table = null;
+    const cards = [...this.entries.values()].filter((one) => !one.table && !outcomeOf(one) && shapeOf(one.request) === shape);
+    if (!table && cards.length + requests.length <= MAX_CARDS_ALIKE) {
+      for (const details of await Promise.all(requests.map(fetchDetails))) {
+        if (!details.open || this.entries.has(keyOf(details.open))) continue;
+        const entry = this.enter(details);
+        this.items.append((entry.view = this.cardOf(entry, details)));
+      }
+      return;
+    }
+    const histories = new Map((await fetchHistories(requests)).map((history) => [keyOf(history), history]));
+    if (!table) {
+      const { call } = await fetchDetails(requests[0]);
+      table = requestTable(requests[0], call && descriptions({ ...call, description: null }), this);
+      this.tables.set(shape, table);
+      this.items.append(table);
+    }
+    for (const request of requests.filter((one) => histories.has(keyOf(one)) && !this.entries.has(keyOf(one)))) {
+      const entry = Object.assign(this.enter({ open: request, history: histories.get(keyOf(request)) }), { table });
+      table.add((entry.view = this.rowOf(entry)));
+      entry.refresh();
+    }
+  }
+
+  /** Keep other things that wait in the same list. Each is drawn once, and its `close` is called when it is gone. */
+  async updateOthers(items, keyOfItem, render, closing = () => undefined) {
+    const current = new Map(items.map((item) => [keyOfItem(item), item]));
+    for (const [key, view] of this.others) {
+      if (current.has(key)) continue;
+      view.close(closing(view.item));
+      view.classList.add("closed");
+      this.others.delete(key);
+    }
+    const arrivals = [...current].filter(([key]) => !this.others.has(key));
+    const views = await Promise.all(arrivals.map(([, item]) => render(item)));
+    arrivals.forEach(([key, item], at) => this.others.set(key, Object.assign(views[at], { item })));
+    this.items.append(...views);
+    this.#refresh();
+  }
+
+  /** Show what one run waits for: its calls that need attention, and its requests. */
+  async updateRun(run) {
+    const ended = hasEnded(run);
+    const needsResolution = (step) => (ended ? step.status === "unknown" && !run.retried_as : run.attention.includes(step.id));
+    await this.updateOthers(
+      run.steps.filter(needsResolution).slice(0, MAX_ATTENTION_CARDS),
+      (step) => `${step.id} ${ended || step.attention_id}`,
+      (step) => attentionCard({ run: run.id, requester: run.actor, step, ended }),
+      ({ id }) => run.steps.find((step) => step.id === id),
+    );
+    await this.update([...run.approvals, ...run.questions]);
+  }
+
+  #decided = () => [...this.entries].filter(([, entry]) => entry.history.closed || hasVoted(entry.request));
+
+  clear() {
+    for (const [key, entry] of this.#decided()) {
+      entry.view.remove();
+      this.entries.delete(key);
+    }
+    for (const view of [...this.items.children])
+      if (view.matches(".closed, .many:not(:has(tbody tr))")) view.remove();
+    this.#refresh();
+    (this.items.querySelector(".decision") ?? document.querySelector("main")).focus({ preventScroll: true });
+    dispatchEvent(new Event("acted"));
+  }
+
+  #refresh() {
+    for (const table of this.items.querySelectorAll(".many")) table.refresh();
+    this.node.hidden = !this.items.hasChildNodes();
+    this.clearer.hidden = !this.#decided().length && !this.items.querySelector(".closed");
+  }
 }

@@ -46,7 +46,7 @@ function stepList(steps, run, earlier) {
 }
 
 /** `before` is the plan that this one revises. */
-export function planView({ steps, goal, reasoning, ...rest }, run, before) {
+function planView({ steps, goal, reasoning, ...rest }, run, before) {
   const earlier = new Map(before?.steps.map((step) => [step.id, JSON.stringify(step)]));
   const dropped = [...earlier.keys()].filter((id) => !steps.some((step) => step.id === id));
   return h(
@@ -56,6 +56,42 @@ export function planView({ steps, goal, reasoning, ...rest }, run, before) {
     dropped.length && section("Dropped", h("p", h("code", dropped.join(", ")))),
     Object.keys(rest).length && section("The rest of the plan", valueView(rest, run)),
   );
+}
+
+/** What a step of a dry run does that a reviewer should know. */
+function warningsOf({ call, fallbacks, gated, kind, items, repeats }) {
+  const writes = [call, ...fallbacks].filter((one) => one?.effect === "write");
+  const asks = gated || call?.gate;
+  const badge = (tone, words) => h(`span.badge.${tone}`, words);
+  return [
+    writes.length ? badge("ask", call?.effect === "write" ? "Writes" : "Its fallback writes") : call && badge("idle", "Reads"),
+    writes.some((one) => !one.undo) && badge("bad", "Cannot be undone"),
+    asks && badge("busy", call?.gate?.conditional ? "May ask again" : "Will ask again"),
+    kind === "ask" && badge("busy", "Asks a question"),
+    kind === "task" && badge("busy", "The model chooses its calls"),
+    items !== 1 && badge("idle", repeats ? "Repeats" : items === null ? "For each item" : count(items, "item")),
+  ];
+}
+
+function dryRunView(steps, started, prefix = "") {
+  return steps.flatMap((step) => [
+    h(
+      "li.row",
+      h("code", prefix + step.id),
+      h("span.muted", step.call?.tool ?? step.kind),
+      started.includes(step.id) ? h("span.badge.idle", "Already started") : warningsOf(step),
+    ),
+    ...dryRunView([...(step.steps ?? []), ...(step.fallback_steps ?? [])], [], `${prefix}${step.id}.`),
+  ]);
+}
+
+/** A plan under review: the values that it will run with, its dry run, and its steps. */
+export function reviewView({ plan: { inputs: declared, ...plan }, before, inputs, started, dry_run }, run) {
+  return [
+    Object.keys(inputs).length && section("Inputs", valueView(inputs, run)),
+    dry_run && section("What it will do", h("ul.plain.stack.tight.dry-run", dryRunView(dry_run.steps, started))),
+    planView(plan, run, before),
+  ];
 }
 
 export function sourceOf({ source }) {

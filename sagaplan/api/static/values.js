@@ -7,13 +7,22 @@ import { count } from "./format.js";
 
 const ENTRIES = 50;
 const CHARACTERS = 2000;
+const BRIEF_CHARACTERS = 140;
 const OPEN_DEPTH = 3;
-const INVISIBLE = /((?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}])/u;
+const INVISIBLE = /(?![\n\t]|\r\n)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/u;
+// An emoji's own joiners and selectors are part of what is seen, so a whole emoji is matched first.
+const EMOJI_OR_INVISIBLE = new RegExp(`\\p{RGI_Emoji}|(${INVISIBLE.source})`, "gv");
 
 export function exactText(text) {
-  const codePointMark = (char) =>
-    h("mark", `U+${char.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`);
-  return text.split(INVISIBLE).map((piece, index) => (index % 2 ? codePointMark(piece) : piece));
+  const pieces = [];
+  let from = 0;
+  for (const { 1: char, index } of INVISIBLE.test(text) ? text.matchAll(EMOJI_OR_INVISIBLE) : []) {
+    if (!char) continue;
+    const code = char.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
+    pieces.push(text.slice(from, index), h("mark", `U+${code}`));
+    from = index + char.length;
+  }
+  return [...pieces, text.slice(from)];
 }
 
 export function longText(text) {
@@ -79,4 +88,33 @@ function part(value, run, depth, defaults) {
 
 export function valueView(value, run, defaults = []) {
   return h("div.value", part(value ?? null, run, 0, defaults));
+}
+
+const isBranch = (value) => value !== undefined && !isScalar(value);
+
+/** The places at which two values differ, each as its dotted path, the old part and the new one. */
+function differences(before, after, path) {
+  if (JSON.stringify(before) === JSON.stringify(after)) return [];
+  if (!isBranch(before) || !isBranch(after) || Array.isArray(before) !== Array.isArray(after))
+    return [[path.join("."), before, after]];
+  const keys = new Set([...Object.keys(before), ...Object.keys(after)]);
+  const own = (value, key) => (Object.hasOwn(value, key) ? value[key] : undefined);
+  return [...keys].flatMap((key) => differences(own(before, key), own(after, key), [...path, key]));
+}
+
+export function diffView(before, after, run) {
+  const side = (value) => (value === undefined ? h("span.muted", "not given") : part(value, run, 1, []));
+  const changes = differences(before, after, []);
+  if (!changes.length) return h("p.muted", "No value that can be shown has changed.");
+  const line = ([path, was, now]) =>
+    h("tr", h("th", { scope: "row" }, exactText(path)), h("td.was", side(was)), h("td.now", side(now)));
+  const head = h("tr", ["Argument", "Was", "Now"].map((title) => h("th", { scope: "col" }, title)));
+  return h("div.value", h("table.diff", h("thead", head), h("tbody", changes.map(line))));
+}
+
+/** A value on one line, and whether that is all of it. */
+export function briefly(value) {
+  const text = [...(JSON.stringify(value) ?? "").slice(0, 2 * BRIEF_CHARACTERS + 1)];
+  const whole = text.length <= BRIEF_CHARACTERS;
+  return [exactText(whole ? text.join("") : `${text.slice(0, BRIEF_CHARACTERS).join("")}…`), whole];
 }
