@@ -22,6 +22,7 @@ from sagaplan.messages import RunRef
 from sagaplan.plan.jsondata import digest
 from sagaplan.plan.policy import Schema
 from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator, schema_error
+from sagaplan.plan.typed_input import check_typed
 from sagaplan.secrets.scrubbing import scrubbed
 from sagaplan.store import blobs, resolutions
 from sagaplan.tools.signature import BadResult
@@ -48,6 +49,7 @@ async def validate_answer(services: Services, run: RunRef, command: ValidateAnsw
     question = await open_value(services, command.question)
     try:
         answer = await _coerced(command.given, question["returns"])
+        await asyncio.to_thread(check_typed, question["returns"], answer, answer)
     except SchemaMismatch as error:
         raise BadInput(f"The answer does not fit the question: {error}", code="INVALID_ANSWER") from None
     pending_blobs: blobs.PendingBlobs = {}

@@ -9,9 +9,11 @@ from sagaplan.api import (
     callbacks,
     catalog,
     chat,
+    forecasts,
     health,
     page,
     problems,
+    request_details,
     run_actions,
     run_plans,
     run_queries,
@@ -43,5 +45,6 @@ def build(service: Service) -> FastAPI:
     problems.install(app)
     for module in (run_actions, run_queries, run_plans, schedules, callbacks, catalog, chat, health, page):
         app.include_router(module.routes)
-    app.include_router(health.probes)
+    for router in (request_details.routes, forecasts.routes, health.probes):
+        app.include_router(router)
     return app

@@ -12,10 +12,10 @@ from sagaplan.client.live_state import live_state
 from sagaplan.engine.decisions import REQUESTS_A_SIGNAL, Action, Decision, Name, Resolution
 from sagaplan.engine.forecast import Choice, Course, Forecast, forecast
 from sagaplan.engine.live_state import LiveState
-from sagaplan.errors import Refused
+from sagaplan.errors import NotFound, Refused
 from sagaplan.plan import limits
 from sagaplan.plan.policy import Actor
-from sagaplan.store import blobs, calls, retries, retry_forecast, runs
+from sagaplan.store import authorization, blobs, calls, retries, retry_forecast, runs
 
 routes = router("Starting and steering")
 
@@ -72,7 +72,7 @@ async def forecast_choice(
     await caller.readable_run(run)
     store = caller.service.store
     if body.choice == "retry":
-        return await store.read(_of_retry, run)
+        return await store.read(_of_retry, caller.person, run)
     if (row := await store.read(runs.get, run)).ended:
         return ForecastView(course="ended")
     if (state := await live_state(caller.service.session, row)) is None:
@@ -103,11 +103,13 @@ def _play(state: LiveState, body: Rejecting | Resolving | Steering, person: Acto
     return found, False
 
 
-def _of_retry(connection: Connection, run: str) -> ForecastView:
+def _of_retry(connection: Connection, person: Actor, run: str) -> ForecastView:
     row = runs.get(connection, run)
     try:
         retries.require_retryable(connection, row)
-    except Refused as refusal:
+        if row.follows:
+            authorization.check_followable(connection, person, run)
+    except (Refused, NotFound) as refusal:
         return ForecastView(course="refused", message=refusal.message)
     found = retry_forecast.of(connection, row)
     lists = {"kept": found.kept, "repeated": found.repeated, "remaining": found.remaining}

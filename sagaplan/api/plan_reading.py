@@ -11,14 +11,15 @@ from sagaplan.engine.ids import CallPath
 from sagaplan.errors import SagaplanError
 from sagaplan.plan.checked import CheckedPlan, CheckedStep, TaskStep, ToolStep
 from sagaplan.plan.expr.environment import INPUTS, ITEM, PREVIOUS, Environment
-from sagaplan.plan.expr.references import Reference, follow, parse_text, references_in, resolve
+from sagaplan.plan.expr.references import Reference, follow, parse_text, references_in
 from sagaplan.plan.expr.values import as_text
 from sagaplan.plan.model import Plan
 from sagaplan.plan.parts import names_in
+from sagaplan.plan.sealed import MASK
 from sagaplan.store import blobs, calls
 from sagaplan.store.runs import Revision
 
-_WITH_REFERENCES = ("args", "value", "ask", "task", "for_each", "inputs", "lock")
+_WITH_REFERENCES = ("args", "value", "ask", "task", "for_each", "inputs", "lock", "when", "wait")
 
 
 class Origin(BaseModel, frozen=True):
@@ -127,7 +128,7 @@ def _has_literal(written: Any) -> bool:
 
 
 def filled(body: dict[str, Any], known: Environment, hidden: Collection[str] = ()) -> dict[str, Any]:
-    """A plan or a block, with values in place of the plain references to what is known already."""
+    """A plan or a block, with values in place of its references, as far as they are known."""
     hidden = {*hidden, *(step["id"] for step in body["steps"])}
     result = {"result": _fill(body["result"], known, hidden)} if "result" in body else {}
     return body | result | {"steps": [_filled_step(step, known, hidden) for step in body["steps"]]}
@@ -145,23 +146,26 @@ def _filled_step(step: dict[str, Any], known: Environment, hidden: Collection[st
 
 
 def _fill(written: Any, known: Environment, hidden: Collection[str]) -> Any:
-    def is_known(reference: Reference) -> bool:
-        root = reference.paths[0].root if reference.paths and not reference.expression else None
-        return root is not None and root in known and root not in hidden
-
-    def in_text(reference: Reference) -> str:
-        return as_text(follow(reference, known)) if is_known(reference) else f"${{{reference.text}}}"
-
     if isinstance(written, dict):
         return {key: _fill(inner, known, hidden) for key, inner in written.items()}
     if isinstance(written, list):
         return [_fill(inner, known, hidden) for inner in written]
-    parts = parse_text(written) if isinstance(written, str) else ()
-    references = [part for part in parts if isinstance(part, Reference)]
-    # A reference that will fail is left as it is written.
-    with suppress(SagaplanError):
-        if references and all(map(is_known, references)):
-            return resolve(written, known)
-        if any(map(is_known, references)):
-            return "".join(part if isinstance(part, str) else in_text(part) for part in parts)
-    return written
+    if not isinstance(written, str):
+        return written
+    parts = [
+        part if isinstance(part, str) else _value_of(part, known, hidden) for part in parse_text(written)
+    ]
+    return parts[0] if len(parts) == 1 else "".join(map(as_text, parts))
+
+
+def _value_of(reference: Reference, known: Environment, hidden: Collection[str]) -> Any:
+    """Its value if that is certain already, and otherwise words that say so."""
+    names = reference.names if reference.expression else reference.names[:1]
+    varies = reference.reads_clock or reference.callbacks or reference.failures_read
+    if not varies and all(name in known and name not in hidden for name in names):
+        with suppress(SagaplanError):
+            # What is computed from a masked secret is not what the run will compute.
+            read = [known[name] for name in names] if reference.expression else []
+            if MASK not in as_text(read):
+                return follow(reference, known)
+    return f"<{reference.text.strip()}, known when it runs>"

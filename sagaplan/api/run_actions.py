@@ -66,6 +66,12 @@ class ApprovalBody(Rejection):
     args: dict[str, Any] | None = Field(None, description="Replaces these arguments, and keeps the rest.")
 
 
+class Edit(_Body):
+    request: Name
+    args: dict[str, Any] = Field(min_length=1, description="Replaces these arguments, and keeps the rest.")
+    reason: Reason = None
+
+
 class Answer(_Body):
     request: Name
     value: Any
@@ -130,6 +136,12 @@ async def created(run: Run, response: Response) -> RunView:
 async def approve(caller: CurrentCaller, run: str, body: ApprovalBody) -> SignalResult:
     """Approve a call or a plan, with edited arguments if you give them."""
     return await _decide(caller, run, body.request, "approve", reason=body.reason, args=body.args or None)
+
+
+@routes.post("/v1/runs/{run}/edit")
+async def edit(caller: CurrentCaller, run: str, body: Edit) -> SignalResult:
+    """Change a call's arguments without approving it. That makes a new request, with a new preview."""
+    return await _decide(caller, run, body.request, "edit", reason=body.reason, args=body.args)
 
 
 @routes.post("/v1/runs/{run}/reject")

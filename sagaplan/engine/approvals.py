@@ -181,7 +181,7 @@ def decide(run: RunState, request_id: str, decision: Decision) -> Request | None
         node.decisions.append(_for_later(run, decision, request_id))
         return None
     ignored = objection(request, decision, run.options.actor.name, run.now)
-    if not ignored and decision.verdict == "approve" and decision.args and not (node and node.tool):
+    if not ignored and decision.verdict in ("approve", "edit") and decision.args and not (node and node.tool):
         ignored = refusal(
             "MALFORMED_DECISION", "Only a tool's arguments can be edited. Reject it with a reason."
         )
@@ -220,6 +220,12 @@ def rejection(decision: Decision) -> Failure:
 
 
 def _vote(run: RunState, request: Request, decision: Decision, *, sent_for: str | None = None) -> None:
+    if decision.verdict == "edit":
+        # It casts no vote, so that the editor too sees the new preview before approving.
+        edited = SignalResult(outcome="accepted", message=f"Edited {request.step!r}. It waits for approval.")
+        same = SignalResult(outcome="repeat", message=f"{request.step!r} has these arguments already.")
+        _record(run, sent_for or request.id, decision, edited if sent_for else same, counted_for=request)
+        return
     # An edit can hand the request on to other people, and then the editor has no vote on it.
     has_vote = not request.deciders.obstacle(decision.by, decision.roles or [], run.options.actor.name)
     if has_vote and not is_among(decision.by, request.votes):

@@ -42,7 +42,7 @@ class Engine:
     def __init__(self, run: RunState) -> None:
         self.run = run
         self.in_flight: dict[str, Command] = {}
-        """By call, the commands that have been taken and not answered. The state is saved only without any."""
+        """By call, the commands that are taken and not answered. The state is saved only without any."""
 
     @classmethod
     def begin(
@@ -152,7 +152,7 @@ class Engine:
         run = self.run
         if not run.root.ending:
             scope.stop(run, run.root, "cancelled", Failure.of("CANCELLED", reason))
-            # A block that was rolling back already keeps its calls that need attention, but not their `retry`.
+            # Calls in a block that was already rolling back still need attention, but lose their `retry`.
             for node in [run.nodes[call] for call in run.attention]:
                 if run.scope_of(node).rolling_back and outcomes.why_no_retry(run, node):
                     outcomes.ask_for_attention(run, node)

@@ -16,7 +16,7 @@ Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max
 RequestKind = Literal["approval", "question", "plan"]
 Closure = Literal["approved", "rejected", "answered", "edited", "expired", "withdrawn"]
 Action = Literal["retry", "done", "fail", "abandon"]
-Verdict = Literal["approve", "reject", "answer"]
+Verdict = Literal["approve", "reject", "answer", "edit"]
 SignalOutcome = Literal["accepted", "counted", "repeat", "refused", "queued"]
 
 
@@ -42,6 +42,8 @@ class Decision(_Signal, frozen=True):
             self.args or self.value is not None or self.verdict == "answer"
         ):
             raise ValueError("an edit or an answer is for one request")
+        if self.verdict == "edit" and not self.args:
+            raise ValueError("an edit needs the `args` that it changes")
         return self
 
     @property
@@ -150,7 +152,7 @@ def objection(request: Request | None, decision: Decision, requester: str, now: 
         return refusal("APPROVAL_EXPIRED", f"{about} has expired. Once the run has ended, retry it.")
     if request.closed:
         return _after_closing(request, decision, about)
-    if decision.verdict not in ("reject", "answer" if request.kind == "question" else "approve"):
+    if decision.verdict != "reject" and (decision.verdict == "answer") != (request.kind == "question"):
         wanted = "an answer" if request.kind == "question" else "an approval or a rejection"
         return refusal("MALFORMED_DECISION", f"{about} takes {wanted}.")
     if is_among(decision.by, request.votes) and decision.verdict == "approve" and not decision.args:

@@ -30,13 +30,6 @@ def check_typed(schema: Schema, given: Any, final: Any) -> None:
         raise SchemaMismatch(fault.removeprefix(".").removeprefix(": "))
 
 
-def check_not_blank(schema: Schema, given: Any) -> None:
-    """An answer may be blank only if its schema says so."""
-    allowed = schema.get("minLength") == 0 or any(key in schema for key in ("default", "enum", "const"))
-    if isinstance(given, str) and not given.strip() and not allowed:
-        raise SchemaMismatch("it is empty. Give an answer, or reject the question.")
-
-
 class _Slips:
     def __init__(self, validator: SchemaValidator) -> None:
         self._validator = validator

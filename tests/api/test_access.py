@@ -18,6 +18,10 @@ WRONG_ROLE = {
     f"GET {RUN}": (None, 404, 200),
     f"GET {RUN}/steps/{{step}}": (None, 404, 200),
     f"GET {RUN}/requests/{{request}}": (None, 404, 200),
+    f"GET {RUN}/requests/{{request}}/details": (None, 404, 200),
+    f"GET {RUN}/calls/{{call}}": (None, 404, 200),
+    f"POST {RUN}/forecast": ({"choice": "cancel"}, 404, 200),
+    f"POST {RUN}/edit": ({"request": "mail", "args": {"text": "other"}}, 404, 403),
     f"GET {RUN}/revisions": (None, 404, 200),
     f"GET {RUN}/events": (None, 404, 200),
     f"GET {RUN}/files/{{file}}": (None, 404, 200),
@@ -33,6 +37,7 @@ WRONG_ROLE = {
 }
 # These answer everyone, each with no more than their roles allow.
 NARROWED = {"GET /v1/runs", "GET /v1/approvals", "GET /v1/tools", "POST /v1/check"}
+NARROWED |= {"POST /v1/approvals/history"}
 FOR_ALL = {"GET /v1/me", "GET /v1/models", "POST /v1/chat/completions"}
 
 
@@ -47,7 +52,7 @@ async def test_every_route_refuses_no_token_and_the_wrong_role(desk, caplog):
     report = {"id": "report", "tool": "report", "args": {"name": "a.txt"}}
     run = await desk.start("requester", report, PAY, MAIL, {"id": "ask", "ask": "Well?"})
     before = await run.wait()
-    places = {"run": run.id, "step": "pay", "file": before.step("report").result["file"]}
+    places = {"run": run.id, "step": "pay", "call": "pay", "file": before.step("report").result["file"]}
     places["request"] = before.approvals[0].request
     assert await routes_of(desk) == {*WRONG_ROLE, *NARROWED, *FOR_ALL}
 

@@ -25,16 +25,18 @@ async def test_a_run_is_started_watched_edited_and_approved_and_markup_stays_tex
 
     await press(page, "Edit")
     await page.get_by_label("cents").fill('"lots"')
-    await press(page, "Approve with edits")
-    await expect(page.locator(".request [role=alert]")).to_contain_text("cents")
+    await press(page, "Save and preview")
+    await expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("cents")
     await page.get_by_label("cents").fill("250")
-    async with page.expect_request("**/approve") as sent:
-        await press(page, "Approve with edits")
+    async with page.expect_request("**/edit") as sent:
+        await press(page, "Save and preview")
     assert (await sent.value).post_data_json == {
         "request": shown["request"],
         "args": {"cents": 250},
         "reason": None,
     }
+    await expect(page.locator(".request")).to_contain_text("balance_after9750")
+    await press(page, "Approve")
 
     await expect(page.locator(".result")).to_contain_text(payee)
     await expect(node(page, "pay")).to_have_accessible_name("pay, pay, Done")
@@ -64,13 +66,17 @@ async def test_on_a_phone_a_person_answers_decides_a_batch_and_resolves(desk, pa
 
     await page.get_by_label("Your answer").select_option(label="北京")
     await press(page, "Answer")
-    await press(page, "Approve the 5 shown")
-    await expect(page.locator(".request")).to_have_count(2)
+    await page.get_by_label("Tick all shown").check()
+    await page.get_by_label(f"Tick {each['id']}[6]").uncheck()
     assert await page.evaluate("document.documentElement.scrollWidth") == 360
+    await press(page, "Approve ticked")
+    await press(page, "Approve 6 requests")
+    await expect(page.locator(".many .tally")).to_contain_text("Approved: 6")
     await page.get_by_role("link", name="Inbox").click()
-    await press(page, "Approve the 2 shown")
+    await press(page.locator(".inbox"), "Approve")
     await page.get_by_role("link", name="Needs attention").click()
     await press(page, "It did not happen")
+    await press(page, "Resolve")
 
     await expect(page.get_by_role("button", name="Retry")).to_be_visible()
     assert sorted(desk.effects) == [("mail", f"北京{letter}") for letter in "abcdefg"]

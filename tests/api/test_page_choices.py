@@ -97,6 +97,22 @@ async def test_three_unknown_writes_are_told_apart_and_resolved_with_a_form(desk
     assert sorted(desk.effects) == [("post", "Bern"), ("post", "Bonn"), ("post", "Graz")]
 
 
+async def test_retry_is_offered_only_once_it_would_start(desk, browser):
+    run = await desk.start("ana", call("send", "post", to="Bonn"))
+    await run.wait()
+    await run.resolve("send", "abandon")
+    await run.result()
+    ana = await browser.sign_in("ana", f"/#/runs/{run.id}")
+    await expect(ana.locator(".retry")).to_contain_text("is unknown")
+    await expect(ana.locator(".retry")).not_to_contain_text("sagaplan resolve")
+    await expect(ana.get_by_role("button", name="Retry")).to_have_count(0)
+    await assert_accessible(ana)
+    await press(ana, "It did not happen")
+    await press(ana, "Resolve")
+    await expect(ana.get_by_role("button", name="Retry")).to_be_visible()
+    assert desk.effects == [("post", "Bonn")]
+
+
 async def test_a_rejected_draft_and_a_revision_are_reviewed_as_changes(desk, model, browser):
     room, check = call("room", "reserve", name="suite"), {"id": "check", "tool": "refuse", "after": ["room"]}
     second = {"steps": [room | {"args": {"name": "single"}}, check], "result": "${room}"}
@@ -133,7 +149,7 @@ async def test_a_rejected_draft_and_a_revision_are_reviewed_as_changes(desk, mod
 
 async def test_a_plan_and_a_block_show_the_values_that_will_run(desk, browser):
     inner = [
-        call("seat", "reserve", name="${first} for ${inputs.who}"),
+        call("seat", "reserve", name="${first} for ${inputs.who + ''}"),
         call("bag", "reserve", name="${seat}"),
     ]
     steps = [call("first", "reserve", name="${inputs.who}"), {"id": "trip", "approval": True, "steps": inner}]
@@ -142,14 +158,15 @@ async def test_a_plan_and_a_block_show_the_values_that_will_run(desk, browser):
     ana = await browser.sign_in("ana", "/#/inbox")
     asking = ana.locator(".request")
     await expect(asking).to_contain_text("whoZoe")
-    await expect(asking).to_contain_text("${first} for Zoe")
+    await expect(asking).to_contain_text("<first, known when it runs> for Zoe")
     await expect(asking).not_to_contain_text("nobody")
     await expect(asking.locator(".dry-run")).to_contain_text("Needs approval")
     await assert_accessible(ana)
     await press(ana, "Approve")
 
     await expect(asking).to_contain_text("nameZoe for Zoe")
-    await expect(asking).to_contain_text("name${seat}")
+    await expect(asking).to_contain_text("name<seat, known when it runs>")
+    await expect(asking).not_to_contain_text("${")
     await assert_accessible(ana)
     await press(ana, "Approve")
     await run.result()

@@ -163,6 +163,20 @@ async def test_an_edit_is_seen_with_its_preview_before_anyone_approves_it(desk, 
 
 
 @on_sqlite
+async def test_a_person_who_may_not_decide_is_told_why(desk, browser):
+    run = await desk.start("ana", call("access", "grant", user="ana", managers=["ana", "ben"]))
+    link = f"{INBOX}?run={run.id}&request={await request_of(run, 'access')}"
+    for who, why in (("ana", "You asked for this run"), ("root", "Only ana or ben may decide this.")):
+        page = await browser.sign_in(who, link)
+        await expect(card(page, "access")).to_contain_text(why)
+        await expect(card(page, "access").get_by_role("button")).to_have_count(0)
+    await assert_accessible(page)
+    await press(await browser.sign_in("ben", link), "Approve")
+    await run.result()
+    assert desk.effects == [("grant", "ana")]
+
+
+@on_sqlite
 async def test_an_edit_arrives_exactly_or_is_refused(desk, browser):
     given = {"reference": None, "cents": 1, "to": {"city": "Bonn"}, "due": "2030-01-31", "memo": "old"}
     run = await desk.start("ana", call("bill", "invoice", **given))
@@ -208,7 +222,7 @@ async def test_a_question_has_a_field_for_each_part_of_its_answer(desk, browser)
     await expect(card(ana, "For whom?").get_by_role("alert")).to_contain_text("needs a value")
     await ana.get_by_label("Your answer").fill(" ")
     await press(card(ana, "For whom?"), "Answer")
-    await expect(card(ana, "For whom?").get_by_role("alert")).to_contain_text("it is empty")
+    await expect(card(ana, "For whom?").get_by_role("alert")).to_contain_text("is empty")
     await ana.get_by_label("day").fill("next tuesday")
     await press(card(ana, "When?"), "Answer")
     await expect(ana.get_by_label("day")).to_have_accessible_description(

@@ -51,6 +51,10 @@ def declare(tools, effects):
 
     wire.prepare(balance)
 
+    @tools.write(approval=Approval(by=lambda args: args["managers"], not_requester=True))
+    def grant(user: str, managers: list[str]) -> None:
+        effects.append(("grant", user))
+
     @tools.write(approval=Approval(expires=8))
     def bid(cents: int) -> None:
         effects.append(("bid", cents))
@@ -88,7 +92,7 @@ def declare(tools, effects):
         raise ToolError("Not today.")
 
 
-def call(name, tool, more=None, **args):
+def call(name, tool, more=None, /, **args):
     return {"id": name, "tool": tool, "args": args, **(more or {})}
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from sagaplan.plan.schemas import SchemaMismatch
-from sagaplan.plan.typed_input import check_not_blank, check_typed
+from sagaplan.plan.typed_input import check_typed
 
 DAY = {"type": "string", "format": "date"}
 LINE = {"type": "object", "properties": {"quantity": {"type": "integer"}, "day": DAY}}
@@ -34,9 +34,3 @@ def test_what_arrives_as_it_was_meant_passes():
     check_typed(ORDER, {"lines": [{"day": "2028-02-29", "colour": "red"}]}, None)
     check_typed(DAY, "31/01/2030", "2030-01-31")
     check_typed({"anyOf": [DAY, {"type": "string"}]}, "soon", "soon")
-
-
-def test_an_answer_is_blank_only_if_its_schema_says_so():
-    check_not_blank({"type": "string", "minLength": 0}, "")
-    with pytest.raises(SchemaMismatch, match="empty"):
-        check_not_blank({"type": "string"}, " \n")

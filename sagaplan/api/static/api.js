@@ -34,8 +34,9 @@ addEventListener("storage", ({ key, oldValue, newValue }) => {
 
 /** The server's messages end with a command where one helps in a terminal. The page has buttons for those. */
 export function withoutCommand(message) {
-  return message.replace(/(?: See)?: sagaplan (?:status|approvals|resolve|answer|cancel|send)\b.*$/, (ending) =>
-    ending.startsWith(":") ? "." : "",
+  return message.replace(
+    /(?: See)?: sagaplan (?:status|approvals|resolve|answer|cancel|send)\b.*$/,
+    (ending) => (ending.startsWith(":") ? "." : ""),
   );
 }
 
@@ -79,7 +80,9 @@ export async function send(path, { body, signal, token } = {}) {
   if (response.ok) return response;
   const refused = response.status === 401;
   if (refused && token === session.token && (token || session.me))
-    endSession(token ? "Your token has been revoked, so you were signed out." : "This server now needs a token.");
+    endSession(
+      token ? "Your token has been revoked, so you were signed out." : "This server now needs a token.",
+    );
   const message = refused ? "That token is unknown or revoked." : withoutCommand(`${problem.detail}`);
   throw Object.assign(new Error(message), { problem, status: response.status });
 }
@@ -167,11 +170,16 @@ const isAmong = (names) => names.some((name) => name.toLowerCase() === session.m
 export const mayControl = (requester) => isAmong([requester]) || session.me.roles.includes("admin");
 export const hasVoted = ({ votes }) => isAmong(votes);
 
-/** This only chooses which controls to show. The server enforces the permission. */
-export function mayDecide({ roles, requester, by, barred }) {
+/** Why this person may not decide a request, or null. It only chooses what to show; the server enforces it. */
+export function obstacleTo({ roles, requester, by, barred }) {
   const hasRole = (role) => (role === "requester" ? isAmong([requester]) : session.me.roles.includes(role));
-  if (isAmong(barred) || (by.length && !isAmong(by))) return false;
-  return roles.length ? roles.some(hasRole) : by.length > 0 || mayControl(requester);
+  if (isAmong(barred)) return "You asked for this run, so someone else must decide this.";
+  if (by.length && !isAmong(by)) return `Only ${by.join(" or ")} may decide this.`;
+  if (roles.length)
+    return roles.some(hasRole) ? null : `This needs the role ${roles.join(" or ")}, which you do not have.`;
+  return by.length || mayControl(requester)
+    ? null
+    : `This is for ${barred.length ? "" : `${requester} or `}an admin.`;
 }
 
 /** Call `work` for each item, a few at a time, and return the results in order. */
@@ -185,4 +193,6 @@ export async function mapLimited(items, work) {
 }
 
 export const inBatches = (items) =>
-  Array.from({ length: Math.ceil(items.length / BATCH) }, (_, at) => items.slice(at * BATCH, (at + 1) * BATCH));
+  Array.from({ length: Math.ceil(items.length / BATCH) }, (_, at) =>
+    items.slice(at * BATCH, (at + 1) * BATCH),
+  );

@@ -34,9 +34,15 @@ const WORDS = {
 /** The field for a result, which is behind a tick box unless the plan reads it. */
 function resultField(schema, needed) {
   const fields = schemaForm(schema ?? {}, undefined, "Result");
-  const given = h("input", { type: "checkbox", checked: needed, onchange: () => (fields.element.hidden = !given.checked) });
+  const given = h("input", {
+    type: "checkbox",
+    checked: needed,
+    onchange: () => (fields.element.hidden = !given.checked),
+  });
   fields.element.hidden = !needed;
-  const lead = needed ? h("p", "The plan reads its result, so give that too.") : h("label.row", given, "Give its result");
+  const lead = needed
+    ? h("p", "The plan reads its result, so give that too.")
+    : h("label.row", given, "Give its result");
   return { element: [lead, fields.element], read: () => (given.checked ? fields.read() : null) };
 }
 
@@ -44,16 +50,29 @@ function confirmResolution({ run, step }, call, action, [label, meaning], onSent
   const reason = reasonBox();
   let result;
   function fields([{ needs_result }]) {
-    const takesResult = action === "done" && step.status !== "compensation_failed" && call.result_schema?.type !== "null";
+    const takesResult =
+      action === "done" && step.status !== "compensation_failed" && call.result_schema?.type !== "null";
     result = (takesResult || needs_result) && resultField(call.result_schema, needs_result);
-    return h("div.stack.tight", result && result.element, labelled(["Reason ", h("small", "optional")], reason));
+    return h(
+      "div.stack.tight",
+      result && result.element,
+      labelled(["Reason ", h("small", "optional")], reason),
+    );
   }
   async function send() {
     const said = { step: step.id, action, attention_id: step.attention_id, reason: reason.value || null };
     onSent(await post(`${runPath(run)}/resolve`, { ...said, result: result ? result.read() : null }));
   }
   const choices = [[run, { choice: "resolve", step: step.id, action }]];
-  return confirmChoice({ title: `${step.id}: ${label}`, lead: meaning, choices, fields, label: "Resolve", tone: ".primary", send });
+  return confirmChoice({
+    title: `${step.id}: ${label}`,
+    lead: meaning,
+    choices,
+    fields,
+    label: "Resolve",
+    tone: ".primary",
+    send,
+  });
 }
 
 /** Call `close` with the step as it is now, once it no longer needs this attention. */
@@ -64,18 +83,34 @@ export async function attentionCard(subject) {
   let mine;
   function choice([action, [label, meaning]]) {
     function onSent({ outcome }) {
-      mine = outcome === "queued" ? ["ask", "Queued", `"${label}" waits for a worker to read it.`] : ["good", `Resolved by ${session.me.name}`, label];
+      mine =
+        outcome === "queued"
+          ? ["ask", "Queued", `"${label}" waits for a worker to read it.`]
+          : ["good", `Resolved by ${session.me.name}`, label];
       card.settle(outcomeView({ tone: mine[0], title: mine[1], detail: mine[2] }));
       if (outcome === "queued") mine = null;
     }
-    return h("li", button(label, () => confirmResolution(subject, call, action, [label, meaning], onSent)), h("small", meaning));
+    return h(
+      "li",
+      button(label, () => confirmResolution(subject, call, action, [label, meaning], onSent)),
+      h("small", meaning),
+    );
   }
-  const offered = Object.entries(words).filter(([action]) => (ended ? ["done", "fail"] : step.actions).includes(action));
+  const offered = Object.entries(words).filter(([action]) =>
+    (ended ? ["done", "fail"] : step.actions).includes(action),
+  );
   const card = decisionCard(
     ".attention",
     h("header.row", h("h2", "Resolve ", h("code", step.id))),
-    [h("p", advice), descriptions(call), call.args !== null && argumentsView(call, run), step.error && notice("bad", step.error.code, step.error.message)],
-    mayControl(requester) ? h("ul.plain.choices", offered.map(choice)) : notice("idle", null, `This is for ${requester} or an admin.`),
+    [
+      h("p", advice),
+      descriptions(call),
+      call.args !== null && argumentsView(call, run),
+      step.error && notice("bad", step.error.code, step.error.message),
+    ],
+    mayControl(requester)
+      ? h("ul.plain.choices", offered.map(choice))
+      : notice("idle", null, `This is for ${requester} or an admin.`),
   );
   card.close = (now) => {
     const detail = now && `The step is now: ${statusLabel(now.status).toLowerCase()}.`;

@@ -1,7 +1,7 @@
 // Confirmations that say what a choice will do. The server works that out; this file only words it.
 
 import { mapLimited, post, runPath, withoutCommand } from "./api.js";
-import { button, disclosure, fill, h, openDialog } from "./dom.js";
+import { button, disclosure, fill, h, openDialog, toast } from "./dom.js";
 import { count, notice, runHref } from "./format.js";
 import { errorView, form, labelled, reasonBox, submit } from "./forms.js";
 import { briefly } from "./values.js";
@@ -39,13 +39,23 @@ const EFFECTS = {
 function entry(effect, item) {
   if (typeof item === "string") return h("li", h("code", item));
   const how = effect === "undone" ? item.undo && ` by ${item.undo}` : !item.undo && " cannot be undone";
-  return h("li", h("code", item.step, " ", h("b", item.tool), " ", item.args && briefly(item.args)[0]), h("small", how));
+  return h(
+    "li",
+    h("code", item.step, " ", h("b", item.tool), " ", item.args && briefly(item.args)[0]),
+    h("small", how),
+  );
 }
 
 function effectView(effect, items) {
   const [noun, words] = EFFECTS[effect];
-  const rest = items.length > MAX_LISTED && h("li.muted", `and ${(items.length - MAX_LISTED).toLocaleString()} more`);
-  const list = () => h("ul", items.slice(0, MAX_LISTED).map((item) => entry(effect, item)), rest);
+  const rest =
+    items.length > MAX_LISTED && h("li.muted", `and ${(items.length - MAX_LISTED).toLocaleString()} more`);
+  const list = () =>
+    h(
+      "ul",
+      items.slice(0, MAX_LISTED).map((item) => entry(effect, item)),
+      rest,
+    );
   const open = noun === "write" || items.length <= OPEN_UP_TO;
   return disclosure(h("b", `${count(items.length, noun)} ${words}`), list, open);
 }
@@ -54,14 +64,18 @@ function effectView(effect, items) {
 function forecastView(forecasts) {
   function course([name, alike]) {
     if (name === "refused") return notice("bad", "This would be refused", alike[0].message);
-    const subject = forecasts.length === 1 ? "The run" : alike.length === 1 ? "One run" : `Each of ${alike.length} runs`;
+    const subject =
+      forecasts.length === 1 ? "The run" : alike.length === 1 ? "One run" : `Each of ${alike.length} runs`;
     return notice(COURSES[name][0], null, `${subject} ${COURSES[name][1]}`);
   }
   const all = (effect) => forecasts.flatMap((one) => one[effect]);
   const played = forecasts.every((one) => !["refused", "ended", "unknown"].includes(one.course));
   return [
     [...Map.groupBy(forecasts, (one) => one.course)].map(course),
-    played && !all("undone").length && !all("repeated").length && h("p", "Nothing will be undone or sent again."),
+    played &&
+      !all("undone").length &&
+      !all("repeated").length &&
+      h("p", "Nothing will be undone or sent again."),
     Object.keys(EFFECTS).map((effect) => all(effect).length && effectView(effect, all(effect))),
   ];
 }
@@ -76,8 +90,21 @@ async function forecastsOf(choices) {
  * The forecast is read again before `send` is called, and if it has changed the person is asked again.
  * `fields` gets the forecasts, and returns more content. `onRefusal` is called if the choice comes too late.
  */
-export async function confirmChoice({ title, lead, choices, fields, label, back = "Go back", tone = ".danger", send, onRefusal }) {
-  const [told, body] = [h("div.stack.tight.forecast"), h("div", h("p.muted", "Working out what this will do…"))];
+export async function confirmChoice({
+  title,
+  lead,
+  choices,
+  fields,
+  label,
+  back = "Go back",
+  tone = ".danger",
+  send,
+  onRefusal,
+}) {
+  const [told, body] = [
+    h("div.stack.tight.forecast"),
+    h("div", h("p.muted", "Working out what this will do…")),
+  ];
   const leave = button(back, () => dialog.close());
   const buttons = h("div.row", leave);
   let seen;
@@ -92,12 +119,17 @@ export async function confirmChoice({ title, lead, choices, fields, label, back 
     const [latest, before] = [await forecastsOf(choices), seen];
     if (gist(latest) !== gist(before)) {
       tell(latest);
-      throw new Error("The run has moved on, so nothing was sent. Read what will happen now, and choose again.");
+      throw new Error(
+        "The run has moved on, so nothing was sent. Read what will happen now, and choose again.",
+      );
     }
     await send();
     dialog.close();
   }
-  const dialog = openDialog(title, form(handleSubmit, h("h2", title), lead && h("p", lead), told, body, buttons));
+  const dialog = openDialog(
+    title,
+    form(handleSubmit, h("h2", title), lead && h("p", lead), told, body, buttons),
+  );
   try {
     tell(await forecastsOf(choices));
   } catch (error) {
@@ -109,8 +141,7 @@ export async function confirmChoice({ title, lead, choices, fields, label, back 
   if (possible) buttons.append(submit(label, "", `${tone}.apart`));
 }
 
-/** `onSent` is called once the server has taken the cancel. */
-export function confirmCancel(run, onSent) {
+export function confirmCancel(run) {
   const reason = reasonBox();
   return confirmChoice({
     title: "Cancel this run?",
@@ -118,11 +149,25 @@ export function confirmCancel(run, onSent) {
     fields: () => labelled(["Reason ", h("small", "optional")], reason),
     label: "Cancel the run",
     back: "Keep it going",
-    send: () => post(`${runPath(run)}/cancel`, { reason: reason.value || null }).then(onSent),
+    send: () =>
+      post(`${runPath(run)}/cancel`, { reason: reason.value || null }).then(() =>
+        toast("The run has been told to cancel."),
+      ),
   });
 }
 
-export function confirmRetry(run) {
+/** A place for the Retry button. It gets the button only if a retry would start, and otherwise the reason. */
+export function retryControl(run) {
+  const [place, offer] = [h("div.retry"), button("Retry", () => confirmRetry(run), ".primary")];
+  forecastsOf([[run, { choice: "retry" }]]).then(
+    ([{ course, message }]) => fill(place, course === "refused" ? h("small", message) : offer),
+    // The confirmation asks again, and shows the error.
+    () => fill(place, offer),
+  );
+  return place;
+}
+
+function confirmRetry(run) {
   return confirmChoice({
     title: "Retry this run?",
     choices: [[run, { choice: "retry" }]],

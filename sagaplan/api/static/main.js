@@ -4,6 +4,7 @@ import { keepPlace, readAddress } from "./address.js";
 import { get, poll, send, session, storeToken } from "./api.js";
 import { button, fill, h } from "./dom.js";
 import { forgetDrafts } from "./drafts.js";
+import { notice } from "./format.js";
 import { errorView, form, labelled, submit } from "./forms.js";
 import { inboxPage, waitingForMe } from "./inbox.js";
 import { runPage } from "./run.js";
@@ -92,6 +93,7 @@ function signOut() {
       form(
         handleSubmit,
         h("h1", "Sign in"),
+        session.ended && notice("ask", null, session.ended),
         advice,
         labelled("Token", token),
         remember,

@@ -22,7 +22,8 @@ export async function fetchHistories(requests) {
 function closureDetail({ closed, decisions }) {
   if (closed === "expired") return "Nobody decided in time.";
   if (closed === "withdrawn") return "Its run or step stopped before it was decided.";
-  const deciding = closed === "approved" ? decisions.filter((one) => one.verdict === "approve") : decisions.slice(-1);
+  const deciding =
+    closed === "approved" ? decisions.filter((one) => one.verdict === "approve") : decisions.slice(-1);
   return deciding.map(({ by, reason }) => `by ${by}${reason ? `: ${reason}` : ""}`).join("; ");
 }
 
@@ -40,9 +41,17 @@ export function outcomeOf({ request, history, sent }) {
   }
   if (hasVoted(request) || sent?.outcome === "counted") {
     const short = request.quorum - request.votes.length - (hasVoted(request) ? 0 : 1);
-    return { tone: "busy", title: "Counted", detail: `Your approval is in. It needs ${Math.max(short, 1)} more.` };
+    return {
+      tone: "busy",
+      title: "Counted",
+      detail: `Your approval is in. It needs ${Math.max(short, 1)} more.`,
+    };
   }
   if (sent?.outcome === "queued")
-    return { tone: "ask", title: "Queued", detail: `Your ${NOUNS[sent.verdict]} waits for a worker to read it.` };
+    return {
+      tone: "ask",
+      title: "Queued",
+      detail: `Your ${NOUNS[sent.verdict]} waits for a worker to read it.`,
+    };
   return sent && sent.outcome !== "refused" ? { tone: "busy", title: "Sent", detail: "" } : null;
 }

@@ -1,10 +1,10 @@
 // The card of one request. What it shows of the request is drawn once, and never changes.
 // Only its foot does, within the room that it had: the controls give way to what became of the request.
 
-import { hasVoted, mayDecide, runPath } from "./api.js";
+import { hasVoted, obstacleTo } from "./api.js";
 import { button, fill, h, openDialog, section } from "./dom.js";
 import { confirmChoice } from "./forecasts.js";
-import { icon, meta, notice, relativeTime } from "./format.js";
+import { meta, notice, relativeTime } from "./format.js";
 import { form, labelled, reasonBox, submit } from "./forms.js";
 import { outcomeOf } from "./outcomes.js";
 import { reviewView, stepBody } from "./revisions.js";
@@ -87,8 +87,12 @@ function openEditor(entry, { input_schema }, reason) {
     : { properties: Object.fromEntries(Object.keys(args).map((name) => [name, {}])) };
   const [fields, why] = [schemaForm(schema, args), Object.assign(reasonBox(), { value: reason })];
   async function handleSubmit() {
-    const { outcome } = await entry.send("edit", { args: editsOf(schema, args, fields.read()), reason: why.value || null });
-    if (outcome === "repeat" && !entry.history?.closed) throw new Error("The tool takes these for the same arguments.");
+    const { outcome } = await entry.send("edit", {
+      args: editsOf(schema, args, fields.read()),
+      reason: why.value || null,
+    });
+    if (outcome === "repeat" && !entry.history?.closed)
+      throw new Error("The tool takes these for the same arguments.");
     dialog.close();
     if (outcome === "accepted") await entry.showSuccessor();
   }
@@ -101,7 +105,11 @@ function openEditor(entry, { input_schema }, reason) {
       fields.element,
       labelled(["Why ", h("small", "optional, shown to the other approvers")], why),
       h("p.muted", advice, votes.length && " The approvals so far will no longer count."),
-      h("div.row", button("Discard edits", () => dialog.close()), submit("Save and preview", "", ".primary.apart")),
+      h(
+        "div.row",
+        button("Discard edits", () => dialog.close()),
+        submit("Save and preview", "", ".primary.apart"),
+      ),
     ),
   );
 }
@@ -120,12 +128,22 @@ function confirmRejection(entry, reason) {
 
 function controls(entry, { call, review }) {
   const { kind, args, tool } = entry.request;
-  const answer = kind === "question" && schemaForm(args.returns ?? { type: "string" }, undefined, "Your answer");
+  const answer =
+    kind === "question" && schemaForm(args.returns ?? { type: "string" }, undefined, "Your answer");
   const reason = reasonBox();
-  const hint = answer ? "if you reject" : review?.source === "model" ? "a rejection with one asks for a new draft" : "optional";
+  const hint = answer
+    ? "if you reject"
+    : review?.source === "model"
+      ? "a rejection with one asks for a new draft"
+      : "optional";
   const editable = tool && Object.keys(call.input_schema?.properties ?? args ?? {}).length;
-  const handleSubmit = () =>
-    answer ? entry.send("answer", { value: answer.read() }) : entry.send("approve", { reason: reason.value || null });
+  async function handleSubmit() {
+    if (!answer) return entry.send("approve", { reason: reason.value || null });
+    const value = answer.read();
+    if (typeof value === "string" && !value.trim() && !args.returns?.enum)
+      throw new Error("The answer is empty. Give one, or reject the question.");
+    return entry.send("answer", { value });
+  }
   return form(
     handleSubmit,
     answer?.element,
@@ -140,14 +158,26 @@ function controls(entry, { call, review }) {
 }
 
 export const outcomeView = ({ tone, title, detail }, ...more) =>
-  h(`div.notice.outcome.${tone}`, { tabindex: 0 }, h("strong", title), detail && h("span", exactText(detail)), more);
+  h(
+    `div.notice.outcome.${tone}`,
+    { tabindex: 0 },
+    h("strong", title),
+    detail && h("span", exactText(detail)),
+    more,
+  );
 
 /**
  * A card with a foot. `settle(content)` puts content in place of the controls, and keeps the card's height.
  */
 export function decisionCard(classes, head, content, controls) {
   const foot = h("div.foot-room", { "aria-live": "polite" }, controls);
-  const card = h(`article.card.decision.request.stack.tight${classes}`, { tabindex: -1 }, head, content, foot);
+  const card = h(
+    `article.card.decision.request.stack.tight${classes}`,
+    { tabindex: -1 },
+    head,
+    content,
+    foot,
+  );
   card.settle = (...settled) => {
     const focused = foot.contains(document.activeElement);
     if (foot.offsetHeight) foot.style.height ||= `${foot.getBoundingClientRect().height}px`;
@@ -160,13 +190,17 @@ export function decisionCard(classes, head, content, controls) {
 }
 
 const titleOf = ({ kind, step }) =>
-  ({ question: ["Question from ", h("code", step)], plan: "Review the plan" })[kind] ?? ["Approve ", h("code", step)];
+  ({ question: ["Question from ", h("code", step)], plan: "Review the plan" })[kind] ?? [
+    "Approve ",
+    h("code", step),
+  ];
 
-function facts({ roles, by, quorum, expires_at, opened_at }) {
+function facts({ roles, by, barred, expires_at, opened_at }) {
   return meta(
     ["Asked ", relativeTime(opened_at)],
     by.length && `For ${by.join(" or ")}`,
-    roles.length && `For ${roles.join(" or ")}`,
+    roles.length && `For the role ${roles.join(" or ")}`,
+    barred.length && `Not for ${barred.join(" or ")}`,
     expires_at && ["Expires ", relativeTime(expires_at)],
   );
 }
@@ -176,18 +210,27 @@ export function requestCard(entry, details, context) {
   const { open: request, history } = details;
   const tally = request?.quorum > 1 && h("p.meta.tally");
   const { reversible = null } = request ?? {};
-  const badge = reversible !== null && h(`span.badge.${reversible ? "idle" : "bad"}`, reversible ? "Can be undone" : "Cannot be undone");
+  const badge =
+    reversible !== null &&
+    h(`span.badge.${reversible ? "idle" : "bad"}`, reversible ? "Can be undone" : "Cannot be undone");
   const head = [h("header.row", h("h2", titleOf(history)), badge), context, request && facts(request), tally];
-  const forOthers = notice("idle", null, "This is for somebody else to decide.");
-  const card = decisionCard("", head, request && contentOf(details), request && mayDecide(request) ? controls(entry, details) : forOthers);
+  const obstacle = request && obstacleTo(request);
+  const foot =
+    request && (obstacle ? notice("idle", "Not for you to decide", obstacle) : controls(entry, details));
+  const card = decisionCard("", head, request && contentOf(details), foot);
   let shown = "null";
   card.refresh = () => {
     const { votes, quorum } = entry.request;
-    if (tally && !entry.history?.closed) fill(tally, `${votes.length} of ${quorum} approvals`, votes.length && `: ${votes.join(", ")}`);
+    if (tally && !entry.history?.closed)
+      fill(tally, `${votes.length} of ${quorum} approvals`, votes.length && `: ${votes.join(", ")}`);
     if (tally && entry.history?.closed) fill(tally, `Needed ${quorum} approvals`);
     const outcome = outcomeOf(entry);
-    const next = entry.history?.replaced_by && button("Show the edited request", entry.showSuccessor, ".link");
-    const withdraw = !entry.history?.closed && hasVoted(entry.request) && button("Reject it after all", () => confirmRejection(entry, null), ".link");
+    const next =
+      entry.history?.replaced_by && button("Show the edited request", entry.showSuccessor, ".link");
+    const withdraw =
+      !entry.history?.closed &&
+      hasVoted(entry.request) &&
+      button("Reject it after all", () => confirmRejection(entry, null), ".link");
     const state = JSON.stringify(outcome && [outcome, Boolean(next), Boolean(withdraw)]);
     if (state !== shown) card.settle(...(outcome ? [outcomeView(outcome, next || withdraw)] : []));
     shown = state;

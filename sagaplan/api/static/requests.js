@@ -19,7 +19,8 @@ const GUARD_MILLISECONDS = 1000;
 const OWN_DOING_MILLISECONDS = 500;
 const CLOSED_MEANWHILE = ["CONFLICT", "STALE_REQUEST", "APPROVAL_EXPIRED"];
 
-const fetchDetails = ({ run, request }) => get(`${runPath(run)}/requests/${encodeURIComponent(request)}/details`);
+const fetchDetails = ({ run, request }) =>
+  get(`${runPath(run)}/requests/${encodeURIComponent(request)}/details`);
 
 let lastInput = 0;
 for (const type of ["click", "keydown"]) addEventListener(type, () => (lastInput = performance.now()), true);
@@ -110,7 +111,11 @@ export class RequestList {
   }
 
   enter({ open, history }, earlier) {
-    const entry = new Entry(this, open ?? { votes: [], by: [], barred: [], roles: [], ...earlier, ...history }, history);
+    const entry = new Entry(
+      this,
+      open ?? { votes: [], by: [], barred: [], roles: [], ...earlier, ...history },
+      history,
+    );
     this.entries.set(keyOf(history), entry);
     return entry;
   }
@@ -127,7 +132,8 @@ export class RequestList {
       const votes = history.decisions.filter((one) => one.verdict === "approve").map((one) => one.by);
       Object.assign(entry, { history, request: { ...entry.request, votes } });
       const wanted = { approve: "approved", reject: "rejected" }[verdict];
-      if (verdict && history.closed && history.closed !== wanted) entry.sent = { verdict, outcome: "refused" };
+      if (verdict && history.closed && history.closed !== wanted)
+        entry.sent = { verdict, outcome: "refused" };
       entry.refresh();
     }
     this.#refresh();
@@ -148,11 +154,17 @@ export class RequestList {
     const isNew = (request) => !this.entries.has(keyOf(request)) && isWanted(request);
     const anyNew = requests.some(isNew);
     const changed = [...this.entries].filter(([key, { request, history }]) =>
-      history.closed ? (history.closed === "edited" && anyNew) || open.has(key) : open.get(key)?.votes.length !== request.votes.length,
+      history.closed
+        ? (history.closed === "edited" && anyNew) || open.has(key)
+        : open.get(key)?.votes.length !== request.votes.length,
     );
     await this.reread(changed.map(([, entry]) => entry));
     // The request that an edit made waits behind the card of the old one.
-    const behind = new Set([...this.entries.values()].map(({ history }) => keyOf({ run: history.run, request: history.replaced_by })));
+    const behind = new Set(
+      [...this.entries.values()].map(({ history }) =>
+        keyOf({ run: history.run, request: history.replaced_by }),
+      ),
+    );
     const arrivals = requests.filter((request) => isNew(request) && !behind.has(keyOf(request)));
     for (const [shape, alike] of Map.groupBy(arrivals, shapeOf)) await this.#add(shape, alike);
     this.#refresh();
@@ -161,7 +173,9 @@ export class RequestList {
   async #add(shape, requests) {
     let table = this.tables.get(shape);
     if (table && !(table.isConnected && (table.isFull() || !table.nextSibling))) table = null;
-    const cards = [...this.entries.values()].filter((one) => !one.table && !outcomeOf(one) && shapeOf(one.request) === shape);
+    const cards = [...this.entries.values()].filter(
+      (one) => !one.table && !outcomeOf(one) && shapeOf(one.request) === shape,
+    );
     if (!table && cards.length + requests.length <= MAX_CARDS_ALIKE) {
       for (const details of await Promise.all(requests.map(fetchDetails))) {
         if (!details.open || this.entries.has(keyOf(details.open))) continue;
@@ -177,8 +191,12 @@ export class RequestList {
       this.tables.set(shape, table);
       this.items.append(table);
     }
-    for (const request of requests.filter((one) => histories.has(keyOf(one)) && !this.entries.has(keyOf(one)))) {
-      const entry = Object.assign(this.enter({ open: request, history: histories.get(keyOf(request)) }), { table });
+    for (const request of requests.filter(
+      (one) => histories.has(keyOf(one)) && !this.entries.has(keyOf(one)),
+    )) {
+      const entry = Object.assign(this.enter({ open: request, history: histories.get(keyOf(request)) }), {
+        table,
+      });
       table.add((entry.view = this.rowOf(entry)));
       entry.refresh();
     }
@@ -203,7 +221,8 @@ export class RequestList {
   /** Show what one run waits for: its calls that need attention, and its requests. */
   async updateRun(run) {
     const ended = hasEnded(run);
-    const needsResolution = (step) => (ended ? step.status === "unknown" && !run.retried_as : run.attention.includes(step.id));
+    const needsResolution = (step) =>
+      ended ? step.status === "unknown" && !run.retried_as : run.attention.includes(step.id);
     await this.updateOthers(
       run.steps.filter(needsResolution).slice(0, MAX_ATTENTION_CARDS),
       (step) => `${step.id} ${ended || step.attention_id}`,

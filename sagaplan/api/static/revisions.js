@@ -64,12 +64,15 @@ function warningsOf({ call, fallbacks, gated, kind, items, repeats }) {
   const asks = gated || call?.gate;
   const badge = (tone, words) => h(`span.badge.${tone}`, words);
   return [
-    writes.length ? badge("ask", call?.effect === "write" ? "Writes" : "Its fallback writes") : call && badge("idle", "Reads"),
+    writes.length
+      ? badge("ask", call?.effect === "write" ? "Writes" : "Its fallback writes")
+      : call && badge("idle", "Reads"),
     writes.some((one) => !one.undo) && badge("bad", "Cannot be undone"),
     asks && badge("busy", call?.gate?.conditional ? "May ask again" : "Will ask again"),
     kind === "ask" && badge("busy", "Asks a question"),
     kind === "task" && badge("busy", "The model chooses its calls"),
-    items !== 1 && badge("idle", repeats ? "Repeats" : items === null ? "For each item" : count(items, "item")),
+    items !== 1 &&
+      badge("idle", repeats ? "Repeats" : items === null ? "For each item" : count(items, "item")),
   ];
 }
 
@@ -89,7 +92,8 @@ function dryRunView(steps, started, prefix = "") {
 export function reviewView({ plan: { inputs: declared, ...plan }, before, inputs, started, dry_run }, run) {
   return [
     Object.keys(inputs).length && section("Inputs", valueView(inputs, run)),
-    dry_run && section("What it will do", h("ul.plain.stack.tight.dry-run", dryRunView(dry_run.steps, started))),
+    dry_run &&
+      section("What it will do", h("ul.plain.stack.tight.dry-run", dryRunView(dry_run.steps, started))),
     planView(plan, run, before),
   ];
 }

@@ -2,55 +2,27 @@
 
 import { RECENT, activityLog } from "./activity.js";
 import { setQuery } from "./address.js";
-import { follow, get, mayControl, poll, post, runPath, session } from "./api.js";
-import { button, disclosure, fill, h, section, show, sync } from "./dom.js";
+import { follow, get, mayControl, poll, runPath, session } from "./api.js";
+import { button, disclosure, fill, h, section, show } from "./dom.js";
+import { confirmCancel, retryControl } from "./forecasts.js";
 import { badge, count, duration, hasEnded, meta, relativeTime, runHref, titleOf } from "./format.js";
-import { errorView, form, labelled, submit } from "./forms.js";
+import { errorView } from "./forms.js";
 import { Graph } from "./graph.js";
 import { markdown } from "./markdown.js";
 import { failedItemsView, noticesView, waitsOf } from "./notices.js";
 import { outcomeOf, outcomeView } from "./outcome.js";
-import { attentionCard, requestList } from "./requests.js";
+import { RequestList } from "./requests.js";
 import { sourceOf } from "./revisions.js";
 import { planTab } from "./run-plan.js";
 import { stepPanel } from "./step.js";
 import { Tree, mostUrgent } from "./tree.js";
 import { longText, valueView } from "./values.js";
 
-const MAX_LISTED = 20;
 const MAX_MARKDOWN = 50_000;
-
-function confirmCancel(id) {
-  const reason = h("input", { maxlength: 2000 });
-  const handleSubmit = () =>
-    post(`${runPath(id)}/cancel`, { reason: reason.value || null }).then(() => {
-      dialog.close();
-      return { message: "The run has been told to cancel." };
-    });
-  const dialog = h(
-    "dialog.card",
-    { onclose: () => dialog.remove(), "aria-label": "Cancel this run?" },
-    form(
-      handleSubmit,
-      h("h2", "Cancel this run?"),
-      h("p", "Nothing new will start, and its writes will be undone where they can be."),
-      labelled(["Reason ", h("small", "optional")], reason),
-      h(
-        "div.row",
-        submit("Cancel the run", "", ".danger"),
-        button("Keep it going", () => dialog.close()),
-      ),
-    ),
-  );
-  document.querySelector("main").append(dialog);
-  dialog.showModal();
-}
 
 function heading(run) {
   const related = (words, id) => id && [words, h("a", { href: runHref(id) }, id)];
   const start = (screen, label) => h("a.button", { href: `#/${screen}/${encodeURIComponent(run.id)}` }, label);
-  const retry = () =>
-    post(`${runPath(run.id)}/retry`, {}).then(({ id }) => void (location.hash = runHref(id)));
   const { model_calls, input_tokens, output_tokens } = run.usage;
   const canControl = mayControl(run.actor);
   return h(
@@ -75,10 +47,7 @@ function heading(run) {
         !hasEnded(run) &&
         run.status !== "compensating" &&
         button("Cancel", () => confirmCancel(run.id), ".danger"),
-      canControl &&
-        ["failed", "cancelled"].includes(run.status) &&
-        !run.retried_as &&
-        form(retry, submit("Retry", "", ".primary")),
+      canControl && ["failed", "cancelled"].includes(run.status) && !run.retried_as && retryControl(run.id),
     ),
     meta(
       [`Started by ${run.actor} `, relativeTime(run.created_at)],
@@ -127,35 +96,24 @@ function tabs(panels, wanted) {
   return h("section.card.board", h("div.tabs", buttons), Object.values(panels));
 }
 
-function stepsToResolve(run) {
-  const ended = hasEnded(run);
-  const needsResolution = (step) =>
-    ended ? step.status === "unknown" && !run.retried_as : run.attention.includes(step.id);
-  return run.steps
-    .filter(needsResolution)
-    .slice(0, MAX_LISTED)
-    .map((step) => ({ run: run.id, requester: run.actor, step, ended }));
-}
-
 export function runPage(signal, query, id) {
-  const [head, notes, outcome, failedItems, result, attentionCards, drawing, plans] = [
+  const [head, notes, outcome, failedItems, result, drawing, plans] = [
     h("div"),
     h("div"),
     h("div"),
     h("div"),
     h("div"),
-    h("div.stack"),
     h("div"),
     h("div.padded", { tabindex: 0 }),
   ];
   const [graph, requests, log, detail] = [
     new Graph(choose, open),
-    requestList(),
+    new RequestList(),
     activityLog(id, signal),
     stepPanel(id, choose, signal),
   ];
   const board = tabs({ Graph: drawing, Plan: plans, Activity: h("div.padded", log) }, query.get("tab"));
-  const columns = h("div.columns", h("div.asks.stack", attentionCards, requests, result), board, detail);
+  const columns = h("div.columns", h("div.asks.stack", requests.node, result), board, detail);
   const page = h("div.stack", h("p.empty", "Loading…"));
   let [run, tree, chosen, revision] = [null, null, query.get("step"), undefined];
 
@@ -180,14 +138,15 @@ export function runPage(signal, query, id) {
     // Until the person chooses a step, the page shows the one that matters most.
     const step = tree.byId.get(chosen) ?? mostUrgent(tree.under(null));
     document.title = `${titleOf(run).slice(0, 60)} · sagaplan`;
-    show(head, { ...summary, notes: null, failed_items: run.failed_items.length }, heading);
+    // A resolution after the end can make a retry possible, so it draws the heading again.
+    const inDoubt =
+      hasEnded(run) && steps.filter(({ status }) => /unknown|compensation_failed/.test(status)).length;
+    show(head, { ...summary, notes: null, failed_items: run.failed_items.length, inDoubt }, heading);
     const told = { error: run.error, notes: run.notes, waits: waitsOf(steps) };
     show(notes, (run.error || run.notes.length) && told, (one) => noticesView(one, choose));
     show(outcome, outcomeOf(run, tree), (facts) => outcomeView(facts, choose));
     show(failedItems, run.failed_items.length && run.failed_items, (items) => failedItemsView(items, choose));
     show(result, value !== null && { id, result: value }, resultCard);
-    sync(attentionCards, stepsToResolve(run), (one) => one.step.id, attentionCard);
-    requests.update([...approvals, ...questions]);
     show(drawing, step ? "drawn" : run.status, () =>
       step ? graph.node : h("p.empty", hasEnded(run) ? "No step ran." : "There is no plan yet."),
     );
@@ -217,6 +176,7 @@ export function runPage(signal, query, id) {
     const latest = run.revision;
     if (latest !== revision) fill(plans, await planTab(id, signal));
     revision = latest;
+    await requests.updateRun(run);
   }
 
   const refreshNow = poll(refresh, 10000, signal);

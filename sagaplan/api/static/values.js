@@ -108,7 +108,10 @@ export function diffView(before, after, run) {
   if (!changes.length) return h("p.muted", "No value that can be shown has changed.");
   const line = ([path, was, now]) =>
     h("tr", h("th", { scope: "row" }, exactText(path)), h("td.was", side(was)), h("td.now", side(now)));
-  const head = h("tr", ["Argument", "Was", "Now"].map((title) => h("th", { scope: "col" }, title)));
+  const head = h(
+    "tr",
+    ["Argument", "Was", "Now"].map((title) => h("th", { scope: "col" }, title)),
+  );
   return h("div.value", h("table.diff", h("thead", head), h("tbody", changes.map(line))));
 }
 
