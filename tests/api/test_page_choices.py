@@ -25,7 +25,7 @@ async def test_rejecting_one_item_warns_that_the_approved_ones_will_be_undone(de
     await press(ana, "Reject ticked")
     await expect(dialog(ana)).to_contain_text("The run will stop and fail.")
     await expect(effect(ana, "1 write will be undone")).to_contain_text(['"claim-0"'])
-    await expect(dialog(ana)).to_contain_text("28 other requests will be withdrawn")
+    await expect(dialog(ana)).to_contain_text("28 open requests will be withdrawn")
     await assert_accessible(ana)
 
     await run.approve("pay[1]", by="ben", roles=["finance"])

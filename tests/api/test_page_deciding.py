@@ -166,7 +166,7 @@ async def test_an_edit_is_seen_with_its_preview_before_anyone_approves_it(desk, 
 async def test_a_person_who_may_not_decide_is_told_why(desk, browser):
     run = await desk.start("ana", call("access", "grant", user="ana", managers=["ana", "ben"]))
     link = f"{INBOX}?run={run.id}&request={await request_of(run, 'access')}"
-    for who, why in (("ana", "You asked for this run"), ("root", "Only ana or ben may decide this.")):
+    for who, why in (("ana", "You asked for this run"), ("root", "Only ben may decide this.")):
         page = await browser.sign_in(who, link)
         await expect(card(page, "access")).to_contain_text(why)
         await expect(card(page, "access").get_by_role("button")).to_have_count(0)

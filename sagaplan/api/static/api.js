@@ -165,16 +165,20 @@ export async function follow(id, after, onEvents, signal) {
   }
 }
 
-const isAmong = (names) => names.some((name) => name.toLowerCase() === session.me.name.toLowerCase());
+const personKey = (name) => name.trim().toUpperCase().toLowerCase();
+const isAmong = (names, name = session.me.name) => names.map(personKey).includes(personKey(name));
 
 export const mayControl = (requester) => isAmong([requester]) || session.me.roles.includes("admin");
 export const hasVoted = ({ votes }) => isAmong(votes);
+
+/** The people who are named for a request, without those who are barred from it. */
+export const namedIn = (by, barred) => by.filter((name) => !isAmong(barred, name));
 
 /** Why this person may not decide a request, or null. It only chooses what to show; the server enforces it. */
 export function obstacleTo({ roles, requester, by, barred }) {
   const hasRole = (role) => (role === "requester" ? isAmong([requester]) : session.me.roles.includes(role));
   if (isAmong(barred)) return "You asked for this run, so someone else must decide this.";
-  if (by.length && !isAmong(by)) return `Only ${by.join(" or ")} may decide this.`;
+  if (by.length && !isAmong(by)) return `Only ${namedIn(by, barred).join(" or ")} may decide this.`;
   if (roles.length)
     return roles.some(hasRole) ? null : `This needs the role ${roles.join(" or ")}, which you do not have.`;
   return by.length || mayControl(requester)

@@ -32,7 +32,7 @@ const EFFECTS = {
   remaining: ["step", "may still write"],
   left_out: ["item", "will be left out"],
   falls_back: ["step", "will take its fallback"],
-  withdrawn: ["other request", "will be withdrawn"],
+  withdrawn: ["open request", "will be withdrawn"],
   skipped: ["step", "will not run"],
 };
 
@@ -170,6 +170,7 @@ export function retryControl(run) {
 function confirmRetry(run) {
   return confirmChoice({
     title: "Retry this run?",
+    lead: "It continues as a new run, with your name and roles.",
     choices: [[run, { choice: "retry" }]],
     label: "Retry the run",
     tone: ".primary",

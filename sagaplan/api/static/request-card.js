@@ -1,7 +1,7 @@
 // The card of one request. What it shows of the request is drawn once, and never changes.
 // Only its foot does, within the room that it had: the controls give way to what became of the request.
 
-import { hasVoted, obstacleTo } from "./api.js";
+import { hasVoted, namedIn, obstacleTo } from "./api.js";
 import { button, fill, h, openDialog, section } from "./dom.js";
 import { confirmChoice } from "./forecasts.js";
 import { meta, notice, relativeTime } from "./format.js";
@@ -198,9 +198,9 @@ const titleOf = ({ kind, step }) =>
 function facts({ roles, by, barred, expires_at, opened_at }) {
   return meta(
     ["Asked ", relativeTime(opened_at)],
-    by.length && `For ${by.join(" or ")}`,
+    by.length && `For ${namedIn(by, barred).join(" or ")}`,
     roles.length && `For the role ${roles.join(" or ")}`,
-    barred.length && `Not for ${barred.join(" or ")}`,
+    !by.length && barred.length && `Not for ${barred.join(" or ")}`,
     expires_at && ["Expires ", relativeTime(expires_at)],
   );
 }
