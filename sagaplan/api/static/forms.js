@@ -1,6 +1,5 @@
-// Forms, their error messages, and controls that are built from a JSON Schema.
+// Forms and their error messages. `schema-form.js` builds the fields for a JSON Schema.
 
-import { parse } from "./api.js";
 import { fill, h, toast } from "./dom.js";
 import { notice } from "./format.js";
 
@@ -44,56 +43,3 @@ export function form(handleSubmit, ...content) {
 export const submit = (label, value, classes = "") => h(`button${classes}`, { value }, label);
 export const reasonBox = (maxlength = 2000) => h("textarea", { rows: 1, maxlength });
 export const labelled = (label, control) => h("label.field", h("span", label), control);
-
-function readJson(label, text) {
-  try {
-    return parse(text);
-  } catch {
-    throw new Error(`${label} must be JSON, such as 12, true, "text" or [1, 2].`);
-  }
-}
-
-/** A control for a JSON Schema. `read()` returns its value, and `changed()` whether it was edited. */
-export function field(label, schema, initial) {
-  if (schema.type === "object" && schema.properties) return fields(schema);
-  const choices = schema.enum ?? (schema.type === "boolean" ? [true, false] : null);
-  const plain = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-  const isText = schema.type === "string";
-  const text = isText ? (initial ?? "") : (JSON.stringify(initial, null, 2) ?? "");
-  const control = choices
-    ? h(
-        "select",
-        h("option", { value: "" }, "Choose…"),
-        choices.map((item, value) => h("option", { value }, plain(item))),
-      )
-    : h("textarea.code", {
-        rows: Math.min(text.split("\n").length + Math.floor(text.length / 50), 10),
-        spellcheck: "false",
-      });
-  control.value = choices ? "" : text;
-  const before = control.value;
-  function read() {
-    if (!choices) return isText ? control.value : readJson(label, control.value);
-    if (!control.value) throw new Error(`Choose a value for ${label}.`);
-    return choices[control.value];
-  }
-  const hint = choices || isText ? null : h("small", ` ${schema.type ?? "JSON"}`);
-  return { node: labelled([label, hint], control), read, changed: () => control.value !== before };
-}
-
-/** One control for each property. `read()` leaves out those that are optional and were not edited. */
-export function fields({ properties, required = [] }, initial = {}) {
-  const parts = Object.entries(properties).map(([name, schema]) => [
-    name,
-    field(name, schema, initial[name]),
-  ]);
-  const given = () => parts.filter(([name, part]) => part.changed() || required.includes(name));
-  return {
-    node: h(
-      "div.stack.tight",
-      parts.map(([, part]) => part.node),
-    ),
-    read: () => Object.fromEntries(given().map(([name, part]) => [name, part.read()])),
-    changed: () => parts.some(([, part]) => part.changed()),
-  };
-}

@@ -6,7 +6,7 @@ import { button, fill, h, openDialog, section } from "./dom.js";
 import { confirmChoice } from "./forecasts.js";
 import { meta, notice, relativeTime } from "./format.js";
 import { form, labelled, reasonBox, submit } from "./forms.js";
-import { outcomeOf } from "./outcomes.js";
+import { outcomeOf } from "./request-outcomes.js";
 import { reviewView, stepBody } from "./revisions.js";
 import { schemaForm } from "./schema-form.js";
 import { diffView, exactText, longText, valueView } from "./values.js";

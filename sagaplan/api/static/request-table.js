@@ -5,7 +5,7 @@ import { button, fill, h, openDialog, section } from "./dom.js";
 import { confirmChoice } from "./forecasts.js";
 import { count, notice } from "./format.js";
 import { form, labelled, reasonBox, submit } from "./forms.js";
-import { outcomeOf } from "./outcomes.js";
+import { outcomeOf } from "./request-outcomes.js";
 import { isNumber } from "./schema-types.js";
 import { briefly, exactText } from "./values.js";
 

@@ -8,7 +8,7 @@ import { get, hasVoted, post, runPath } from "./api.js";
 import { attentionCard } from "./attention-card.js";
 import { button, h, openDialog, toast } from "./dom.js";
 import { hasEnded } from "./format.js";
-import { fetchHistories, keyOf, outcomeOf } from "./outcomes.js";
+import { fetchHistories, keyOf, outcomeOf } from "./request-outcomes.js";
 import { descriptions, requestCard } from "./request-card.js";
 import { requestTable, shapeOf } from "./request-table.js";
 

@@ -1,6 +1,7 @@
 // Displays a plan, and what changed in each revision of it.
 
 import { disclosure, h, section } from "./dom.js";
+import { dryRunView } from "./dry-run.js";
 import { count, meta, relativeTime } from "./format.js";
 import { longText, valueView } from "./values.js";
 
@@ -58,42 +59,12 @@ function planView({ steps, goal, reasoning, ...rest }, run, before) {
   );
 }
 
-/** What a step of a dry run does that a reviewer should know. */
-function warningsOf({ call, fallbacks, gated, kind, items, repeats }) {
-  const writes = [call, ...fallbacks].filter((one) => one?.effect === "write");
-  const asks = gated || call?.gate;
-  const badge = (tone, words) => h(`span.badge.${tone}`, words);
-  return [
-    writes.length
-      ? badge("ask", call?.effect === "write" ? "Writes" : "Its fallback writes")
-      : call && badge("idle", "Reads"),
-    writes.some((one) => !one.undo) && badge("bad", "Cannot be undone"),
-    asks && badge("busy", call?.gate?.conditional ? "May ask again" : "Will ask again"),
-    kind === "ask" && badge("busy", "Asks a question"),
-    kind === "task" && badge("busy", "The model chooses its calls"),
-    items !== 1 &&
-      badge("idle", repeats ? "Repeats" : items === null ? "For each item" : count(items, "item")),
-  ];
-}
-
-function dryRunView(steps, started, prefix = "") {
-  return steps.flatMap((step) => [
-    h(
-      "li.row",
-      h("code", prefix + step.id),
-      h("span.muted", step.call?.tool ?? step.kind),
-      started.includes(step.id) ? h("span.badge.idle", "Already started") : warningsOf(step),
-    ),
-    ...dryRunView([...(step.steps ?? []), ...(step.fallback_steps ?? [])], [], `${prefix}${step.id}.`),
-  ]);
-}
-
 /** A plan under review: the values that it will run with, its dry run, and its steps. */
 export function reviewView({ plan: { inputs: declared, ...plan }, before, inputs, started, dry_run }, run) {
   return [
     Object.keys(inputs).length && section("Inputs", valueView(inputs, run)),
-    dry_run &&
-      section("What it will do", h("ul.plain.stack.tight.dry-run", dryRunView(dry_run.steps, started))),
+    started.length && h("p", "Already started: ", h("code", started.join(", "))),
+    dry_run && dryRunView({ steps: dry_run.steps.filter((step) => !started.includes(step.id)) }),
     planView(plan, run, before),
   ];
 }

@@ -22,7 +22,8 @@ const MAX_MARKDOWN = 50_000;
 
 function heading(run) {
   const related = (words, id) => id && [words, h("a", { href: runHref(id) }, id)];
-  const start = (screen, label) => h("a.button", { href: `#/${screen}/${encodeURIComponent(run.id)}` }, label);
+  const start = (screen, label) =>
+    h("a.button", { href: `#/${screen}/${encodeURIComponent(run.id)}` }, label);
   const { model_calls, input_tokens, output_tokens } = run.usage;
   const canControl = mayControl(run.actor);
   return h(
