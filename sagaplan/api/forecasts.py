@@ -15,7 +15,7 @@ from sagaplan.engine.live_state import LiveState
 from sagaplan.errors import NotFound, Refused
 from sagaplan.plan import limits
 from sagaplan.plan.policy import Actor
-from sagaplan.store import authorization, blobs, calls, retries, retry_forecast, runs
+from sagaplan.store import authorization, blobs, calls, ledger, retries, retry_forecast, runs
 
 routes = router("Starting and steering")
 
@@ -55,7 +55,7 @@ class ForecastView(BaseModel):
     kept: list[Write] = Field([], description="They stay in effect.")
     repeated: list[Write] = Field([], description="They are sent again.")
     remaining: list[Write] = Field([], description="The steps of a retry that have other writes to make.")
-    in_doubt: list[Write] = Field([], description="The rollback stops at these until they are resolved.")
+    in_doubt: list[Write] = Field([], description="A rollback or a retry waits until these are resolved.")
     withdrawn: list[str] = Field([], description="The steps whose requests close undecided.")
     skipped: list[str] = []
     left_out: list[str] = []
@@ -110,7 +110,9 @@ def _of_retry(connection: Connection, person: Actor, run: str) -> ForecastView:
         if row.follows:
             authorization.check_followable(connection, person, run)
     except (Refused, NotFound) as refusal:
-        return ForecastView(course="refused", message=refusal.message)
+        in_doubt = list(dict.fromkeys(entry.call for entry in ledger.unknown_outcomes(connection, row.chain)))
+        writes = _writes(connection, run, {"in_doubt": in_doubt}, {})
+        return ForecastView(course="refused", message=refusal.message, in_doubt=writes["in_doubt"])
     found = retry_forecast.of(connection, row)
     lists = {"kept": found.kept, "repeated": found.repeated, "remaining": found.remaining}
     return ForecastView.model_validate(

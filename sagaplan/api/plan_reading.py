@@ -127,9 +127,14 @@ def _has_literal(written: Any) -> bool:
     return True
 
 
-def filled(body: dict[str, Any], known: Environment, hidden: Collection[str] = ()) -> dict[str, Any]:
-    """A plan or a block, with values in place of its references, as far as they are known."""
-    hidden = {*hidden, *(step["id"] for step in body["steps"])}
+def filled(
+    body: dict[str, Any], known: Environment, hidden: Collection[str] = (), done: Collection[str] = ()
+) -> dict[str, Any]:
+    """A plan or a block, with values in place of its references, as far as they are known.
+
+    Its own steps hide the same names in `known`, except for those that are `done`.
+    """
+    hidden = {*hidden, *(step["id"] for step in body["steps"] if step["id"] not in done)}
     result = {"result": _fill(body["result"], known, hidden)} if "result" in body else {}
     return body | result | {"steps": [_filled_step(step, known, hidden) for step in body["steps"]]}
 

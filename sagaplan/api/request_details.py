@@ -123,12 +123,16 @@ def _review(connection: Connection, specs: dict[str, ToolSpec], run: str) -> Pla
     checked = Plan.model_validate(blobs.opened(connection, revision.plan))
     known = specs | accepted
     has_tools = all(step.tool in known for step in walk(checked.steps) if step.tool)
+    records = calls.rows(connection, run, [step.id for step in checked.steps])
+    done = {
+        name: blobs.shown(connection, one.result) for name, one in records.items() if one.status == "done"
+    }
     return PlanDetails(
-        plan=filled(plan, Environment(inputs)),
-        before=filled(before, Environment(inputs)) if earlier else None,
+        plan=filled(plan, Environment(inputs, done), done=done),
+        before=filled(before, Environment(inputs, done), done=done) if earlier else None,
         inputs=inputs,
         source=revision.source,
-        started=list(calls.rows(connection, run, [step.id for step in checked.steps])),
+        started=[step.id for step in checked.steps if step.id in records],
         dry_run=describe_plan(checked, known) if has_tools else None,
     )
 

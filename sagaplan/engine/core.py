@@ -154,7 +154,8 @@ class Engine:
             scope.stop(run, run.root, "cancelled", Failure.of("CANCELLED", reason))
             # Calls in a block that was already rolling back still need attention, but lose their `retry`.
             for node in [run.nodes[call] for call in run.attention]:
-                if run.scope_of(node).rolling_back and outcomes.why_no_retry(run, node):
+                around = run.scope_of(node)
+                if around.block and around.rolling_back and outcomes.why_no_retry(run, node):
                     outcomes.ask_for_attention(run, node)
         scheduler.propagate_completions(run)
 

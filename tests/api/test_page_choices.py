@@ -113,6 +113,20 @@ async def test_retry_is_offered_only_once_it_would_start(desk, browser):
     assert desk.effects == [("post", "Bonn")]
 
 
+async def test_an_undo_in_doubt_is_resolved_after_the_end(desk, browser):
+    run = await desk.start("ana", call("car", "rent"), {"id": "check", "tool": "refuse", "after": ["car"]})
+    await run.wait()
+    await run.resolve("car", "abandon")
+    await run.result()
+    ana = await browser.sign_in("ana", f"/#/runs/{run.id}")
+    await expect(ana.locator(".retry")).to_contain_text("the compensation of 'car' is unknown")
+    await press(ana, "It is not undone")
+    await press(ana, "Resolve")
+    await press(ana, "Retry")
+    await expect(effect(ana, "will stay in effect")).to_contain_text(["car rent"])
+    assert desk.effects == [("rent",)]
+
+
 async def test_a_rejected_draft_and_a_revision_are_reviewed_as_changes(desk, model, browser):
     room, check = call("room", "reserve", name="suite"), {"id": "check", "tool": "refuse", "after": ["room"]}
     second = {"steps": [room | {"args": {"name": "single"}}, check], "result": "${room}"}
@@ -137,6 +151,7 @@ async def test_a_rejected_draft_and_a_revision_are_reviewed_as_changes(desk, mod
 
     await expect(asking.locator("summary:has(.badge)")).to_have_text(["pay transfer New"])
     await expect(asking).to_contain_text("Already started: room, check")
+    await expect(asking).to_contain_text("accountsingle")
     await assert_accessible(ana)
     assert desk.effects == [("reserve", "single")]
     await press(ana, "Approve")

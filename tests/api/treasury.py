@@ -87,6 +87,14 @@ def declare(tools, effects):
         effects.append(("post", to))
         raise ConnectionError("The line dropped.")
 
+    @tools.write(approval=False)
+    def rent() -> None:
+        effects.append(("rent",))
+
+    @rent.compensate(retry=1)
+    def give_back() -> None:
+        raise ConnectionError("The line dropped.")
+
     @tools.read
     def refuse() -> None:
         raise ToolError("Not today.")

@@ -30,6 +30,19 @@ def test_an_edit_clears_earlier_votes_and_makes_the_old_request_stale():
     assert world.outstanding["a"].args.data == {"n": 1, "to": "x"}
 
 
+def test_an_edit_alone_casts_no_vote():
+    world = World([step("a", "gated", args={"n": 9}), {"id": "q", "ask": "Well?"}])
+    old = world.request("a")
+    world.decide("a", "edit", args={"n": 9})
+    world.decide("q", "edit", args={"n": 1})
+    world.decide("a", "edit", args={"n": 1})
+    world.decide("a", request=old)
+    assert world.outcomes() == ["repeat", "MALFORMED_DECISION", "accepted", "STALE_REQUEST"]
+    assert world.running == []
+    world.decide("a")
+    assert world.outstanding["a"].args.data == {"n": 1}
+
+
 def test_an_edit_holds_for_a_fallback_that_takes_the_same_arguments():
     world = World([step("a", "gated", args={"n": 9}, fallback={"tool": "write"})])
     world.decide("a", args={"n": 1})

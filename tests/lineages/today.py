@@ -22,6 +22,10 @@ class Driver(driver.Driver):
     def begin(self, salt, options, given, now):
         self.engine = Engine.begin(salt, RunOptions(**options), given=given, began=now, now=now)
 
+    def decide(self, said):
+        """Half of the edits cast no vote, which release 0.1.0 did not offer."""
+        super().decide(said | {"verdict": "edit"} if said.get("args", {}).get("amount", 0) % 2 else said)
+
     def fill_in(self, command, results, open_value):
         return evaluate(
             driver.COMMAND.validate_python(command),

@@ -155,6 +155,14 @@ async def test_an_answer_must_fit_the_question(start, ledger):
     assert ((await run.result()).status, ledger) == ("completed", ["book y"])
 
 
+async def test_an_answer_that_should_be_a_date_is_one(start):
+    run = await start([{"id": "q", "ask": "When?", "returns": {"type": "string", "format": "date"}}])
+    await run.wait()
+    assert await refused(run.answer("q", "next tuesday")) == "INVALID_ANSWER"
+    await run.answer("q", "2031-02-03")
+    assert (await run.result()).step("q").result == "2031-02-03"
+
+
 @pytest.mark.parametrize(("verdict", "effects"), [("approve", ["book a"]), ("reject", [])])
 async def test_review_shows_the_whole_plan_first(start, client, ledger, verdict, effects):
     steps = [step("a", "book", {"what": "a"})]

@@ -20,7 +20,8 @@ const WORDS = {
   compensation_failed: {
     advice: "This write could not be undone.",
     retry: ["Try the undo again", "Its compensation runs once more."],
-    done: ["It is undone", "You have undone it by hand."],
+    done: ["It is undone", "You have undone it by hand, or found it undone."],
+    fail: ["It is not undone", "It stays in effect."],
     abandon: ["Leave it standing", "It stays in effect."],
   },
   failed: {
@@ -80,6 +81,8 @@ export async function attentionCard(subject) {
   const { run, requester, step, ended } = subject;
   const call = await get(`${runPath(run)}/calls/${encodeURIComponent(step.id)}`);
   const { advice, ...words } = WORDS[step.status] ?? WORDS.failed;
+  // While the run lives, that choice would say the same as "Leave it standing".
+  if (!ended && step.status === "compensation_failed") delete words.fail;
   let mine;
   function choice([action, [label, meaning]]) {
     function onSent({ outcome }) {

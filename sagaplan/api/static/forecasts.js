@@ -1,7 +1,7 @@
 // Confirmations that say what a choice will do. The server works that out; this file only words it.
 
-import { mapLimited, post, runPath, withoutCommand } from "./api.js";
-import { button, disclosure, fill, h, openDialog, toast } from "./dom.js";
+import { mapLimited, poll, post, runPath, withoutCommand } from "./api.js";
+import { button, disclosure, fill, h, openDialog, show, toast } from "./dom.js";
 import { count, notice, runHref } from "./format.js";
 import { errorView, form, labelled, reasonBox, submit } from "./forms.js";
 import { briefly } from "./values.js";
@@ -27,7 +27,7 @@ const COURSES = {
 const EFFECTS = {
   repeated: ["write", "will be sent again"],
   undone: ["write", "will be undone"],
-  in_doubt: ["write", "must be resolved by a person before the rollback can go on"],
+  in_doubt: ["write", "must be resolved by a person first"],
   kept: ["write", "will stay in effect"],
   remaining: ["step", "may still write"],
   left_out: ["item", "will be left out"],
@@ -156,14 +156,19 @@ export function confirmCancel(run) {
   });
 }
 
-/** A place for the Retry button. It gets the button only if a retry would start, and otherwise the reason. */
+export const retryForecast = async (run) => (await forecastsOf([[run, { choice: "retry" }]]))[0];
+
+/** A place for the Retry button. While a retry would be refused it has the reason, which a resolution may end. */
 export function retryControl(run) {
-  const [place, offer] = [h("div.retry"), button("Retry", () => confirmRetry(run), ".primary")];
-  forecastsOf([[run, { choice: "retry" }]]).then(
-    ([{ course, message }]) => fill(place, course === "refused" ? h("small", message) : offer),
-    // The confirmation asks again, and shows the error.
-    () => fill(place, offer),
-  );
+  const [place, asking] = [h("div.retry"), new AbortController()];
+  async function ask() {
+    const { course, message } = await retryForecast(run);
+    show(place, { message }, () =>
+      course === "refused" ? h("small", message) : button("Retry", () => confirmRetry(run), ".primary"),
+    );
+    if (course !== "refused" || !place.isConnected) asking.abort();
+  }
+  poll(ask, 10000, asking.signal);
   return place;
 }
 

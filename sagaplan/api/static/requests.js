@@ -7,6 +7,7 @@
 import { get, hasVoted, post, runPath } from "./api.js";
 import { attentionCard } from "./attention-card.js";
 import { button, h, openDialog, toast } from "./dom.js";
+import { retryForecast } from "./forecasts.js";
 import { hasEnded } from "./format.js";
 import { fetchHistories, keyOf, outcomeOf } from "./request-outcomes.js";
 import { descriptions, requestCard } from "./request-card.js";
@@ -221,8 +222,12 @@ export class RequestList {
   /** Show what one run waits for: its calls that need attention, and its requests. */
   async updateRun(run) {
     const ended = hasEnded(run);
-    const needsResolution = (step) =>
-      ended ? step.status === "unknown" && !run.retried_as : run.attention.includes(step.id);
+    const failed = (step) => ["unknown", "compensation_failed"].includes(step.status);
+    // After the end, only the ledger knows which of the failed compensations are in doubt.
+    const inDoubt =
+      ended && !run.retried_as && run.steps.some(failed) ? (await retryForecast(run.id)).in_doubt : [];
+    const waiting = new Set(ended ? inDoubt.map(({ step }) => step) : run.attention);
+    const needsResolution = (step) => waiting.has(step.id);
     await this.updateOthers(
       run.steps.filter(needsResolution).slice(0, MAX_ATTENTION_CARDS),
       (step) => `${step.id} ${ended || step.attention_id}`,

@@ -139,10 +139,7 @@ export function runPage(signal, query, id) {
     // Until the person chooses a step, the page shows the one that matters most.
     const step = tree.byId.get(chosen) ?? mostUrgent(tree.under(null));
     document.title = `${titleOf(run).slice(0, 60)} · sagaplan`;
-    // A resolution after the end can make a retry possible, so it draws the heading again.
-    const inDoubt =
-      hasEnded(run) && steps.filter(({ status }) => /unknown|compensation_failed/.test(status)).length;
-    show(head, { ...summary, notes: null, failed_items: run.failed_items.length, inDoubt }, heading);
+    show(head, { ...summary, notes: null, failed_items: run.failed_items.length }, heading);
     const told = { error: run.error, notes: run.notes, waits: waitsOf(steps) };
     show(notes, (run.error || run.notes.length) && told, (one) => noticesView(one, choose));
     show(outcome, outcomeOf(run, tree), (facts) => outcomeView(facts, choose));
