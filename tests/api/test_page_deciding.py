@@ -17,6 +17,13 @@ INBOX = "/#/inbox"
 MORE = {"id": "more", "ask": "Anything else?"}
 
 
+async def hold_refreshes(page):
+    """From now on the inbox hears nothing by itself, as between two refreshes."""
+    held = asyncio.Event()
+    await page.route("**/v1/approvals?*limit=*", lambda route: held.set())
+    await held.wait()
+
+
 async def test_a_card_that_another_approver_decided_stays_in_place_and_takes_no_click(desk, browser):
     small, large = (
         call("small", "transfer", account="a", cents=100),
@@ -54,8 +61,7 @@ async def test_whoever_loses_a_race_is_told_so_for_good(desk, browser):
     )
     ana = await browser.sign_in("ana", INBOX)
     await expect(ana.locator(".request")).to_have_count(4)
-    # Her page hears nothing more by itself, as between two refreshes.
-    await ana.route("**/v1/approvals?*", lambda route: route.abort())
+    await hold_refreshes(ana)
     await press(card(ana, "Approve won"), "Reject")
     await expect(dialog(ana)).to_contain_text("The run will stop and fail.")
     await run.approve("won", by="ben", roles=["finance"])
@@ -87,7 +93,7 @@ async def test_two_approvers_who_click_at_once_pay_once(desk, browser):
     pages = [await browser.sign_in(who, INBOX) for who in ("ana", "ben")]
     for page in pages:
         await expect(page.get_by_role("button", name="Approve")).to_be_enabled()
-        await page.route("**/v1/approvals?*", lambda route: route.abort())
+        await hold_refreshes(page)
     await asyncio.gather(*(press(page, "Approve") for page in pages))
     await run.result()
 
