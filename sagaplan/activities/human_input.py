@@ -49,7 +49,7 @@ async def validate_answer(services: Services, run: RunRef, command: ValidateAnsw
     question = await open_value(services, command.question)
     try:
         answer = await _coerced(command.given, question["returns"])
-        await asyncio.to_thread(check_typed, question["returns"], answer, answer)
+        await in_thread(answer, lambda: check_typed(question["returns"], answer, answer))
     except SchemaMismatch as error:
         raise BadInput(f"The answer does not fit the question: {error}", code="INVALID_ANSWER") from None
     pending_blobs: blobs.PendingBlobs = {}

@@ -33,11 +33,16 @@ WRONG_ROLE = {
     f"POST {RUN}/cancel": (None, 404, 403),
     f"POST {RUN}/retry": (None, 404, 403),
     "POST /v1/runs": (BOOKS, 422, 422),
+    f"GET {RUN}/plan": (None, 404, 200),
+    "POST /v1/schedules": ({"name": "daily", "goal": "Report", "cron": "0 9 * * *"}, 403, 403),
+    "GET /v1/schedules/{name}": (None, 404, 404),
+    "DELETE /v1/schedules/{name}": (None, 404, 404),
+    **{f"POST /v1/schedules/{{name}}/{verb}": (None, 404, 404) for verb in ("pause", "resume", "trigger")},
     "GET /metrics": (None, 403, 403),
 }
 # These answer everyone, each with no more than their roles allow.
 NARROWED = {"GET /v1/runs", "GET /v1/approvals", "GET /v1/tools", "POST /v1/check"}
-NARROWED |= {"POST /v1/approvals/history"}
+NARROWED |= {"POST /v1/approvals/history", "GET /v1/playbooks", "GET /v1/schedules"}
 FOR_ALL = {"GET /v1/me", "GET /v1/models", "POST /v1/chat/completions"}
 
 
@@ -53,7 +58,7 @@ async def test_every_route_refuses_no_token_and_the_wrong_role(desk, caplog):
     run = await desk.start("requester", report, PAY, MAIL, {"id": "ask", "ask": "Well?"})
     before = await run.wait()
     places = {"run": run.id, "step": "pay", "call": "pay", "file": before.step("report").result["file"]}
-    places["request"] = before.approvals[0].request
+    places |= {"request": before.approvals[0].request, "name": "daily"}
     assert await routes_of(desk) == {*WRONG_ROLE, *NARROWED, *FOR_ALL}
 
     for route in await routes_of(desk):
