@@ -24,6 +24,9 @@ __all__ = ["Hit", "KnowledgeConfig", "knowledge_tools"]
 _log = logging.getLogger("sagaplan.knowledge")
 
 _Limit = Annotated[int, Field(ge=1, le=MAX_HITS)]
+_Relevance = Annotated[
+    float, Field(ge=0, le=1, description="With 0.5, no hits means that nothing is relevant.")
+]
 _Where = Annotated[
     dict[str, Label | list[Label]] | None,
     Field(description="Keep only passages with these metadata or record fields, or under this `source`."),
@@ -69,10 +72,12 @@ def knowledge_tools(config: KnowledgeConfig | None = None, *, root: Path = Path(
     base = _LazyKnowledgeBase(config or KnowledgeConfig(), root)
 
     @tools.read
-    def search_knowledge(query: str, limit: _Limit = 5, where: _Where = None) -> list[Hit]:
+    def search_knowledge(
+        query: str, limit: _Limit = 5, where: _Where = None, min_relevance: _Relevance = 0
+    ) -> list[Hit]:
         """Search the project's runbooks, documents and past cases. Gives passages, best first."""
         try:
-            return base.open().search(query, limit, where=where)
+            return base.open().search(query, limit, where=where, min_relevance=min_relevance)
         except SagaplanError as error:
             raise ToolError(
                 error.message,

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self
@@ -15,9 +15,10 @@ from sagaplan.errors import BadInput, NotFound, SagaplanError
 from sagaplan.knowledge import files, index, lexical, ranking, tables
 from sagaplan.knowledge.config import KnowledgeConfig
 from sagaplan.knowledge.filters import build_filter, check_filter_keys
-from sagaplan.knowledge.hits import MAX_HITS, Hit, Where
+from sagaplan.knowledge.hits import MAX_HITS, RELEVANT, Hit, Where
 from sagaplan.knowledge.models import Models, Unavailable
 from sagaplan.knowledge.passages import sanitize
+from sagaplan.knowledge.upgrade import upgrade
 from sagaplan.knowledge.vectors import VectorSearch
 from sagaplan.plan.jsondata import clean
 from sagaplan.plan.problems import did_you_mean
@@ -143,13 +144,17 @@ class KnowledgeBase:
         self._write(index.Change(removed=sorted(names)))
         return sorted(names)
 
-    def search(self, query: str, limit: int = 5, *, where: Where | None = None) -> list[Hit]:
+    def search(
+        self, query: str, limit: int = 5, *, where: Where | None = None, min_relevance: float = 0
+    ) -> list[Hit]:
         """Return the passages that match the query, best first."""
         query = sanitize(query).strip()[:_MAX_QUERY_LENGTH]
         if not query:
             raise BadInput("The query is empty. Give some words to search for.")
         if not 1 <= limit <= MAX_HITS:
             raise BadInput(f"A search gives from 1 to {MAX_HITS} hits, not {limit}. Change the limit.")
+        if not 0 <= min_relevance <= 1:
+            raise BadInput(f"Relevance is from 0 to 1, not {min_relevance}. Try {RELEVANT}.")
         model, reranks = self._config.embeddings, bool(self._config.reranker)
         vector = self._models.embed([query], "query")[0] if model else None
         condition, size = build_filter(where), max(_SHORTLIST_SIZE, 5 * limit)
@@ -160,9 +165,10 @@ class KnowledgeBase:
             if vector:
                 index.check_embedding_model(collection, model, vector)
                 cosines = self._vector_search.search(connection, collection, vector, condition, size)
-                matches = replace(matches, scores=ranking.fuse(matches.scores, cosines))
+                matches = ranking.fuse(matches, cosines)
             if where and not matches.scores:
                 check_filter_keys(connection, collection.id, where)
+            matches = ranking.at_least(matches, min_relevance)
             best = ranking.top_candidates(
                 connection, matches, max(limit, ranking.RERANK_CANDIDATES) if reranks else limit
             )
@@ -242,7 +248,7 @@ class KnowledgeBase:
         """Create the tables on first use, and turn database errors into `Unavailable`."""
         try:
             if not self._prepared:
-                tables.prepare(self._engine)
+                tables.prepare(self._engine, upgrade)
                 self._prepared = True
             yield
         except (DBAPIError, TimeoutError) as error:

@@ -6,6 +6,8 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 MAX_HITS = 100
+RELEVANT = 0.5
+"""A hit of less relevance is probably not about the query."""
 
 Label = str | int | float | bool
 Where = Mapping[str, Label | Sequence[Label]]
@@ -25,3 +27,4 @@ class Hit(BaseModel, frozen=True):
     metadata: dict[str, Any] = {}
     before: str = Field(default="", description="The passages that precede it, if configured.")
     after: str = Field(default="", description="The passages that follow it, if configured.")
+    relevance: float = Field(default=1.0, description="From 0 to 1. Under 0.5 it is probably unrelated.")

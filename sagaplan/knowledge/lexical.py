@@ -15,6 +15,7 @@ from sqlalchemy import Connection, Row, Select, cast, column, exists, func, lite
 from sqlalchemy.dialects.postgresql import TSQUERY
 
 from sagaplan.knowledge.filters import Filter
+from sagaplan.knowledge.hits import RELEVANT
 from sagaplan.knowledge.tables import batches, frequencies, passages
 from sagaplan.knowledge.terms import characters, is_code, terms
 
@@ -23,6 +24,9 @@ POSTINGS = 4000
 
 _MAX_QUERY_TERMS = 64
 _K1, _B = 1.2, 0.75
+_SMALLEST_SAMPLE = 50
+_RELEVANT_STRENGTH = 0.85
+"""Chosen with benchmarks/relevance.py."""
 
 _words = table("knowledge_words", column("rowid"), column("passage"), column("words"), column("rank"))
 _UPDATE_FREQUENCY = text(
@@ -37,6 +41,8 @@ class Matches:
     """From 0 to 1: roughly the share of the query that a passage matches. Rare words count for more."""
     exact: set[int]
     """The passages that contain a code from the query."""
+    relevance: dict[int, float]
+    """From 0 to 1, on the same scale for every query."""
 
 
 def terms_to_store(passage: str) -> str:
@@ -59,7 +65,10 @@ def update(
             for number, stored in changed.items()
         ]
     else:
-        statement = "INSERT INTO knowledge_words VALUES (:id, CAST(:words AS tsvector))"
+        statement = (
+            "INSERT INTO knowledge_words VALUES (:id, CAST(:words AS tsvector)) "
+            "ON CONFLICT (passage) DO UPDATE SET words = excluded.words"
+        )
         rows = [{"id": number, "words": _tsvector(collection, stored)} for number, stored in added.items()]
     if rows:
         connection.execute(text(statement), rows)
@@ -72,13 +81,10 @@ def update(
 def search(connection: Connection, collection: Row[Any], query: str, where: Filter, size: int) -> Matches:
     query_terms = sorted(set(terms(query)))
     counts = _frequencies(connection, collection.id, query_terms)
-    weights = {
-        term: math.log(1 + (collection.passages - counts.get(term, 0) + 0.5) / (counts.get(term, 0) + 0.5))
-        for term in query_terms
-    }
+    weights = {term: _weight(counts.get(term, 0), collection.passages) for term in query_terms}
     words = sorted(counts, key=lambda term: (counts[term], term))[:_MAX_QUERY_TERMS]
     if not words:
-        return Matches({}, set())
+        return Matches({}, set(), {})
 
     def containing(chosen: Sequence[str], *, match_all: bool = False) -> Select[Any]:
         chosen_weights = {term: weights[term] for term in chosen}
@@ -108,7 +114,35 @@ def search(connection: Connection, collection: Row[Any], query: str, where: Filt
     exact = {
         number for number, passage_terms in terms_by_passage.items() if not codes.isdisjoint(passage_terms)
     }
-    return Matches({number: score / max_score for number, score in scores.items()}, exact)
+    # A few passages cannot show which words are rare.
+    total = max(collection.passages, _SMALLEST_SAMPLE)
+    rarity = {term: _weight(counts.get(term, 0), total) / _weight(1, total) for term in query_terms}
+    relevance = {
+        number: max(
+            _relevance(score, weights, rarity, terms_by_passage[number]), RELEVANT * (number in exact)
+        )
+        for number, score in scores.items()
+    }
+    return Matches({number: score / max_score for number, score in scores.items()}, exact, relevance)
+
+
+def _relevance(
+    score: float, weights: Mapping[str, float], rarity: Mapping[str, float], words: list[str]
+) -> float:
+    """Judge a match by its share of the query, and by its worth in words that only one passage has.
+
+    The share alone flatters a short query, and the worth alone a long one, which meets some words by chance.
+    """
+    matched = weights.keys() & words
+    found = math.fsum(rarity[term] for term in matched)
+    share = found / sum(rarity.values())
+    strength = share * found * score / math.fsum(weights[term] for term in matched)
+    # A passage that has nearly all of a short query is relevant, however common its words are.
+    return max(strength / (strength + _RELEVANT_STRENGTH), 0.75 * share**2)
+
+
+def _weight(holders: int, total: int) -> float:
+    return math.log(1 + (total - holders + 0.5) / (holders + 0.5))
 
 
 def _bm25(passage_terms: list[str], weights: Mapping[str, float], average: float) -> float:
@@ -143,7 +177,7 @@ def _select_containing(
 
 
 def _prefix_with_collection(collection: int, words: Sequence[str]) -> list[str]:
-    # A term has only letters, digits and separators, so it needs no escaping in either query language.
+    # A term has only letters, marks, digits and separators, so it needs no escaping in either query language.
     return [f"{collection}:{term}" for term in words]
 
 

@@ -12,6 +12,8 @@ from sagaplan.knowledge.passages import with_context
 from sagaplan.knowledge.tables import batches, documents, passages, passages_with_sources, sources
 
 RERANK_CANDIDATES = 20
+_RELEVANT_GAIN = 0.4
+"""Chosen with benchmarks/relevance.py."""
 
 _COLUMNS = select(
     *passages.c["id", "document", "position", "heading", "page", "text"],
@@ -23,18 +25,19 @@ _COLUMNS = select(
 @dataclass(frozen=True)
 class Candidate:
     row: Row[Any]
-    relevance: float
+    merit: float
     exact: bool
+    relevance: float
     before: str = ""
     after: str = ""
 
     @property
     def score(self) -> float:
-        """The relevance, plus 1 for an exact match of a code.
+        """The merit, plus 1 for an exact match of a code.
 
-        Relevance is at most 1, so no model can rank a similar code above the one in the query.
+        Merit is at most 1, so no model can rank a similar code above the one in the query.
         """
-        return self.relevance + self.exact
+        return self.merit + self.exact
 
     def hit(self) -> Hit:
         row = self.row
@@ -49,20 +52,40 @@ class Candidate:
             metadata=row.own_metadata | row.given_metadata,
             before=self.before,
             after=self.after,
+            relevance=round(self.relevance, 4),
         )
 
 
-def fuse(keyword_scores: Mapping[int, float], cosines: Mapping[int, float]) -> dict[int, float]:
+def fuse(by_words: Matches, cosines: Mapping[int, float]) -> Matches:
     """Average the keyword and vector scores.
 
     Scores are averaged instead of ranks because the best keyword match may be a poor one, for example when
     the query and the documents are in different languages.
     """
     vector_scores = dict(zip(cosines, _min_max_scale(list(cosines.values())), strict=True))
-    return {
-        number: (keyword_scores.get(number, 0) + vector_scores.get(number, 0)) / 2
-        for number in {*keyword_scores, *vector_scores}
-    }
+    by_meaning, numbers = _relevance_by_meaning(cosines), {*by_words.scores, *cosines}
+    return Matches(
+        {number: (by_words.scores.get(number, 0) + vector_scores.get(number, 0)) / 2 for number in numbers},
+        by_words.exact,
+        {number: max(by_words.relevance.get(number, 0), by_meaning.get(number, 0)) for number in numbers},
+    )
+
+
+def _relevance_by_meaning(cosines: Mapping[int, float]) -> dict[int, float]:
+    """Judge a passage by how far it has come from the farthest of the shortlist towards the query itself.
+
+    A cosine alone says little, because some models give unrelated texts 0 and others 0.7.
+    """
+    floor = min(cosines.values(), default=0)
+    gains = {number: (cosine - floor) / max(1 - floor, 1e-3) for number, cosine in cosines.items()}
+    return {number: gain / (gain + _RELEVANT_GAIN) for number, gain in gains.items()}
+
+
+def at_least(matches: Matches, relevance: float) -> Matches:
+    scores = matches.scores.items()
+    return replace(
+        matches, scores={one: score for one, score in scores if round(matches.relevance[one], 4) >= relevance}
+    )
 
 
 def top_candidates(connection: Connection, matches: Matches, count: int) -> list[Candidate]:
@@ -74,7 +97,9 @@ def top_candidates(connection: Connection, matches: Matches, count: int) -> list
         rows = {row.id: row for row in connection.execute(_COLUMNS.where(passages.c.id.in_(batch)))}
         for row in map(rows.__getitem__, batch):
             unit = row.document, 0 if row.key else row.position
-            chosen.setdefault(unit, Candidate(row, scores[row.id], row.id in exact))
+            chosen.setdefault(
+                unit, Candidate(row, scores[row.id], row.id in exact, matches.relevance[row.id])
+            )
             if len(chosen) == count:
                 return list(chosen.values())
     return list(chosen.values())
@@ -97,7 +122,7 @@ def with_neighbours(connection: Connection, candidate: Candidate, distance: int)
 def rerank(
     candidates: Sequence[Candidate], score_texts: Callable[[list[str]], list[float]]
 ) -> list[Candidate]:
-    """Average each relevance with the reranker's score.
+    """Average each merit with the reranker's score.
 
     The reranker counts for only half, because it knows little of a field's specialist terms.
     """
@@ -110,7 +135,7 @@ def rerank(
         )
     )
     rescored = [
-        replace(candidate, relevance=(candidate.relevance + rerank_score) / 2)
+        replace(candidate, merit=(candidate.merit + rerank_score) / 2)
         for candidate, rerank_score in zip(candidates, rerank_scores, strict=True)
     ]
     return sorted(rescored, key=lambda candidate: -candidate.score)

@@ -1,6 +1,6 @@
-"""The index's tables. They can be rebuilt from the files, so they have a format number, not migrations."""
+"""The index's tables. They are made on first use, so they have a format number of their own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from sqlalchemy import (
@@ -24,8 +24,8 @@ from sqlalchemy import (
 from sagaplan.errors import SetupError
 from sagaplan.store.database import transaction
 
-FORMAT = 1
-"""Increase this when the tables change, or when the output of `terms` changes."""
+FORMAT = 2
+"""Increase this when the tables change, or when the output of `terms` changes, and extend `upgrade`."""
 
 _LOCK = int.from_bytes(b"sagaknow")
 _schema = MetaData()
@@ -122,14 +122,17 @@ _TEXT_SEARCH = {
 }
 
 
-def prepare(engine: Engine) -> None:
-    """Create the tables if there are none, and raise if the existing ones have another format."""
+def prepare(engine: Engine, upgrade: Callable[[Connection], None]) -> None:
+    """Create the tables if there are none, upgrade older ones, and raise if they are newer."""
     with transaction(engine, write=False) as connection:
         number = _stored_format(connection)
-    if number is None:
+    if number is None or number < FORMAT:
         with transaction(engine, slow=True) as connection:
             lock_for_writing(connection)
             number = _stored_format(connection) or _create(connection)
+            if number < FORMAT:
+                upgrade(connection)
+                connection.execute(formats.update().values(number=(number := FORMAT)))
     if number != FORMAT:
         raise SetupError(
             f"The knowledge index has format {number}, and this sagaplan reads format {FORMAT}. "

@@ -11,10 +11,10 @@ import typer
 from sagaplan.cli.options import JsonOption
 from sagaplan.cli.output import Exit, echo, echo_stderr, one_line, print_json
 from sagaplan.errors import BadInput
+from sagaplan.knowledge.hits import RELEVANT, Hit
 
 if TYPE_CHECKING:
     from sagaplan.knowledge.base import KnowledgeBase, Progress, Report
-    from sagaplan.knowledge.hits import Hit
 
 commands = typer.Typer()
 knowledge = typer.Typer(help="Index documents, and search them.", no_args_is_help=True)
@@ -61,6 +61,7 @@ def search(
         list[str] | None,
         typer.Option(metavar="KEY=VALUE", help="Keep to this metadata or field, or to source=FOLDER."),
     ] = None,
+    min_relevance: Annotated[float, typer.Option(help="From 0 to 1. 0.5 leaves out unrelated hits.")] = 0,
     as_json: JsonOption = False,
 ) -> None:
     """Show the passages that best match a query."""
@@ -68,7 +69,7 @@ def search(
     with _open_knowledge_base() as base:
         with _progress_bar() as progress:
             _warn(base.refresh(progress))
-        hits = base.search(" ".join(query), limit, where=filters)
+        hits = base.search(" ".join(query), limit, where=filters, min_relevance=min_relevance)
         if not hits:
             echo_stderr("Nothing matches." if base.sources() else _EMPTY)
     if as_json:
@@ -170,10 +171,11 @@ def _file_count(count: int) -> str:
     return f"{count:,} file{'s' * (count != 1)}"
 
 
-def _format_hit(hit: "Hit") -> str:
+def _format_hit(hit: Hit) -> str:
     location = f"page {hit.page}" if hit.page else hit.heading
     fields = [f"{name}: {value}" for name, value in hit.record.items() if name != hit.heading]
     parts = ["" if fields and not hit.heading else hit.text, *fields]
     body = "\n".join(filter(None, [hit.before, *parts, hit.after]))
-    title = one_line("  ".join(filter(None, [hit.id, location, f"({hit.score:.2f})"])))
+    doubt = "probably unrelated" if hit.relevance < RELEVANT else None
+    title = one_line("  ".join(filter(None, [hit.id, location, f"({hit.score:.2f})", doubt])))
     return "\n".join([title, *(f"    {line}".rstrip() for line in body.split("\n"))])

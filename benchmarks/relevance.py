@@ -1,0 +1,85 @@
+"""How well a hit's relevance tells an answer from "nothing relevant", on the data of retrieval.py.
+
+python -m benchmarks.relevance [SET...] --data FOLDER [--embeddings MODEL [--embeddings-url URL]]
+"""
+
+import argparse
+import json
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from benchmarks.retrieval import Questions, runbooks
+from sagaplan.knowledge.base import KnowledgeBase
+from sagaplan.knowledge.config import KnowledgeConfig
+from sagaplan.knowledge.hits import RELEVANT
+
+Case = tuple[Path, Questions, list[str]]
+"""The documents, the questions that they answer, and questions that they do not."""
+
+
+def half_of_xquad(language: str, half: int, data: Path, scratch: Path) -> Case:
+    """Every other article is indexed, so the questions about the rest have no answer."""
+    articles = json.loads((data / "xquad" / f"xquad.{language}.json").read_bytes())["data"]
+    answered: Questions = []
+    indexed, others = (
+        [paragraph for article in articles[start::2] for paragraph in article["paragraphs"]]
+        for start in (half, 1 - half)
+    )
+    for number, paragraph in enumerate(indexed):
+        file = scratch / "xquad" / str(number) / "paragraph.txt"
+        file.parent.mkdir(parents=True)
+        file.write_text(paragraph["context"], encoding="utf-8")
+        answered += [(one["question"], {file.relative_to(scratch).as_posix()}) for one in paragraph["qas"]]
+    return scratch / "xquad", answered, [one["question"] for paragraph in others for one in paragraph["qas"]]
+
+
+def runbooks_and_trivia(half: int, data: Path, scratch: Path) -> Case:
+    return *runbooks(data, scratch), half_of_xquad("en", half, data, scratch)[2]
+
+
+SETS: dict[str, Callable[[int, Path, Path], Case]] = {
+    "runbooks": runbooks_and_trivia,
+    "english": partial(half_of_xquad, "en"),
+    "chinese": partial(half_of_xquad, "zh"),
+}
+
+
+def measure(name: str, data: Path, half: int = 1, **models: str | None) -> dict[str, float]:
+    """The thresholds were chosen with half 0."""
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = Path(temporary).resolve()
+        folder, answered, unanswered = SETS[name](half, data, scratch)
+        url = f"sqlite:///{scratch / 'index.db'}"
+        with KnowledgeBase(KnowledgeConfig(**models), root=scratch, database_url=url) as base:
+            base.add([folder])
+            right = [
+                hit for query, sources in answered for hit in base.search(query, 1) if hit.source in sources
+            ]
+            empty = [not base.search(query, 1, min_relevance=RELEVANT) for query in unanswered]
+    return {
+        "right first hits": len(right),
+        "kept": sum(hit.relevance >= RELEVANT for hit in right) / len(right),
+        "unanswerable": len(empty),
+        "given no hit": sum(empty) / len(empty),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="*", metavar="SET", help=f"any of: {', '.join(SETS)}")
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--half", type=int, choices=(0, 1), default=1)
+    parser.add_argument("--embeddings")
+    parser.add_argument("--embeddings-url")
+    given = parser.parse_args()
+    for name in given.sets or SETS:
+        got = measure(
+            name, given.data, given.half, embeddings=given.embeddings, embeddings_url=given.embeddings_url
+        )
+        print(f"{name:10}", *(f"{what} {figure:.3g} " for what, figure in got.items()), flush=True)
+
+
+if __name__ == "__main__":
+    main()
