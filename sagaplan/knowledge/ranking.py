@@ -12,7 +12,7 @@ from sagaplan.knowledge.passages import with_context
 from sagaplan.knowledge.tables import batches, documents, passages, passages_with_sources, sources
 
 RERANK_CANDIDATES = 20
-_RELEVANT_GAIN = 0.4
+_RELEVANT_GAIN = 0.55
 """Chosen with benchmarks/relevance.py."""
 
 _COLUMNS = select(

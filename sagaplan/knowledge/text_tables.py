@@ -48,7 +48,8 @@ def is_regular(rows: Sequence[Sequence[str]]) -> bool:
 
 
 def _html_tables(text: str) -> Iterator[Table]:
-    depth, start, edges = 0, 0, []
+    depth = start = 0
+    edges: list[int] = []
     for tag in _HTML_TAG.finditer(text):
         closes, name = bool(tag[1]), tag[2].lower()
         if name == "table" and not closes:
