@@ -96,7 +96,8 @@ async def test_with_no_model_a_playbook_is_filled_in_reviewed_run_and_run_again(
     await page.get_by_label("Review the plan").check()
     await press(page, "Start")
 
-    await expect(page.locator(".request")).to_contain_text("Review the plan")
+    await expect(page.locator(".request .value").first).to_contain_text("cents9000")
+    await expect(page.locator(".request")).to_contain_text("1 step can write.")
     await assert_accessible(page)
     assert charges == []
     await press(page, "Approve")
