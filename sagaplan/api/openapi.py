@@ -18,12 +18,16 @@ _RELEASED_NAMES = {
 _EXAMPLES = {
     "/v1/runs": {"goal": "checkout is slow", "id": "slow-1"},
     "/v1/runs/{run}/approve": {"request": "REQUEST_ID", "reason": "The order is genuine."},
+    "/v1/runs/{run}/edit": {"request": "REQUEST_ID", "args": {"cents": 9000}},
     "/v1/runs/{run}/reject": {"request": "REQUEST_ID", "reason": "The amount is wrong."},
     "/v1/runs/{run}/answer": {"request": "REQUEST_ID", "value": "yes"},
     "/v1/runs/{run}/send": {"step": "shipped", "value": {"parcels": 2}},
     "/v1/runs/{run}/resolve": {"step": "charge", "action": "done", "reason": "It is on the statement."},
     "/v1/runs/{run}/cancel": {"reason": "The customer withdrew."},
     "/v1/runs/{run}/retry": {"id": "slow-2"},
+    "/v1/runs/{run}/forecast": {"choice": "cancel"},
+    "/v1/approvals/history": {"requests": [["slow-1", "REQUEST_ID"]]},
+    "/v1/schedules": {"name": "nightly", "cron": "0 2 * * *", "goal": "reconcile the payments"},
     "/v1/check": {"plan": {"steps": [{"id": "pause", "wait": "5s"}]}},
     "/v1/chat/completions": {"model": "shop", "messages": [{"role": "user", "content": "checkout is slow"}]},
 }

@@ -74,12 +74,10 @@ async def test_a_runs_plan_has_its_real_inputs_with_secrets_masked(bare):
 
 async def test_every_body_has_an_example_that_its_route_takes(bare):
     paths = (await bare.get(None, "/openapi.json")).json()["paths"]
-    bodies = {
-        path: one["post"]["requestBody"] for path, one in paths.items() if "post" in one and "/v1/" in path
-    }
-    for path, body in bodies.items():
-        example = body["content"]["application/json"]["example"]
-        # A chat would wait for a worker.
-        if "chat" not in path:
+    bodies = {path: one.get("post", {}).get("requestBody") for path, one in paths.items() if "/v1/" in path}
+    for path in filter(bodies.get, bodies):
+        example = bodies[path]["content"]["application/json"]["example"]
+        # A chat would wait for a worker, and a schedule would outlive the test.
+        if path not in ("/v1/chat/completions", "/v1/schedules"):
             response = await bare.post(None, path.format(run="none"), example)
             assert response.status_code in (200, 201, 404), response.text
