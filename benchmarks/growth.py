@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from contextlib import redirect_stdout
+from statistics import median
 
 import psutil
 
@@ -63,7 +64,7 @@ async def approvals(client: Client, scale: int) -> list[str]:
 async def ended(client: Client, scale: int) -> list[str]:
     for _ in range(3 * scale):
         await asyncio.gather(*(complete(client, step("one", "same", {"value": 1})) for _ in range(10)))
-    return ["runs"]
+    return ["list"]
 
 
 JOBS = {job.__name__: job for job in (argument, shared, items, approvals, ended)}
@@ -115,13 +116,14 @@ def main(jobs: list[str]) -> bool:
     with TemporalServer() as temporal, PostgresServer() as postgres, tempfile.TemporaryDirectory() as home:
         os.environ.update(TEMPORAL_ADDRESS=temporal.address, SAGAPLAN_HOME=home)
         for job, store in ((job, store) for job in jobs for store in ("SQLite", "PostgreSQL")):
+            # The small job is over in a second, so one measurement of it is mostly noise.
             found = []
-            for scale in (1, 10):
-                name = f"{job}-{store}-{scale}".lower()
+            for number, scale in enumerate((1, 1, 10, 1)):
+                name = f"{job}-{store}-{number}".lower()
                 url = f"sqlite:///{home}/{name}.db" if store == "SQLite" else postgres.new_database()
                 os.environ["SAGAPLAN_DATABASE_URL"] = url
                 found.append(asyncio.run(measure(job, scale, name)))
-            pairs = list(zip(*found, strict=True))
+            pairs = [(median([*figures[:2], figures[3]]), figures[2]) for figures in zip(*found, strict=True)]
             cells = (
                 f"{one:.{digits}f}, {ten:.{digits}f}"
                 for (one, ten), digits in zip(pairs, (1, 0, 2, 0), strict=True)
