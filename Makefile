@@ -41,6 +41,7 @@ lint: .venv/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy --no-namespace-packages sagaplan/examples/contracts/*.py
 	$(BIN)/mypy --no-namespace-packages sagaplan/examples/sales/*.py
 	$(BIN)/mypy --no-namespace-packages sagaplan/examples/equipment/*.py
 	$(BIN)/lint-imports
