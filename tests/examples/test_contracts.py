@@ -79,6 +79,12 @@ def test_a_failed_search_is_retried_and_then_answered_from_the_cache(saga, revie
     assert "the results that it gave for this check on" in text and "past.jsonl#P-03" in text
 
 
+def test_past_contracts_that_cannot_be_read_are_not_reported_as_nothing_similar(review):
+    Path("past.jsonl").write_text("Not a record")
+
+    assert "The search failed, and nothing was cached." in opinion(review(LEASE))
+
+
 def test_an_opinion_is_withdrawn_if_the_requester_cannot_be_told(saga, review):
     saga.lose_reply("file_opinion", times=1)
     saga.fail("tell_requester")

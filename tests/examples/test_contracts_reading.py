@@ -83,7 +83,8 @@ def test_each_sample_has_its_kind_and_its_findings_however_it_is_saved(contracts
     assert (contract.kind, ", ".join(f"{n} {check}" for n, check, _ in found)) == (kind, flagged)
 
     text = sample(name)
-    for saved in (text.replace("\n", "\r\n").encode("utf-16"), "\ufeff" + text.replace("\n", " \n\n")):
+    windows, spaced = text.replace("\n", "\r\n").encode("utf-16"), "\ufeff" + text.replace("\n", " \n\n")
+    for saved in (windows, spaced, text.replace(" ", "\xa0")):
         assert findings(contracts, read(name, saved)) == found
 
 

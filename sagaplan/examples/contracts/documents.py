@@ -23,7 +23,7 @@ COMMON_WORDS = re.compile(
 )
 # Control codes, glyphs with no meaning, and what UTF-8 turns into when it is read in another encoding.
 DAMAGE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\ue000-\uf8ff\ufffd]|â€|Ã[\xa0-\xbf]|锟斤拷|\\?{4}")
-INVISIBLE = re.compile("[\xad\u200b-\u200f\u2060\ufeff]|\x1a\\s*\\Z")
+INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u2060\ufeff]|\x1a\\s*\\Z")
 # PDF fonts give ligatures for "fi" and radicals for some Chinese characters.
 LOOK_ALIKES = re.compile("[\ufb00-\ufb06\u2f00-\u2fdf]")
 PAGE_NUMBER = re.compile(r"(?:page |第|- )? ?\d{1,3} ?(?:(?:of|/) ?\d+|页.{0,9}|-)?", re.I)
@@ -162,6 +162,8 @@ def read_markdown(text: str) -> Document:
     document = Document([])
     numbers: list[int] = []
     label, in_heading = "", False
+    # Text that was copied from a web page has no-break spaces, after which "##" would not be a heading.
+    text = text.replace("\xa0", " ")
     for token in MarkdownIt("commonmark", {"maxNesting": 100}).parse(text):
         if token.type in ("ordered_list_open", "bullet_list_open"):
             numbers.append(-1)

@@ -116,9 +116,13 @@ def search_past_contracts(check: CheckId, quote: str) -> Precedents:
     """Find the two clauses of past contracts that are most like a quote, and what became of them."""
     search = tools.get("search_knowledge")
     assert search
+    hits = search(query=f"{CHECKS[check].name[language_of(quote)]} {quote}", limit=20)
+    # The index skips a file that it cannot read, and that must not pass for "nothing similar".
+    if not hits and not search(query="agreement contract party shall pay 合同 甲方 乙方", limit=1):
+        raise ToolError(f"No contract in {PAST} is indexed. See why with: sagaplan knowledge add {PAST}")
     found = [
         Precedent(id=hit.id, text=text, outcome=str(hit.record.get("outcome") or ""))
-        for hit in search(query=f"{CHECKS[check].name[language_of(quote)]} {quote}", limit=20)
+        for hit in hits
         if is_about(check, text := str(hit.record.get("clause") or hit.text))
     ]
     cached = Precedents(check=check, found=found[:2], cached_on=date.today())
