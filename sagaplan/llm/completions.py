@@ -14,7 +14,9 @@ _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 ECHOED_FIELDS = (*_REASONING_FIELDS, "extra_content")
 """The fields of an assistant's message that some server wants back in the next turn."""
 _THINK_BLOCK = re.compile(
-    r"\A\s*<(think|thinking|reasoning)>.*?(</\1>|\Z)|\A.*?(\n</think>|</think>(?=\n|\{))", re.S
+    r"\A\s*<(think|thinking|thought|reasoning)>.*?(</\1>|\Z)|\A\s*\[THINK\].*?(\[/THINK\]|\Z)"
+    r"|\A.*?(\n</think>|</think>(?=\n|\{))",
+    re.S,
 )
 _CONTEXT_WINDOWS = [1 << power for power in range(11, 18)]
 

@@ -12,6 +12,8 @@ from sagaplan.plan.jsondata import shorten
 
 CONTEXT_ADVICE = "Raise the server's context size, or lower SAGAPLAN_CONTEXT_TOKENS and SAGAPLAN_TOOLS_SHOWN."
 
+_BUSY_STATUSES = (403, 408, 409, 425, 429, 498)
+"""403 counts only if it asks for a wait. 498 is Groq's, for a tier that is at capacity."""
 _NO_CREDIT = re.compile(
     "credit_balance_exhausted|billing_not_active|_spend_limit_exceeded|arrearage|free allocated quota", re.I
 )
@@ -42,7 +44,8 @@ def error_from_status(status: int, body: Any, headers: Mapping[str, str], server
     is_throttle = _THROTTLE.search(f"{server} {raw}")
     if status == 402 or _NO_CREDIT.search(raw) or ("insufficient_quota" in raw and not is_throttle):
         return ModelError("quota", f"The model account's quota is spent {detail}. Add credit.", raw)
-    if status in (401, 403):
+    wait = _wait_asked_for(headers, raw)
+    if status == 401 or (status == 403 and not wait):
         return ModelError(
             "unauthorized", f"The model server refused the key {detail}. Check OPENAI_API_KEY.", raw
         )
@@ -50,8 +53,7 @@ def error_from_status(status: int, body: Any, headers: Mapping[str, str], server
         return ModelError(
             "prompt_too_long", f"The prompt is too long for the model {detail}. {CONTEXT_ADVICE}", raw
         )
-    if status in (408, 409, 429) or (status >= 500 and status != 501):
-        wait = _wait_asked_for(headers, raw)
+    if status in _BUSY_STATUSES or (status >= 500 and status != 501):
         return ModelError(
             "overloaded", f"The model server is busy or failing {detail}.", raw, retry_after=wait
         )

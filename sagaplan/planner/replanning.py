@@ -11,9 +11,10 @@ from sagaplan.errors import SagaplanError
 from sagaplan.llm.context import as_data, compact, cut, share
 from sagaplan.llm.exchange import Message
 from sagaplan.plan.checked import CheckedPlan
-from sagaplan.plan.expr.references import as_text
+from sagaplan.plan.expr.references import as_text, references_in
 from sagaplan.plan.jsondata import shorten
 from sagaplan.plan.model import Plan
+from sagaplan.plan.parts import names_in
 from sagaplan.plan.policy import ToolSpec
 from sagaplan.plan.problems import Problem
 from sagaplan.planner import history, prompts, rules
@@ -183,10 +184,20 @@ class DecisionValidator:
                 "The model's answer cites evidence that the run does not have, so it is withheld.",
                 final=final,
             )
-        answered = {"answer": answer, "citations": citations}
+        answered = {"answer": self._filled(answer), "citations": citations}
         if "result" in reply:
             answered["result"] = compute(reply["result"], "result", self.goal, self.progress, self.usable)
         return answered
+
+    def _filled(self, answer: str) -> str:
+        """Work out the expressions over steps. An answer that has none may be quoting, as in `${HOME}`."""
+        try:
+            names = set(names_in(references_in(answer)))
+        except SagaplanError:
+            return answer
+        if names.isdisjoint(step.id for step in self.progress.plan.steps):
+            return answer
+        return as_text(compute(answer, "answer", self.goal, self.progress, self.usable))
 
     def show_values(self, expressions: list[str], tokens: int) -> str:
         """Return the section with the values that the model has asked to see, or what is wrong with each."""

@@ -17,6 +17,7 @@ _OPENING = re.compile(r"[{\[]")
 _YAML_STEPS = re.compile(r"^steps:", re.M)
 _MAX_CANDIDATES = 50
 _AS_JSON = "as_json"
+_DECIDING_KEYS = ("steps", "plan", "give_up", "action", "answer")
 
 
 class UnreadableReply(BadInput):
@@ -39,6 +40,15 @@ def _find_json_in_prose(text: str) -> Any:
     Raise UnreadableReply if a longer stretch is invalid JSON, so that a fragment of a broken reply is not
     mistaken for the whole reply.
     """
+    nothing = (0, UnreadableReply("The reply holds no JSON."))
+    _, value = max(_json_stretches(text), key=lambda candidate: candidate[0], default=nothing)
+    if isinstance(value, UnreadableReply):
+        raise value
+    return clean(value)
+
+
+def _json_stretches(text: str) -> list[tuple[int, Any]]:
+    """The length of each stretch that begins like JSON, with its value or else an UnreadableReply."""
     found: list[tuple[int, Any]] = []
     position = 0
     while (opening := _OPENING.search(text, position)) and len(found) < _MAX_CANDIDATES:
@@ -55,12 +65,27 @@ def _find_json_in_prose(text: str) -> Any:
         except (ValueError, RecursionError):
             raise UnreadableReply("The reply is too large or too deeply nested.") from None
         found.append((position - opening.start(), value))
-    _, value = max(
-        found, key=lambda candidate: candidate[0], default=(0, UnreadableReply("The reply holds no JSON."))
-    )
-    if isinstance(value, UnreadableReply):
-        raise value
-    return clean(value)
+    return found
+
+
+def _is_decision(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(isinstance(step, dict) and "id" in step and "tool" in step for step in value)
+    return isinstance(value, dict) and any(value.get(key) for key in _DECIDING_KEYS)
+
+
+def _refuse_two_decisions(text: str) -> None:
+    """A model that thinks aloud may write a plan that it then rejects. No guess may choose between them."""
+    decisions = [value for _, value in _json_stretches(text) if _is_decision(value)]
+    if any(other != decisions[0] for other in decisions[1:]):
+        raise UnreadableReply("The reply holds more than one plan or decision. Give only the final one.")
+
+
+def _refuse_contradiction(reply: dict[str, Any]) -> None:
+    action = str(reply.get("action", "")).strip().lower()
+    other = "give_up" if reply.get("give_up") else action if action in ("continue", "respond") else None
+    if other and reply.get("steps"):
+        raise UnreadableReply(f'The reply has "steps" and also says "{other}". Give only one of them.')
 
 
 def _yaml_plan(text: str) -> dict[str, Any] | None:
@@ -86,7 +111,10 @@ def _yaml_plan(text: str) -> dict[str, Any] | None:
 
 def read_object(text: str) -> dict[str, Any]:
     """Parse a plan or a replanning decision into its plain form. The caller validates its content."""
-    reply = _yaml_plan(text) or read_json(text)
+    reply: Any = _yaml_plan(text)
+    if reply is None:
+        reply = read_json(text)
+        _refuse_two_decisions(text)
     if isinstance(reply, list):
         reply = {"steps": reply}
     if not isinstance(reply, dict):
@@ -95,6 +123,7 @@ def read_object(text: str) -> dict[str, Any]:
         rest = {key: value for key, value in reply.items() if key != "plan"}
         reply = rest | (inner if isinstance(inner, dict) else {"steps": inner})
     plain = _without_nulls(reply)
+    _refuse_contradiction(plain)
     _normalize_steps(plain)
     return plain
 

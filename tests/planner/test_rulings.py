@@ -169,3 +169,18 @@ async def test_a_run_shows_its_fallbacks_and_passages_and_outlines_what_was_seen
     ]
     assert data(model, "Steps so far")[0].items() >= by_tool.items()
     assert ["result_value" in data(model, "Steps so far", at)[2] for at in (1, 2)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("written", "given"),
+    [("There are ${len(bills)}.", "There are 2."), ("Set ${HOME} or ${.", "Set ${HOME} or ${.")],
+)
+async def test_an_answer_has_its_expressions_over_steps_worked_out(model, rule, written, given):
+    model.add(ANSWER | {"answer": written})
+    assert (await rule({"bills": BILLS[:2]})).result["answer"] == given
+
+
+async def test_new_steps_are_never_dropped_for_a_continue(model, rule):
+    model.add({"action": "continue", "steps": [METRICS]}, {"action": "continue"})
+    await rule({"bills": []}, later=[METRICS], reason="reflect")
+    assert "only one of them" in model.requests[1]["messages"][-1]["content"]
