@@ -45,6 +45,8 @@ class ApprovalConfig(Table, frozen=True):
     expires: Seconds | None = None
     quorum: int = Field(1, ge=1, strict=True)
     roles: Names = Field(default_factory=list)
+    by: Names | None = None
+    """The names of those who may decide. Each may hold references to `${args}`."""
     not_requester: StrictBool = False
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Collection, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ from sagaplan.connectors.tables import BadConfig
 from sagaplan.errors import SagaplanError, ToolDefinitionError
 from sagaplan.plan.expr.conditions import first_false, parse_condition
 from sagaplan.plan.expr.environment import Environment
-from sagaplan.plan.expr.references import ExpressionSyntaxError, Reference
+from sagaplan.plan.expr.references import ExpressionSyntaxError, Reference, references_in, resolve
 from sagaplan.plan.jsondata import shorten
 from sagaplan.plan.policy import Retry
 from sagaplan.plan.problems import did_you_mean
@@ -129,10 +129,27 @@ def _approval(config: ApprovalConfig, location: str) -> Approval:
 
     try:
         return Approval(
-            when=needed if config.when else None, **config.model_dump(exclude={"required", "when"})
+            when=needed if config.when else None,
+            by=_approvers(config.by, f"{location}.by"),
+            **config.model_dump(exclude={"required", "when", "by"}),
         )
     except ToolDefinitionError as error:
         raise BadConfig(f"{location}: {error}") from None
+
+
+def _approvers(by: list[str] | None, location: str) -> Callable[[dict[str, Any]], Any] | list[str] | None:
+    """Return the names, or a function that gives them for a call's arguments if they hold references."""
+    try:
+        references = list(references_in(by))
+    except ExpressionSyntaxError as error:
+        raise BadConfig(f"{location}: {error}") from None
+    check_reference_roots(references, ["args"], location)
+
+    def names(args: dict[str, Any]) -> list[Any]:
+        values = resolve(by, Environment(variables={"args": args}))
+        return [name for value in values for name in (value if isinstance(value, list) else [value])]
+
+    return names if references else by
 
 
 def check_reference_roots(references: Iterable[Reference], roots: Collection[str], location: str) -> None:

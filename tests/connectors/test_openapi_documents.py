@@ -211,6 +211,21 @@ def test_a_slip_in_the_settings_is_found_at_load(service, paths, settings, messa
         service.tools(paths, SCHEMAS, **settings)
 
 
+@pytest.mark.parametrize(
+    ("by", "names"),
+    [("ana", ["ana"]), ("${args.body.owner}", ["bo"]), (["ana", "${args.body.vets}"], ["ana", "cy", "di"])],
+)
+def test_an_approval_can_name_people_from_the_arguments(service, by, names):
+    tools = service.tools(PETS, SCHEMAS, tools={"add": {"approval": {"by": by}}})
+    assert tools.get("api.add").approvers_job({"body": {"owner": "bo", "vets": ["cy", "di"]}})() == names
+
+
+@pytest.mark.parametrize("by", ["${result.owner}", "${args.", []])
+def test_approvers_that_can_never_be_found_are_refused_at_load(service, by):
+    with pytest.raises(SetupError, match=r"http\.api\.tools\.add\.approval"):
+        service.tools(PETS, SCHEMAS, tools={"add": {"approval": {"by": by}}})
+
+
 @pytest.mark.parametrize(("paths", "tool"), [(PETS, "add"), (None, "post")])
 def test_an_approval_can_bar_the_requester(service, paths, tool):
     tools = service.tools(paths, SCHEMAS, tools={tool: {"approval": {"not_requester": True}}})

@@ -176,6 +176,18 @@ async def test_only_a_refusal_of_a_write_is_a_known_outcome(service, status, rea
     assert isinstance(caught.value, ToolError) == no_effect
 
 
+def test_a_password_in_a_response_is_shown_to_nobody_and_reaches_the_next_request(service, saga):
+    login = fields(name=TEXT, pin={"type": "string", "format": "password"})
+    paths = {"/a": {"get": operation("make", result=login), "post": operation("use", body=login)}}
+    service.answer(200, {"name": "ana", "pin": "hunter22"})
+    steps = [{"id": "a", "tool": "api.make"}, {"id": "b", "tool": "api.use", "args": {"body": "${a}"}}]
+
+    run = saga.run({"steps": steps}, service.tools(paths), approve=True)
+
+    assert run.step("a").result == {"name": "ana", "pin": "**********"}
+    assert json.loads(service.seen[1].body) == {"name": "ana", "pin": "hunter22"}
+
+
 async def test_prepare_and_compensate_call_operations_that_only_leaves_out(service):
     paths = {"/pets/{id}": {"get": operation("show"), "put": operation("replace", body=fields(name=TEXT))}}
     options = {

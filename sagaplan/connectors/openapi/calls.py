@@ -17,8 +17,10 @@ from sagaplan.connectors.openapi.schemas import Schemas, Use
 from sagaplan.connectors.remote import RemoteTool, Unusable
 from sagaplan.connectors.secrets import redact
 from sagaplan.errors import ToolError
+from sagaplan.plan.check.secret_types import secrets_of
 from sagaplan.plan.jsondata import OverLimit, clean_text, shorten
 from sagaplan.plan.policy import Schema
+from sagaplan.secrets.vault import Vault
 from sagaplan.tools.signature import Returns
 
 _BODY = "body"
@@ -67,7 +69,11 @@ class _Described(Returns):
 
     def __init__(self, schema: Schema | None) -> None:
         super().__init__()
-        self.schema = schema
+        self.schema, self.secrets = schema, secrets_of(schema)
+
+    def dump(self, value: Any, vault: Vault | None = None) -> Any:
+        data = super().dump(value, vault)
+        return vault.seal_declared(data, self.secrets) if vault else data
 
 
 class OperationTool(RemoteTool):

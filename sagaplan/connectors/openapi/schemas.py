@@ -120,12 +120,12 @@ class Schemas:
             schema["const"] = clean(node["const"])
         if isinstance(node.get("format"), str):
             schema["format"] = clean_text(node["format"])
+        if secret := node.get("format") == "password":
+            # This is how a tool says that it takes or gives a secret.
+            schema["writeOnly"] = True
         if self._use == "response":
             return schema
-        if node.get("format") == "password":
-            # This is how a tool says that it takes a secret.
-            schema["writeOnly"] = True
-        elif "default" in node and redact(str(node["default"])) == str(node["default"]):
+        if not secret and "default" in node and redact(str(node["default"])) == str(node["default"]):
             schema["default"] = clean(node["default"])
         return schema | _limits(node)
 
