@@ -135,6 +135,49 @@ def test_a_period_or_region_that_the_data_lacks_is_no_fall(sales):
         sales.compare_sales("2025", "West")
 
 
+def daily(first, last, amount):
+    days = map(date.fromordinal, range(date(*first).toordinal(), date(*last).toordinal() + 1))
+    return "".join(f"{day},N,Tea,{amount(day)}\n" for day in days)
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "period", "days", "count"),
+    [
+        ((2022, 1, 1), (2023, 5, 6), "2023", "1 January to 6 May", 126),
+        ((2022, 7, 4), (2023, 12, 31), "2023", "4 July to 31 December", 181),
+        ((2022, 4, 11), (2023, 5, 6), "2023-Q2", "11 April to 6 May", 26),
+        ((2022, 1, 1), (2023, 5, 6), "2023-05", "1 May to 6 May", 6),
+        ((2022, 1, 1), (2023, 5, 6), "2023-Q1", None, 90),
+    ],
+)
+def test_a_period_that_is_covered_in_part_is_compared_with_the_same_days(
+    sales, given, first, last, period, days, count
+):
+    given(HEADER + daily(first, last, lambda day: day.year - 2021))
+
+    comparison = sales.compare_sales(period)
+
+    assert (comparison.days, comparison.total.before, comparison.total.now) == (days, count, 2 * count)
+    headline = Document(io.BytesIO(sales.write_report(comparison).file.read())).paragraphs[1].text
+    assert headline.startswith(f"From {days}, against" if days else "Against") and "rose" in headline
+
+
+def test_sums_by_month_keep_a_leap_february_and_a_missing_month_is_named(sales, given):
+    given(HEADER + "2024-01-31,N,Tea,1\n2024-02-29,N,Tea,2\n2024-03-31,N,Tea,4\n2025-02-28,N,Tea,8\n")
+
+    comparison = sales.compare_sales("2025")
+
+    assert (comparison.total.before, comparison.total.now) == (3, 8)
+    assert "no sale at all in January 2025" in comparison.notes[2]
+
+
+def test_years_with_no_day_in_common_are_not_compared(sales, given):
+    given(HEADER + daily((2022, 7, 4), (2023, 5, 6), lambda day: 1))
+
+    with pytest.raises(ToolError, match="covers no day of the period in both 2022 and 2023"):
+        sales.compare_sales("2023")
+
+
 def test_every_form_of_a_csv_file_reads_the_same(sales, given):
     forms = [
         '\ufeffSales\r\n\r\nAmount;Date;Region;Category\r\n"1.234,50 €";25.03.2024;North;Tea\r\n'

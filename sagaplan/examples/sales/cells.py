@@ -57,7 +57,7 @@ def _read(
         if not readings:
             style = f", in the style of the lines above or of {setting} ({before})"
             style = style if chosen or any(way(cell) is not None for way in ways.values()) else ""
-            raise ToolError(f"{place}: {_text(cell)!r} is not {what}{style}. Mend that cell.", "BAD_DATA")
+            raise ToolError(f"{place}: {_text(cell)!r} is not {what}{style}. Fix that cell.", "BAD_DATA")
     for (place, cell), *values in zip(column.items(), *readings.values(), strict=True):
         if len(set(values)) > 1:
             choices = " or ".join(f"{name} for {value}" for name, value in zip(readings, values, strict=True))

@@ -20,6 +20,8 @@ class Movement(BaseModel):
 class Comparison(BaseModel):
     period: str
     year_before: str
+    days: str | None = None
+    """The days that are compared in both years, if they are not the whole period."""
     total: Movement
     """Its name is the region's."""
     falls: list[Movement]
@@ -46,7 +48,7 @@ def draw(comparison: Comparison) -> bytes:
     axes.margins(x=0.15)
     axes.tick_params(left=False, bottom=False, labelbottom=False)
     axes.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False, title=comparison.days)
     figure.savefig(image := io.BytesIO(), format="png")
     return image.getvalue()
 
@@ -76,7 +78,8 @@ def write(comparison: Comparison, chart: bytes | None) -> bytes:
     title = plain(f"Sales in {comparison.period}: {comparison.total.name}")
     document.core_properties.title, document.core_properties.author = title[:255], "sagaplan"
     document.add_heading(title, 0)
-    document.add_paragraph(plain(f"Against {comparison.year_before}, sales {moved(comparison.total)}."))
+    against = f"From {comparison.days}, against the same days of" if comparison.days else "Against"
+    document.add_paragraph(plain(f"{against} {comparison.year_before}, sales {moved(comparison.total)}."))
     document.add_heading("The categories that fell most")
     for fall in comparison.falls:
         line = document.add_paragraph(style="List Number")

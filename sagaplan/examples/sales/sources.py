@@ -7,6 +7,7 @@ import os
 import re
 import tempfile
 import unicodedata
+from calendar import monthrange
 from collections.abc import Iterator, Sequence
 from datetime import date
 from decimal import Decimal
@@ -179,10 +180,15 @@ def sample() -> Path:
     if not path.exists():
         moves = {"Garden": -0.3, "Toys": -0.2, "Books": -0.1, "Music": -0.02, "Kitchen": 0.1, "Sport": 0.25}
         rows = [
-            f"{year}-{month:02}-{day},{region},{category},{size * (40 + month + at) * (1 + move * later):.2f}"
+            f"{date(year, month, day)},{region},{category},"
+            f"{size * (40 + month + at) * (1 + move * later):.2f}"
             for later, year in enumerate((2024, 2025))
             for month in range(1, 13)
-            for day, region, size in (("01", "North", 9), ("15", "South", 7), ("28", "East", 4))
+            for day, region, size in (
+                (1, "North", 9),
+                (15, "South", 7),
+                (monthrange(year, month)[1], "East", 4),
+            )
             for at, (category, move) in enumerate(moves.items())
         ]
         path.parent.mkdir(exist_ok=True)

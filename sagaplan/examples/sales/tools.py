@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import Annotated
 
 import report
+from periods import covered, missing_months, window_of
 from pydantic import BaseModel, Field
 from report import Comparison, Movement
 from sources import Sale, fold, read_sales
@@ -52,31 +53,45 @@ def describe_sales() -> Overview:
 
 @tools.read
 def compare_sales(period: Period, region: str | None = None) -> Comparison:
-    """Compare a period with the year before, in one region or all, and find the three largest falls."""
+    """Compare a period with the year before, in one region or all, and find the three largest falls.
+
+    If the data covers only part of the period in either year, the same days are compared in both.
+    """
     everywhere, left_out = read_sales()
     sales = in_region(everywhere, region) if region else everywhere
     period = period.upper()
     year_before = f"{int(period[:4]) - 1}{period[4:]}"
     first, last = min(sale.day for sale in everywhere), max(sale.day for sale in everywhere)
-    for wanted in (year_before, period):
+    whole = window_of(period)
+    for wanted, found in zip((year_before, period), whole.split(everywhere), strict=True):
         # A period that the data does not reach would read as a fall to nothing, or a rise from it.
-        if not during(everywhere, wanted):
+        if not found:
             raise ToolError(
                 f"There are no sales in {wanted}. The data runs from {first} to {last}.", "NO_SALES"
             )
-    before, now = during(sales, year_before), during(sales, period)
+    window = covered(whole, first, last)
+    days = None if window == whole else f"{window.start} to {window.end}"
+    before, now = window.split(sales)
     movements = [
         movement(name, *([sale for sale in side if sale.category == name] for side in (before, now)))
         for name in sorted({sale.category for sale in before + now})
     ]
     falls = sorted((one for one in movements if one.change < 0), key=lambda one: one.change)
-    notes = [f"The data runs from {first} to {last}. A period that it covers only in part is understated."]
+    notes = [f"The data runs from {first} to {last}."]
+    if days:
+        notes.append(f"It covers the period only in part, so both years are compared from {days}.")
+    if missing := missing_months(window, everywhere):
+        notes.append(
+            f"There is no sale at all in {', '.join(missing)}. If data is missing, the figures mislead."
+        )
     if tied := [one.name for one in falls[3:] if one.change == falls[2].change]:
         notes.append(f"Tied with the third: {', '.join(tied)}.")
     if left_out:
         notes.append(f"Rows left out as totals or remarks: {len(left_out)}. The first is {left_out[0]}.")
     total = movement(sales[0].region if region else "all regions", before, now)
-    return Comparison(period=period, year_before=year_before, total=total, falls=falls[:3], notes=notes)
+    return Comparison(
+        period=period, year_before=year_before, days=days, total=total, falls=falls[:3], notes=notes
+    )
 
 
 # One at a time, as matplotlib is not safe in threads.
@@ -100,15 +115,6 @@ def in_region(sales: list[Sale], region: str) -> list[Sale]:
         return found
     known = ", ".join(sorted({sale.region for sale in sales})[:50])
     raise ToolError(f"No region is called {region!r}. The data has: {known}.", "UNKNOWN_REGION")
-
-
-def during(sales: list[Sale], period: str) -> list[Sale]:
-    year, _, part = period.partition("-")
-    months = range(1, 13)
-    if part:
-        last = int(part[1]) * 3 if part[0] == "Q" else int(part)
-        months = range(last - 2 if part[0] == "Q" else last, last + 1)
-    return [sale for sale in sales if sale.day.year == int(year) and sale.day.month in months]
 
 
 def movement(name: str, before: list[Sale], now: list[Sale]) -> Movement:

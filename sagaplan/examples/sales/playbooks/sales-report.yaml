@@ -19,6 +19,7 @@ steps:
     tool: write_report
     args: {comparison: "${compare}", chart: "${chart}"}
 result:
+  total: ${compare.total}
   falls: ${compare.falls}
   report: ${report.file}
   notes: ${report.notes}
