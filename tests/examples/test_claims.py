@@ -40,8 +40,8 @@ def test_the_readme_pays_what_is_clear_or_approved_and_declines_the_rest(reader)
 
 def test_the_reviewer_sees_the_second_opinion_and_a_rejection_holds_up_no_other_claim(claims, saga):
     def opinion(request):
-        claim, case = ("C-1003", "P-01") if "C-1003" in str(request) else ("C-1004", "P-04")
-        return {"claim": claim, "verdict": "unsure", "reason": case, "citations": [f"cases.jsonl#{case}"]}
+        case = "P-01" if "C-1003" in str(request) else "P-04"
+        return {"verdict": "unsure", "reason": case, "citations": [f"cases.jsonl#{case}"]}
 
     def review(request):
         seen[request.args["claim"]] = (

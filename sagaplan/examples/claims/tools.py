@@ -194,7 +194,7 @@ def read_claims() -> dict[str, Claim]:
             claim = Claim.model_validate_json(line)
         except ValidationError as error:
             faults = "; ".join(" ".join([*map(str, one["loc"]), one["msg"]]) for one in error.errors())
-            raise ToolError(f"{path.name}, line {number}: {faults}. Mend that line.", "BAD_DATA") from None
+            raise ToolError(f"{path.name}, line {number}: {faults}. Fix that line.", "BAD_DATA") from None
         if claims.setdefault(claim.id, claim) != claim:
             raise ToolError(f"{path.name}, line {number}: another claim has the id {claim.id}.", "BAD_DATA")
     return claims
