@@ -25,7 +25,7 @@ def create(*, slow_database: bool) -> Project:
     name = f"demo-{secrets.token_hex(3)}"
     folder = _folder(name)
     (folder / PLAYBOOK).parent.mkdir(parents=True)
-    for file in ("tools.py", PLAYBOOK):
+    for file in ("tools.py", "log_lines.py", PLAYBOOK):
         shutil.copyfile(_EXAMPLE / file, folder / file)
     if slow_database:
         (folder / "slow-database").touch()

@@ -1,5 +1,8 @@
 import json
-from datetime import datetime, timedelta
+import os
+import random
+import uuid
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -65,6 +68,90 @@ def test_logs_are_counted_by_message_and_by_hour(staged):
         ("order N: pool exhausted", 12),
         ("order N: card declined", 3),
     ]
+
+
+@pytest.fixture
+def search(tmp_path, monkeypatch):
+    def search(*lines):
+        (log := tmp_path / "my.log").write_text("\n".join(lines))
+        os.utime(log, (0, datetime(2026, 1, 2, tzinfo=UTC).timestamp()))
+        monkeypatch.setenv("INCIDENT_LOG", str(log))
+        return incident.search_logs("checkout")
+
+    return search
+
+
+@pytest.mark.parametrize(
+    ("form", "error", "info"),
+    [
+        ("2025-03-04T11:05:00+01:00 LEVEL no pool", "ERROR", "INFO"),
+        ("2025-03-04 10:05:00,000 - shop.db - LEVEL - no pool", "CRITICAL", "INFO"),
+        ("2025-03-04 05:05:00.000 -0500 [main] LEVEL no pool", "ERROR", "WARN"),
+        ("[2025-03-04 10:05:00] shop.LEVEL: no pool", "ERROR", "DEBUG"),
+        ("LEVEL 2025-03-04 10:05:00 no pool", "ERROR", "INFO"),
+        ("2025/03/04 10:05:00 [LEVEL] no pool", "error", "notice"),
+        ("[Tue Mar 04 10:05:00.000 2025] [core:LEVEL] no pool", "error", "info"),
+        ("Mar  4 10:05:00 web-1 shop[71]: LEVEL: no pool", "error", "info"),
+        ("<LEVEL>1 2025-03-04T10:05:00Z no pool", "11", "14"),
+        ("LEVEL0304 10:05:00.000000       1 no pool", "E", "I"),
+        (
+            '{"time": "2025-03-04T10:05:00Z", "level": "LEVEL", "msg": "no pool", "error": null}',
+            "error",
+            "info",
+        ),
+        ('{"time": 1741082700000, "level": LEVEL, "msg": "no pool"}', "50", "30"),
+        (
+            '{"log": "10:05:00.000 LEVEL no pool\\n", "time": "2025-03-04T10:05:00.000000000Z"}',
+            "ERROR",
+            "INFO",
+        ),
+        ('ts=2025-03-04T10:05:00Z level=LEVEL msg="no pool" errors=0', "error", "info"),
+        ('10.0.0.1 - - [04/Mar/2025:12:05:00 +0200] "no pool?a=b HTTP/1.1" LEVEL 12', "503", "200"),
+    ],
+)
+def test_the_common_log_formats_read_the_same(search, form, error, info):
+    logs = search(form.replace("LEVEL", info), form.replace("LEVEL", error))
+
+    at = datetime(2025, 3, 4, 10, 5, tzinfo=UTC)
+    assert logs.top == [incident.Message(id="my.log:2", text="no pool", count=1, since=at)]
+    assert (logs.busiest_hour, logs.unread) == ("2025-03-04 10:00", None)
+
+
+def test_lines_that_differ_only_in_their_ids_are_one_message(search):
+    bits = random.Random(1).getrandbits
+    logs = search(
+        *(
+            f"2025-03-04 10:05:00 ERROR [{bits(128):032x},{bits(32):08x}] SpanID: {bits(64):016x} order "
+            f"{uuid.UUID(int=bits(128))} of u{n}@example.com from 10.0.{n}.7: {words} after {n / 7} ms"
+            for n, words in enumerate(["no pool", "no pool", "bad face"] * 300)
+        )
+    )
+
+    assert [(one.text, one.count) for one in logs.top] == [
+        (f"[N,N] SpanID: N order N of EMAIL from N: {words} after N ms", count)
+        for words, count in (("no pool", 600), ("bad face", 300))
+    ]
+
+
+def test_a_line_that_cannot_be_read_is_named_and_a_stack_trace_is_not_one(search):
+    trace = ["Traceback (most recent call last):", '  File "shop.py", line 3', "ValueError: no pool", ""]
+
+    logs = search(
+        "2025-03-04 10:05:00 ERROR failed", *trace, "04/03/25 ERROR odd", "2025-13-04 10:05:00 ERROR x"
+    )
+
+    assert logs.count == 1
+    assert "line 6 is in no known format: '04/03/25 ERROR odd'. Lines that were not read: 2." in logs.unread
+    with pytest.raises(ToolError, match="line 1 is in no known format"):
+        search("ERROR", '{"cut": ')
+
+
+def test_a_sample_that_is_no_plain_number_is_named_and_never_passed_over(tmp_path, monkeypatch):
+    monkeypatch.setenv("INCIDENT_METRICS", str(tmp_path))
+    (tmp_path / "pods.csv").write_text("Pods\npodname;TimeStamp;cpu\na;1;3\nb;1;9,5\n", "utf-16")
+
+    with pytest.raises(ToolError, match="line 4: the cpu '9,5' is not a plain number"):
+        incident.rank_pods("cpu", datetime(1970, 1, 1))
 
 
 def test_timing_blames_no_change_that_came_after_the_errors_or_long_before(staged):

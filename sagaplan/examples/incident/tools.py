@@ -5,6 +5,7 @@ Its metrics follow its configuration. With a file `slow-database` beside this on
 the pool's size.
 """
 
+import codecs
 import csv
 import json
 import math
@@ -15,20 +16,26 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, TextIO
 
 from pydantic import BaseModel, Field
 
 from sagaplan import Approval, Context, Toolbox, ToolError
+
+# This file is a project's own once it is copied out, and can also be imported from sagaplan's package.
+if TYPE_CHECKING or __package__:
+    from . import log_lines
+else:
+    import log_lines
 
 tools = Toolbox("incident")
 
 HERE = Path(__file__).resolve().parent
 CONNECTIONS_NEEDED = 36
 CONNECTIONS_OPENED_A_SECOND = 20
+KEY_COLUMNS = {"podname": "PodName", "timestamp": "TimeStamp"}
 BY_RULE = "By timing alone, with no model:"
 
 Service = Literal["checkout"]
@@ -53,6 +60,7 @@ class Logs(BaseModel):
     count: int
     busiest_hour: str | None
     top: list[Message]
+    unread: str | None = Field(None, description="Says which lines could not be read, and are not counted.")
 
 
 class Edit(BaseModel):
@@ -91,18 +99,29 @@ def get_metrics(service: Service) -> Metrics:
 
 @tools.read(timeout=10)
 def search_logs(service: Service, text: str = "ERROR") -> Logs:
-    """Count the log lines that hold the text. Give their busiest hour and their three commonest messages."""
+    """Count the log's entries that have the level or hold the text, by hour and by kind of message."""
+    path = HERE / Path(os.environ.get("INCIDENT_LOG") or folder(service) / "service.log").expanduser()
+    with open_text(path) as file:
+        entries, unread = log_lines.read_log(file, datetime.fromtimestamp(path.stat().st_mtime, UTC))
+    warning = None
+    if unread:
+        number, line = unread[0]
+        warning = (
+            f"{path.name}, line {number} is in no known format: {line[:200]!r}. Lines that were not read: "
+            f"{len(unread)}. Add the format to log_lines.py."
+        )
+        if not entries:
+            raise ToolError(warning, "BAD_DATA")
     messages: dict[str, Message] = {}
     hours: Counter[str] = Counter()
-    for number, line in enumerate((folder(service) / "service.log").read_text().splitlines(), 1):
-        if text.lower() in line.lower():
-            stamp, _level, words = line.split(" ", 2)
-            at, words = datetime.fromisoformat(stamp), re.sub(r"\d+", "N", words)
-            first = Message(id=f"service.log:{number}", text=words, count=0, since=at)
-            messages.setdefault(words, first).count += 1
-            hours[f"{at:%Y-%m-%d %H:00}"] += 1
+    for entry in sorted((one for one in entries if one.matches(text)), key=lambda one: one.at):
+        words = log_lines.template(entry.message)
+        first = Message(id=f"{path.name}:{entry.number}", text=words, count=0, since=entry.at)
+        messages.setdefault(words, first).count += 1
+        hours[f"{entry.at:%Y-%m-%d %H:00}"] += 1
     top = sorted(messages.values(), key=lambda message: -message.count)[:3]
-    return Logs(count=hours.total(), busiest_hour=max(hours, key=hours.__getitem__, default=None), top=top)
+    busiest = max(hours, key=hours.__getitem__, default=None)
+    return Logs(count=hours.total(), busiest_hour=busiest, top=top, unread=warning)
 
 
 @tools.read(timeout=10)
@@ -130,7 +149,8 @@ def rank_pods(metric: str, start: datetime, seconds: Positive = 180, limit: Posi
 def correlate(logs: Logs, changes: list[Change]) -> Diagnosis:
     """Find the last change in the hour before the commonest error began. Timing cannot show a cause."""
     if not logs.top:
-        return Diagnosis(finding="not enough evidence", explanation=f"{BY_RULE} The log has no errors.")
+        said = f"{BY_RULE} No error was found in the log. {logs.unread or ''}".strip()
+        return Diagnosis(finding="not enough evidence", explanation=said)
     error = logs.top[0]
     near = [change for change in changes if timedelta(0) <= error.since - change.at <= timedelta(hours=1)]
     if not near:
@@ -166,21 +186,61 @@ def read_samples(metric: str) -> Iterator[tuple[str, float, float]]:
     place = Path(os.environ.get("INCIDENT_METRICS") or folder("checkout")).expanduser()
     known: set[str] = set()
     for path in sorted(place.rglob("*.csv")):
-        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            rows = csv.DictReader(file, restval="")
-            if not {"PodName", "TimeStamp"} <= set(columns := rows.fieldnames or ()):
-                continue
-            known.update(columns)
-            for row in rows if metric in columns else ():
-                # A missed sample is blank or a word.
-                with suppress(ValueError):
-                    yield row["PodName"], float(row["TimeStamp"]), float(row[metric])
+        for line, row in read_table(path):
+            known.update(row)
+            # A missed sample is blank or a word.
+            if re.search(r"\d", row.get(metric, "")):
+                if not row.get("PodName"):
+                    raise ToolError(f"{line} has no PodName. Fill it in, or remove the line.", "BAD_DATA")
+                yield row["PodName"], number_in(row, "TimeStamp", line), number_in(row, metric, line)
     if not known:
         raise ToolError(
             f"No CSV file in {place} has the columns PodName and TimeStamp. See INCIDENT_METRICS."
         )
     if metric not in known:
         raise ToolError(f"There is no metric {metric!r}. The columns are: {', '.join(sorted(known))}.")
+
+
+def read_table(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
+    """Yield the place and the cells of each row under a header that has PodName and TimeStamp."""
+    with open_text(path) as file:
+        lines = enumerate(file, 1)
+        for _, line in lines:
+            delimiter = max(",;\t|", key=line.count)
+            header = [KEY_COLUMNS.get(cell.lower(), cell) for cell in cells_of(line, delimiter)]
+            if set(KEY_COLUMNS.values()) <= set(header):
+                break
+        for number, line in lines:
+            place, cells = f"{path.name}, line {number}", cells_of(line, delimiter)
+            if line.count('"') % 2:
+                raise ToolError(f"{place} has a quote that is not closed. Fix that line.", "BAD_DATA")
+            if any(cells[len(header) :]):
+                raise ToolError(f"{place} has more cells than the header. Fix that line.", "BAD_DATA")
+            yield place, dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))
+
+
+def cells_of(line: str, delimiter: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+
+
+def number_in(row: dict[str, str], column: str, place: str) -> float:
+    try:
+        return float(row[column])
+    except ValueError:
+        raise ToolError(
+            f"{place}: the {column} {row[column]!r} is not a plain number, such as 1234.5. Fix that cell.",
+            "BAD_DATA",
+        ) from None
+
+
+def open_text(path: Path) -> TextIO:
+    try:
+        with path.open("rb") as file:
+            wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        # A byte that is not UTF-8 is shown as an escape, so that one such line does not cost the whole file.
+        return path.open(encoding="utf-16" if wide else "utf-8-sig", errors="backslashreplace")
+    except OSError as error:
+        raise ToolError(f"Cannot read {path}: {error.strerror}. Name another file.", "BAD_DATA") from None
 
 
 def read_config(service: Service) -> dict[str, int]:

@@ -39,4 +39,5 @@ steps:
 result:
   diagnosis: ${diagnosis}
   busiest_hour: ${logs.busiest_hour}
+  unread: ${logs.unread}
   runbooks: ${runbooks[*].id}
