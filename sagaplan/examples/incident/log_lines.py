@@ -149,10 +149,7 @@ def split_level(text: str) -> tuple[str | None, str]:
 def read_time(text: str, written: datetime) -> datetime:
     """Read ISO 8601, a time with a month's name, or Unix time in any unit. With no zone, it is UTC."""
     if re.fullmatch(r"\d{9,19}(\.\d+)?", text):
-        seconds = float(text)
-        while seconds > 1e11:
-            seconds /= 1000
-        return datetime.fromtimestamp(seconds, UTC)
+        return datetime.fromtimestamp(unix_seconds(float(text)), UTC)
     if found := re.fullmatch(NAMED_MONTH, text):
         day, clock, year = found.groups()
         return in_last_year(
@@ -160,6 +157,11 @@ def read_time(text: str, written: datetime) -> datetime:
         )
     at = datetime.fromisoformat(re.sub(r" (?=[+-])| UTC$", "", text.replace("/", "-")))
     return at.replace(tzinfo=at.tzinfo or UTC).astimezone(UTC)
+
+
+def unix_seconds(time: float) -> float:
+    """Convert Unix time in seconds, milliseconds, microseconds or nanoseconds, which its size tells apart."""
+    return next((time / unit for unit in (1, 1e3, 1e6) if time / unit < 1e11), time / 1e9)
 
 
 def in_last_year(text: str, month: str, written: datetime) -> datetime:

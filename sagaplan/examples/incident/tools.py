@@ -8,6 +8,7 @@ the pool's size.
 import codecs
 import csv
 import json
+import logging
 import math
 import os
 import re
@@ -112,6 +113,7 @@ def search_logs(service: Service, text: str = "ERROR") -> Logs:
         )
         if not entries:
             raise ToolError(warning, "BAD_DATA")
+        logging.getLogger("incident").warning("%s", warning)
     messages: dict[str, Message] = {}
     hours: Counter[str] = Counter()
     for entry in sorted((one for one in entries if one.matches(text)), key=lambda one: one.at):
@@ -192,7 +194,8 @@ def read_samples(metric: str) -> Iterator[tuple[str, float, float]]:
             if re.search(r"\d", row.get(metric, "")):
                 if not row.get("PodName"):
                     raise ToolError(f"{line} has no PodName. Fill it in, or remove the line.", "BAD_DATA")
-                yield row["PodName"], number_in(row, "TimeStamp", line), number_in(row, metric, line)
+                at = log_lines.unix_seconds(number_in(row, "TimeStamp", line))
+                yield row["PodName"], at, number_in(row, metric, line)
     if not known:
         raise ToolError(
             f"No CSV file in {place} has the columns PodName and TimeStamp. See INCIDENT_METRICS."
