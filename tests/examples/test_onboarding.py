@@ -13,8 +13,10 @@ import yaml
 from fastapi.testclient import TestClient
 
 from sagaplan import ToolError
+from sagaplan.project.loading import load_project
 from sagaplan.temporal.ports import free_port
 from tests.examples.copies import imported
+from tests.examples.reader import Reader
 
 HEADER = "name,email,manager,groups,licence\n"
 ADA = "Ada,ada@example.com,grace@example.com,staff,office\n"
@@ -58,6 +60,7 @@ def test_the_readme_onboards_one_person_and_leaves_nothing_of_the_other_two(read
 
         reader.follow(page)
 
+        assert reader.run("sagaplan check playbooks/onboard-person.yaml --json").json["warnings"] == []
         first = reader.run("sagaplan status monday --json")
         again = reader.run('sagaplan run "Onboard the people in hires.csv" --json', exits=3).json
     (ada,) = json.loads((project / "data/accounts.json").read_text("utf-8")).values()
@@ -71,6 +74,24 @@ def test_the_readme_onboards_one_person_and_leaves_nothing_of_the_other_two(read
     assert ada["password"] not in first.out + reader.run("sagaplan events monday --json").out
     waiting = sorted(request["args"]["body"]["email"] for request in again["approvals"])
     assert waiting == ["bjorn@example.com", "jing@example.com"]
+
+
+@pytest.mark.slow
+def test_lost_replies_make_nothing_twice_and_a_failed_order_leaves_nothing(onboarding, saga, monkeypatch):
+    project = Path.cwd()
+    (project / "two.csv").write_text(HEADER + ADA + "Bo,bo@example.com,grace@example.com,,\n")
+    monkeypatch.setenv("IT_URL", f"http://127.0.0.1:{(port := free_port())}")
+    saga.lose_reply("it.createAccount", times=2)
+    saga.lose_reply("it.joinGroup", times=1)
+    saga.fail("it.orderLaptop", ToolError("Out of stock."))
+
+    with listening(f"python service.py {port}", Reader(project)):
+        tools = load_project(None).tools
+        run = saga.run("Onboard the people in two.csv", tools, playbooks="playbooks", approve=True)
+
+    assert run.result["left_out"] == dict.fromkeys(["ada@example.com", "bo@example.com"], "Out of stock.")
+    assert (saga.calls.count("it.createAccount"), saga.calls.count("it.releaseLicence")) == (4, 1)
+    assert json.loads((project / "data/accounts.json").read_text()) == {}
 
 
 def test_the_service_has_the_documents_operations_and_a_repeat_changes_nothing(onboarding):

@@ -10,16 +10,18 @@ steps:
     tool: it.createAccount
     args:
       body: {name: "${inputs.name}", email: "${inputs.email}", manager: "${inputs.manager}"}
-  - id: groups
-    for_each: ${inputs.groups}
-    tool: it.joinGroup
-    args: {account: "${account.id}", group: "${item}"}
-  - id: licence
-    when: ${inputs.licence} != null
-    tool: it.assignLicence
-    args: {account: "${account.id}", product: "${inputs.licence}"}
+  - id: access
+    steps:
+      - id: groups
+        for_each: ${inputs.groups}
+        tool: it.joinGroup
+        args: {account: "${account.id}", group: "${item}"}
+      - id: licence
+        when: ${inputs.licence} != null
+        tool: it.assignLicence
+        args: {account: "${account.id}", product: "${inputs.licence}"}
   - id: laptop
-    after: [groups, licence]
+    after: [access]
     tool: it.orderLaptop
     args:
       account: ${account.id}
