@@ -1,6 +1,11 @@
 """Processor time and peak memory of a worker and of a command, for jobs at one size and at ten times that.
 
 Run from the checkout, on Linux: python -m benchmarks.growth [JOB ...]
+
+Each job gets a new worker and an empty store. The command is `sagaplan status`, or `list` for ended runs.
+Times leave out the imports. The small job is the median of three, and the large one runs once, so on a busy
+machine a time can differ by 70% between runs. `status` leaves out a result of over 8 MiB, which is why the
+larger argument costs it less.
 """
 
 import asyncio

@@ -4,6 +4,10 @@
 
 The toolbox is the tools of all 500 tasks plus 527 tools of real MCP servers (LiveMCPBench), from
 ../shared/data. Tools that share a name and differ otherwise count as different tools.
+
+The weights were chosen on the first 250 tasks. NesTools' file is the first 500 lines of its
+data/test_data.jsonl. LiveMCPBench's is its tools/LiveMCPTool/tools.json with one tool a line, each with
+`server`, `name`, `description` and `inputSchema`.
 """
 
 import json

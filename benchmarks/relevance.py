@@ -1,6 +1,10 @@
 """How well a hit's relevance tells an answer from "nothing relevant", on the data of retrieval.py.
 
 python -m benchmarks.relevance [SET...] --data FOLDER [--embeddings MODEL [--embeddings-url URL]]
+
+It indexes the runbooks, or half of XQuAD's articles, and also asks the 612 questions about the other half.
+The scale was fitted with those halves exchanged, but with the same alerts. The manual's figures cover search
+by keywords on three sets, and all-MiniLM-L6-v2 on the two English ones.
 """
 
 import argparse

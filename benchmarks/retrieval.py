@@ -1,6 +1,17 @@
 """How often a search puts the right document first, on public data with published labels.
 
 python benchmarks/retrieval.py [SET...] [--embeddings MODEL] [--reranker MODEL] [--database-url URL]
+
+The folder that --data names has these:
+
+- prometheus-runbooks/runbooks is content/runbooks of prometheus-operator/runbooks (Apache-2.0), less its
+  _index.md files. That leaves 108 runbooks.
+- prometheus-runbooks/queries.jsonl has a line for each alert of kube-prometheus (Apache-2.0). It gives the
+  alert's `description`, and under `relevant` the path of the runbook of the same name, if there is one.
+- xquad/xquad.en.json and xquad.zh.json are from Google DeepMind's XQuAD (CC BY-SA 4.0), with 240 paragraphs.
+
+The manual's figures used all-MiniLM-L6-v2 on pgvector for the runbooks, with ms-marco-MiniLM-L6-v2 as the
+reranker, and paraphrase-multilingual-MiniLM-L12-v2 for XQuAD. All but the first were taken on SQLite.
 """
 
 import argparse

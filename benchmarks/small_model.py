@@ -4,6 +4,8 @@
     python -m benchmarks.small_model runs 10                   # goals through real runs
 
 The tools only give back sample values, so nothing that the model invents is reached.
+
+The manual's figures are from llama.cpp, with SAGAPLAN_MODEL_MAX_TOKENS=400 and `eval --concurrency 1`.
 """
 
 import json
