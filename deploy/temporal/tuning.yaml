@@ -7,8 +7,10 @@ matching.numTaskqueueReadPartitions:
   - value: 1
 matching.numTaskqueueWritePartitions:
   - value: 1
+# A stopped worker no longer counts as polling.
 frontend.enableCancelWorkerPollsOnShutdown:
   - value: true
+# Without this, a run can stall for minutes after an overloaded worker has timed out on it.
 history.workflowTaskRetryMaxInterval:
   - value: 20s
 frontend.enableServerVersionCheck:

@@ -2,6 +2,10 @@
 
 An inline read runs inside a workflow task, and Temporal hears nothing of it until that task ends. So one that
 kills its worker would be tried for ever, and slow ones would take all of the worker's workflow task slots.
+
+A read is sent back if its tool took over a second within the last minute, or if its arguments exceed 1 MiB.
+If a worker dies in a workflow task, nothing records which read was running, so a read may get one extra
+call.
 """
 
 import asyncio

@@ -1,4 +1,8 @@
-"""The OpenAI-compatible routes, which run a user's message as a goal."""
+"""The OpenAI-compatible routes, which run a user's message as a goal.
+
+System messages, images and sampling options are ignored. A conversation is recognised by the link to a run
+in its latest reply. A streamed reply gets a line as each step ends.
+"""
 
 import asyncio
 import json

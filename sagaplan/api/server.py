@@ -1,4 +1,7 @@
-"""Runs the API on a port, and stops it cleanly."""
+"""Runs the API on a port, and stops it cleanly.
+
+Stopping ends open streams at once, and gives other requests five seconds.
+"""
 
 import asyncio
 import logging

@@ -1,4 +1,8 @@
-"""Sends requests under one base URL, and judges what each failure says about the request's effect."""
+"""Sends requests under one base URL, and judges what each failure says about the request's effect.
+
+A read follows redirects. A write follows 307 and 308, is done at 303, and has an unknown outcome at 301 and
+302. `Retry-After` is the shortest pause before the next attempt, and one of over a day ends the retries.
+"""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,8 @@
-"""Tools that describe and query a database. The database itself enforces that they only read."""
+"""Tools that describe and query a database. The database itself enforces that they only read.
+
+Dates are returned as ISO text and bytes as hex. A list parameter goes with `IN :name`. With over 50 tables,
+`describe` gives only their names. On PostgreSQL a query runs as a cursor, so EXPLAIN and SHOW are refused.
+"""
 
 import math
 from collections.abc import Iterable, Sequence

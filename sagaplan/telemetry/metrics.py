@@ -1,4 +1,9 @@
-"""Prometheus metrics. They are read from the store, so every process reports the same values."""
+"""Prometheus metrics. They are read from the store, so every process reports the same values.
+
+No label contains an id, a person's name or an error's text. A call that a fallback replaced counts as
+failed, polled calls are left out of the durations, and a run that ends again after a Temporal reset counts
+again.
+"""
 
 import asyncio
 import logging

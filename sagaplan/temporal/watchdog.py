@@ -1,4 +1,8 @@
-"""Restarts the embedded server if it dies while a connection is open."""
+"""Restarts the embedded server if it dies while a connection is open.
+
+It uses the same port, and keeps trying while another program has that port. After `sagaplan down` it waits
+for a command to start the server.
+"""
 
 import logging
 import threading

@@ -4,6 +4,9 @@ A framework is imported only once one of its tools is in hand, so none is a depe
 would break a saga, and are undone here. They turn an exception into a text result for the model, which would
 count as a write that succeeded. And they run a sync function in an executor, where it would go on after its
 timeout while the run compensates it.
+
+A LangChain tool that has an artifact returns `{"content", "artifact"}`. For pydantic-ai, `ctx.model` is
+None.
 """
 
 import asyncio

@@ -1,4 +1,8 @@
-"""Plans against published MCP servers, which are looked for in MCP_SERVERS_PATH and then PATH."""
+"""Plans against published MCP servers, which are looked for in MCP_SERVERS_PATH and then PATH.
+
+A test is skipped if its server is missing. Install `mcp-server-git` and `mcp-server-time` with pip, and
+`@modelcontextprotocol/server-filesystem` with npm, and list the folders of their programs in that variable.
+"""
 
 import asyncio
 import os

@@ -1,4 +1,11 @@
-"""Calls one tool of an MCP server, and judges what its error says about its effect."""
+"""Calls one tool of an MCP server, and judges what its error says about its effect.
+
+A call is retried if the server could not be reached or answered HTTP 429. It fails with no effect after
+HTTP 401, 403 or 413, an unknown tool or invalid parameters. After `is_error`, a timeout or the server's
+death, a read is retried and a write's outcome is unknown. The server gets only the arguments that the plan
+gave, although an approver also sees the schema's defaults.
+A refusal by HTTP status that has `Retry-After` is retried too.
+"""
 
 import re
 from typing import Any

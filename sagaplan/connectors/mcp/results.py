@@ -1,4 +1,9 @@
-"""Converts an MCP server's schemas and results into those of a tool."""
+"""Converts an MCP server's schemas and results into those of a tool.
+
+A result is the structured content, without a `{"result": ...}` wrapper unless the value may be null. Files
+and further text that come with it are listed in `_content`. A result that is not an object moves to
+`result` to make room for files. If only text comes with such a result, the text is dropped with a warning.
+"""
 
 import base64
 import json

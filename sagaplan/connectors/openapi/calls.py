@@ -1,4 +1,9 @@
-"""One operation as a tool: its schemas, and the request that a call of it makes."""
+"""One operation as a tool: its schemas, and the request that a call of it makes.
+
+A parameter or form field that is null is left out, because a URL or a form cannot express it. The result is
+the response's body, `{}` if there is none, or `{"truncated": true}` for a write's response over
+`max_bytes`.
+"""
 
 import re
 from collections.abc import Iterator
