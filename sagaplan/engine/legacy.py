@@ -1,4 +1,14 @@
-"""All that the engine has only for the sake of runs that an earlier release began."""
+"""All that the engine has only for the sake of runs that an earlier release began.
+
+The engine cannot call `workflow.patched`, so it is patched by editions of its rules. `RunState.rules` is the
+edition that a run began with, and the run keeps it for life. Name a new behaviour as a `Rule`, give its
+edition in `EDITION_OF`, and branch on `run.follows`.
+
+All the rules of one release share an edition and a patch. For the first new rule after a release, raise
+`RULES`, and add a patch like `rules-2` where `workflows/run.py` begins a run. Once no open run is older than
+a patch, replace the call with `workflow.deprecate_patch` and delete the old branch. Remove that call a
+release later. Old workers cannot replay a new patch, so all the workers of a queue are replaced together.
+"""
 
 from collections.abc import Iterable
 from enum import Enum, auto

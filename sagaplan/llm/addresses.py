@@ -1,4 +1,11 @@
-"""Turns the address that a user gives into the address of one operation. Azure has several forms."""
+"""Turns the address that a user gives into the address of one operation. Azure has several forms.
+
+- `https://NAME.openai.azure.com`, with or without `/openai/v1`, is the v1 API.
+- The same with `?api-version=DATE` and no path is the deployment that the model names, at that version.
+- `.../openai/deployments/NAME?api-version=DATE` is that deployment, and a fallback model names another.
+
+The Responses API is always reached through v1.
+"""
 
 import re
 from dataclasses import dataclass

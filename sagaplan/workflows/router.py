@@ -4,6 +4,9 @@ A call goes to the queue that the plan names. A worker that must not run it redi
 it in time, it goes to the run's own queue, whose worker runs it or redirects it to the tool's queue of today.
 An inline read goes to no queue, until a worker sends it back (`activities/inline.py`).
 Nothing here is saved over a continue-as-new, because a run learns it again in the same way.
+
+The wait for a worker starts at 5 s, and triples up to an hour. Every queue serves every activity, because
+release 0.1.0 put them all on one.
 """
 
 from dataclasses import dataclass

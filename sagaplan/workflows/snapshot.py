@@ -1,4 +1,8 @@
-"""Carrying a run's state over a continue-as-new. It goes through the store, so it may have any size."""
+"""Carrying a run's state over a continue-as-new. It goes through the store, so it may have any size.
+
+A state of more than 1 MiB, once compressed, is saved in several activities. If workers are upgraded during
+such a save and the new release needs fewer, the run stalls until a worker of the old release has finished it.
+"""
 
 import base64
 import zlib
