@@ -1,6 +1,7 @@
 """Parses the text of a plan file into data with line numbers.
 
-Text that is valid JSON is read as JSON, and any other text as YAML 1.2.
+Text that is valid JSON is read as JSON, and any other text as YAML 1.2. Anchors, aliases and `<<` merges
+work, and the plan may be inside a Markdown fence. Duplicate keys and a second document are refused.
 """
 
 import json

@@ -29,7 +29,11 @@ def with_defaults(plan: Plan, inputs: Mapping[str, Any]) -> Plan:
 
 
 def as_playbook(plan: Plan, unused: Collection[str], matches: Sequence[str]) -> Plan:
-    """Turn a run's plan into a playbook that runs without the replanner, leaving out the `unused` steps."""
+    """Turn a run's plan into a playbook that runs without the replanner, leaving out the `unused` steps.
+
+    A playbook step is written by name, so that it follows later changes to that playbook. If the plan has no
+    usable `result`, as when the model wrote the answer, the playbook returns the result of each step.
+    """
     removed = set(unused)
     steps = [step.model_copy(update={"reflect": False}) for step in plan.steps if step.id not in removed]
     for step in steps:

@@ -2,6 +2,10 @@
 
 It is read from the values that the function would get, and not from pydantic's serializers, because those may
 rename, mask or leave out what the function sees.
+
+A field goes under its validation alias, and a set becomes a sorted list. A `Decimal` is a number if it was
+given as one, and otherwise text. A default that JSON cannot represent, such as `math.inf`, is left out, and
+Python supplies it. If a validator returns an object with no JSON form, what was given is written instead.
 """
 
 import dataclasses

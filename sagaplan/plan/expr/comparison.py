@@ -1,4 +1,8 @@
-"""Compares two values. Those that `values.declare` has marked as decimals or times are compared by value."""
+"""Compares two values. Those that `values.declare` has marked as decimals or times are compared by value.
+
+A declared value is not equal to one that cannot be read as its kind, and ordering the two is undecidable.
+So is comparing a decimal NaN with a number, which a plan can rule out first with `!= "NaN"`.
+"""
 
 import operator
 from decimal import Decimal
