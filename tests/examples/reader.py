@@ -16,6 +16,8 @@ import runpy
 import shlex
 import sys
 import tempfile
+import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -101,6 +103,24 @@ class Reader:
         status, ran = _fork(words, self.folder, env)
         assert status == exits, f"$ {command}\nexited {status}, not {exits}:\n{ran.out}{ran.err}"
         return ran
+
+    @contextmanager
+    def serving(self, command, ready):
+        """Run a command as if in another terminal. Yields the match of `ready` in its output."""
+        with tempfile.NamedTemporaryFile() as file:
+            log = Path(file.name)
+            arguments = (shlex.split(command), self.folder, os.environ | self.env, log, log)
+            process = _FORKS.Process(target=_become, args=arguments)
+            process.start()
+            try:
+                while not (found := re.search(ready, log.read_text("utf-8"))):
+                    assert process.is_alive(), f"$ {command}\nended early:\n{log.read_text('utf-8')}"
+                    time.sleep(0.05)
+                yield found
+                process.terminate()
+                process.join()
+            finally:
+                process.kill()
 
     def _set(self, verb, *words):
         if verb == "cd":
