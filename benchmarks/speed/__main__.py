@@ -9,12 +9,12 @@ from types import SimpleNamespace
 
 import psutil
 
-from benchmarks.speed import bare, ours, peers, races, sizes, waits
+from benchmarks.speed import bare, counts, ours, peers, races, sizes, waits
 from sagaplan.settings import Settings
 from sagaplan.testing import ScriptedModel
 from tests.support.servers import PostgresServer, TemporalServer
 
-PARTS = [sizes.check, waits.model, waits.latency, sizes.footprint]
+PARTS = [counts.counts, sizes.check, waits.model, waits.latency, sizes.footprint]
 PARTS += [races.chain, races.fan, races.throughput, races.uneven, sizes.scale, sizes.idle]
 
 
