@@ -4,7 +4,8 @@ import asyncio
 import os
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection, Engine
@@ -15,6 +16,7 @@ from sagaplan.store import holdups
 from sagaplan.store.database import open_engine, timeout_of, transaction
 from sagaplan.store.failures import StoreUnavailable as StoreUnavailable
 from sagaplan.store.failures import reaching, unavailable
+from sagaplan.store.group_commit import GroupCommit
 from sagaplan.store.schema import migrate
 from sagaplan.store.tables import identity
 
@@ -27,8 +29,9 @@ class Store:
         self.engine = engine
         self.id = identity
         self._readers = ThreadPoolExecutor(6, "sagaplan-read")
+        self._writers = ThreadPoolExecutor(8, "sagaplan-write")
         # SQLite takes one writer at a time, and makes the others sleep.
-        self._writers = ThreadPoolExecutor(1 if engine.dialect.name == "sqlite" else 8, "sagaplan-write")
+        self._group = GroupCommit(partial(self.now, write=True)) if engine.dialect.name == "sqlite" else None
 
     @classmethod
     async def open(cls, settings: Settings) -> "Store":
@@ -57,15 +60,22 @@ class Store:
     async def _in_thread(self, work: Callable[[Connection], T], *, write: bool) -> T:
         timeout, queued_at = timeout_of(self.engine), time.monotonic()
 
-        def job() -> T:
+        def refuse_if_late() -> None:
             # Otherwise the last of many calls would wait out the timeouts of all the others.
             if time.monotonic() - queued_at > timeout:
                 raise unavailable(self.engine, f"earlier calls to it kept this one waiting for {timeout:g} s")
+
+        def alone() -> T:
+            refuse_if_late()
             return self.now(work, write=write)
 
-        threads = self._writers if write else self._readers
+        ended: Future[T]
+        if write and self._group:
+            ended = self._group.submit(work, refuse_if_late)
+        else:
+            ended = (self._writers if write else self._readers).submit(alone)
         with holdups.calling():
-            return await asyncio.get_running_loop().run_in_executor(threads, job)
+            return await asyncio.wrap_future(ended)
 
     def now(self, work: Callable[[Connection], T], *, write: bool) -> T:
         """Run a transaction on this thread."""
