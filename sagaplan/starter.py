@@ -19,7 +19,7 @@ from sagaplan.engine.events import RunStatus
 from sagaplan.engine.state import RunOptions
 from sagaplan.errors import BadInput
 from sagaplan.plan import limits
-from sagaplan.plan.check import check
+from sagaplan.plan.check.cache import check_packed
 from sagaplan.plan.check.inputs import bind_inputs
 from sagaplan.plan.check.playbooks import names_playbooks
 from sagaplan.plan.jsondata import clean, clean_text, digest, encode
@@ -162,17 +162,18 @@ class Client:
         vault = secrets.vault_of_new(self._session.settings, self._session.store, run_id)
         inputs = vault.seal_objects(dict(options.get("inputs") or {}))
         if isinstance(goal, Plan):
+            text, plan = goal.goal, pack(goal)
             # Without the playbooks that it names, the check is left to the worker.
             if self._tools is not None and (self._playbooks or not names_playbooks(goal)):
-                checked = check(
-                    goal,
+                checked = check_packed(
+                    plan,
                     self._tools.specs(),
+                    goal,
                     actor=chosen.actor,
                     review=chosen.review,
                     playbooks=self._playbooks,
-                ).accepted()
+                )
                 bind_inputs(checked, inputs)
-            text, plan = goal.goal, pack(goal)
         elif not isinstance(goal, str) or not goal.strip() or len(goal) > _GOAL_CHARACTERS:
             raise BadInput(f"Give a Plan, or a goal of 1 to {_GOAL_CHARACTERS:,} characters.")
         else:

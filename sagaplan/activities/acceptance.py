@@ -14,14 +14,15 @@ from sagaplan.engine.accepted import AcceptedPlan, Inheritance, KeptCalls
 from sagaplan.engine.commands import AcceptPlan, Outcome, PlannerResult
 from sagaplan.engine.events import EVENT_TYPES
 from sagaplan.messages import RunRef
-from sagaplan.plan.check import check, check_stored
+from sagaplan.plan.check import CheckOptions, check_stored
+from sagaplan.plan.check.cache import check_packed
 from sagaplan.plan.check.comparison_hints import comparison_hints
 from sagaplan.plan.check.inputs import bind_inputs
+from sagaplan.plan.expr.values import Hints
 from sagaplan.plan.model import Plan
 from sagaplan.plan.parts import walk
 from sagaplan.plan.policy import Policy
 from sagaplan.plan.sealed import has_sealed
-from sagaplan.plan.transport import unpack
 from sagaplan.secrets.given import seal_inputs
 from sagaplan.store import blobs, retries, runs, secrets
 from sagaplan.tools.toolbox import Toolbox, listeners_of
@@ -30,23 +31,19 @@ from sagaplan.tools.toolbox import Toolbox, listeners_of
 async def accept(services: Services, run: RunRef, command: AcceptPlan) -> Outcome:
     row = await services.store.read(runs.get, run.id)
     earlier = await services.store.read(retries.planned_ancestor, row) if row.lineage else None
+    specs = services.tools.specs()
+    options = CheckOptions(
+        actor=row.options.actor, review=row.options.review, playbooks=services.planner.playbooks.folder
+    )
     if earlier is None:
         assert row.plan
-        plan, source, given = await asyncio.to_thread(unpack, row.plan), "given", row.inputs
+        plan = await asyncio.to_thread(check_packed, row.plan, specs, **options)
+        source, given = "given", row.inputs
     else:
         revision = earlier[1]
-        plan = Plan.model_validate(await services.store.read(blobs.opened, revision.plan))
+        stored = Plan.model_validate(await services.store.read(blobs.opened, revision.plan))
+        plan = (await asyncio.to_thread(check_stored, stored, specs, **options)).accepted()
         source, given = revision.source, await services.store.read(blobs.opened, revision.inputs)
-    specs = services.tools.specs()
-    report = await asyncio.to_thread(
-        check_stored if earlier else check,
-        plan,
-        specs,
-        actor=row.options.actor,
-        review=row.options.review,
-        playbooks=services.planner.playbooks.folder,
-    )
-    plan = report.accepted()
     inputs = given if earlier else await in_thread(given, lambda: bind_inputs(plan, given))
     inheritance = await services.store.write(retries.inherit, row, *earlier) if earlier else None
     return await accept_checked(services, run, plan, inputs, source, inheritance)
@@ -76,8 +73,12 @@ async def accept_checked(
     dropped: Sequence[str] = (),
 ) -> PlannerResult:
     """Store a plan that has passed the check, and hand it to the engine."""
-    await asyncio.to_thread(require_address, services.settings, plan)
-    comparisons = await asyncio.to_thread(comparison_hints, plan, services.tools.specs())
+
+    def examine() -> dict[str, Hints]:
+        require_address(services.settings, plan)
+        return comparison_hints(plan, services.tools.specs())
+
+    comparisons = await asyncio.to_thread(examine)
 
     def keep(connection: Connection) -> AcceptedPlan:
         policies = _policies(plan, services.tools, inheritance.kept if inheritance else [])
