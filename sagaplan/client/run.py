@@ -6,6 +6,7 @@ from contextlib import aclosing, suppress
 from typing import Any
 from uuid import uuid4
 
+from sqlalchemy import Connection
 from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError
 
@@ -52,11 +53,21 @@ class Run:
         `limits` is for the command line and the API, which print a shared value once for each use.
         """
         held = await reconcile(self._session, await self._store.read(runs.get, self.id))
-        view = await self._store.read(queries.view, self.id, values=values, limits=limits)
-        held += [*notes.of_waits(view), *notes.of_attempts(view)]
-        held += notes.of_rates(view, await self._store.read(rates.waits_of, self.id))
-        missed = notes.of_deliveries(await self._store.read(deliveries.of_run, self.id))
-        return view.model_copy(update={"notes": missed if view.ended else held + missed, "link": self.link})
+        return await self._view(held, values=values, limits=limits)
+
+    async def _view(self, held: list[str], *, values: bool = True, limits: ValueLimits = WHOLE) -> RunView:
+        """`held` has the notes that come from Temporal."""
+
+        def read(connection: Connection) -> tuple[RunView, list[str]]:
+            view = queries.view(connection, self.id, values=values, limits=limits)
+            missed = notes.of_deliveries(deliveries.of_run(connection, self.id))
+            if view.ended:
+                return view, missed
+            for_rates = notes.of_rates(view, rates.waits_of(connection, self.id))
+            return view, [*held, *notes.of_waits(view), *notes.of_attempts(view), *for_rates, *missed]
+
+        view, all_notes = await self._store.read(read)
+        return view.model_copy(update={"notes": all_notes, "link": self.link})
 
     async def wait(self) -> RunView:
         """Return once the run has ended, or can do nothing more without a person."""
@@ -86,7 +97,7 @@ class Run:
             with suppress(TimeoutError, WorkflowFailureError, RPCError):
                 async with asyncio.timeout(_CLOSE_SECONDS):
                     await (await self._session.handle(self.id)).result()
-        return await self.status()
+        return await self._view([])
 
     async def events(
         self, after: int = 0, *, follow: bool = True, brief: bool = False

@@ -118,9 +118,9 @@ def insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.I
     return _insert(connection.dialect.name, table)
 
 
-def insert_new(connection: Connection, table: Table, row: Mapping[str, Any]) -> None:
-    """Add a row, unless one has its key."""
-    connection.execute(_insert_new(connection.dialect.name, table), row)
+def insert_new(connection: Connection, table: Table, row: Mapping[str, Any]) -> bool:
+    """Add a row, unless one has its key. Returns whether it was added."""
+    return connection.execute(_insert_new(connection.dialect.name, table), row).rowcount == 1
 
 
 def upsert(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -135,7 +135,7 @@ def _insert(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
 
 @cache
 def _insert_new(dialect: str, table: Table) -> Executable:
-    return _insert(dialect, table).on_conflict_do_nothing()
+    return _insert(dialect, table).on_conflict_do_nothing().execution_options(preserve_rowcount=True)
 
 
 @cache

@@ -6,6 +6,7 @@ a claim whose beat has stopped belongs to a dead worker, and leaves the outcome 
 
 import time
 from collections.abc import Collection, Sequence
+from functools import partial
 
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, exists, or_, select, union_all
 
@@ -32,15 +33,14 @@ _THIS = and_(ledger.c.key == bindparam("the_key"), ledger.c.phase == bindparam("
 _FIND = select(ledger).where(_THIS).with_for_update()
 _SAVE = ledger.update().where(_THIS)
 # No compensation has a digest. Saying so lets the index skip the run's writes.
-_ROLLED_BACK = select(
-    exists().where(
-        ledger.c.run == bindparam("run"),
-        ledger.c.args_digest.is_(None),
-        ledger.c.phase == "undo",
-        or_(ledger.c.scope.is_(None), ledger.c.scope.in_(bindparam("scopes", expanding=True))),
-    )
+_ROLLED_BACK = exists().where(
+    ledger.c.run == bindparam("run"),
+    ledger.c.args_digest.is_(None),
+    ledger.c.phase == "undo",
+    or_(ledger.c.scope.is_(None), ledger.c.scope.in_(bindparam("scopes", expanding=True))),
 )
 _RETRIED_AS = select(runs.c.retried_as).where(runs.c.id == bindparam("run"))
+_SUPERSEDED = select(_ROLLED_BACK, _RETRIED_AS.scalar_subquery())
 _CLOSED = (
     select(runs.c.closed_execution)
     .where(runs.c.id == bindparam("run"))
@@ -57,10 +57,13 @@ def claim(
 ) -> Granted | Running | Outcome:
     """`refusal` is why the worker could not make an attempt; `dead` is a claim that was seen to stop."""
     undoing = request.wanted.phase == "undo"
-    write = _find(connection, request.wanted.key, "write") if undoing else _lock(connection, request.wanted)
-    if write is None:
+    if not undoing and (write := _add(connection, request.wanted)):
+        # Nobody can have compensated a write that had no row.
+        undo = None
+    elif write := _find(connection, request.wanted.key, "write"):
+        undo = _lock(connection, request.wanted) if undoing else _find(connection, write.key, "undo")
+    else:
         return Outcome(status="failed", error=Failure.of("NOT_IN_LEDGER", "The store has lost this write."))
-    undo = _lock(connection, request.wanted) if undoing else _find(connection, write.key, "undo")
     entry = undo if undoing and undo else write
     if entry.holder == request.holder:
         return _renewed(connection, entry, write)
@@ -159,15 +162,20 @@ def _compensated(undo: Entry) -> Outcome:
 
 def superseded(connection: Connection, run: str, scopes: Sequence[str] = ()) -> Failure | None:
     """Why a run can go no further forward in these scopes. Only a Temporal reset makes one try."""
-    if connection.scalar(_ROLLED_BACK, {"run": run, "scopes": list(scopes)}):
+    rolled_back, retry = connection.execute(_SUPERSEDED, {"run": run, "scopes": list(scopes)}).one()
+    if rolled_back:
         what = "The rollback of this block, or of its run," if scopes else "This run's rollback"
         message = f"{what} began before a reset, so it cannot go on. Retry the run instead."
         return Failure.of("ALREADY_COMPENSATED", message)
-    return _retried(connection, run)
+    return _retried_as(retry)
 
 
 def _retried(connection: Connection, run: str) -> Failure | None:
-    if (retry := connection.scalar(_RETRIED_AS, {"run": run})) is None:
+    return _retried_as(connection.scalar(_RETRIED_AS, {"run": run}))
+
+
+def _retried_as(retry: str | None) -> Failure | None:
+    if retry is None:
         return None
     return Failure.of(
         "ALREADY_RETRIED", f"This run was retried as {retry!r}, which now answers for its writes."
@@ -316,6 +324,11 @@ _STANDING: ColumnElement[bool] = and_(
     or_(ledger.c.done, ledger.c.doubt, ledger.c.holder.is_not(None)),
     ~exists().where(_undos.c.key == ledger.c.key, _undos.c.phase == "undo", _undos.c.done),
 )
+_ALL_STANDING = (
+    select(ledger)
+    .where(ledger.c.run.in_(bindparam("lineage", expanding=True)), _STANDING)
+    .order_by(ledger.c.at, ledger.c.call)
+)
 _tried = ledger.alias("tried")
 _VARIANTS = select(ledger.c.tool, ledger.c.args_digest, ledger.c.given_digest).where(
     ledger.c.run == bindparam("run"), ledger.c.call == bindparam("call"), ledger.c.phase == "write"
@@ -338,8 +351,8 @@ _SAME_WRITE = union_all(
 
 def standing(connection: Connection, lineage: Sequence[str]) -> list[Entry]:
     """The writes that are, or may be, still in effect, oldest first."""
-    query = select(ledger).where(ledger.c.run.in_(lineage), _STANDING).order_by(ledger.c.at, ledger.c.call)
-    return [Entry.model_validate(row._asdict()) for row in connection.execute(query)]
+    rows = connection.execute(_ALL_STANDING, {"lineage": list(lineage)})
+    return [Entry.model_validate(row._asdict()) for row in rows]
 
 
 def undone(connection: Connection, run: str, *, by_blocks: bool = False) -> dict[str, int]:
@@ -363,12 +376,15 @@ def _find(connection: Connection, key: str, phase: Phase) -> Entry | None:
     return Entry.model_validate(row._asdict()) if row else None
 
 
-def _lock(connection: Connection, wanted: Entry) -> Entry:
-    if entry := _find(connection, wanted.key, wanted.phase):
-        return entry
+def _add(connection: Connection, wanted: Entry) -> Entry | None:
+    """Add a blank row, unless there is one. Others who add it wait until this transaction has ended."""
     blank = Entry(key=wanted.key, phase=wanted.phase, run=wanted.run, call=wanted.call, scope=wanted.scope)
-    insert_new(connection, ledger, blank.model_dump(mode="json"))
-    entry = _find(connection, wanted.key, wanted.phase)
+    return blank if insert_new(connection, ledger, blank.model_dump(mode="json")) else None
+
+
+def _lock(connection: Connection, wanted: Entry) -> Entry:
+    find = partial(_find, connection, wanted.key, wanted.phase)
+    entry = find() or _add(connection, wanted) or find()
     assert entry
     return entry
 

@@ -23,6 +23,11 @@ _ROW = select(runs).where(runs.c.id == bindparam("run"))
 _PROGRESS = select(runs.c.id, runs.c.status, runs.c.last_event).where(
     runs.c.id.in_(bindparam("ids", expanding=True))
 )
+_PRUNED = select(pruned.c.id).where(pruned.c.id == bindparam("run"))
+_POLICIES = select(runs.c.policies).where(runs.c.id == bindparam("run"))
+_LATEST_REVISION = (
+    select(revisions).where(revisions.c.run == bindparam("run")).order_by(revisions.c.number.desc()).limit(1)
+)
 _AMEND = runs.update().where(runs.c.id == bindparam("run"))
 
 
@@ -111,7 +116,7 @@ def get(connection: Connection, run: str, *, lock: bool = False) -> RunRow:
 
 
 def _was_pruned(connection: Connection, run: str) -> bool:
-    return run.isprintable() and connection.scalar(select(pruned.c.id).where(pruned.c.id == run)) is not None
+    return run.isprintable() and connection.scalar(_PRUNED, {"run": run}) is not None
 
 
 def missing(connection: Connection, run: str) -> NotFound:
@@ -141,7 +146,7 @@ def amend(connection: Connection, /, run: str, **values: Any) -> None:
 
 def policies_of(connection: Connection, run: str) -> dict[str, Policy]:
     """The policies under which the run's tools were accepted. Release 0.1.0 did not store them here."""
-    stored = connection.scalar(select(runs.c.policies).where(runs.c.id == run)) or {}
+    stored = connection.scalar(_POLICIES, {"run": run}) or {}
     return {name: Policy.model_validate(policy) for name, policy in stored.items()}
 
 
@@ -167,6 +172,5 @@ def revisions_of(connection: Connection, run: str) -> list[Revision]:
 
 
 def latest_revision(connection: Connection, run: str) -> Revision | None:
-    query = select(revisions).where(revisions.c.run == run).order_by(revisions.c.number.desc()).limit(1)
-    row = connection.execute(query).first()
+    row = connection.execute(_LATEST_REVISION, {"run": run}).first()
     return Revision.model_validate(row._asdict()) if row else None

@@ -11,6 +11,8 @@ from sagaplan.store.core import Store, StoreUnavailable
 from sagaplan.store.runs import Progress
 
 _BUSY_PAUSE, _QUIET_PAUSE = 0.02, 0.15
+_PAUSE_A_RUN = 0.001
+"""A poll for many runs costs more, and so is made less often."""
 _QUIET_AFTER_SECONDS = 3.0
 
 # Across every Store of the process, since a client and a worker each have their own.
@@ -76,7 +78,8 @@ class Watcher:
     async def _poll(self) -> None:
         lively = 0.0
         while True:
-            await asyncio.sleep(_BUSY_PAUSE if time.monotonic() < lively else _QUIET_PAUSE)
+            pause = _BUSY_PAUSE + len(self._watched) * _PAUSE_A_RUN
+            await asyncio.sleep(min(pause, _QUIET_PAUSE) if time.monotonic() < lively else _QUIET_PAUSE)
             with suppress(StoreUnavailable):
                 found = await self._store.read(runs.progress_of, list(set(self._watched.values())))
                 # Only news that this process had not already announced makes it poll faster.
