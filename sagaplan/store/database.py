@@ -89,16 +89,18 @@ def transaction(engine: Engine, *, write: bool = True, slow: bool = False) -> It
 
     No wait for the database lasts longer than the engine's timeout. `slow` allows much more, for bulk work.
     """
-    with engine.connect() as connection:
-        try:
-            if engine.dialect.name == "sqlite":
-                connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
-            else:
-                from sagaplan.store import postgres
+    if on_sqlite := engine.dialect.name == "sqlite":
+        connection = engine.connect()
+    else:
+        from sagaplan.store import postgres
 
-                timeout = timeout_of(engine)
-                limit = timeout * _SLOW_FACTOR if slow else timeout
-                postgres.begin(connection, write=write, timeout=timeout, limit=limit)
+        timeout = timeout_of(engine)
+        limit = timeout * _SLOW_FACTOR if slow else timeout
+        connection = postgres.connect(engine, write=write, timeout=timeout, limit=limit)
+    with connection:
+        try:
+            if on_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
             yield connection
             connection.commit()
         except DBAPIError as error:

@@ -10,10 +10,12 @@ import re
 import socket
 import time
 from collections.abc import Generator
+from functools import partial
 from typing import Any
 
 import psycopg
 from sqlalchemy import URL, Connection, Engine, create_engine, event, text
+from sqlalchemy.exc import DBAPIError
 
 log = logging.getLogger("sagaplan.store")
 
@@ -80,26 +82,27 @@ def engine_for(url: URL, silence: float, **options: Any) -> Engine:
 
 
 def pooled_engine(url: URL, timeout: float, **options: Any) -> Engine:
-    """An engine for `begin`. It tries a connection before each use, and replaces one that fails."""
-    engine = engine_for(url, timeout, pool_pre_ping=True, connect_args={"autocommit": True}, **options)
-
-    @event.listens_for(engine, "checkin")
-    def expect_ping(connection: _Connection | None, _record: Any) -> None:
-        if connection:
-            connection.silence = min(timeout, _PING_SECONDS)
-
-    @event.listens_for(engine, "handle_error")
-    def report_hang(context: Any) -> None:
-        if context.is_pre_ping and str(error := context.original_exception).startswith("no answer"):
-            log.warning("A connection to %r hangs (%s), and is being replaced.", url, error)
-
-    return engine
+    """An engine for `connect`."""
+    return engine_for(url, timeout, connect_args={"autocommit": True}, **options)
 
 
-def begin(connection: Connection, *, write: bool, timeout: float, limit: float) -> None:
-    """Begin a transaction whose statements may each take `limit` seconds."""
-    driver: Any = connection.connection.driver_connection
-    driver.silence = limit
+def connect(engine: Engine, *, write: bool, timeout: float, limit: float) -> Connection:
+    """Take a connection and begin a transaction, whose statements may each take `limit` seconds.
+
+    The BEGIN also tests the connection. If it was lost while idle, the pool drops all that are as old.
+    """
+    begin = partial(_begun, engine, write=write, timeout=timeout, limit=limit)
+    try:
+        return begin(min(timeout, _PING_SECONDS))
+    except DBAPIError as error:
+        if not error.connection_invalidated:
+            raise
+        if str(error.orig).startswith("no answer"):
+            log.warning("A connection to %r hangs (%s), and is being replaced.", engine.url, error.orig)
+    return begin(limit)
+
+
+def _begun(engine: Engine, silence: float, *, write: bool, timeout: float, limit: float) -> Connection:
     settings = {
         "statement_timeout": _milliseconds(limit),
         "lock_timeout": _milliseconds(_lock_wait(limit)),
@@ -112,7 +115,16 @@ def begin(connection: Connection, *, write: bool, timeout: float, limit: float) 
         f"BEGIN ISOLATION LEVEL {'READ COMMITTED' if write else 'REPEATABLE READ'}",
         *(f"SET LOCAL {name} = {value}" for name, value in settings.items()),
     ]
-    connection.exec_driver_sql("; ".join(statements))
+    connection = engine.connect()
+    try:
+        driver: Any = connection.connection.driver_connection
+        driver.silence = silence
+        connection.exec_driver_sql("; ".join(statements))
+        driver.silence = limit
+    except BaseException:
+        connection.close()
+        raise
+    return connection
 
 
 def frozen_after(timeout: float) -> float:
