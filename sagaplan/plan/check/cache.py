@@ -1,4 +1,4 @@
-"""The plans that passed the check lately. A program starts the same plan often, and its worker checks it too."""
+"""The plans that passed the check lately. Programs start one plan often, and workers check it again."""
 
 import json
 import threading
