@@ -52,6 +52,7 @@ async def test_an_agent_starts_a_gated_run_and_cannot_decide_it(desk, agent):
     async with agent("approver") as client:
         start = {"plan": {"steps": [PAY], "result": "${pay}"}, "id": "pay-1", "wait_seconds": 50}
         waiting = await call(client, "start_run", **start)
+        assert "code" not in waiting, waiting
         (request,) = (await desk.run("pay-1").status()).approvals
         assert waiting["waiting_for"][0]["link"].endswith(
             f"/#/inbox?run=pay-1&request={quote(request.request)}"

@@ -63,7 +63,7 @@ def test_no_keyword_that_is_validated_counts_as_unknown():
         ("ask: Well., fallback: {value: x}", "fallback"),
         ("ask: '${o.x}', timeout: 1d, fallback: {value: x}", "fallback"),
         ("ask: '${o.x}', fallback: {value: x}", None),
-        ("ask: Well., roles: ['${o.manager}']", "roles[0]"),
+        ("ask: Well., roles: ['${o.manager}']", None),
         ("tool: get, retry: 2, timeout: 1, approval: false, fallback: {value: 1}", None),
         ("tool: get, approval: false, fallback: {tool: guarded}", "approval"),
         ("tool: get, until: '${s}', every: 10m", "every"),

@@ -239,7 +239,7 @@ async def test_the_doctor_does_not_count_the_workers_of_another_toolbox(settings
 
     box = shop("-a")
     monkeypatch.setattr(doctor, "load_project", lambda *_, **__: SimpleNamespace(tools=box, playbooks=None))
-    monkeypatch.setattr(doctor, "_model", AsyncMock(return_value=("skipped", "")))
+    monkeypatch.setattr(doctor, "check_model", AsyncMock(return_value=("skipped", "")))
     async with Worker(shop("-a", name=f"{tools.name}-other")), Worker(box, queues=[tools.name]):
         await seen(verdict, lambda message: message.startswith(f"No worker polls '{tools.name}-a'."))
         async with Worker(box, queues=[f"{tools.name}-a"]):
