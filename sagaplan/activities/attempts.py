@@ -12,6 +12,7 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager, supp
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from sagaplan.activities.large_values import in_thread
 from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import SagaplanError, ToolError
 from sagaplan.plan import limits
@@ -65,6 +66,8 @@ class Attempt:
         self._call = AsyncCall(f"the tool {tool!r}" if tool else f"the function {name_of(job)!r}")
         self._job, self._timeout, self._dump, self._inline = job, timeout, dump, inline
         self._pending_blobs: blobs.PendingBlobs = {}
+        self._line = f"results of {tool}"
+        """The timeout runs while a result is validated, so it must not wait for other kinds of work."""
         self._in_thread = False
         self._given_up = False
         context = contextvars.copy_context()
@@ -123,7 +126,7 @@ class Attempt:
             )
         if returned is None or isinstance(returned, int | float):
             return self._packed(returned)
-        return await asyncio.to_thread(self._packed, returned)
+        return await in_thread(None, lambda: self._packed(returned), line=self._line)
 
     async def _awaited(self, awaitable: Awaitable[Any]) -> Any:
         try:

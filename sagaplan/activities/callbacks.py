@@ -1,9 +1,10 @@
 """The worker's side of a `receive` step: spelling its address, and fetching what was sent to it."""
 
-import asyncio
+from functools import partial
 
 from temporalio import activity
 
+from sagaplan.activities.large_values import in_thread
 from sagaplan.activities.reads import open_value, store_blobs
 from sagaplan.activities.services import Services
 from sagaplan.engine.commands import Collect, Outcome
@@ -47,7 +48,7 @@ async def collect(services: Services, run: RunRef, command: Collect) -> Outcome:
     while sent := await store.write(callbacks.look, run.id, command.call, close_at):
         digest, value = sent
         try:
-            await asyncio.to_thread(validator.validate, value)
+            await in_thread(value, partial(validator.validate, value))
         except SchemaMismatch as error:
             await store.write(callbacks.drop_misfit, run.id, command.call, digest, str(error))
             continue

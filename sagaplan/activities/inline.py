@@ -26,7 +26,7 @@ from sagaplan.messages import SLOW_INLINE, TASK_LOST
 
 LONGEST_SECONDS = 5.0
 """An inline read that takes longer is given up, and repeated as an ordinary activity."""
-_SLOW_SECONDS = 1.0
+SLOW_SECONDS = 1.0
 _SLOW_BYTES = 1 << 20
 """Arguments over this size may take as long to validate."""
 _REMEMBERED_SECONDS = 60.0
@@ -57,7 +57,7 @@ class InlineReads:
         try:
             yield
         finally:
-            if (now := time.monotonic()) - began > _SLOW_SECONDS:
+            if (now := time.monotonic()) - began > SLOW_SECONDS:
                 self._slow_until[command.tool] = now + _REMEMBERED_SECONDS
 
     async def _follows_lost_task(self, history_length: int) -> bool:

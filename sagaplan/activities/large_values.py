@@ -1,4 +1,8 @@
-"""Keeps the work on values off the worker's event loop, and large values at hand while they are in use."""
+"""Keeps the work on values off the worker's event loop, and large values at hand while they are in use.
+
+A small value can take a second to validate. So each run has threads of its own, and works on one value at a
+time in each. However many calls it has in flight, they queue behind each other and not in front of other runs.
+"""
 
 import asyncio
 import threading
@@ -8,7 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
+from temporalio import activity
+
+from sagaplan.activities.inline import SLOW_SECONDS
+from sagaplan.activities.services import WAIT_SECONDS, NotStarted
 from sagaplan.engine.values import Value
 from sagaplan.plan import limits
 
@@ -18,6 +27,8 @@ _LARGE_PARTS = 5_000
 _CHARACTERS_A_PART = 200
 _FOR_LARGE = ThreadPoolExecutor(2, "sagaplan-large")
 """More threads would be no quicker, and each holds several copies of its value."""
+_THREADS: WeakValueDictionary[tuple[str | None, str, bool], ThreadPoolExecutor] = WeakValueDictionary()
+"""By run, line and size of data. A thread ends once nobody waits for it."""
 
 
 def is_large(data: Any) -> bool:
@@ -33,10 +44,36 @@ def is_large(data: Any) -> bool:
     return False
 
 
-async def in_thread(data: Any, work: Callable[[], T]) -> T:
-    """Work on some data in a thread. Large data has threads of its own, so that small data never waits."""
-    threads = _FOR_LARGE if is_large(data) else None
-    return await asyncio.get_running_loop().run_in_executor(threads, copy_context().run, work)
+async def in_thread(data: Any, work: Callable[[], T], *, line: str = "", wait: float | None = None) -> T:
+    """Work on some data in a thread of the current run. Small data never waits for large data.
+
+    Work waits only for that of the same `line`. Raises NotStarted if it has not begun in `wait` seconds.
+    """
+    large, context = is_large(data), copy_context()
+    key = (activity.info().workflow_id if activity.in_activity() else None, line, large)
+    thread = _THREADS.setdefault(key, ThreadPoolExecutor(1, "sagaplan-values"))
+    job = thread.submit(lambda: _FOR_LARGE.submit(context.run, work).result() if large else context.run(work))
+    result = asyncio.wrap_future(job)
+    try:
+        if wait is not None:
+            await asyncio.wait([result], timeout=wait)
+            if job.cancel():
+                raise NotStarted
+        return await result
+    finally:
+        result.cancel()
+        if job.running():
+            # A tool's own validator may hang, and then later work needs another thread.
+            _THREADS.pop(key, None)
+
+
+async def before_call(arguments: Any, work: Callable[[], T]) -> T:
+    """Validate a call's arguments, or raise NotStarted if waiting to do so would use up the call's time."""
+    if activity.info().is_local:
+        # All runs share the slots for local activities. After this long, the read becomes an ordinary one.
+        return await in_thread(arguments, work, wait=SLOW_SECONDS)
+    # Large arguments are given more time, and would be dear to load again.
+    return await in_thread(arguments, work, wait=None if is_large(arguments) else WAIT_SECONDS)
 
 
 async def in_thread_if_large(data: Any, work: Callable[[], T]) -> T:

@@ -14,7 +14,7 @@ from sagaplan.activities import approvers, model_waits
 from sagaplan.activities.arguments import CallArguments, Stored, context_for, for_invoke, for_prepare
 from sagaplan.activities.attempts import Attempt, AttemptResult
 from sagaplan.activities.inline import LONGEST_SECONDS
-from sagaplan.activities.large_values import in_thread, in_thread_if_large
+from sagaplan.activities.large_values import before_call, in_thread_if_large
 from sagaplan.activities.rates import taking_turn
 from sagaplan.activities.secrets import vault_for
 from sagaplan.activities.services import WAIT_SECONDS, NotStarted, Services, retry_store
@@ -68,7 +68,7 @@ async def read(services: Services, run: RunRef, command: Invoke) -> Outcome:
         ctx = context_for(tool, command, run, number, call.final, prepared, vault)
         return tool.call_job(ctx, call.keywords)
 
-    job, limiter = await in_thread([args, prepared], call_job), services.limiters.of(tool)
+    job, limiter = await before_call([args, prepared], call_job), services.limiters.of(tool)
     if not await limiter.enter(WAIT_SECONDS):
         raise NotStarted
     try:
@@ -114,7 +114,7 @@ async def prepare(services: Services, run: RunRef, command: Prepare) -> Outcome:
         job = tool.prepare_job(context_for(tool, command, run, number, call.final))
         return call, call.as_stored(tool, vault, args, command.edits, inline=inline), job
 
-    call, stored, job = await in_thread([args, command.edits], made_final)
+    call, stored, job = await before_call([args, command.edits], made_final)
     if command.policy.writes and (refusal := await _repeated(services, run, command, stored)):
         return Prepared(status="failed", error=refusal)
     ending = AttemptResult()

@@ -12,7 +12,7 @@ from temporalio import activity
 
 from sagaplan.activities.arguments import CallArguments, context_for, for_invoke, for_repeat
 from sagaplan.activities.attempts import Attempt, AttemptResult
-from sagaplan.activities.large_values import in_thread, in_thread_if_large
+from sagaplan.activities.large_values import before_call, in_thread, in_thread_if_large
 from sagaplan.activities.leases import DEAD_SECONDS
 from sagaplan.activities.limiters import Limiter
 from sagaplan.activities.rates import Turn, taking_turn
@@ -46,7 +46,7 @@ async def write(services: Services, run: RunRef, command: Invoke) -> Outcome:
     try:
         tool = live_tool(services.tools, command)
         vault = await vault_for(services, run, [args, given, attempted], tool.returns, stores=tool.secrets)
-        call = await in_thread(args, lambda: for_invoke(tool, command, args, given, attempted, vault))
+        call = await before_call(args, lambda: for_invoke(tool, command, args, given, attempted, vault))
         stored = await in_thread_if_large(call.final, lambda: call.as_stored(tool, vault, args, given))
     except SagaplanError as error:
         # The ledger must still answer, because the write may have been made before the tool changed.
