@@ -6,10 +6,14 @@ was merely handed, in an input or an answer for example, is found by reading the
 
 import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 
 from sqlalchemy import ColumnElement, Connection, Text, func, select, type_coerce
 
 from sagaplan.engine.machine import ENDINGS
+from sagaplan.errors import NotFound
+from sagaplan.store import pieces
+from sagaplan.store.blobs import fetch, pieces_of
 from sagaplan.store.tables import Json, blob_uses, blobs, metadata, runs
 
 OPEN = runs.c.status.not_in(ENDINGS)
@@ -68,8 +72,10 @@ class NamedBlobs:
             names = set()
             # One at a time, because each may be 64 MiB.
             for digest in stored:
-                data = connection.scalar(select(blobs.c.data).where(blobs.c.digest == digest))
-                names |= digests_in(data or b"")
+                if not digest.startswith(pieces.PREFIX):
+                    self.digests.update(pieces_of(connection, digest))
+                    with suppress(NotFound):
+                        names |= digests_in(fetch(connection, digest))
 
 
 def _named_in_records(connection: Connection, ids: list[str]) -> set[str]:

@@ -13,7 +13,7 @@ from typing import Any
 from sqlalchemy import Connection, Select, exists, func, literal, select, tuple_
 
 from sagaplan.engine.machine import ENDINGS
-from sagaplan.store import in_use, ledger
+from sagaplan.store import in_use, ledger, pieces
 from sagaplan.store.core import Store
 from sagaplan.store.metrics import counters
 from sagaplan.store.metrics.measurements import AnyRow
@@ -136,6 +136,6 @@ class _Sweep:
             # Asked again now that the rows are locked: `blobs.put` may have added a use in between.
             removal = blobs.delete().where(blobs.c.digest.in_(unnamed), _UNUSED).returning(blobs.c.digest)
             gone = set(connection.scalars(removal))
-        self.done.values += len(gone)
+        self.done.values += sum(not digest.startswith(pieces.PREFIX) for digest in gone)
         self.done.bytes += sum(sizes[digest] for digest in gone)
         return True

@@ -304,7 +304,12 @@ callbacks = Table(
 )
 
 blobs = Table(
-    "blobs", metadata, Column("digest", Text, primary_key=True), Column("data", LargeBinary, nullable=False)
+    "blobs",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+    # If true, `data` lists the other rows that hold the bytes.
+    Column("in_pieces", Boolean),
 )
 
 blob_uses = Table(

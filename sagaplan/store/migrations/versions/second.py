@@ -102,6 +102,7 @@ def upgrade() -> None:
     op.add_column("ledger", sa.Column("given_digest", sa.Text()))
     op.create_index("ledger_by_given", "ledger", ["run", "given_digest"])
     op.create_index("ledger_by_call", "ledger", ["run", "call"])
+    op.add_column("blobs", sa.Column("in_pieces", sa.Boolean()))
     op.add_column("runs", sa.Column("policies", sa.Text()))
     op.add_column("ledger", sa.Column("scope", sa.Text()))
     op.add_column("calls", sa.Column("left_out", sa.Boolean()))
