@@ -36,6 +36,11 @@ _OPTIONAL += "\u06d6-\u06ed\u0730-\u074a\u093c"
 _INVISIBLE = "\u00ad\u180b-\u180f\u200b-\u200d\u2060\ufe00-\ufe0f\ufeff\U000e0100-\U000e01ef"
 # The last is a colour code in a pasted log.
 _IGNORED = re.compile(f"[{_ACCENTS}{_OPTIONAL}{_INVISIBLE}]|\x1b\\[[0-9;]*m")
+# Unicode does not take these apart into a letter and an accent, but people type them without the stroke.
+_PLAIN_LETTERS = str.maketrans("đĐłŁøØħĦı", "dDlLoOhHi")
+# The Arabic article, alone or after a particle of one letter. A word's own first letters may look the same,
+# so every repeat goes too.
+_ARTICLE = re.compile("^(?:[وفبك]?ال|لل)+(?=..)")
 _CLITIC = re.compile(r"(?<=\w)['’](?:s|t|re|ve|ll|d|m)\b")
 _CODE = re.compile(r"(?=.*[a-z])(?=.*\d)(?:.*[-_]\d.*|[a-z]+\d{3,}.*)")
 _MAX_TERM_LENGTH = 64
@@ -76,7 +81,7 @@ def _runs_of(size: int, items: Sequence[str]) -> list[str]:
 
 def _normalize(text: str) -> str:
     if not text.isascii():
-        text = _DASH.sub("-", unicodedata.normalize("NFKD", text))
+        text = _DASH.sub("-", unicodedata.normalize("NFKD", text)).translate(_PLAIN_LETTERS)
         text = _DIGIT.sub(lambda digit: str(int(digit[0])), text)
     return unicodedata.normalize("NFC", _CLITIC.sub("", _IGNORED.sub("", text)))
 
@@ -98,6 +103,6 @@ def _stem(word: str) -> str:
     # A stop word in capitals, such as IT or WHO, is a name.
     if word.casefold() in _STOP and not (len(word) > 1 and word.isupper()):
         return ""
-    word = word.casefold()[:_MAX_TERM_LENGTH]
+    word = _ARTICLE.sub("", word.casefold())[:_MAX_TERM_LENGTH]
     # A stemmer stores the word that it is working on, so threads cannot share one.
     return str(snowballstemmer.stemmer("english").stemWord(word)) if word.isalpha() else word
