@@ -19,7 +19,8 @@ from sagaplan.engine.commands import (
 )
 from sagaplan.errors import BadInput
 from sagaplan.messages import RunRef
-from sagaplan.plan.jsondata import digest
+from sagaplan.plan.check.patterns import refused_patterns
+from sagaplan.plan.jsondata import OverLimit, digest
 from sagaplan.plan.policy import Schema
 from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator, schema_error
 from sagaplan.plan.typed_input import check_typed
@@ -34,6 +35,9 @@ async def prepare_request(services: Services, run: RunRef, command: PrepareReque
         raise BadInput(
             f"With its references filled in, `returns` is no schema ({fault}).", code="BAD_REFERENCE"
         )
+    if "returns" in shown:
+        for _, message in await in_thread(shown, lambda: list(refused_patterns(shown["returns"]))):
+            raise OverLimit(message)
     pending_blobs: blobs.PendingBlobs = {}
     inline = inline_limit_for_request(command.call)
     value, shown_digest = await in_thread_if_large(

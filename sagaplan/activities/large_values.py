@@ -1,7 +1,7 @@
 """Keeps the work on values off the worker's event loop, and large values at hand while they are in use.
 
 A small value can take a second to validate. So each run has threads of its own, and works on one value at a
-time in each. However many calls it has in flight, they queue behind each other and not in front of other runs.
+time in each. Its calls then queue behind each other, and never in front of another run's.
 """
 
 import asyncio

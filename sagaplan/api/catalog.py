@@ -9,8 +9,10 @@ from pydantic import BaseModel, Field
 from sagaplan.api.routing import CurrentCaller, router
 from sagaplan.errors import SagaplanError, SetupError
 from sagaplan.llm.settings import ModelSettings
+from sagaplan.plan import limits
 from sagaplan.plan.check import check_file, check_parsed
 from sagaplan.plan.check.inputs import bind_inputs, declared_inputs
+from sagaplan.plan.check.values import within_effort
 from sagaplan.plan.diagnostics import Diagnostics
 from sagaplan.plan.dry_run import DryRun, describe_plan
 from sagaplan.plan.library import playbook_files, playbook_name
@@ -138,10 +140,17 @@ async def check_plan(caller: CurrentCaller, body: PlanToCheck) -> Checked:
             problems=problems,
             warnings=report.warnings,
             dry_run=None if problems else describe_plan(report.accepted(), specs, measured),
-            inputs=parsed.plan and declared_inputs(parsed.plan, Diagnostics(parsed.diagnostics.source)),
+            inputs=parsed.plan and _declared_inputs(parsed.plan, Diagnostics(parsed.diagnostics.source)),
         )
 
     return await asyncio.to_thread(checked)
+
+
+def _declared_inputs(plan: Plan, ignored: Diagnostics) -> dict[str, Schema]:
+    """The inputs as written, if their defaults cost too much to validate. The check has reported that."""
+    with within_effort(ignored, plan.inputs, limits.CHECK_SECONDS):
+        return declared_inputs(plan, ignored)
+    return plan.inputs
 
 
 def _input_problems(plan: Plan, inputs: dict[str, Any] | None) -> list[Problem]:

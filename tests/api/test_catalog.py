@@ -6,6 +6,7 @@ from pydantic import SecretStr
 
 from tests.api.browser import on_sqlite
 from tests.api.desk import MAIL, PAY
+from tests.support.fixtures import SLOW, STUCK
 
 pytestmark = on_sqlite
 
@@ -51,6 +52,13 @@ async def test_the_check_covers_the_inputs_if_it_is_given_any(bare, given, codes
     report = (await bare.post(None, "/v1/check", {"plan": GREET, **given})).json()
     assert (report["ok"], [one["code"] for one in report["problems"]]) == (not codes, codes)
     assert list(report["inputs"]) == ["name", "version"]
+
+
+@pytest.mark.parametrize("pattern", [SLOW, "(a{999}){999}"])
+async def test_a_default_that_costs_too_much_to_match_is_a_problem_like_any_other(bare, hurry, pattern):
+    plan = {"inputs": {"x": {"type": "string", "pattern": pattern, "default": STUCK}}, "steps": []}
+    report = (await bare.post(None, "/v1/check", {"plan": plan})).json()
+    assert ({one["code"] for one in report["problems"]}, report["inputs"]) == ({"LIMIT"}, plan["inputs"])
 
 
 async def test_a_runs_plan_has_its_real_inputs_with_secrets_masked(bare):

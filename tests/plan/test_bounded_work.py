@@ -62,7 +62,7 @@ def test_a_costly_schema_refuses_the_value_and_names_the_limit(name, hurry):
         SchemaValidator(schema).validate(value)
 
 
-@pytest.mark.parametrize("name", ["pattern", "patternProperties", "propertyNames", "nested counts"])
+@pytest.mark.parametrize("name", ["pattern", "patternProperties", "propertyNames"])
 def test_the_check_and_a_runs_inputs_report_it_at_its_place(name, hurry):
     schema, value = COSTLY[name]
     schema = {"type": "object" if isinstance(value, dict) else "string", **schema}
@@ -73,6 +73,44 @@ def test_the_check_and_a_runs_inputs_report_it_at_its_place(name, hurry):
 
     assert (problem.code, problem.path) == ("LIMIT", "inputs.x.default")
     assert [(one.code, one.path) for one in refusal.value.problems] == [("LIMIT", "inputs.x")]
+
+
+INTRICATE = "((a{999}){999}){999}"
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [r"^.{100001,}$", r"\A[a-z]{100001}\Z", r"(?s)^a\w{100000,100002}?$", r"^[\s\S]{3000,}", r"^a{3000}a*b"],
+)
+def test_a_large_count_of_single_characters_just_works(pattern):
+    for text in ("a" * 100_000, "a" * 100_001, "a" * 100_004, "a" * 100_001 + "b", "\n" + "a" * 100_001):
+        assert matches(pattern, text) == bool(re.search(pattern, text))
+    plan = {"steps": [{"id": "q", "ask": "Text?", "returns": {"type": "string", "pattern": pattern}}]}
+    assert tools.check(plan).ok
+
+
+@pytest.mark.parametrize(
+    "pattern", ["a{100001}", "(?m)^[^b]{100001}", "^a*a{100001}b", "^(a|a){100001}b", r"\b[^b]{100001}"]
+)
+def test_a_large_count_that_could_be_slow_is_refused(pattern):
+    with pytest.raises(TooCostly, match="too intricate"):
+        matches(pattern, "a")
+
+
+def test_an_intricate_pattern_is_reported_where_it_is_written_beside_other_problems():
+    text = {"type": "string", "pattern": INTRICATE}
+    steps = [
+        {"id": "q", "ask": "Which?", "returns": {"type": "object", "patternProperties": {INTRICATE: text}}},
+        {"id": "b", "steps": [{"id": "r", "receive": "it", "returns": {"properties": {"pattern": text}}}]},
+        {"id": "c", "value": ["${q.name}", "${nobody}"]},
+    ]
+    problems = tools.check({"inputs": {"x": text | {"default": "a"}}, "steps": steps}).problems
+
+    assert sorted(one.code for one in problems) == ["LIMIT"] * 5 + ["UNKNOWN_STEP"]
+    assert {"inputs.x.pattern", "inputs.x.default"} < {one.path for one in problems}
+    with pytest.raises(InvalidPlan, match="too intricate"):
+        bind_inputs(Plan(inputs={"x": text}, steps=[]), {"x": "a"})
+    assert check_stored(Plan.model_validate({"inputs": {"x": text}, "steps": steps[:2]}), tools.specs()).ok
 
 
 @pytest.mark.parametrize("reading", [f"${{inputs.x.{STUCK}}}", f"${{len(inputs.x.{STUCK}) + 1}}"])

@@ -10,6 +10,7 @@ from temporalio import activity
 
 from sagaplan.activities import evaluation
 from sagaplan.activities.large_values import OpenValues, in_thread, is_large
+from sagaplan.activities.services import NotStarted
 from sagaplan.engine.values import Value
 from sagaplan.plan import keywords
 from tests.support.fixtures import SLOW, STUCK, refused, step, until
@@ -102,6 +103,53 @@ async def test_other_runs_go_on_while_arguments_are_validated(start, tools, kind
     finally:
         may_end.set()
     assert (await held.result()).step("n").result == 10_000
+
+
+@pytest.mark.parametrize("kind", ["read", "inline", "write", "result"])
+async def test_other_runs_go_on_while_many_items_are_slow_to_match(start, tools, monkeypatch, kind):
+    began, may_end, matches = threading.Event(), threading.Event(), keywords.matches
+
+    def held(pattern, text):
+        if text == STUCK:
+            began.set()
+            assert may_end.wait(120)
+        return matches(pattern, "a")
+
+    monkeypatch.setattr(keywords, "matches", held)
+    takes = {"type": "object", "properties": {"text": {} if kind == "result" else TEXT}}
+    options = {"approval": False} if kind == "write" else {"effect": "read", "inline": kind == "inline"}
+    tools.add("echo", lambda text: text, input_schema=takes, output_schema=TEXT, **options)
+    tools.read(name="texts")(lambda: [STUCK] * 12)
+    each = step("each", "echo", {"text": "${item}"}, for_each="${texts}")
+    slow = await start([step("texts", "texts"), each], plan={"max_parallel": 12})
+    try:
+        await asyncio.to_thread(began.wait, 60)
+        other = await start([step("other", "echo", {"text": "aa"})])
+        assert (await asyncio.wait_for(other.result(), 60)).step("other").result == "aa"
+    finally:
+        may_end.set()
+    assert (await slow.result()).step("each").result == [STUCK] * 12
+
+
+async def test_work_that_waits_too_long_is_dropped_and_work_that_hangs_is_left_behind():
+    began, may_end, done = threading.Event(), threading.Event(), []
+    hung = asyncio.ensure_future(in_thread(1, lambda: (began.set(), may_end.wait(60))))
+    await asyncio.to_thread(began.wait, 60)
+    with pytest.raises(NotStarted):
+        await in_thread(2, lambda: done.append(2), wait=0.01)
+
+    hung.cancel()
+    await asyncio.wait([hung])
+    await in_thread(3, lambda: done.append(3), wait=30)
+    may_end.set()
+    assert done == [3]
+
+
+async def test_a_question_that_no_answer_could_fit_is_not_asked(start, tools):
+    tools.read(name="pattern")(lambda: "(a{999}){999}")
+    question = {"id": "q", "ask": "Which?", "returns": {"type": "string", "pattern": "${p}"}}
+    outcome = await (await start([step("p", "pattern"), question])).result()
+    assert outcome.step("q").error.code == "LIMIT"
 
 
 async def test_an_inline_read_of_a_large_value_is_kept_out_of_the_workflow_task(start, tools):

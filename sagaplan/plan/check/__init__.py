@@ -13,6 +13,7 @@ from sagaplan.plan.check.inputs import declared_inputs, declared_schema, declare
 from sagaplan.plan.check.literals import respell_literals
 from sagaplan.plan.check.names import NameResolver
 from sagaplan.plan.check.ordering import OrderingChecker
+from sagaplan.plan.check.patterns import check_patterns
 from sagaplan.plan.check.playbooks import copy_playbooks
 from sagaplan.plan.check.result_types import ResultTypes
 from sagaplan.plan.check.rules import RuleChecker
@@ -102,6 +103,7 @@ def _checked(
     plan = respell_literals(plan)
     steps = rewrite(plan.steps, partial(_with_declared_schemas, diagnostics))
     plan = plan.model_copy(update={"inputs": declared_inputs(plan, diagnostics), "steps": steps})
+    check_patterns(plan, options.get("accepted", ()), diagnostics)
     results = ResultTypes(tools)
     root = NameResolver(results, parsed.dropped).of_plan(plan)
     check_structure(root, parsed, review=options.get("review", False))

@@ -23,7 +23,7 @@ _KEYWORDS_BY_KIND = {
 KEYWORDS = {word: kind for kind, words in _KEYWORDS_BY_KIND.items() for word in words.split()}
 """Each keyword that is validated or is a note for people, with the kind of value that it is limited to."""
 
-_HOLD_SCHEMAS = {
+HOLD_SCHEMAS = {
     *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "propertyNames"),
     *(
         "additionalProperties",
@@ -37,7 +37,7 @@ _HOLD_SCHEMAS = {
         "else",
     ),
 }
-_HOLD_SCHEMAS_BY_NAME = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+HOLD_SCHEMAS_BY_NAME = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
 
 
 def in_schema(schema: Any, *, of_input: bool, place: Place = ()) -> Iterator[Finding]:
@@ -47,9 +47,9 @@ def in_schema(schema: Any, *, of_input: bool, place: Place = ()) -> Iterator[Fin
     for key, value in schema.items() if isinstance(schema, dict) else ():
         if message := _why_ignored(schema, key, of_input=of_input, at_top=not place):
             yield (*place, key), message
-        elif key in _HOLD_SCHEMAS:
+        elif key in HOLD_SCHEMAS:
             yield from in_schema(value, of_input=of_input, place=(*place, key))
-        elif key in _HOLD_SCHEMAS_BY_NAME and isinstance(value, dict):
+        elif key in HOLD_SCHEMAS_BY_NAME and isinstance(value, dict):
             for name, inner in value.items():
                 yield from in_schema(inner, of_input=of_input, place=(*place, key, name))
 

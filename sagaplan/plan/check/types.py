@@ -11,7 +11,7 @@ from jsonschema.exceptions import ValidationError
 
 from sagaplan.plan import effort
 from sagaplan.plan.expr.references import describe
-from sagaplan.plan.patterns import UnusablePattern, matches
+from sagaplan.plan.patterns import TooIntricate, UnusablePattern, matches
 from sagaplan.plan.policy import Schema
 from sagaplan.plan.schemas import SchemaValidator
 
@@ -222,7 +222,7 @@ def _field_schema(part: Schema, name: str) -> Any:
         try:
             if matches(pattern, name):
                 return inner
-        except UnusablePattern:
+        except (UnusablePattern, TooIntricate):
             return True
     return part.get("additionalProperties")
 

@@ -14,6 +14,7 @@ from sagaplan.plan.diagnostics import Diagnostics
 from sagaplan.plan.effort import TooCostly
 from sagaplan.plan.expr.environment import Environment
 from sagaplan.plan.expr.references import Reference, as_text, describe, resolve
+from sagaplan.plan.patterns import TooIntricate
 from sagaplan.plan.schemas import explain
 from sagaplan.plan.source import Place
 
@@ -53,6 +54,9 @@ class ValueChecker:
         """Report the value's problems. Return it with unquoted scalars as text where only text is valid."""
         try:
             return self._validate(value, wanted, place)
+        except TooIntricate as error:
+            self._diagnostics.problem("LIMIT", place, error.message)
+            return value
         except TooCostly as error:
             error.details.setdefault("place", place)
             raise
