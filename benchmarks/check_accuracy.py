@@ -18,6 +18,7 @@ from sagaplan.plan.model import Plan
 from tests.plan.oversized import OVERSIZED
 from tests.support import nestools
 from tests.support.mutations import mutants
+from tests.support.public_data import public_data
 
 
 def accuracy() -> bool:
@@ -84,6 +85,5 @@ if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_AS, (512 << 20, 512 << 20))
     refusals()
     growth()
-    if not nestools.DATA.exists():
-        sys.exit(f"Accuracy was not measured: {nestools.ABSENT}.")
+    public_data("nestools", sys.exit)
     sys.exit(0 if accuracy() else 1)

@@ -2,8 +2,8 @@
 
     python -m benchmarks.narrowing
 
-The toolbox is the tools of all 500 tasks plus 527 tools of real MCP servers (LiveMCPBench), from
-../shared/data. Tools that share a name and differ otherwise count as different tools.
+The toolbox is the tools of all 500 tasks plus 527 tools of real MCP servers (LiveMCPBench), from the
+folder that PUBLIC_DATA names. Tools that share a name and differ otherwise count as different tools.
 
 The weights were chosen on the first 250 tasks. NesTools' file is the first 500 lines of its
 data/test_data.jsonl. LiveMCPBench's is its tools/LiveMCPTool/tools.json with one tool a line, each with
@@ -19,14 +19,15 @@ from collections.abc import Callable, Iterable
 from sagaplan.plan.policy import ToolSpec
 from sagaplan.planner.tool_selection import Catalogue, Ranking
 from tests.support import nestools
+from tests.support.public_data import public_data
 
 SHOWN = 30
-MCP = nestools.DATA.parents[1] / "mcp-tools" / "livemcpbench_tools.jsonl"
 
 
 def load() -> tuple[dict[str, ToolSpec], list[tuple[str, set[str]]]]:
     specs: dict[str, ToolSpec] = {}
-    for line in MCP.read_text(encoding="utf-8").splitlines():
+    file = public_data("mcp-tools") / "livemcpbench_tools.jsonl"
+    for line in file.read_text(encoding="utf-8").splitlines():
         tool = json.loads(line)
         specs[f"{tool['server']}/{tool['name']}"] = ToolSpec(
             name=tool["name"], description=tool["description"] or "", input_schema=tool["inputSchema"]
@@ -61,8 +62,8 @@ def plain_bm25(specs: dict[str, ToolSpec]) -> Callable[[str], Iterable[str]]:
 
 
 def main() -> None:
-    if not (nestools.DATA.exists() and MCP.exists()):
-        sys.exit("This needs ../shared/data/nestools and ../shared/data/mcp-tools.")
+    public_data("nestools", sys.exit)
+    public_data("mcp-tools", sys.exit)
     specs, goals = load()
     catalogue = Catalogue(specs)
     print(f"{len(specs):,} tools, {len(goals)} tasks. The weights were chosen on the first 250.")

@@ -1,8 +1,8 @@
 """How often a search puts the right document first, on public data with published labels.
 
-python benchmarks/retrieval.py [SET...] [--embeddings MODEL] [--reranker MODEL] [--database-url URL]
+python -m benchmarks.retrieval [SET...] [--embeddings MODEL] [--reranker MODEL] [--database-url URL]
 
-The folder that --data names has these:
+The folder that PUBLIC_DATA names has these:
 
 - prometheus-runbooks/runbooks is content/runbooks of prometheus-operator/runbooks (Apache-2.0), less its
   _index.md files. That leaves 108 runbooks.
@@ -25,14 +25,15 @@ from pathlib import Path
 
 from sagaplan.knowledge.base import KnowledgeBase
 from sagaplan.knowledge.config import KnowledgeConfig
+from tests.support.public_data import public_data
 
 Questions = list[tuple[str, set[str]]]
 """Each query, with the sources that answer it."""
 
 
-def runbooks(data: Path, scratch: Path) -> tuple[Path, Questions]:
+def runbooks(scratch: Path) -> tuple[Path, Questions]:
     """An alert's description, without its templates, should find the alert's runbook."""
-    folder = (data / "prometheus-runbooks").resolve()
+    folder = public_data("prometheus-runbooks")
     alerts = map(json.loads, (folder / "queries.jsonl").read_text(encoding="utf-8").splitlines())
     return folder / "runbooks", [
         (
@@ -44,11 +45,11 @@ def runbooks(data: Path, scratch: Path) -> tuple[Path, Questions]:
     ]
 
 
-def xquad(asked_in: str, written_in: str, data: Path, scratch: Path) -> tuple[Path, Questions]:
+def xquad(asked_in: str, written_in: str, scratch: Path) -> tuple[Path, Questions]:
     """A question should find its paragraph. Each is a file, whose name gives nothing away."""
 
     def paragraphs(language: str) -> list[dict]:
-        articles = json.loads((data / "xquad" / f"xquad.{language}.json").read_bytes())["data"]
+        articles = json.loads((public_data("xquad") / f"xquad.{language}.json").read_bytes())["data"]
         return [paragraph for article in articles for paragraph in article["paragraphs"]]
 
     questions: Questions = []
@@ -60,7 +61,7 @@ def xquad(asked_in: str, written_in: str, data: Path, scratch: Path) -> tuple[Pa
     return scratch / "xquad", questions
 
 
-SETS: dict[str, Callable[[Path, Path], tuple[Path, Questions]]] = {
+SETS: dict[str, Callable[[Path], tuple[Path, Questions]]] = {
     "runbooks": runbooks,
     "english": partial(xquad, "en", "en"),
     "chinese": partial(xquad, "zh", "zh"),
@@ -68,11 +69,11 @@ SETS: dict[str, Callable[[Path, Path], tuple[Path, Questions]]] = {
 }
 
 
-def measure(name: str, data: Path, database_url: str | None = None, **models: str | None) -> dict[str, float]:
+def measure(name: str, database_url: str | None = None, **models: str | None) -> dict[str, float]:
     config = KnowledgeConfig(collection=f"benchmark-{uuid.uuid4().hex}", **models)
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary).resolve()
-        folder, questions = SETS[name](data, scratch)
+        folder, questions = SETS[name](scratch)
         url = database_url or f"sqlite:///{scratch / 'index.db'}"
         with KnowledgeBase(config, root=scratch, database_url=url) as base:
             base.add([folder])
@@ -94,19 +95,15 @@ def rank_of(base: KnowledgeBase, query: str, relevant: set[str]) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", metavar="SET", help=f"any of: {', '.join(SETS)}")
-    parser.add_argument("--data", type=Path, default=Path(__file__).resolve().parents[2] / "shared" / "data")
     parser.add_argument("--embeddings")
     parser.add_argument("--reranker")
     parser.add_argument("--database-url", help="a scratch database; by default, a temporary SQLite file")
     given = parser.parse_args()
     if unknown := set(given.sets) - set(SETS):
         parser.error(f"no set is named {unknown.pop()}")
-    if not given.data.is_dir():
-        parser.error(f"there is no folder {given.data}; pass --data")
     for name in given.sets or SETS:
-        got = measure(
-            name, given.data, given.database_url, embeddings=given.embeddings, reranker=given.reranker
-        )
+        public_data("prometheus-runbooks" if name == "runbooks" else "xquad", parser.error)
+        got = measure(name, given.database_url, embeddings=given.embeddings, reranker=given.reranker)
         figures = f"hit@1 {got['hit@1']:.3f}  recall@5 {got['recall@5']:.3f}"
         print(f"{name:20}{got['queries']:5} queries  {figures}", flush=True)
 

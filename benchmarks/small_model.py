@@ -1,4 +1,4 @@
-"""A check of the wiring against whatever model the environment names, on NesTools tasks from ../shared/data.
+"""A check of the wiring against whatever model the environment names, on NesTools tasks.
 
     python -m benchmarks.small_model cases 30 > cases.jsonl    # then: sagaplan eval cases.jsonl
     python -m benchmarks.small_model runs 10                   # goals through real runs
@@ -14,6 +14,7 @@ from collections import Counter
 
 import sagaplan
 from tests.support import nestools
+from tests.support.public_data import public_data
 
 
 def case(task: nestools.Task) -> dict[str, object]:
@@ -41,8 +42,7 @@ def runs(tasks: list[nestools.Task]) -> None:
 def main() -> None:
     if len(sys.argv) != 3 or sys.argv[1] not in ("cases", "runs") or not sys.argv[2].isdigit():
         sys.exit(__doc__)
-    if not nestools.DATA.exists():
-        sys.exit(f"Nothing to measure: {nestools.ABSENT}.")
+    public_data("nestools", sys.exit)
     tasks = nestools.tasks()[: int(sys.argv[2])]
     if sys.argv[1] == "runs":
         runs(tasks)

@@ -103,11 +103,3 @@ def settings(temporal_address: str, monkeypatch: pytest.MonkeyPatch) -> Settings
     """The session's Temporal and a fresh SQLite home. Subprocesses see the same."""
     monkeypatch.setenv("TEMPORAL_ADDRESS", temporal_address)
     return Settings.load()
-
-
-@pytest.fixture(scope="session")
-def shared_data() -> Path:
-    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip(f"The public data sets are not in {folder}.")
-    return folder

@@ -15,8 +15,7 @@ from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
 from sagaplan import ToolError
 from tests.examples.copies import imported
-
-COMMON_PAPER = Path("/work/shared/data/contracts")
+from tests.support.public_data import public_data
 
 
 @pytest.fixture(scope="module")
@@ -192,7 +191,6 @@ def test_a_quote_is_shown_as_it_was_written(contracts, text):
     assert [(child.type, child.content) for child in inline.children] == [("text", text)]
 
 
-@pytest.mark.skipif(not COMMON_PAPER.exists(), reason="Common Paper's contracts are not here.")
 @pytest.mark.parametrize(
     ("name", "kind", "last", "flagged"),
     [
@@ -201,7 +199,7 @@ def test_a_quote_is_shown_as_it_was_written(contracts, text):
     ],
 )
 def test_common_papers_contracts_are_split_by_their_sections(contracts, read, name, kind, last, flagged):
-    contract = read(name, (COMMON_PAPER / name).read_bytes())
+    contract = read(name, (public_data("contracts") / name).read_bytes())
     assert (contract.kind, contract.clauses[-1].title) == (kind, last)
     assert last.startswith(f"{contract.clauses[-1].index}.")
     assert {clause for clause, _, _ in findings(contracts, contract)} == flagged

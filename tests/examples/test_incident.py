@@ -8,6 +8,7 @@ import pytest
 
 from sagaplan import ToolError
 from sagaplan.examples.incident import tools as incident
+from tests.support.public_data import public_data
 
 FAULTS = {"11:59:21": "ts-basic-service", "12:44:36": "ts-food-service", "13:06:49": "ts-travel-service"}
 
@@ -48,9 +49,9 @@ def test_a_free_goal_is_planned_and_answered(reader, model):
     assert reader.run('sagaplan run "Did the cache change cause errors?" --json').json["result"] == answer
 
 
-def test_one_reader_names_the_pods_into_which_faults_were_injected(shared_data, reader):
+def test_one_reader_names_the_pods_into_which_faults_were_injected(reader):
     reader.init("incident")
-    reader.env["INCIDENT_METRICS"] = str(shared_data / "nezha-metrics")
+    reader.env["INCIDENT_METRICS"] = str(public_data("nezha-metrics"))
     starts = [f"2023-01-30 {time}" for time in FAULTS]
     args = {"metric": "CpuUsageRate(%)", "start": "${item}"}
     step = {"id": "peaks", "tool": "rank_pods", "for_each": starts, "args": args}

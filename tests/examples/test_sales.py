@@ -16,6 +16,7 @@ from sqlalchemy import create_engine
 from sagaplan import SagaplanError, ToolError
 from sagaplan.project.loading import load_dotenv
 from tests.examples.copies import imported
+from tests.support.public_data import public_data
 
 HEADER = "date,region,category,amount\n"
 TABLE = "CREATE TABLE sales (date date, region text, category text, amount numeric(9, 2))"
@@ -54,9 +55,9 @@ def test_the_readme_gives_a_word_report_with_a_chart(reader):
     assert (len(report.inline_shapes), len(report.tables)) == (1, 0)
 
 
-def test_classical_fell_most_in_chinook(sales, shared_data, monkeypatch):
+def test_classical_fell_most_in_chinook(sales, monkeypatch):
     Path(".env").write_text(re.search(r"```ini\n(.*?)```", Path("README.md").read_text(), re.S)[1])
-    monkeypatch.setattr("os.environ", {"SALES_DATA": str(shared_data / "chinook/Chinook_Sqlite.sqlite")})
+    monkeypatch.setattr("os.environ", {"SALES_DATA": str(public_data("chinook") / "Chinook_Sqlite.sqlite")})
     load_dotenv()
 
     comparison = sales.compare_sales("2025")

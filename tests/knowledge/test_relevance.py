@@ -60,6 +60,6 @@ async def test_a_plan_gets_no_hits_when_nothing_is_relevant(start, query, result
 
 
 @pytest.mark.slow
-def test_runbooks_answer_alerts_and_not_trivia(shared_data):
-    figures = measure("runbooks", shared_data)
+def test_runbooks_answer_alerts_and_not_trivia():
+    figures = measure("runbooks")
     assert min(figures["kept"], figures["given no hit"]) > 0.9

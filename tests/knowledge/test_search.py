@@ -117,8 +117,8 @@ def test_a_senseless_search_is_refused(open_base, query, limit):
         open_base().search(query, limit)
 
 
-def test_lexical_search_equals_plain_bm25_on_the_runbooks(shared_data):
-    figures = measure("runbooks", shared_data)
+def test_lexical_search_equals_plain_bm25_on_the_runbooks():
+    figures = measure("runbooks")
 
     assert figures["hit@1"] >= 0.717
     assert figures["recall@5"] >= 0.919

@@ -2,13 +2,10 @@
 
 import random
 
-import pytest
-
 from tests.support import nestools
 from tests.support.mutations import mutants
 
 
-@pytest.mark.skipif(not nestools.DATA.exists(), reason=nestools.ABSENT)
 def test_no_gold_plan_is_refused_and_no_mutant_passes() -> None:
     rng, tasks, wrong = random.Random(0), nestools.tasks(), 0
     for task in tasks:

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from tests.released.unpacking import ROOT, unpack
+from tests.support.public_data import public_data
 
 pytestmark = pytest.mark.slow
 
@@ -33,6 +34,6 @@ def test_sixteen_tools_that_share_result_types_take_under_half(sizes):
     assert today < released / 2
 
 
-def test_thirty_mcp_tools_take_no_more(shared_data, sizes):
-    pairs = sizes(shared_data / "mcp-tools" / "livemcpbench_tools.jsonl")
+def test_thirty_mcp_tools_take_no_more(sizes):
+    pairs = sizes(public_data("mcp-tools") / "livemcpbench_tools.jsonl")
     assert [today <= released for released, today in pairs] == [True] * 11

@@ -10,6 +10,7 @@ from sagaplan import Approval, Toolbox
 from sagaplan.plan.policy import ToolSpec
 from sagaplan.planner import signatures
 from sagaplan.planner.type_notation import Notation
+from tests.support.public_data import public_data
 
 
 class Line(BaseModel):
@@ -156,11 +157,11 @@ def facts(schema):
             yield f"{key}={as_json}"
 
 
-def test_nothing_is_lost_of_any_real_mcp_tool(shared_data):
+def test_nothing_is_lost_of_any_real_mcp_tool():
     def plain(text):
         return re.sub(r'\s|\\n|["\\]', "", text)
 
-    lines = (shared_data / "mcp-tools" / "livemcpbench_tools.jsonl").read_text(encoding="utf-8").splitlines()
+    lines = (public_data("mcp-tools") / "livemcpbench_tools.jsonl").read_text(encoding="utf-8").splitlines()
     lost, count = [], 0
     for tool in map(json.loads, lines):
         about = tool["description"] or ""

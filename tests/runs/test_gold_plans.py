@@ -6,7 +6,7 @@ from sagaplan import Context, Plan
 from tests.support import nestools
 
 
-async def test_fifty_nestools_plans_pass_the_right_values(shared_data, start, tools):
+async def test_fifty_nestools_plans_pass_the_right_values(start, tools):
     tasks = nestools.tasks()[::10]
     received, returned = {}, {}
 

@@ -2,13 +2,10 @@
 
 import json
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from sagaplan import Plan, Toolbox
-
-DATA = Path(__file__).parents[3] / "shared" / "data" / "nestools" / "test_data.jsonl"
-ABSENT = "the NesTools data is not in ../shared/data/nestools"
+from tests.support.public_data import public_data
 
 Task = dict[str, Any]
 Api = dict[str, Any]
@@ -24,7 +21,8 @@ TYPES = {
 
 
 def tasks() -> list[Task]:
-    return [json.loads(line) for line in DATA.read_text(encoding="utf-8").splitlines()]
+    file = public_data("nestools") / "test_data.jsonl"
+    return [json.loads(line) for line in file.read_text(encoding="utf-8").splitlines()]
 
 
 def sample_result(api: Api, seed: int = 0) -> dict[str, Any]:

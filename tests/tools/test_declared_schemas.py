@@ -2,7 +2,6 @@
 
 import json
 import socket
-from pathlib import Path
 from typing import Any
 
 import pytest
@@ -10,8 +9,7 @@ import pytest
 from sagaplan import Toolbox
 from sagaplan.errors import ToolDefinitionError
 from sagaplan.plan.schemas import SchemaMismatch, SchemaValidator
-
-MCP_TOOLS = Path(__file__).parents[3] / "shared" / "data" / "mcp-tools" / "livemcpbench_tools.jsonl"
+from tests.support.public_data import public_data
 
 
 def echo(**args: Any) -> Any:
@@ -30,9 +28,9 @@ def field(schema: Any, **more: Any) -> dict[str, Any]:
     return {"type": "object", "properties": {"a": schema}, **more}
 
 
-@pytest.mark.skipif(not MCP_TOOLS.exists(), reason="the MCP tool schemas are not in ../shared/data/mcp-tools")
 def test_every_real_mcp_schema_is_declared_and_checked_against() -> None:
-    declared = [json.loads(line) for line in MCP_TOOLS.read_text(encoding="utf-8").splitlines()]
+    file = public_data("mcp-tools") / "livemcpbench_tools.jsonl"
+    declared = [json.loads(line) for line in file.read_text(encoding="utf-8").splitlines()]
     assert len(declared) == 527
     for tool in declared:
         schema = tool["inputSchema"]
