@@ -157,7 +157,9 @@ class Client:
         self, run_id: str, goal: str | Plan, options: ScheduleOptions, follows: Run | str | None = None
     ) -> RunRow:
         if self._queue is None:
-            raise BadInput("To start a run, connect with its tools: Client.connect(tools).")
+            raise BadInput(
+                "To start a run, the client needs the toolbox. Connect with: Client.connect(tools)."
+            )
         chosen = _run_options(options)
         vault = secrets.vault_of_new(self._session.settings, self._session.store, run_id)
         inputs = vault.seal_objects(dict(options.get("inputs") or {}))

@@ -25,7 +25,7 @@ async def of_call(
     if not (command.policy.gate and command.policy.gate.named):
         return None
     if (job := await in_thread_if_large(args, lambda: tool.approvers_job(clean(args)))) is None:
-        raise ToolChanged(tool.name, "no longer says who approves it")
+        raise ToolChanged(tool.name, "no longer has an approval that names its approvers")
     timeout = min(command.attempt_policy.timeout, WAIT_SECONDS)
     ending = await Attempt(job, timeout, services.store, _as_named, limits.RESULT_BYTES).ending()
     if ending.error:

@@ -167,12 +167,11 @@ def _naming_faults(tool: Tool[..., Any], command: ToolUse) -> Iterator[None]:
         yield
     except NotRepeatable as error:
         if isinstance(command, Invoke):
-            raise ToolChanged(
-                tool.name, f"has changed what it makes of the argument {error.name!r}"
-            ) from None
+            raise ToolChanged(tool.name, f"has changed how it converts the argument {error.name!r}") from None
         raise SchemaMismatch(
-            f"The validators of {tool.name!r} change {error.name!r} anew each time, so the call "
-            "could not get the value that was checked. Make that value in the function, or in its prepare."
+            f"The validators of {tool.name!r} give {error.name!r} a different value each time, so the call "
+            "would not get the value that was checked. Compute that value in the tool's function or its "
+            "prepare function."
         ) from None
     except Exception as error:
         # A validator in the tool's own types may raise anything.
@@ -180,7 +179,7 @@ def _naming_faults(tool: Tool[..., Any], command: ToolUse) -> Iterator[None]:
         # A fault of this kind names a place and quotes no value.
         fault = fault if isinstance(error, SecretMisused) else scrubbed(fault)
         if tool.spec.policy.signature != command.policy.signature:
-            raise ToolChanged(tool.name, f"has stopped taking these arguments ({fault})") from None
+            raise ToolChanged(tool.name, f"has stopped accepting these arguments ({fault})") from None
         kind = SecretMisused if isinstance(error, SecretMisused) else SchemaMismatch
         raise kind(f"{tool.name!r} does not take these arguments. {fault}") from None
 

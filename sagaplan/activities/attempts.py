@@ -145,7 +145,7 @@ class Attempt:
         except Exception as error:
             code = "LIMIT" if isinstance(error, SagaplanError) and error.code == "LIMIT" else "INVALID_RESULT"
             return AttemptResult(
-                error=Failure.of(code, f"The result cannot be kept: {scrubbed(str(error))}"),
+                error=Failure.of(code, f"The result cannot be stored: {scrubbed(str(error))}"),
                 outcome_unknown=True,
                 final=True,
             )

@@ -33,7 +33,8 @@ async def prepare_request(services: Services, run: RunRef, command: PrepareReque
     shown = await open_value(services, command.args)
     if "returns" in shown and (fault := await in_thread(shown, lambda: schema_error(shown["returns"]))):
         raise BadInput(
-            f"With its references filled in, `returns` is no schema ({fault}).", code="BAD_REFERENCE"
+            f"With its references filled in, `returns` is not a valid JSON Schema ({fault}).",
+            code="BAD_REFERENCE",
         )
     if "returns" in shown:
         for _, message in await in_thread(shown, lambda: list(refused_patterns(shown["returns"]))):
@@ -89,5 +90,5 @@ async def _as_result(services: Services, run: RunRef, command: RecordResolution,
         return await _coerced(given, asked.get("returns", {}))
     except (BadResult, SchemaMismatch) as error:
         raise BadResult(
-            f"That is no result of {command.tool or command.call!r}: {scrubbed(str(error))}"
+            f"That is not a valid result of {command.tool or command.call!r}: {scrubbed(str(error))}"
         ) from None

@@ -99,7 +99,9 @@ async def _keep_redelivering(services: Services) -> None:
         except Exception as error:
             due = []
             log.warning(
-                "Events wait for their listeners. %s", error, exc_info=not isinstance(error, StoreUnavailable)
+                "Events cannot be delivered to their listeners yet. %s",
+                error,
+                exc_info=not isinstance(error, StoreUnavailable),
             )
         if not due:
             await asyncio.sleep(_POLL_SECONDS)

@@ -44,8 +44,9 @@ async def call_planner(services: Services, run: RunRef, command: CallPlanner) ->
         if not has_writes:
             raise model_waits.given_up(services, error) from None
         outlook = (
-            "This outlasts SAGAPLAN_MODEL_WAIT, but the run has writes, so it waits on for a person. "
-            f"Fix the server or the worker's settings, or roll back: sagaplan cancel {run.id}"
+            "This has lasted longer than SAGAPLAN_MODEL_WAIT, but the run has made writes, so "
+            "it keeps waiting. Fix the server or the worker's settings, or roll back: sagaplan cancel "
+            f"{run.id}"
         )
         model_waits.wait(error, outlook)
 

@@ -48,7 +48,7 @@ class Turn:
 
     def wait_outcome(self, attempts: int) -> Outcome:
         """The answer of an activity that does not hold its turn."""
-        reason = Failure.of(RATE_WAIT, "The call waits for its tool's rate.")
+        reason = Failure.of(RATE_WAIT, "The call waits for its tool's rate limit.")
         return Outcome(status="again", error=reason, attempts=attempts, retry_after=self._pause or None)
 
     async def regain(self) -> None:

@@ -46,10 +46,13 @@ class _Inbound(ActivityInboundInterceptor):
         try:
             owner = run.toolbox or await _toolbox_from_temporal()
         except RPCError as error:
-            message = f"Temporal did not say whose run this is: {error.message}."
+            message = f"Temporal did not say which toolbox this run belongs to: {error.message}."
             raise _redirect(message, here, command) from None
         if owner != name:
-            message = f"A worker of the toolbox {name!r} took this, and left it to the toolbox {owner!r}."
+            message = (
+                f"A worker of the toolbox {name!r} received this task, but it belongs to the toolbox "
+                f"{owner!r}."
+            )
             raise _redirect(message, private_queue(here, owner), command)
         # Any worker may answer that a tool has left the toolbox.
         if command and (tool := self._tools.get(command.tool)):

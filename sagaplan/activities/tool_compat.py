@@ -25,7 +25,7 @@ def live_tool(tools: Toolbox, command: ToolUse) -> Tool[..., Any]:
         raise ToolChanged(command.tool, "has left this worker's toolbox")
     if isinstance(command, Compensate):
         if tool.spec.policy.undo is None:
-            raise ToolChanged(command.tool, "has lost its compensation")
+            raise ToolChanged(command.tool, "has had its compensation removed")
     elif changed := changes(command.policy, tool.spec.policy):
         raise ToolChanged(command.tool, f"has changed its {' and '.join(changed)}")
     return tool

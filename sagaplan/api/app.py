@@ -33,7 +33,9 @@ def build(service: Service) -> FastAPI:
     app = _App(
         title="sagaplan",
         version=version("sagaplan"),
-        description="Start, follow and steer runs. Once there are tokens, send Authorization: Bearer TOKEN.",
+        description=(
+            "Start, follow and control runs. Once there are tokens, send Authorization: Bearer TOKEN."
+        ),
         # FastAPI's own documentation pages load their scripts from other sites.
         docs_url=None,
         redoc_url=None,

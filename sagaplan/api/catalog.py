@@ -54,7 +54,9 @@ class Playbook(BaseModel):
 class PlanToCheck(BaseModel, extra="forbid"):
     plan: GivenPlan
     review: bool = False
-    inputs: dict[str, Any] | None = Field(None, description="If given, they are checked too.")
+    inputs: dict[str, Any] | None = Field(
+        None, description="The plan's inputs. If you give them, they are checked too."
+    )
 
 
 class Checked(BaseModel):
@@ -62,12 +64,14 @@ class Checked(BaseModel):
     problems: list[Problem]
     warnings: list[Problem]
     dry_run: DryRun | None
-    inputs: dict[str, Schema] | None = Field(None, description="Those that it declares, if it can be read.")
+    inputs: dict[str, Schema] | None = Field(
+        None, description="The inputs that the plan declares, if it can be parsed."
+    )
 
 
 @routes.get("/v1/me")
 async def me(caller: CurrentCaller) -> Me:
-    """Who the server takes you for."""
+    """Your name and roles, as the server sees them."""
     tools = caller.service.tools
     return Me(
         name=caller.person.name,

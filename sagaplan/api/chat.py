@@ -53,7 +53,9 @@ class StreamOptions(BaseModel):
 
 
 class Chat(BaseModel):
-    model: str | None = Field(None, description="Any name: a server has one toolbox.")
+    model: str | None = Field(
+        None, description="Any name is accepted, because a server has only one toolbox."
+    )
     messages: list[Message] = Field(min_length=1)
     stream: bool | None = None
     stream_options: StreamOptions | None = None
@@ -94,7 +96,7 @@ def _usage(view: RunView) -> dict[str, int]:
 
 @routes.get("/v1/models")
 async def list_models(caller: CurrentCaller) -> dict[str, Any]:
-    """The toolbox, as the one model."""
+    """List the toolbox as the only model."""
     names = [] if caller.service.tools is None else [caller.service.tools.name]
     models = [{"id": name, "object": "model", "created": 0, "owned_by": "sagaplan"} for name in names]
     return {"object": "list", "data": models}

@@ -49,9 +49,9 @@ def progress(event: Event) -> str:
     if event.type in _AWAITED and not any(one.index for one in path.ancestry):
         return f"- `{event.step}`: waits for {_AWAITED[event.type]}\n"
     if event.type == "attention_withdrawn" and is_single:
-        return f"- `{event.step}`: needs no resolution any more, because the run has stopped\n"
+        return f"- `{event.step}`: no longer needs to be resolved, because the run has stopped\n"
     if event.type == "plan_accepted" and event.data.get("reason") == "outdated":
-        return "- The plan is revised, because its remaining steps rested on writes that were undone\n"
+        return "- The plan is revised, because its remaining steps depended on writes that were undone\n"
     if event.type == "plan_accepted":
         return "- The plan is revised\n" if event.data.get("revision") else "- The plan is checked\n"
     if (label := _ENDED_AS.get(step_status_after(typed(event)))) and is_single:
@@ -87,7 +87,10 @@ def _state(view: RunView) -> str:
         return f"The run {outcome}.{_escape_markdown(reason)}{standing}"
     if steps := [request.step for request in (*view.approvals, *view.questions)] + view.attention:
         need = "approval" if view.approvals else "an answer" if view.questions else "attention"
-        return f"The run waits for {need}: {_names(steps)}. Give it on the run's page; a reply here does not."
+        return (
+            f"The run waits for {need}: {_names(steps)}. Give it on the run's page, because a "
+            "reply here does not count."
+        )
     return _escape_markdown(
         " ".join([f"The run is {view.status}. Its page will have the answer.", *view.notes])
     )

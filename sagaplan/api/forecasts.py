@@ -52,8 +52,8 @@ class ForecastView(BaseModel):
     message: str | None = Field(None, description="Why it would be refused.")
     needs_result: bool = False
     undone: list[Write] = []
-    kept: list[Write] = Field([], description="They stay in effect.")
-    repeated: list[Write] = Field([], description="They are sent again.")
+    kept: list[Write] = Field([], description="The writes that stay in effect.")
+    repeated: list[Write] = Field([], description="The writes that are sent again.")
     remaining: list[Write] = Field([], description="The steps of a retry that have other writes to make.")
     in_doubt: list[Write] = Field([], description="A rollback or a retry waits until these are resolved.")
     withdrawn: list[str] = Field([], description="The steps whose requests close undecided.")
@@ -68,7 +68,7 @@ async def forecast_choice(
     run: str,
     body: Annotated[Rejecting | Resolving | Steering, Field(discriminator="choice")],
 ) -> ForecastView:
-    """What a choice would undo, keep or make again, as the run stands now. Nothing changes."""
+    """Which writes a choice would undo, keep or repeat, given the run's current state. Nothing changes."""
     await caller.readable_run(run)
     store = caller.service.store
     if body.choice == "retry":

@@ -38,7 +38,7 @@ async def health() -> Health:
 
 @probes.get("/readyz", responses=problems.documented("503"))
 async def readiness(request: Request) -> Health:
-    """The store takes writes, and Temporal answers. Needs no token."""
+    """The store accepts writes, and Temporal responds. Needs no token."""
     state = request.app.state
     # Anyone may ask, so those who ask together share one write.
     if (probe := getattr(state, "probe", None)) is None or probe.done():

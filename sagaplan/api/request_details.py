@@ -58,7 +58,7 @@ class Wanted(BaseModel, extra="forbid"):
 
 @routes.post("/v1/approvals/history")
 async def list_histories(caller: CurrentCaller, body: Wanted) -> list[RequestHistory]:
-    """What became of these requests. Those of runs that you may not see are left out. Nothing changes."""
+    """The outcomes of these requests, except in runs that you may not see. Nothing changes."""
     return await caller.service.store.read(_histories, caller.person, body.requests)
 
 

@@ -100,7 +100,7 @@ class RetryBody(_Body):
 
 @routes.post("/v1/runs", status_code=201)
 async def start_run(caller: CurrentCaller, body: NewRun, response: Response) -> RunView:
-    """Start a run of a goal or a plan. Your own used `id` with the same input gives the existing run."""
+    """Start a run of a goal or a plan. Repeating your request with the same `id` returns that run."""
     if body.follows is not None:
         await caller.service.store.read(authorization.check_followable, caller.person, body.follows)
     what = await goal_or_plan(caller, body)
@@ -189,7 +189,7 @@ async def send(caller: CurrentCaller, run: str, body: SentValue) -> SignalResult
 
 @routes.post("/v1/runs/{run}/resolve")
 async def resolve(caller: CurrentCaller, run: str, body: Resolution) -> SignalResult:
-    """Say what became of a call that needs attention. For the requester and admins."""
+    """Resolve a call that needs attention. For the requester and admins."""
     return await (await caller.controllable_run(run)).resolve(by=caller.person.name, **body.model_dump())
 
 
@@ -205,7 +205,7 @@ async def cancel(caller: CurrentCaller, run: str, body: Cancellation | None = No
 async def retry(
     caller: CurrentCaller, run: str, response: Response, body: RetryBody | None = None
 ) -> RunView:
-    """Continue a failed or cancelled run as a new one, with your name and roles. As for cancel."""
+    """Continue a failed or cancelled run as a new one, in your name. For the requester and admins."""
     handle, store = await caller.controllable_run(run), caller.service.store
     if (await store.read(runs.get, run)).follows:
         await store.read(authorization.check_followable, caller.person, run)

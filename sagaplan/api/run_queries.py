@@ -50,7 +50,7 @@ async def list_runs(
     search: Annotated[
         str | None, Query(max_length=200, description="Words in the goal, the id or the error code.")
     ] = None,
-    before: Annotated[str | None, Query(description="The last id of the page before.")] = None,
+    before: Annotated[str | None, Query(description="The id of the last run on the previous page.")] = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
 ) -> list[RunSummary]:
     """The runs that you may see, newest first. When there are more, a `Link` header gives the next page."""
@@ -108,7 +108,7 @@ async def get_step(caller: CurrentCaller, run: str, step: str) -> StepView:
 
 @routes.get("/v1/runs/{run}/requests/{request}")
 async def get_request(caller: CurrentCaller, run: str, request: str) -> RequestView:
-    """One open approval or question, with its values whole."""
+    """One open approval or question, with its values in full."""
     await caller.readable_run(run)
     return await caller.service.store.read(requests.open_request, run, request)
 
@@ -124,14 +124,18 @@ async def list_revisions(caller: CurrentCaller, run: str) -> list[RevisionView]:
     response_class=Response,
     responses={
         200: {"description": "Server-sent events", "content": {EventStream.media_type: {}}},
-        204: {"description": "The run has ended, and you have had every event"},
+        204: {"description": "The run has ended, and you have received every event"},
     },
 )
 async def stream_events(
     caller: CurrentCaller,
     run: str,
-    after: Annotated[int, Query(ge=0, le=_MAX_INT32, description="The last number that you have.")] = 0,
-    last_event_id: Annotated[int | None, Header(ge=0, le=_MAX_INT32, description="Overrules after.")] = None,
+    after: Annotated[
+        int, Query(ge=0, le=_MAX_INT32, description="The number of the last event that you received.")
+    ] = 0,
+    last_event_id: Annotated[
+        int | None, Header(ge=0, le=_MAX_INT32, description="Takes precedence over `after`.")
+    ] = None,
     follow: Annotated[bool, Query(description="False ends the stream at the latest event.")] = True,
 ) -> Response:
     """The run's events until it ends, as server-sent events with their numbers as ids."""

@@ -59,27 +59,27 @@ async def get_schedule(caller: CurrentCaller, name: str) -> ScheduleView:
 
 @routes.post("/v1/schedules/{name}/pause")
 async def pause_schedule(caller: CurrentCaller, name: str) -> ScheduleView:
-    """Stop it from firing. A run that it has started goes on."""
+    """Pause a schedule. A run that it has already started continues."""
     await (schedule := await _schedule(caller, name)).pause()
     return await schedule.status()
 
 
 @routes.post("/v1/schedules/{name}/resume")
 async def resume_schedule(caller: CurrentCaller, name: str) -> ScheduleView:
-    """Let it fire again."""
+    """Resume a paused schedule."""
     await (schedule := await _schedule(caller, name)).resume()
     return await schedule.status()
 
 
 @routes.post("/v1/schedules/{name}/trigger", status_code=201)
 async def trigger_schedule(caller: CurrentCaller, name: str, response: Response) -> RunView:
-    """Start a run of it now, unless its last run is open."""
+    """Start a run of a schedule now, unless its last run is still open."""
     return await created(await (await _schedule(caller, name)).trigger(), response)
 
 
 @routes.delete("/v1/schedules/{name}", status_code=204)
 async def remove_schedule(caller: CurrentCaller, name: str) -> None:
-    """Remove it, and keep its runs. For admins."""
+    """Remove a schedule, and keep its runs. For admins."""
     schedule = await _schedule(caller, name)
     _require_admin(caller)
     await schedule.remove()

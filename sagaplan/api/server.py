@@ -82,7 +82,7 @@ async def serving(
         try:
             await session.temporal()
         except Unreachable as error:
-            log.warning("Runs can be read, but not started or steered. %s", error.message)
+            log.warning("Runs can be read, but not started or controlled. %s", error.message)
         service = Service(session, tools, options, loopback, roles, playbooks)
         await stack.enter_async_context(launching_queued_runs(session))
         app = await stack.enter_async_context(_mcp_app(service)) if only_mcp else build(service)

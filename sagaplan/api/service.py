@@ -52,8 +52,8 @@ class Service:
     def toolbox(self) -> Toolbox:
         if self.tools is None:
             raise Refused(
-                "This server has no tools, so it only reads and steers runs. "
-                "Start it in a project, or with --tools.",
+                "This server has no tools, so it can show and control runs but cannot start them. Start it "
+                "in a project, or with --tools.",
                 code="NO_TOOLS",
             )
         return self.tools

@@ -38,7 +38,7 @@ async def request_or_step(run: Run, step: str, request: str | None) -> str:
     owner = next((event.step for event in await _request_events(run) if event.request == request), None)
     if _belongs_to(owner, step):
         return request
-    reason = f"is for the step {owner!r}, not {step!r}" if owner else f"is not one of run {run.id!r}"
+    reason = f"is for the step {owner!r}, not {step!r}" if owner else f"does not belong to run {run.id!r}"
     raise Refused(
         f"The request {request!r} {reason}, so nothing was sent. See: {command('approvals', run.id)}",
         code="WRONG_REQUEST" if owner else "STALE_REQUEST",
@@ -54,7 +54,7 @@ async def read_answer(run: Run, step: str, text: str) -> Any:
     try:
         return read_value(text, questions[-1].data["args"]["returns"] if questions else None)
     except BadInput as error:
-        raise BadInput(f"That is no answer to {step!r}. {error.message}", code=error.code) from None
+        raise BadInput(f"That is not a valid answer to {step!r}. {error.message}", code=error.code) from None
 
 
 async def read_sent_value(run: Run, step: str, text: str) -> Any:
@@ -62,7 +62,7 @@ async def read_sent_value(run: Run, step: str, text: str) -> Any:
     try:
         return read_value(text, returns)
     except BadInput as error:
-        raise BadInput(f"That is no value for {step!r}. {error.message}", code=error.code) from None
+        raise BadInput(f"That is not a valid value for {step!r}. {error.message}", code=error.code) from None
 
 
 def argument_reader(view: RunView, step: str, tools: str | None) -> Callable[[str, str], Any]:

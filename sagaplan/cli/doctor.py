@@ -91,7 +91,7 @@ class _Doctor:
         await store.write(try_writing)
         self._store = store
         url = store.engine.url.set(drivername=store.engine.dialect.name, query={})
-        return "ok", f"{url!r}, at schema {REVISIONS[-1]}, takes writes."
+        return "ok", f"{url!r}, at schema {REVISIONS[-1]}, accepts writes."
 
     async def temporal(self) -> CheckResult:
         self._temporal = connection = await temporal.connect(self._settings)
@@ -136,7 +136,7 @@ class _Doctor:
 
     async def open_runs(self) -> CheckResult:
         if not (self._store and self._project):
-            return "skipped", "This needs the store and the tools."
+            return "skipped", "This check needs the store and the tools."
         if not (affected := await self._store.read(affected_runs, self._project.tools)):
             return "ok", "These tools can serve every open run as it was planned."
         heading = (
@@ -148,7 +148,7 @@ class _Doctor:
 
     async def workers(self) -> CheckResult:
         if not (self._store and self._temporal and self._project):
-            return "skipped", "This needs the store, Temporal and the tools."
+            return "skipped", "This check needs the store, Temporal and the tools."
         session = Session(self._settings, self._store)
         session.connection, tools = self._temporal, self._project.tools
         queues = dict.fromkeys([tools.name, *filter(None, (tool.spec.policy.queue for tool in tools))])
@@ -156,12 +156,15 @@ class _Doctor:
         idle = [queue for queue in queues if not await is_polled(session, private_queue(queue, tools.name))]
         if not idle:
             return "ok", f"A worker polls {', '.join(map(repr, queues))}."
-        advice = "`sagaplan run` brings its own; for runs started elsewhere: sagaplan worker"
+        advice = (
+            "`sagaplan run` starts its own worker. For runs started elsewhere, start one with: "
+            "sagaplan worker"
+        )
         return "warning", f"No worker polls {', '.join(map(repr, idle))}. {advice}"
 
     async def traces(self) -> CheckResult:
         if self._store is None:
-            return "skipped", "This needs the store."
+            return "skipped", "This check needs the store."
         if (tracer := tracer_for(self._store)) is None:
             return "skipped", "They are off. To send them, set OTEL_EXPORTER_OTLP_ENDPOINT."
         tracer.close()

@@ -22,7 +22,7 @@ _WAITS = ("attention_needed", "lock_awaited")
 _LEADING = (*_TRANSIENT_STATUSES, "degraded", "waiting", "unknown", "compensation_failed")
 _MAX_LINES_PER_EVENT_TYPE = 5
 """How many events of one type are printed for a step. Further ones are only counted."""
-_OUTDATED = "the remaining steps rested on writes that were compensated"
+_OUTDATED = "the remaining steps depended on writes that were compensated"
 
 
 @dataclass
@@ -230,7 +230,7 @@ def detail(event: Event) -> str:
     if event.type == "attention_needed":
         return "needs a person"
     if event.type == "attention_withdrawn":
-        return "needs no resolution any more, because the run has stopped"
+        return "no longer needs to be resolved, because the run has stopped"
     if event.type == "plan_confirmed":
         return f"kept by the planner after seeing {join_names(data['steps'])}"
     if event.type == "plan_accepted" and data.get("reason") == "outdated":

@@ -54,7 +54,9 @@ async def follow(run: Run, project: Project | None, options: FollowOptions) -> i
                 )
             if interrupted := not isinstance(outcome, RunView):
                 echo_stderr("\nStopping once the running calls have ended. Interrupt again to stop at once.")
-                show_lines([line(f"Run {run.id} lives on."), *reports.resume_hints(run.id, options.tools)])
+                show_lines(
+                    [line(f"Run {run.id} is still open."), *reports.resume_hints(run.id, options.tools)]
+                )
             else:
                 show_lines(_final_report(outcome, options))
         reads_again = interrupted or (options.as_json and outcome.ended)
@@ -67,7 +69,7 @@ async def follow(run: Run, project: Project | None, options: FollowOptions) -> i
 def _final_report(view: RunView, options: FollowOptions) -> Iterable[Text]:
     if view.ended:
         return reports.final_report(view)
-    notice = line((f"Run {view.id} waits for a person. Once that is settled:", "bold"))
+    notice = line((f"Run {view.id} waits for a person. Once they have acted:", "bold"))
     return [
         *reports.failed_items(view),
         *reports.pending_input(view),
@@ -162,7 +164,7 @@ class _Follower:
             self._wait_until(lambda: names[0] not in self._printer.open and not prompter.answered),
         )
         if decided is None:
-            show_lines([line(("That no longer waits for you.", "yellow"))])
+            show_lines([line(("That step is no longer waiting for you.", "yellow"))])
         elif decided:
             await self._wait_until(lambda: self._printer.seen > seen)
         else:

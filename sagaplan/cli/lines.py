@@ -104,7 +104,7 @@ def block(
     for text in _value_lines(label, value, "  ", defaults):
         yield line(text[:limit])
         if (limit := limit - len(text)) <= 0:
-            yield line((f"  Cut short here. All of it: {full_command}", "bold yellow"))
+            yield line((f"  The output is truncated. To see all of it: {full_command}", "bold yellow"))
             return
 
 

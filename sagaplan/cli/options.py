@@ -16,7 +16,7 @@ ToolsOption = Annotated[
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.", show_default=False)]
 RoleOption = Annotated[
-    list[str] | None, typer.Option("--role", metavar="ROLE", help="A role that you hold. Repeatable.")
+    list[str] | None, typer.Option("--role", metavar="ROLE", help="A role that you have. Repeatable.")
 ]
 ByOption = Annotated[
     str | None, typer.Option("--by", metavar="NAME", help="Who decides. Your login name by default.")

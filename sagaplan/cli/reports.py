@@ -257,10 +257,10 @@ def resolutions(step: StepView) -> dict[str, str]:
 
 def _meanings(step: StepView) -> dict[str, str]:
     if step.status == "compensation_failed":
-        return {"retry": "Compensate again", "done": "It is undone", "abandon": "Leave it standing"}
+        return {"retry": "Compensate again", "done": "It is undone", "abandon": "Leave it in effect"}
     if step.status == "unknown":
         outcomes = {"done": "It did happen", "fail": "It did not happen"}
-        return {"retry": "Call it again"} | outcomes | {"abandon": "List it as standing"}
+        return {"retry": "Call it again"} | outcomes | {"abandon": "List it as possibly in effect"}
     return {"retry": "Try it again", "done": "It was done by hand", "fail": "Let it fail"}
 
 
@@ -310,7 +310,7 @@ def final_report(view: RunView) -> Iterator[Text]:
             yield line(f"  Compensated by the retry {retry}: {join_names(undone)}")
         yield line(
             (
-                f"  Still standing: {join_names(view.standing) or 'nothing'}",
+                f"  Still in effect, or may be: {join_names(view.standing) or 'nothing'}",
                 "bold red" if view.standing else "",
             )
         )

@@ -32,7 +32,10 @@ async def send(session: Session, run: str, call: str, value: Any) -> SignalResul
     if stored.outcome == "repeat":
         return SignalResult(outcome="repeat", message=f"Step {call!r} was already sent this value.")
     if stored.run_ended:
-        message = f"Run {run!r} has ended. A retry gets the value, if the write that it answers still stands."
+        message = (
+            f"Run {run!r} has ended. A retry gets the value, if the write that the value answers "
+            "is still in effect."
+        )
         return SignalResult(outcome="accepted", message=message)
     return SignalResult(outcome="accepted", message=f"The value is stored for step {call!r}.")
 

@@ -45,7 +45,7 @@ def of_deliveries(deliveries: list[Delivery]) -> list[str]:
     for (listener, again), (first, *others) in alike.items():
         events = f"event {first.event}" + (f" and {len(others):,} more" if others else "")
         if first.error:
-            outlook = "It will be called again." if again else "It has been given up."
+            outlook = "It will be called again." if again else "It will not be tried again."
             notes.append(f"Delivery of {events} to the listener {listener} failed. {outlook} {first.error}")
     return notes
 
@@ -58,7 +58,7 @@ def of_rates(view: RunView, waits: dict[str, tuple[str, str]]) -> list[str]:
         if call in under_way:
             alike[limit].append(call)
     return [
-        f"{first} waits for its turn, because {tool!r} has a rate of {rate}."
+        f"{first} waits for its turn, because {tool!r} has a rate limit of {rate}."
         + (f" The run has {len(others):,} more waiting for that." if others else "")
         for (tool, rate), (first, *others) in alike.items()
     ]

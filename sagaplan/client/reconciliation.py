@@ -124,7 +124,10 @@ def _with_cancel(obstacles: list[str], row: RunRow, raw: DescribeWorkflowExecuti
         return obstacles
     if raw.HasField("pending_workflow_task"):
         return obstacles and [*obstacles, "A cancel is queued, and takes effect once the run can go on."]
-    stuck = "It was told to cancel, and its rollback cannot end until a person resolves what needs attention."
+    stuck = (
+        "The run was asked to cancel, and its rollback cannot end until a person resolves "
+        "what needs attention."
+    )
     return [*obstacles, stuck] if row.status == "needs_attention" else obstacles
 
 

@@ -128,7 +128,7 @@ class Run:
         file_id = file.get("file") if isinstance(file, Mapping) else file
         if not isinstance(file_id, str):
             raise BadInput(
-                'That is no File. One reads {"file": ID, "name": ..., "media_type": ..., "size": ...}.'
+                'Expected a File, such as {"file": ID, "name": ..., "media_type": ..., "size": ...}.'
             )
         return await self._store.read(blobs.fetch, file_id, self.id)
 

@@ -94,7 +94,7 @@ async def add(
     try:
         await _create_in_temporal(session, row)
         if not (await _describe(session, row)).info.next_action_times:
-            raise bad_cron(cron, "names no time that will come")
+            raise bad_cron(cron, "matches no time in the future")
     except BadInput:
         await _remove(session, row)
         raise
@@ -110,7 +110,7 @@ async def _view_of(session: Session, row: ScheduleRow) -> ScheduleView:
     template, store = row.template, session.store
     await reconcile_all(session, await store.read(schedules.open_runs, row.name))
     last = await store.read(queries.summaries, where=tables.runs.c.schedule == row.name, limit=1)
-    notes = [f"Its last firing started no run. {row.problem}"] if row.problem else []
+    notes = [f"It started no run when it was last due. {row.problem}"] if row.problem else []
     timing: dict[str, Any] = {"state": "unknown"}
     try:
         described = await _describe(session, row)
@@ -122,7 +122,7 @@ async def _view_of(session: Session, row: ScheduleRow) -> ScheduleView:
                 notes.append(f"No worker is polling the queue {template.queue!r}. Start one: sagaplan worker")
     except NoWorkflow:
         notes.append(
-            f"Temporal does not know this schedule. Make it anew: sagaplan schedule resume {row.name}"
+            f"Temporal does not know this schedule. Create it again with: sagaplan schedule resume {row.name}"
         )
     except SetupError as error:
         notes.append(error.message)

@@ -31,7 +31,7 @@ def temporal_errors() -> Iterator[None]:
     except RPCError as error:
         if error.status == RPCStatusCode.NOT_FOUND:
             raise NoWorkflow from None
-        raise Unreachable(f"Temporal did not take the request: {error.message}. Try again.") from None
+        raise Unreachable(f"Temporal did not accept the request: {error.message}. Try again.") from None
 
 
 class Session:

@@ -84,7 +84,8 @@ async def _request_ids(session: Session, run: str, name: str) -> list[str]:
     if not found and not is_request_id(name):
         await _require_step(session, run, name)
         raise Refused(
-            f"Step {name[:200]!r} of run {run!r} has asked for nothing. See: sagaplan status {run}",
+            f"Step {name[:200]!r} of run {run!r} has not asked for an approval or an answer. "
+            f"See: sagaplan status {run}",
             code="NOT_AWAITING_APPROVAL",
         )
     return [request.id for request in found] or [name]
@@ -120,7 +121,7 @@ async def resolve(session: Session, run: str, **said: Any) -> SignalResult:
     if results is None and (await session.store.read(runs.get, run)).ended:
         results = [await session.store.write(resolutions.resolve_after_end, run, resolution)]
     return _combined(
-        results or [SignalResult(outcome="queued", message="It is sent, and waits for a worker.")]
+        results or [SignalResult(outcome="queued", message="The resolution is sent, and waits for a worker.")]
     )
 
 
@@ -178,8 +179,10 @@ async def _results(
 
 def _combined(results: list[SignalResult]) -> SignalResult:
     if refused := [result for result in results if result.outcome == "refused"]:
-        part = f" That goes for {len(refused)} of {len(results)} requests." if results[1:] else ""
+        part = f" That applies to {len(refused)} of {len(results)} requests." if results[1:] else ""
         raise Refused(refused[0].message + part, code=refused[0].code)
     if not results[1:]:
         return results[0]
-    return results[0].model_copy(update={"message": f"{results[0].message} So for {len(results) - 1} more."})
+    return results[0].model_copy(
+        update={"message": f"{results[0].message} The same applies to {len(results) - 1} more."}
+    )

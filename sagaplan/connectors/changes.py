@@ -99,8 +99,8 @@ def revert_change(folder: Folder, change: Change, key: str, *, outcome_known: bo
         if current != (change.before and change.before.id):
             if current != change.after:
                 raise ToolError(
-                    f"{change.path} has been changed by someone else, so it was not restored. "
-                    "Put it right by hand, and resolve the step.",
+                    f"{change.path} has been changed by someone else, so it was not restored. Fix the file "
+                    "by hand, and resolve the step.",
                     "CONFLICT",
                 )
             folder.replace(

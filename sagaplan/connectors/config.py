@@ -118,9 +118,11 @@ class McpConfig(Table, frozen=True):
         if bool(self.command) == bool(self.url):
             raise ValueError("Give either command (a program to start) or url (a server to call)")
         if self.command and self.headers:
-            raise ValueError("headers go with url. Pass a program its secrets in env")
+            raise ValueError("headers can only be used with url. To pass secrets to a program, use env")
         if self.url and (self.args or self.env):
-            raise ValueError("args and env go with command. Pass a server its secrets in headers")
+            raise ValueError(
+                "args and env can only be used with command. To pass secrets to a server, use headers"
+            )
         return self
 
 

@@ -62,7 +62,7 @@ class Database:
             if time.monotonic() >= deadline:
                 limit = format_duration(self._config.time_limit)
                 raise ToolError(
-                    f"The query passed its time limit of {limit}. Narrow it.", "SQL_TIMEOUT"
+                    f"The query exceeded its time limit of {limit}. Make it more selective.", "SQL_TIMEOUT"
                 ) from None
             raise ToolError(
                 f"The database refused: {_error_message(error)}\n"
@@ -153,7 +153,8 @@ def open_database(config: SqlConfig, location: str) -> Database:
         url = make_url(expand(config.url, f"{location}.url").strip())
     except (ArgumentError, ValueError):
         raise BadConfig(
-            f"{location}.url is not a database URL. Give sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME"
+            f"{location}.url is not a database URL. Give sqlite:///PATH or "
+            "postgresql://USER:PASSWORD@HOST/NAME"
         ) from None
     backend = url.get_backend_name()
     if backend == "sqlite":

@@ -49,7 +49,7 @@ def config_location(kind: str, name: str) -> str:
     """Check a connector's name, and return its table in sagaplan.toml for use in error messages."""
     if not re.fullmatch(r"\w[\w-]{0,39}", name) or name == "sagaplan":
         raise BadConfig(
-            f"{kind}: {name!r} cannot go before a tool's name. Choose a short word, such as 'git'."
+            f"{kind}: {name!r} cannot be the prefix of a tool's name. Choose a short word, such as 'git'."
         )
     return kind if name == kind else f"{kind}.{name}"
 

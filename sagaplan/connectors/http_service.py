@@ -101,7 +101,9 @@ class Service:
         try:
             return self.base.copy_with(raw_path=target.encode())
         except httpx2.InvalidURL as error:
-            raise ToolError(redact(f"The arguments make no URL: {error}"), "INVALID_ARGUMENTS") from None
+            raise ToolError(
+                redact(f"The arguments do not form a valid URL: {error}"), "INVALID_ARGUMENTS"
+            ) from None
 
     async def send(
         self,

@@ -111,7 +111,7 @@ class Models:
             items = sorted(reply.data, key=lambda item: item.index or 0)
             vectors = [pack(item.embedding) for item in items]
             if len(vectors) != len(texts):
-                raise ValueError(f"{len(vectors)} vectors came for {len(texts)} texts")
+                raise ValueError(f"it returned {len(vectors)} vectors for {len(texts)} texts")
         except openai.APIConnectionError:
             message = f"{subject} does not answer. Start it, or check embeddings_url."
             raise Unavailable(message, details={"status": None}) from None

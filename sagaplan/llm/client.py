@@ -172,9 +172,9 @@ class Model:
         except TimeoutError:
             raise ModelError(
                 "timeout",
-                f"The model at {server} gave no whole reply "
-                f"in {format_duration(self._settings.model_timeout)}. "
-                "Raise SAGAPLAN_MODEL_TIMEOUT, or check the server.",
+                f"The model at {server} did not finish its reply in "
+                f"{format_duration(self._settings.model_timeout)}. Raise SAGAPLAN_MODEL_TIMEOUT, or check "
+                "the server.",
             ) from None
         except (openai.APIConnectionError, httpx2.HTTPError) as error:
             why = self._redact(str(error.__cause__ or error)) or "the connection failed"

@@ -40,7 +40,7 @@ def read_reply(completion: dict[str, Any], sent: Mapping[str, Any], server: str)
     if completion.get("error") and not message:
         raise error_in_body(completion, server)
     if choice.get("finish_reason") in ("error", "insufficient_system_resource"):
-        raise error_in_body({"error": choice.get("error") or "it broke off its reply"}, server)
+        raise error_in_body({"error": choice.get("error") or "it stopped in the middle of its reply"}, server)
     if not message:
         raise ModelError("malformed", "The model server's reply has no choices. Check the server's log.", raw)
     truncation_hint = _check_prompt_truncation(token_counts(completion)[0], sent, raw)

@@ -122,8 +122,8 @@ def check_budget(budget: Budget, calls: int, tokens: int) -> None:
     for name, spent, limit in (("model_calls", calls, budget.model_calls), ("tokens", tokens, budget.tokens)):
         if spent >= limit:
             raise SagaplanError(
-                f"The budget of {limit:,} {name.replace('_', ' ')} is spent. "
-                f"Raise the budget's {name}, or ask for less.",
+                f"The budget of {limit:,} {name.replace('_', ' ')} is used up. Raise the budget's {name}, "
+                "or ask for less.",
                 code="BUDGET",
                 details={"budget": name, "limit": limit, "spent": spent},
             )

@@ -43,7 +43,7 @@ def error_from_status(status: int, body: Any, headers: Mapping[str, str], server
     # OpenAI's code for a spent quota is DashScope's for a limit per minute.
     is_throttle = _THROTTLE.search(f"{server} {raw}")
     if status == 402 or _NO_CREDIT.search(raw) or ("insufficient_quota" in raw and not is_throttle):
-        return ModelError("quota", f"The model account's quota is spent {detail}. Add credit.", raw)
+        return ModelError("quota", f"The model account's quota is used up {detail}. Add credit.", raw)
     wait = _wait_asked_for(headers, raw)
     if status == 401 or (status == 403 and not wait):
         return ModelError(

@@ -74,7 +74,7 @@ class Diagnostics:
     def problems(self) -> list[Problem]:
         listed = self._to_problems(self._problems)
         if len(listed) == _MAX_PROBLEMS:
-            message = f"Only the first {_MAX_PROBLEMS:,} problems are listed. Mend them and check again."
+            message = f"Only the first {_MAX_PROBLEMS:,} problems are listed. Fix them and check again."
             listed.append(Problem(code="LIMIT", path="", message=message))
         return listed
 

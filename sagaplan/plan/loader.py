@@ -223,7 +223,7 @@ class _JsonCopier:
         text = str.__str__(text)
         if not text.isascii() and (cleaned := clean_text(text)).count("\ufffd") != text.count("\ufffd"):
             self._report_not_json(
-                place, "The text holds half of a surrogate pair, which is no character. Remove it."
+                place, "The text contains half of a surrogate pair, which is not a character. Remove it."
             )
             return cleaned
         return clean_text(text)

@@ -222,7 +222,10 @@ def _read_yaml(text: str, builder: _Builder) -> None:
             builder.close()
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in builder.anchors:
-                message = f"*{event.anchor:.60} names no finished &anchor above it. If it is text, quote it."
+                message = (
+                    f"*{event.anchor:.60} does not refer to a complete &anchor above it. If it is text, "
+                    "quote it."
+                )
                 raise _invalid_plan("BAD_SYNTAX", line, message)
             builder.add(builder.anchors[event.anchor], line)
 
@@ -257,7 +260,7 @@ def _events(text: str) -> Iterator[Any]:
         what = (
             f"The control character U+{ord(unprintable.group()):04X}" if unprintable else "A character here"
         )
-        message = f"{what} cannot stand in YAML. Remove it, or write it as an escape in double quotes."
+        message = f"{what} is not allowed in YAML. Remove it, or write it as an escape in double quotes."
     raise _invalid_plan(code, line, message)
 
 
@@ -295,7 +298,7 @@ def _explain_error(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
         number = before + nearby.count("\n", 0, colon.start())
         advice = "This line has a full-width colon. Write ': ' after a key."
     elif "mapping values" in problem:
-        advice = "YAML does not expect ': ' here. Check the indentation, and quote text that holds ': '."
+        advice = "YAML does not expect ': ' here. Check the indentation, and quote text that contains ': '."
     else:
         start = error.context_mark.line if error.context_mark else number
         begun = f" (in the part that starts on line {start + 1})" if start != number else ""

@@ -61,7 +61,7 @@ def _toolbox_of(declared: list[DeclaredTool] | None) -> Toolbox:
 
 
 def _never_run(**_: Any) -> None:
-    raise ToolError("A tool of a case has no code.")
+    raise ToolError("A tool that is declared in an evaluation case cannot be called.")
 
 
 def read_cases(path: Path) -> list[Case]:

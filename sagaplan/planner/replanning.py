@@ -149,7 +149,7 @@ class DecisionValidator:
             return ReplanDecision("respond", result=self._validate_answer(reply))
         if action == "replan" and not self.command.may_replan:
             raise SagaplanError(
-                "The model needs another revision of the plan, and the budget's revisions are spent.",
+                "The model needs another revision of the plan, but the budget's revisions are used up.",
                 code="BUDGET",
                 details={"budget": "revisions"},
             )

@@ -177,7 +177,9 @@ def read_turn(task: Task, transcript: Transcript, reply: Reply, turn: int, last:
         code, message = "REPEATED_ACTION", f"The task kept repeating itself, and was stopped. {why}"
     elif last:
         code = "STEP_BUDGET"
-        message = f"The task had no result after {len(earlier) + 1} turns; the budget's task_turns. {why}"
+        message = (
+            f"The task had no result after {len(earlier) + 1} turns, which is the budget's task_turns. {why}"
+        )
     else:
         return current
     made = [tool for past in earlier for tool, _ in past.calls]

@@ -55,8 +55,8 @@ def key_with_id(settings: Settings, wanted: str) -> Key:
             return key
     path = _key_file(settings)
     raise SecretKeyError(
-        f"This run's secrets are sealed under a key (id {wanted}) that this process does not have. "
-        f"Add that key to SAGAPLAN_SECRET_KEY{f', or put back the file {path}' if path else ''}."
+        f"This run's secrets are encrypted with a key (id {wanted}) that this process does not have. Add "
+        f"that key to SAGAPLAN_SECRET_KEY{f', or put back the file {path}' if path else ''}."
     )
 
 
@@ -67,8 +67,8 @@ def current_key(settings: Settings) -> Key:
     if keys := known_keys(settings):
         return keys[0]
     raise SecretKeyError(
-        "This run has a secret, and there is no key to seal it under. Make one with `openssl rand -hex 32`, "
-        "and give it to every client, API server and worker as SAGAPLAN_SECRET_KEY."
+        "This run has a secret, and there is no key to encrypt it with. Make one with `openssl rand -hex "
+        "32`, and give it to every client, API server and worker as SAGAPLAN_SECRET_KEY."
     )
 
 

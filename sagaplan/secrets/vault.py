@@ -82,7 +82,7 @@ class Vault:
                 scrubbing.note(value)
                 return value
         raise SecretMisused(
-            "A secret of another run cannot be opened in this one. Give it again as an input."
+            "A secret of another run cannot be decrypted in this one. Give it again as an input."
         )
 
     def seal_declared(self, value: Any, declared: Type, *, misfits: bool = False) -> Any:

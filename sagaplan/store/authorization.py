@@ -94,7 +94,9 @@ def check_followable(connection: Connection, person: Actor, run: str) -> None:
     chain = chain.union(select(runs.c.id, runs.c.follows).join(chain, chain.c.follows == runs.c.id))
     hidden = select(runs.c.id).where(runs.c.id.in_(select(chain.c.id)), ~_visible(connection, person))
     if connection.scalar(hidden.limit(1)) is not None:
-        raise NotFound(f"Run {run!r} follows a run that you may not see. Start afresh.", code="UNKNOWN_RUN")
+        raise NotFound(
+            f"Run {run!r} follows a run that you may not see. Start a new run instead.", code="UNKNOWN_RUN"
+        )
 
 
 def summaries(

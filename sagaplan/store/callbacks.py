@@ -67,7 +67,7 @@ def addressee(connection: Connection, token: str, *, lock: bool = False) -> tupl
 
 
 def unknown_address() -> NotFound:
-    return NotFound("Nothing takes a value at this address.")
+    return NotFound("No step receives a value at this address.")
 
 
 def put_at_address(connection: Connection, token: str, value: Any) -> Stored:

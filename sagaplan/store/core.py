@@ -63,7 +63,7 @@ class Store:
         def refuse_if_late() -> None:
             # Otherwise the last of many calls would wait out the timeouts of all the others.
             if time.monotonic() - queued_at > timeout:
-                raise unavailable(self.engine, f"earlier calls to it kept this one waiting for {timeout:g} s")
+                raise unavailable(self.engine, f"this query waited behind earlier ones for {timeout:g} s")
 
         def alone() -> T:
             refuse_if_late()

@@ -28,7 +28,7 @@ class Holdup:
         if reason not in (None, _SLOW):
             log.warning("Run %s waits for the store. %s", self._run, reason)
         elif self.reason not in (None, _SLOW):
-            log.info("The store serves run %s again.", self._run)
+            log.info("The store is responding again for run %s.", self._run)
         self.reason = reason
         self._on_change()
 

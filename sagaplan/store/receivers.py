@@ -20,7 +20,7 @@ def returns_of(connection: Connection, run: str, call: str) -> Schema:
     path = CallPath.parse(call)
     plan = _plan(connection, run)
     if path.id != call or path.task or not call.isprintable() or not 0 < len(call) <= 1000:
-        raise _unknown(f"{call[:200]!r} is no step's id. Give one such as shipped or people[3].shipped.")
+        raise _unknown(f"{call[:200]!r} is not a step's id. Give one such as shipped or people[3].shipped.")
     if plan is None:
         return {}
     steps, step = plan.steps, None
@@ -32,7 +32,7 @@ def returns_of(connection: Connection, run: str, call: str) -> Schema:
             hint = did_you_mean(part.step, [one.id for one in steps]) or _receivers(plan)
             raise _unknown(f"Run {run!r} has no step {call[:200]!r}.{hint}")
         if part is path and step.receive is None:
-            message = f"Step {call!r} of run {run!r} is no receive step, so it takes no value."
+            message = f"Step {call!r} of run {run!r} is not a receive step, so it takes no value."
             hint = f" To answer it: sagaplan answer {run} '{call}' VALUE" if step.ask else _receivers(plan)
             raise BadInput(message + hint, code="NOT_A_RECEIVE")
         _check_index(connection, run, part, step)

@@ -32,8 +32,8 @@ class RequestHistory(BaseModel, frozen=True):
     step: str
     kind: RequestKind
     closed: Closure | None = Field(description="Null while it is open.")
-    decisions: list[DecisionView] = Field(description="Those that counted, oldest first.")
-    edits: list[EditView] = Field(description="Those that led to its arguments, oldest first.")
+    decisions: list[DecisionView] = Field(description="The decisions that counted, oldest first.")
+    edits: list[EditView] = Field(description="The edits that led to its arguments, oldest first.")
     replaced_by: str | None = Field(description="If it was edited, the request that the last edit made.")
 
 

@@ -49,11 +49,17 @@ def resolve_after_end(connection: Connection, run: str, resolution: Resolution) 
     row = runs.get(connection, run, lock=True)
     unknown = [one for one in ledger.unknown_outcomes(connection, row.chain) if one.call == resolution.step]
     if not unknown:
-        return refusal("NOT_RESOLVABLE", f"Run {run!r} has ended, and {resolution.step!r} is not in doubt.")
+        return refusal(
+            "NOT_RESOLVABLE",
+            f"Run {run!r} has ended, and the outcome of {resolution.step!r} is already known.",
+        )
     if resolution.attention_id not in (None, _latest_attention(connection, run, resolution.step)):
         return stale_resolution(resolution.step)
     if resolution.action not in ("done", "fail"):
-        return refusal("NOT_RESOLVABLE", f"Run {run!r} has ended. Say done or fail, then retry the run.")
+        return refusal(
+            "NOT_RESOLVABLE",
+            f"Run {run!r} has ended. Resolve the step with done or fail, then retry the run.",
+        )
     entry, happened = unknown[-1], resolution.action == "done"
     if happened and entry.phase == "write" and resolution.result is None and _is_read(connection, entry):
         return result_needed(entry.call)

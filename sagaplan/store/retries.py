@@ -49,14 +49,14 @@ def require_retryable(connection: Connection, old: RunRow) -> None:
         entry = [one for one in unknown if one.call == unknown[0].call][-1]
         what = f"the compensation of {entry.call!r}" if entry.phase == "undo" else repr(entry.call)
         raise Refused(
-            f"Run {old.id!r} cannot be retried while the outcome of {what} is unknown. Find out "
-            f"what happened, then say so: sagaplan resolve {old.id} {entry.call} done|fail",
+            f"Run {old.id!r} cannot be retried while the outcome of {what} is unknown. Find out what "
+            f"happened, then record it: sagaplan resolve {old.id} {entry.call} done|fail",
             code="OUTCOME_UNKNOWN",
         )
     revision = runs.latest_revision(connection, old.id)
     if revision and (call := carryover.lost_work(as_left(connection, old, revision))):
         raise Refused(
-            f"Run {old.id!r} cannot be retried: its plan counts on {call!r}, which has been compensated, "
+            f"Run {old.id!r} cannot be retried: its plan depends on {call!r}, which has been compensated, "
             "and whose step would not run again. Start its goal again.",
             code="NOT_RETRYABLE",
         )

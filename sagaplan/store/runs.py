@@ -95,7 +95,8 @@ def create(connection: Connection, row: RunRow) -> RunRow:
     # After the insert, which waits for a prune in progress. With its ledger gone, the id would repeat writes.
     if _was_pruned(connection, row.id):
         raise BadInput(
-            f"The run {row.id!r} was pruned, so its id is spent. Choose a new one.", code="RUN_ID_TAKEN"
+            f"The run {row.id!r} was pruned, and its id cannot be used again. Choose a new one.",
+            code="RUN_ID_TAKEN",
         )
     found = get(connection, row.id)
     if found.fingerprint != row.fingerprint:

@@ -58,7 +58,10 @@ def add(connection: Connection, name: str, roles: Sequence[str]) -> tuple[Token,
     _check_words(name, "a name")
     for other in listed(connection):
         if other.name != name and is_among(name, [other.name]):
-            raise BadInput(f"{name!r} would count as {other.name!r} in a vote. Use that name, or another.")
+            raise BadInput(
+                f"{name!r} would count as {other.name!r} when approvals are counted. Use that name, or "
+                "another."
+            )
     secret = f"sagaplan_{secrets.token_urlsafe(32)}"
     row = {"hash": _hash(secret), "name": name, "roles": checked_roles(roles), "created_at": time.time()}
     connection.execute(tokens.insert(), row)

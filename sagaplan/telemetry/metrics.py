@@ -38,7 +38,7 @@ _COUNTERS = {
     "model_tokens": ("Tokens, as the model's server counted them.", ["model", "purpose", "direction"]),
 }
 _HISTOGRAMS = {
-    "run_duration_seconds": ("A run's time, less its waits for people.", []),
+    "run_duration_seconds": ("A run's duration, not counting waits for people.", []),
     "call_duration_seconds": ("A call's time, with its retries.", ["tool"]),
     "approval_wait_seconds": ("How long a request waited for a person.", ["kind", "outcome"]),
 }

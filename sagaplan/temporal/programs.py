@@ -81,7 +81,7 @@ def _ensure_installed(source: str, package: str, name: str, folder: Path) -> Pat
         raise DownloadFailed(f"Cannot download {description} into {folder}: {error}") from None
     if found := _find_installed(name, folder):
         return found
-    raise DownloadFailed(f"The download of {description} holds no program named {name!r}.")
+    raise DownloadFailed(f"The download of {description} contains no program named {name!r}.")
 
 
 def _download(source: str, package: str, folder: Path) -> None:

@@ -40,7 +40,10 @@ class Watchdog:
                 delay = _CHECK_SECONDS
             except SetupError as error:
                 if delay == _CHECK_SECONDS:
-                    logger.warning("The embedded Temporal server is away, and is tried again. %s", error)
+                    logger.warning(
+                        "The embedded Temporal server is down, and sagaplan keeps trying to restart it. %s",
+                        error,
+                    )
                 delay = min(delay * 2, _MAX_BACKOFF_SECONDS)
 
     def _check(self) -> None:

@@ -127,7 +127,7 @@ class Returns:
         except SchemaMismatch as error:
             raise BadResult(f"it does not fit the output schema: {error}") from None
         except UnicodeDecodeError:
-            raise BadResult("it holds bytes that are not text; return them as a File") from None
+            raise BadResult("it contains bytes that are not text; return them as a File") from None
         except (PydanticSerializationError, ValueError, RecursionError) as error:
             raise BadResult(shorten(str(error), 300)) from None
         return clean(data)

@@ -89,7 +89,7 @@ async def test_three_unknown_writes_are_told_apart_and_resolved_with_a_form(desk
     for city in ("Bonn", "Bern"):
         asking = ana.locator(".request").filter(has_text=city)
         await expect(asking.get_by_role("button")).to_have_text(
-            ["It happened", "It did not happen", "Leave it standing"]
+            ["It happened", "It did not happen", "Leave it as it is"]
         )
         await press(asking, "It did not happen")
         await press(ana, "Resolve")

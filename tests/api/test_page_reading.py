@@ -130,7 +130,7 @@ async def test_a_cancel_during_a_stuck_rollback_is_answered(books, desk, page):
     await run.wait()
     await open_run(desk, page, run)
     await cancel(page)
-    await expect(page.locator("main")).to_contain_text("It was told to cancel, and its rollback cannot end")
+    await expect(page.locator("main")).to_contain_text("was asked to cancel, and its rollback cannot end")
     assert books == [13]
 
 

@@ -43,7 +43,7 @@ def test_an_approver_sees_invisible_characters_and_is_told_of_a_cut():
         )
 
     assert shown({"to": "a\u200bb"}) == '  Arguments: {"to": "a\\u200bb"}'
-    assert shown({"memo": "x" * 300, "to": "elsewhere"}).endswith("Cut short here. All of it: the command")
+    assert shown({"memo": "x" * 300, "to": "elsewhere"}).endswith("truncated. To see all of it: the command")
 
 
 def test_a_reflection_an_outdated_revision_and_a_withdrawn_attention_are_put_in_words():
@@ -65,4 +65,4 @@ def test_a_reflection_an_outdated_revision_and_a_withdrawn_attention_are_put_in_
     assert (printer.open, printer.steps["a"].label) == ({}, "unknown")
     assert "kept by the planner after seeing a" in printed
     for text in (printed, "".join(map(chat_render.progress, events))):
-        assert "rested on writes that were" in text and "needs no resolution any more" in text
+        assert "depended on writes that were" in text and "no longer needs to be resolved" in text

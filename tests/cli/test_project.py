@@ -159,7 +159,7 @@ def test_every_connector_loads_and_a_server_that_is_down_costs_only_its_own_tool
         ('[mcp.a]\nurl = "x"\ntools.b.approval = { role = "c" }', "Did you mean 'roles'?"),
         ('[mcp.a]\nurl = "x"\ntools.b.timeout = "soon"', "mcp.a.tools.b.timeout: 'soon' is not a duration"),
         ("[mcp.a]", "mcp.a: Give either command"),
-        ('[mcp."a b"]\nurl = "x"', "cannot go before a tool's name"),
+        ('[mcp."a b"]\nurl = "x"', "cannot be the prefix of a tool's name"),
         ("[knowledge]\npath = []", "Did you mean 'paths'?"),
         ('[files]\nroot = "."\ncalculator = true', "move it above the first [table]"),
         ('[files]\nroot = "gone"', "not a folder"),

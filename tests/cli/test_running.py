@@ -37,7 +37,7 @@ def test_a_failed_run_says_what_was_compensated_and_can_be_retried(shell):
     failed = shell(*shell.plan(CHARGE, REFUSE))
 
     assert failed.status == shell("status", shell.id).status == 1
-    assert "Compensated: charge\n  Still standing: nothing" in failed.out
+    assert "Compensated: charge\n  Still in effect, or may be: nothing" in failed.out
     shell.touch("mended")
     again = shell("retry", shell.id, "--json")
     assert (again.status, again.json["retry_of"]) == (0, shell.id)
@@ -52,7 +52,7 @@ def test_a_failed_run_says_what_was_compensated_and_can_be_retried(shell):
 def test_on_failure_continue_lists_the_writes_as_standing(shell):
     failed = shell(*shell.plan(CHARGE, REFUSE), "--on-failure", "continue", "--actor", "dana")
 
-    assert "Compensated: nothing\n  Still standing: charge" in failed.out
+    assert "Compensated: nothing\n  Still in effect, or may be: charge" in failed.out
     assert shell("status", shell.id, "--json").json["actor"] == "dana"
 
 

@@ -52,7 +52,7 @@ def test_a_plan_with_every_new_key_passes_and_fits_the_editors_schema():
         ("id: a, wait: 1, repeat_while: '${o}'", "BAD_STEP", ".repeat_while", "has wait"),
         ("id: a, value: 1, approval: true", "BAD_STEP", ".approval", "has value"),
         ("id: a, receive: x, lock: x", "BAD_STEP", ".lock", "has receive"),
-        ("id: a, receive: x, returns: {const: '${o.id}'}", "BAD_STEP", ".returns", "cannot hold a reference"),
+        ("id: a, receive: x, returns: {const: '${o.id}'}", "BAD_STEP", ".returns", "cannot contain a ref"),
         ("id: a, steps: [{id: b, wait: 1, reflect: true}]", "BAD_STEP", ".steps[0].reflect", "Put it on 'a'"),
         ("id: a, steps: [{id: b, wait: 1, aftr: o}]", "UNKNOWN_KEY", ".steps[0].aftr", "mean 'after'"),
         (f"id: a, steps: [{HOLD}], fallback: {{value: 1}}", "BAD_STEP", ".fallback", "is a write"),

@@ -87,7 +87,7 @@ result: ${nobody}
         ("id: a, task: x, returns: {enum: '${o.id}'}", "WRONG_TYPE", "enum takes a list"),
         ("id: a, ask: '${o.nope}'", "UNKNOWN_FIELD", "no field 'nope'"),
         ("id: a, wait: 1, after: [p]", "UNKNOWN_STEP", "'p'"),
-        ("id: a, wait: 1, after: ['${o}']", "UNKNOWN_STEP", "bare ids"),
+        ("id: a, wait: 1, after: ['${o}']", "UNKNOWN_STEP", "takes step ids"),
         ("id: a, wait: 1, after: [a]", "CYCLE", "a needs a"),
         ("id: a, wait: 1, when: '${a}'", "CYCLE", "only until"),
         ("id: a, wait: 1, when: '${item}'", "UNKNOWN_STEP", "for_each"),

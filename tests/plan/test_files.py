@@ -58,7 +58,7 @@ def test_the_way_a_file_is_saved_does_not_change_the_plan(tmp_path: Path, conten
         ("```\nsteps: []\n```\n```\nsteps: []\n```", 4, "second fenced block"),
         ("steps: []\ngoal: !!python/object/apply:os.getcwd []", 2, "tag"),
         ("steps: []\ngoal: *.csv", 2, "quotes"),
-        ("steps: &a [*a]", 1, "no finished &anchor"),
+        ("steps: &a [*a]", 1, "not refer to a complete &anchor"),
         ("steps: []\ngoal: {{x}}", 2, "A key must be text"),
         ("goal: a\nsteps: []\ngoal: b", 3, "twice, first on line 1"),
         ('{"steps": [],\n "steps": []}', 2, "twice"),

@@ -80,7 +80,7 @@ async def test_a_stricter_gate_asks_again(client, waiting, deploy, effects):
     ("change", "complaint", "listing"),
     [
         ({"pay": None}, "left this worker's toolbox", "'pay' is gone"),
-        ({"pay": lambda amount: None}, "stopped taking these", "the arguments of 'pay' do not fit"),
+        ({"pay": lambda amount: None}, "stopped accepting these", "the arguments of 'pay' do not fit"),
         ({"effect": "read"}, "changed its effect", "'pay' has changed its effect"),
     ],
 )

@@ -55,7 +55,7 @@ async def test_an_event_is_given_up_in_the_end_and_the_run_says_so(start, tools,
     monkeypatch.setattr(deliveries, "GIVE_UP_SECONDS", 0)
     Chat(tools, "run_ended")
     run = await start([step("it", "nothing")])
-    assert "The chat is down." in await note_on(run, "given up")
+    assert "The chat is down." in await note_on(run, "not be tried again")
 
 
 async def test_a_listener_that_refuses_an_event_gets_the_next(start, tools):
@@ -70,4 +70,4 @@ async def test_a_listener_that_refuses_an_event_gets_the_next(start, tools):
 
     run = await start([step("it", "nothing")])
     assert [await heard.get() for _ in range(2)] == ["step_done", "run_ended"]
-    assert "No such channel." in await note_on(run, "given up")
+    assert "No such channel." in await note_on(run, "not be tried again")

@@ -33,7 +33,7 @@ def declare(tools, kind, **options):
 
 
 async def waiting(run):
-    view = await seen(run.status, lambda view: any("has a rate of" in note for note in view.notes))
+    view = await seen(run.status, lambda view: any("has a rate limit of" in note for note in view.notes))
     return view.notes
 
 
@@ -97,7 +97,9 @@ async def test_a_long_wait_is_explained_holds_up_nothing_and_can_be_cancelled(
     run = await start(steps, plan={"max_parallel": 3})
     await until(run, "step_done", "b")
     assert (await (await start([step("c", "other")])).result()).status == "completed"
-    ending = "waits for its turn, because 'rare' has a rate of 1/h. The run has 2 more waiting for that."
+    ending = (
+        "waits for its turn, because 'rare' has a rate limit of 1/h. The run has 2 more waiting for that."
+    )
     await seen(run.status, lambda view: any(note.endswith(ending) for note in view.notes))
 
     await run.cancel()
@@ -137,7 +139,7 @@ async def test_a_compensation_says_why_it_waits(tools, start):
     run = await start([step("a", "book"), {"id": "b", "wait": "1d", "after": ["a"]}])
     await until(run, "step_done", "a")
     await run.cancel()
-    assert await waiting(run) == ["a waits for its turn, because 'book' has a rate of 1/h."]
+    assert await waiting(run) == ["a waits for its turn, because 'book' has a rate limit of 1/h."]
 
 
 @pytest.mark.slow

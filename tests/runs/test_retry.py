@@ -223,7 +223,7 @@ async def test_a_retry_minds_the_writes_of_a_step_that_a_revision_went_round(
     down.clear()
 
     if compensable:
-        with pytest.raises(SagaplanError, match=r"counts on 'each\[0\]'"):
+        with pytest.raises(SagaplanError, match=r"depends on 'each\[0\]'"):
             await run.retry()
         assert made == []
     else:

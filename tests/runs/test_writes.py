@@ -168,7 +168,7 @@ async def test_an_unknown_irreversible_write_is_put_before_a_person(
     view = await run.wait()
     assert (view.status, view.attention, view.standing) == ("needs_attention", ["b"], ["a", "b"])
     assert (view.step("b").status, view.step("b").error.code) == ("unknown", "INVALID_RESULT")
-    with pytest.raises(SagaplanError, match="no result of 'ship'"):
+    with pytest.raises(SagaplanError, match="not a valid result of 'ship'"):
         await run.resolve("b", "done", result="nine")
     await run.resolve("b", action, result=result)
     outcome = await run.result()

@@ -179,7 +179,7 @@ def test_a_value_that_cannot_be_had_again_fails_before_anyone_is_asked_and_needs
     tool = taking(Annotated[str, AfterValidator(lambda text: f"{text}{next(counter)}")])
     call = for_invoke(tool, command(Invoke, tool), {"value": "a"}, None)
     assert call.final == call.keywords == {"value": "a0"}
-    with pytest.raises(SagaplanError, match="change 'value' anew each time"):
+    with pytest.raises(SagaplanError, match="give 'value' a different value each time"):
         prepare(tool, {"value": "a"})
 
 
@@ -350,7 +350,7 @@ def test_an_approved_call_keeps_its_defaults_and_takes_new_ones():
 
 
 def test_a_new_validator_never_alters_what_was_approved():
-    with pytest.raises(SagaplanError, match="changed what it makes of the argument 'value'") as caught:
+    with pytest.raises(SagaplanError, match="changed how it converts the argument 'value'") as caught:
         call_prepared(taking(str), prepare(taking(str), {"value": "A"}), taking(Lower))
     assert caught.value.code == "TOOL_CHANGED"
 

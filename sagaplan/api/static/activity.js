@@ -15,9 +15,9 @@ function describeEvent({ type, data }) {
   if (type === "callback_awaited") return `Waits for a value: ${data.subject}`;
   if (type === "lock_awaited") return `Waits for a lock: ${data.reason}`;
   if (type === "lock_acquired") return `Locked ${data.names.join(", ")}`;
-  if (type === "attention_withdrawn") return "Needs no resolution any more, because the run has stopped";
+  if (type === "attention_withdrawn") return "No longer needs to be resolved, because the run has stopped";
   if (type === "plan_accepted" && data.reason === "outdated") {
-    return "Plan revised, because its remaining steps rested on writes that were undone";
+    return "Plan revised, because its remaining steps depended on writes that were undone";
   }
   if (type === "decision" || type === "resolution") {
     return `${data.by ?? "Someone"}: ${data.message}${data.reason ? ` “${data.reason}”` : ""}`;

@@ -11,18 +11,18 @@ import { schemaForm } from "./schema-form.js";
 /** By status: the advice, and for each action its label and what it means for the call itself. */
 const WORDS = {
   unknown: {
-    advice: "Nobody knows whether this write took effect. Look, then say what you found.",
+    advice: "Nobody knows whether this write took effect. Check the other system, then choose what happened.",
     done: ["It happened", "It counts as done, and is not sent again."],
     fail: ["It did not happen", "It counts as failed, with nothing to undo."],
     retry: ["Try again", "It is sent again. If it did happen, it may happen twice."],
-    abandon: ["Leave it standing", "It stays in doubt, and is never undone."],
+    abandon: ["Leave it as it is", "Its outcome stays unknown, and it is never undone."],
   },
   compensation_failed: {
     advice: "This write could not be undone.",
     retry: ["Try the undo again", "Its compensation runs once more."],
     done: ["It is undone", "You have undone it by hand, or found it undone."],
     fail: ["It is not undone", "It stays in effect."],
-    abandon: ["Leave it standing", "It stays in effect."],
+    abandon: ["Leave it as it is", "It stays in effect."],
   },
   failed: {
     advice: "This step failed, and the run is paused.",
@@ -81,7 +81,7 @@ export async function attentionCard(subject) {
   const { run, requester, step, ended } = subject;
   const call = await get(`${runPath(run)}/calls/${encodeURIComponent(step.id)}`);
   const { advice, ...words } = WORDS[step.status] ?? WORDS.failed;
-  // While the run lives, that choice would say the same as "Leave it standing".
+  // While the run lives, that choice would say the same as "Leave it as it is".
   if (!ended && step.status === "compensation_failed") delete words.fail;
   let mine;
   function choice([action, [label, meaning]]) {

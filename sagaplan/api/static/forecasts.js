@@ -151,7 +151,7 @@ export function confirmCancel(run) {
     back: "Keep it going",
     send: () =>
       post(`${runPath(run)}/cancel`, { reason: reason.value || null }).then(() =>
-        toast("The run has been told to cancel."),
+        toast("The run has been asked to cancel."),
       ),
   });
 }

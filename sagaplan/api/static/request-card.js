@@ -92,7 +92,7 @@ function openEditor(entry, { input_schema }, reason) {
       reason: why.value || null,
     });
     if (outcome === "repeat" && !entry.history?.closed)
-      throw new Error("The tool takes these for the same arguments.");
+      throw new Error("After validation, these arguments are the same as before.");
     dialog.close();
     if (outcome === "accepted") await entry.showSuccessor();
   }

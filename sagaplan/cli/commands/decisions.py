@@ -24,7 +24,12 @@ StepArgument = Annotated[
 ]
 ReasonOption = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Why, for the record.")]
 RequestOption = Annotated[
-    str | None, typer.Option("--request", metavar="ID", help="Only this request, the one that you have read.")
+    str | None,
+    typer.Option(
+        "--request",
+        metavar="ID",
+        help="Decide only this request, in case a newer one has replaced the one that you read.",
+    ),
 ]
 
 
@@ -82,7 +87,12 @@ def reject(
 def answer(
     run_id: RunArgument,
     step: StepArgument,
-    value: Annotated[str, typer.Argument(metavar="VALUE", help="Read as the type that the question wants.")],
+    value: Annotated[
+        str,
+        typer.Argument(
+            metavar="VALUE", help="The answer. It is parsed as the type that the question asks for."
+        ),
+    ],
     by: ByOption = None,
     role: RoleOption = None,
     request: RequestOption = None,
@@ -106,7 +116,10 @@ def send_value(
     step: Annotated[
         str, typer.Argument(metavar="STEP", help="A receive step, such as 'shipped' or 'people[3].shipped'.")
     ],
-    value: Annotated[str, typer.Argument(metavar="VALUE", help="Read as the type that the step returns.")],
+    value: Annotated[
+        str,
+        typer.Argument(metavar="VALUE", help="The value. It is parsed as the type that the step returns."),
+    ],
     as_json: JsonOption = False,
 ) -> None:
     """Give a receive step the value that it waits for."""
@@ -126,20 +139,26 @@ def resolve(
         Literal["retry", "done", "fail", "abandon"],
         typer.Argument(
             metavar="retry|done|fail|abandon",
-            help="Try again; it did happen; it did not happen; or list it as standing and go on.",
+            help=(
+                "retry calls it again, done says that it happened, fail says that it did not, and "
+                "abandon lists it as possibly still in effect and continues."
+            ),
         ),
     ],
     result: Annotated[str | None, typer.Option(metavar="JSON", help="With done, the call's result.")] = None,
     attention: Annotated[
         str | None,
-        typer.Option(metavar="ID", help="Only this attention_id, that of the attempt that you have read."),
+        typer.Option(
+            metavar="ID",
+            help=("Resolve only the attempt with this attention_id, in case there is a newer one."),
+        ),
     ] = None,
     by: ByOption = None,
     reason: ReasonOption = None,
     tools: ToolsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Say what became of a call that needs attention."""
+    """Resolve a call that needs attention."""
     from sagaplan.cli import decision_input
 
     view = _view(run_id)
@@ -175,7 +194,12 @@ def cancel(
     elif view.ended:
         show(reports.final_report(view))
     elif (view := view.model_copy(update={"notes": reports.obstacles(view)})).notes:
-        show([line(f"Run {run_id} is told to cancel, but nothing is compensated yet."), *reports.notes(view)])
+        show(
+            [
+                line(f"Run {run_id} has been asked to cancel, but nothing is compensated yet."),
+                *reports.notes(view),
+            ]
+        )
     else:
         show([line(f"Run {run_id} is being cancelled. Wait for it: {command('status', run_id, '--wait')}")])
 

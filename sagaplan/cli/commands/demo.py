@@ -18,7 +18,7 @@ _GOAL = (
 _INTRO = """\
 A checkout service is slow. The plan reads its metrics, logs and changes side by
 side, proposes a fix, waits for approval, makes the fix and verifies it.
-The service is simulated in files; Temporal, the gate and the undo are real."""
+The service is simulated in files; Temporal, the approval and the compensation are real."""
 _FAIL_VERIFY_NOTE = "This time the database is slow too: the fix will not help, and will be undone."
 _NO_MODEL = "No model is configured (SAGAPLAN_MODEL), so the example's plan file runs."
 

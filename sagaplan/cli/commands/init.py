@@ -114,7 +114,7 @@ def _instructions(example: Path, folder: Path, files: list[Path]) -> Iterator[st
     entries = dict.fromkeys(file.parts[0] + "/" * (len(file.parts) > 1) for file in files)
     yield f"Wrote {', '.join(entries)} in {'this folder' if here else one_line(folder)}."
     readme = "README.md" if Path("README.md") in files else f"Your README.md is kept. {example / 'README.md'}"
-    yield f"{readme} goes through the example. To begin:\n"
+    yield f"{readme} explains the example. To begin:\n"
     if not here:
         yield f"  cd {shlex.quote(f'./{folder}' if str(folder).startswith('-') else str(folder))}"
     first = next(line for line in _readme(example) if line.startswith("$ sagaplan "))

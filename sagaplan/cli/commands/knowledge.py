@@ -56,12 +56,17 @@ def add(
 @knowledge.command()
 def search(
     query: Annotated[list[str], typer.Argument(metavar="QUERY", help="Words, a question or a code.")],
-    limit: Annotated[int, typer.Option(help="The most hits to show.")] = 5,
+    limit: Annotated[int, typer.Option(help="The maximum number of hits to show.")] = 5,
     where: Annotated[
         list[str] | None,
-        typer.Option(metavar="KEY=VALUE", help="Keep to this metadata or field, or to source=FOLDER."),
+        typer.Option(
+            metavar="KEY=VALUE",
+            help="Search only passages with this metadata or field, or under source=FOLDER.",
+        ),
     ] = None,
-    min_relevance: Annotated[float, typer.Option(help="From 0 to 1. 0.5 leaves out unrelated hits.")] = 0,
+    min_relevance: Annotated[
+        float, typer.Option(help="The minimum relevance, from 0 to 1. Use 0.5 to leave out unrelated hits.")
+    ] = 0,
     as_json: JsonOption = False,
 ) -> None:
     """Show the passages that best match a query."""

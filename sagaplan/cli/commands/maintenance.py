@@ -54,7 +54,7 @@ def stats(
     tools: ToolsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show how often each tool and playbook fails, and its real time against the expected."""
+    """Show how often each tool and playbook fails, and its actual and expected duration."""
     from sagaplan.cli.stats import gather, show
 
     began = _ago("--since", since)
@@ -92,7 +92,7 @@ def prune(
             ", ..." if pruned.in_doubt[_MAX_NAMED_RUNS:] else ""
         )
         echo(f"Keeping {_pluralize(len(pruned.in_doubt), 'old run')} with an unknown outcome: {named}")
-        echo("Find out what happened, then say so: sagaplan resolve RUN STEP done|fail")
+        echo("Find out what happened, then record it: sagaplan resolve RUN STEP done|fail")
 
 
 def _pluralize(number: int, noun: str) -> str:

@@ -23,8 +23,10 @@ commands = typer.Typer()
 def mcp(
     http: Annotated[bool, typer.Option("--http", help="Serve over HTTP, to agents with a token.")] = False,
     host: Annotated[str, typer.Option(help="With --http.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="With --http. 0 takes a free one.")] = 8001,
-    worker: Annotated[bool, typer.Option(help="Also work the queue.")] = True,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port for --http. 0 picks a free port.")
+    ] = 8001,
+    worker: Annotated[bool, typer.Option(help="Also run a worker.")] = True,
     project: Annotated[
         Path | None, typer.Option(exists=True, file_okay=False, help="Go to this folder first.")
     ] = None,

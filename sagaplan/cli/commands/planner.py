@@ -117,7 +117,9 @@ def save(
     run: RunArgument,
     match: Annotated[
         list[str] | None,
-        typer.Option(metavar="GOAL", help="A goal that it answers. Repeatable. By default, the run's own."),
+        typer.Option(
+            metavar="GOAL", help="A goal that the playbook matches. Repeatable. By default, the run's goal."
+        ),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="By default, a new file in the playbook folder.")
@@ -143,9 +145,12 @@ def save(
     else:
         echo(f"Wrote {out}.")
         for pattern in playbook.matches:
-            echo(f"It answers: {one_line(pattern)}")
+            echo(f"It matches: {one_line(pattern)}")
         if not playbook.matches:
-            echo("It answers no goal yet. Add one to the file, as in: matches: [why is checkout slow]")
+            echo(
+                "The playbook matches no goal yet. Add one to the file, as in: matches: [why is checkout "
+                "slow]"
+            )
 
 
 async def _playbook_of(run: str, matches: list[str]) -> "Plan":
@@ -182,7 +187,9 @@ def evaluate(
         Path, typer.Argument(metavar="CASES.jsonl", help="Goals with their expected calls.", readable=False)
     ],
     tools: ToolsOption = None,
-    limit: Annotated[int | None, typer.Option(min=1, help="Score only the first so many cases.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="Score only this many cases, from the start of the file.")
+    ] = None,
     concurrency: Annotated[int, typer.Option(min=1, max=256, help="How many cases to plan at once.")] = 4,
     as_json: JsonOption = False,
 ) -> None:

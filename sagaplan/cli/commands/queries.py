@@ -52,8 +52,10 @@ def status(
 @commands.command(rich_help_panel=_PANEL)
 def events(
     run_id: RunArgument,
-    follow: Annotated[bool, typer.Option("--follow", help="Go on until the run ends.")] = False,
-    after: Annotated[int, typer.Option(metavar="N", min=0, help="Leave out the first so many.")] = 0,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Keep printing events until the run ends.")
+    ] = False,
+    after: Annotated[int, typer.Option(metavar="N", min=0, help="Skip this many events at the start.")] = 0,
     as_json: JsonOption = False,
 ) -> None:
     """Show a run's event log."""
@@ -76,9 +78,12 @@ def events(
 @commands.command("list", rich_help_panel=_PANEL)
 def list_runs(
     wanted: Annotated[
-        list[str] | None, typer.Option("--status", metavar="STATUS", help="Only such runs. Repeatable.")
+        list[str] | None,
+        typer.Option("--status", metavar="STATUS", help="Only runs with this status. Repeatable."),
     ] = None,
-    limit: Annotated[int, typer.Option(metavar="N", min=1, max=_MAX_LIMIT, help="The most to show.")] = 50,
+    limit: Annotated[
+        int, typer.Option(metavar="N", min=1, max=_MAX_LIMIT, help="The maximum number of runs to show.")
+    ] = 50,
     before: Annotated[str | None, typer.Option(metavar="RUN", help="Only runs older than this one.")] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -111,7 +116,7 @@ def _run_status(name: str) -> "RunStatus":
 @commands.command(rich_help_panel=_PANEL)
 def approvals(
     run_id: Annotated[
-        str | None, typer.Argument(metavar="RUN", help="Only this run's, each in full.")
+        str | None, typer.Argument(metavar="RUN", help="Show only this run's requests, each in full.")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:

@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 IdOption = Annotated[
-    str | None, typer.Option("--id", metavar="ID", help="The new run's id. It is made up by default.")
+    str | None, typer.Option("--id", metavar="ID", help="The new run's id. By default, one is generated.")
 ]
 ActorOption = Annotated[str | None, typer.Option("--actor", metavar="NAME", help="Who the run acts for.")]
 DetachOption = Annotated[
-    bool, typer.Option("--detach", help="Only start it, for a worker, and print its id.")
+    bool, typer.Option("--detach", help="Start the run, print its id and leave it to a worker.")
 ]
 GoalArgument = Annotated[str | None, typer.Argument(metavar="GOAL", help="What to achieve, in words.")]
 PlanOption = Annotated[
@@ -61,7 +61,7 @@ def run(
     budget: BudgetOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Start a run of a goal or a plan file, work it and follow it."""
+    """Start a run of a goal or a plan file, execute it and show its progress."""
     require_goal_or_plan(goal, plan)
     from sagaplan.cli import follower, run_setup
     from sagaplan.cli.process import with_client
@@ -129,7 +129,7 @@ def resume(
     role: RoleOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Work and follow a run that has been started."""
+    """Execute a run that has already been started, and show its progress."""
     from sagaplan.cli import follower, run_setup
     from sagaplan.cli.process import with_client
 
@@ -151,7 +151,7 @@ def retry(
     role: RoleOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Continue a failed or cancelled run as a new one, keeping what still stands."""
+    """Continue a failed or cancelled run as a new one, keeping the work that was not undone."""
     from sagaplan.cli import follower, run_setup
     from sagaplan.cli.process import with_client
 
@@ -175,13 +175,16 @@ def retry(
 def worker(
     tools: ToolsOption = None,
     queue: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Work only this queue. Repeatable.")
+        list[str] | None, typer.Option(metavar="NAME", help="Poll only this queue. Repeatable.")
     ] = None,
     grace: Annotated[
-        str, typer.Option(metavar="DURATION", help="How long running calls get to end when it is stopped.")
+        str,
+        typer.Option(
+            metavar="DURATION", help="How long running calls get to finish when the worker is stopped."
+        ),
     ] = "30s",
 ) -> None:
-    """Work the toolbox's queues until stopped."""
+    """Run a worker for the toolbox's queues until stopped."""
     from sagaplan.telemetry.logs import LogSettings, configure
 
     configure()

@@ -102,19 +102,19 @@ def list_schedules(as_json: JsonOption = False) -> None:
 
 @schedule.command()
 def pause(name: NameArgument, as_json: JsonOption = False) -> None:
-    """Stop a schedule from firing. A run that it has started goes on."""
+    """Pause a schedule. A run that it has already started continues."""
     _change(name, lambda one: one.pause(), as_json)
 
 
 @schedule.command()
 def resume(name: NameArgument, as_json: JsonOption = False) -> None:
-    """Let a paused schedule fire again."""
+    """Resume a paused schedule."""
     _change(name, lambda one: one.resume(), as_json)
 
 
 @schedule.command()
 def trigger(name: NameArgument, as_json: JsonOption = False) -> None:
-    """Start a run of a schedule now, for a worker, and print its id."""
+    """Start a run of a schedule now, print its id and leave it to a worker."""
     from sagaplan.cli.process import with_client
 
     async def work(client: "Client") -> None:

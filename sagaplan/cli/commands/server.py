@@ -24,11 +24,13 @@ commands.add_typer(token, name="token", rich_help_panel="Operate")
 
 @commands.command(rich_help_panel="Operate")
 def serve(
-    host: Annotated[str, typer.Option(help="Anything but loopback needs a token first.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
-    worker: Annotated[bool, typer.Option(help="Also work the queue, if there are tools.")] = True,
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Any but a loopback address needs a token first.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")] = 8000,
+    worker: Annotated[bool, typer.Option(help="Also run a worker, if there are tools.")] = True,
     role: Annotated[
-        list[str] | None, typer.Option(help="A role that you hold while there are no tokens. Repeatable.")
+        list[str] | None, typer.Option(help="A role that you have while there are no tokens. Repeatable.")
     ] = None,
     tools: ToolsOption = None,
 ) -> None:
@@ -85,12 +87,12 @@ async def _serve(
             url = await first_completed(server_stack.enter_async_context(server), stop.wait())
             if stop.is_set():
                 return
-            description = "It has no tools, so it only reads and steers runs."
+            description = "It has no tools, so it can show and control runs but cannot start them."
             if project and work:
                 settings = Settings.load(public_url=_public_url(url))
                 worker = Worker(project.tools, playbooks=project.playbooks, settings=settings)
                 await worker_stack.enter_async_context(worker)
-                description = f"It also works the queue {project.tools.name!r}."
+                description = f"It also runs a worker on the queue {project.tools.name!r}."
             elif project:
                 description = f"Runs wait for a worker on the queue {project.tools.name!r}."
             if log:
@@ -123,7 +125,10 @@ def _in_store(work: "Callable[[Connection], T]") -> T:
 
 @token.command()
 def add(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="Who it stands for, in runs and approvals.")],
+    name: Annotated[
+        str,
+        typer.Argument(metavar="NAME", help="The name of the token's owner, as shown in runs and approvals."),
+    ],
     role: Annotated[
         list[str] | None, typer.Option(help="admin sees every run; metrics reads /metrics. Repeatable.")
     ] = None,

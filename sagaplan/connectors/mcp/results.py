@@ -79,7 +79,9 @@ class Results(Returns):
             return value
         if isinstance(value, dict) or not all(isinstance(block, types.TextContent) for block in more):
             return _WithContent(value, [self._part(block) for block in more])
-        _log.warning("%r gave text beside a result that is no object. Only the result is kept.", self._tool)
+        _log.warning(
+            "%r returned text as well as a result that is not an object. Only the result is kept.", self._tool
+        )
         return value
 
     def dump(self, value: Any, vault: Vault | None = None) -> Any:

@@ -162,7 +162,7 @@ class Server:
             async with self._connected() as client, asyncio.timeout(self._connect_timeout):
                 return await _list_all_tools(client)
         except TimeoutError:
-            raise self._unavailable(TimeoutError("its list of tools did not end in time")) from None
+            raise self._unavailable(TimeoutError("it did not finish listing its tools in time")) from None
         except (MCPError, ValueError) as error:
             raise self._unavailable(error) from None
 

@@ -51,7 +51,7 @@ class StdioTransport:
             advice = "; put its arguments in args" if " " in self._command else ""
             return f"{self._command} cannot be started ({error.strerror}){advice}"
         return (
-            f"{error}; its last words were: {' | '.join(self._stderr_tail)}"
+            f"{error}; its last output was: {' | '.join(self._stderr_tail)}"
             if self._stderr_tail
             else str(error)
         )

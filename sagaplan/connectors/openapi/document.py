@@ -71,7 +71,7 @@ class Document:
             beside = {key: value for key, value in node.items() if key != "$ref"}
             node = target | beside if isinstance(target, dict) else target
         if not isinstance(node, dict):
-            raise Unusable(MALFORMED, f"{node!r:.60} stands where an object should")
+            raise Unusable(MALFORMED, f"{node!r:.60} was found where an object is expected")
         return node
 
 
@@ -127,7 +127,7 @@ def _from_yaml(text: str) -> Any:
 
     def convert(node: Any) -> Any:
         if next(nodes) > len(text) + _MAX_ALIASED_NODES:
-            raise ValueError("its aliases expand to too much")
+            raise ValueError("it is too large once its YAML aliases are expanded")
         if isinstance(node, yaml.SequenceNode):
             return [convert(inner) for inner in node.value]
         if isinstance(node, yaml.MappingNode):

@@ -58,7 +58,7 @@ def parameters_of(
         definition = document.resolve(given)
         name, place = definition.get("name"), definition.get("in")
         if not isinstance(name, str) or not name or place not in PLACES:
-            raise Unusable(MALFORMED, f"the parameter {name!r:.60} has no name or no known place")
+            raise Unusable(MALFORMED, f"the parameter {name!r:.60} has no name or no valid location (`in`)")
         if place == "header" and not HEADER_NAME.fullmatch(name):
             raise Unusable(MALFORMED, f"{name!r:.60} cannot name a header")
         key = (str(place), name.lower() if place == "header" else name)

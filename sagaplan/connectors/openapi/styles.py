@@ -41,7 +41,8 @@ class Style:
         name = definition.get("style") or _STYLES[place][0]
         if name not in _STYLES[place]:
             raise Unusable(
-                "it has a parameter whose style does not fit its place", f"{name!r:.60} in the {place}"
+                "it has a parameter whose style is not allowed in its location (`in`)",
+                f"{name!r:.60} in the {place}",
             )
         reserved = _RESERVED if place == "query" and definition.get("allowReserved") is True else ""
         safe = {"header": None, "cookie": _COOKIE_SAFE}.get(place, reserved)

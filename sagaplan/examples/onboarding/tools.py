@@ -71,8 +71,8 @@ def read_rows(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
                 continue
             if any(cells[width:]) or not set(COLUMNS) <= set(header[: len(cells)]):
                 raise bad(
-                    f"{place} does not have the header's {width} cells. Give each column one cell, "
-                    f"and put quotes around a cell that holds {delimiter!r}."
+                    f"{place} does not have the header's {width} cells. Give each column one cell, and put "
+                    f"quotes around a cell that contains {delimiter!r}."
                 )
             yield place, dict(zip(header, cells, strict=False))
     except csv.Error as error:

@@ -112,7 +112,11 @@ class DataflowChecker:
             meaning, where = scope.names.get(name), (*place, index)
             if meaning is None or meaning.step is None:
                 ids = [one for one, found in scope.visible.items() if found.step]
-                hint = " after takes bare ids." if "${" in name else self._diagnostics.hint(name, ids, "ids")
+                hint = (
+                    " after takes step ids, without ${ and }."
+                    if "${" in name
+                    else self._diagnostics.hint(name, ids, "ids")
+                )
                 message = None if meaning or name in (ITEM, PREVIOUS) else scope.why_not_visible(name)
                 self._diagnostics.problem(
                     "UNKNOWN_STEP", where, message or f"No step has the id {name[:100]!r}.{hint}"
@@ -217,7 +221,7 @@ class DataflowChecker:
         if (returns := step.returns) is None:
             return
         if step.receive is not None and not is_literal(returns):
-            message = "A value can arrive before this step opens, so its returns cannot hold a reference."
+            message = "A value can arrive before this step starts, so its returns cannot contain a reference."
             self._diagnostics.problem(
                 "BAD_STEP", place, f"{message} Test the value in a later step's assert."
             )

@@ -50,7 +50,7 @@ class Need:
             return " To count, write 1 if condition else 0."
         if self is A_NUMBER and "string" in given.kinds:
             return " To read text as a number, use number(...)."
-        return " Write it out with str(...)." if self is A_TEXT and given.kinds & NUMBERS else ""
+        return " Convert it to text with str(...)." if self is A_TEXT and given.kinds & NUMBERS else ""
 
 
 ANY = Need("any value", frozenset(types.KINDS))

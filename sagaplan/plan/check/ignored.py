@@ -91,7 +91,11 @@ def _timeout(_: Any, context: _Context) -> Iterator[Finding]:
     elif step.kind == "value" and not context.fallbacks:
         yield (), "timeout does nothing on a value, which calls nothing. Remove it."
     elif step.timeout and (tightest := step.tightest_timeout) and tightest < step.timeout:
-        yield (), f"The playbook's own timeout of {format_duration(tightest)} is tighter. Remove timeout."
+        yield (
+            (),
+            f"The playbook's own timeout of {format_duration(tightest)} is shorter, so this one has no "
+            "effect. Remove timeout.",
+        )
 
 
 def _retry(retry: StepRetry | None, context: _Context) -> Iterator[Finding]:
@@ -109,7 +113,7 @@ def _retry(retry: StepRetry | None, context: _Context) -> Iterator[Finding]:
 def _approval(approval: bool | None, context: _Context) -> Iterator[Finding]:
     for name, policy in context.fallbacks.items():
         if approval is False and policy.gate:
-            yield (), f"The fallback {name!r} needs approval all the same. Remove approval: false."
+            yield (), f"The fallback {name!r} still needs approval. Remove approval: false."
 
 
 def _fallback(fallback: Fallback | None, context: _Context) -> Iterator[Finding]:
@@ -143,7 +147,11 @@ def _undoes_nothing(value: Any, context: _Context) -> Iterator[Finding]:
 def _needs_until(_: Any, context: _Context) -> Iterator[Finding]:
     # `rules` cannot see a key that is written with its default value.
     if not context.step.until:
-        yield (), "This key only paces until. Add until to a step with a tool, or remove the key."
+        yield (
+            (),
+            "This key only applies to polling with until. Add until to a step with a tool, or remove the "
+            "key.",
+        )
 
 
 def _needs_for_each(_: Any, context: _Context) -> Iterator[Finding]:
@@ -164,7 +172,7 @@ def _keep(_: Any, context: _Context) -> Iterator[Finding]:
 def _every(every: float, context: _Context) -> Iterator[Finding]:
     if context.step.until and every > context.step.within:
         within = format_duration(context.step.within)
-        yield (), f"every is longer than within, so the last look comes after {within}. Raise within."
+        yield (), f"every is longer than within, so the last poll comes after {within}. Raise within."
 
 
 _ALWAYS_USED: tuple[Rule, ...] = ()

@@ -53,8 +53,8 @@ def _in_reference(reference: Reference, step: str) -> Iterator[str]:
         if path.root in (INPUTS, ITEM, step):
             hint = "Give the input a default." if path.root == INPUTS else "Remove the rest."
             yield (
-                f"What follows {str(path)[:200]} ?? is never used: ?? only passes over a step with no "
-                f"result, and not over null or a missing field. {hint}"
+                f"What follows {str(path)[:200]} ?? is never used: ?? only applies when a step has no "
+                f"result, and not to null or a missing field. {hint}"
             )
             return
 
@@ -67,8 +67,9 @@ def _in_expression(expression: tree.Node, text: str, step: str) -> Iterator[str]
         for operand in node.operands[:-1] if isinstance(node, tree.FirstPresent) else ():
             if all({INPUTS, ITEM, step}.intersection(group) for group in tree.alternatives(operand, bound)):
                 yield (
-                    f"What follows {text[slice(*operand.span)][:200]} ?? is never used: ?? only passes over "
-                    "a step with no result. For null, write a or b, and for a missing field, a.get(name, b)."
+                    f"What follows {text[slice(*operand.span)][:200]} ?? is never used: ?? only applies "
+                    "when a step has no result. For null, write a or b, and for a missing field, "
+                    "a.get(name, b)."
                 )
                 break
 

@@ -212,8 +212,8 @@ class Inference:
             return
         if given.options and given.element(len(target) - 1) is None:
             message = (
-                f"for cannot share out {given.describe()} from {self._source(source)} among {len(target)} "
-                "variables. For pairs, use .items(), enumerate or zip."
+                f"for cannot unpack {given.describe()} from {self._source(source)} into "
+                f"{len(target)} variables. For pairs, use .items(), enumerate or zip."
             )
             given = self._problem("WRONG_TYPE", message)
         for index, inner in enumerate(target):

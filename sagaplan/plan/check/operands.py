@@ -41,7 +41,7 @@ def check_comparison(
         outcome = "false" if op == "==" else "true"
         diagnostics.warn("CONSTANT_CONDITION", place, f"{text[:200]} is always {outcome}: {reason}.")
     elif op in ORDERINGS and (reason := _why_never_ordered(left, op, right)):
-        diagnostics.warn("BAD_CONDITION", place, f"{text[:200]} can never be decided: {reason}.")
+        diagnostics.warn("BAD_CONDITION", place, f"{text[:200]} can never be evaluated: {reason}.")
 
 
 def _can_compare(left: Type, op: str, right: Type) -> bool:

@@ -86,7 +86,9 @@ class OrderingChecker:
             names = [self._steps[index].id for index in (*cycle, cycle[0])]
             shown = names if len(names) <= 12 else [*names[:6], "…", *names[-3:]]
             place = self._dependencies[cycle[0]].needs[names[1]]
-            message = f"These steps wait for each other: {' needs '.join(shown)}. Remove one of the links."
+            message = (
+                f"These steps wait for each other: {' needs '.join(shown)}. Remove one of the dependencies."
+            )
             self._diagnostics.problem("CYCLE", place, message)
 
     def _check_callbacks(self, index: int) -> None:
@@ -96,8 +98,8 @@ class OrderingChecker:
                 and (self._graph.upstream[index] | 1 << index) >> self._indexes[name] & 1
             ):
                 message = (
-                    f"This step waits for {name!r}, so nothing would learn the address while {name!r} waits. "
-                    f"Give {name!r} after: [{self._steps[index].id}] instead."
+                    f"This step waits for {name!r}, so it could not send the callback address while "
+                    f"{name!r} waits. Give {name!r} after: [{self._steps[index].id}] instead."
                 )
                 self._diagnostics.problem("CYCLE", place, message)
 
@@ -145,8 +147,9 @@ class OrderingChecker:
             if others and self._is_irreversible(step):
                 other = self._steps[next(self._graph.members(others))].id
                 message = (
-                    f"Step {step.id!r} cannot be undone. If {other!r} then fails, the fallback of {block!r} "
-                    "does not run, because a write of the block still stands. Make it the block's last step."
+                    f"Step {step.id!r} cannot be undone. If {other!r} then fails, the fallback of "
+                    f"{block!r} does not run, because a write of the block is still in effect. Make it the "
+                    "block's last step."
                 )
                 self._diagnostics.warn("UNUSABLE_FALLBACK", self._place(index), message)
 

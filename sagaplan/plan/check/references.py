@@ -122,7 +122,7 @@ class TypeScope:
             message = (
                 f"failures() takes a step with for_each and on_item_failure: skip, and {name!r} is not one."
             )
-            self.diagnostics.problem("BAD_STEP", place, f"{message} Any other step leaves no item out.")
+            self.diagnostics.problem("BAD_STEP", place, f"{message} Only such a step can have failed items.")
 
     def _check_callback(self, name: str, place: Place) -> None:
         if (meaning := self.names.get(name)) is None:
@@ -171,7 +171,7 @@ class TypeScope:
                 if step.id == name and is_open:
                     return (
                         f"Step {name!r} is inside {block.id!r}, where this part of the plan cannot see it. "
-                        "Only the steps beside it and their result: can."
+                        "Only the steps in the same block and that block's result: key can refer to it."
                     )
                 if step.id == name:
                     return (

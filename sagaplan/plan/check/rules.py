@@ -199,7 +199,7 @@ def _why_misplaced(key: str, kind: str, present: set[str]) -> str | None:
         )
         return f"{key} belongs to a step with {_listed(kinds, 'or')}, and this one has {kind}. {advice}"
     if key in ("every", "within") and "until" not in present:
-        return f"{key} only paces until. Add until, or remove {key}."
+        return f"{key} only applies to polling with until. Add until, or remove {key}."
     if (companion := COMPANIONS.get(key, key)) not in present:
         return f"{key} only applies to {companion}. Add {companion}, or remove {key}."
     if key == "max_failures" and "on_item_failure" not in present:

@@ -189,7 +189,8 @@ class _Uses:
                 self.diagnostics.warn("SECRET_UNDECLARED", place, _UNDECLARED)
         elif is_secret(wanted) and (value == MASK or has_sealed(value)):
             message = (
-                "This is how a secret is shown, and not the secret. Refer to the input or step that has it."
+                "These asterisks are a masked secret, and not its value. Refer to the input or step "
+                "that has it."
             )
             self.diagnostics.problem("SECRET_MISUSED", place, message)
         elif is_secret(wanted) and value not in (None, ""):
