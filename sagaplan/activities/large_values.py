@@ -20,10 +20,12 @@ from sagaplan.activities.inline import SLOW_SECONDS
 from sagaplan.activities.services import WAIT_SECONDS, NotStarted
 from sagaplan.engine.values import Value
 from sagaplan.plan import limits
+from sagaplan.tools.tool import Tool
 
 T = TypeVar("T")
 
 _LARGE_PARTS = 5_000
+_TINY_PARTS = 50
 _CHARACTERS_A_PART = 200
 _FOR_LARGE = ThreadPoolExecutor(2, "sagaplan-large")
 """More threads would be no quicker, and each holds several copies of its value."""
@@ -31,9 +33,9 @@ _THREADS: WeakValueDictionary[tuple[str | None, str, bool], ThreadPoolExecutor] 
 """By run, line and size of data. A thread ends once nobody waits for it."""
 
 
-def is_large(data: Any) -> bool:
+def is_large(data: Any, parts: int = _LARGE_PARTS) -> bool:
     """Whether going through JSON data, or its text, takes more than a few milliseconds. This never does."""
-    left, waiting = _LARGE_PARTS, [data]
+    left, waiting = parts, [data]
     for part in waiting:
         if isinstance(part, str | bytes):
             left -= len(part) // _CHARACTERS_A_PART
@@ -67,8 +69,16 @@ async def in_thread(data: Any, work: Callable[[], T], *, line: str = "", wait: f
             _THREADS.pop(key, None)
 
 
-async def before_call(arguments: Any, work: Callable[[], T]) -> T:
+def is_brief(tool: Tool[..., Any], arguments: Any) -> bool:
+    """Whether getting a call ready costs less than handing that work to a thread."""
+    is_simple = tool.parameters.is_simple and not tool.spec.policy.prepares
+    return is_simple and not is_large(arguments, _TINY_PARTS)
+
+
+async def before_call(tool: Tool[..., Any], arguments: Any, work: Callable[[], T]) -> T:
     """Validate a call's arguments, or raise NotStarted if waiting to do so would use up the call's time."""
+    if is_brief(tool, arguments):
+        return work()
     if activity.info().is_local:
         # All runs share the slots for local activities. After this long, the read becomes an ordinary one.
         return await in_thread(arguments, work, wait=SLOW_SECONDS)

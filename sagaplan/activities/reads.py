@@ -68,7 +68,8 @@ async def read(services: Services, run: RunRef, command: Invoke) -> Outcome:
         ctx = context_for(tool, command, run, number, call.final, prepared, vault)
         return tool.call_job(ctx, call.keywords)
 
-    job, limiter = await before_call([args, prepared], call_job), services.limiters.of(tool)
+    job = await before_call(tool, [args, given, prepared], call_job)
+    limiter = services.limiters.of(tool)
     if not await limiter.enter(WAIT_SECONDS):
         raise NotStarted
     try:
@@ -114,7 +115,7 @@ async def prepare(services: Services, run: RunRef, command: Prepare) -> Outcome:
         job = tool.prepare_job(context_for(tool, command, run, number, call.final))
         return call, call.as_stored(tool, vault, args, command.edits, inline=inline), job
 
-    call, stored, job = await before_call([args, command.edits], made_final)
+    call, stored, job = await before_call(tool, [args, command.edits], made_final)
     if command.policy.writes and (refusal := await _repeated(services, run, command, stored)):
         return Prepared(status="failed", error=refusal)
     ending = AttemptResult()

@@ -12,7 +12,7 @@ from temporalio import activity
 
 from sagaplan.activities.arguments import CallArguments, context_for, for_invoke, for_repeat
 from sagaplan.activities.attempts import Attempt, AttemptResult
-from sagaplan.activities.large_values import before_call, in_thread, in_thread_if_large
+from sagaplan.activities.large_values import before_call, in_thread, in_thread_if_large, is_brief
 from sagaplan.activities.leases import DEAD_SECONDS
 from sagaplan.activities.limiters import Limiter
 from sagaplan.activities.rates import Turn, taking_turn
@@ -46,7 +46,9 @@ async def write(services: Services, run: RunRef, command: Invoke) -> Outcome:
     try:
         tool = live_tool(services.tools, command)
         vault = await vault_for(services, run, [args, given, attempted], tool.returns, stores=tool.secrets)
-        call = await before_call(args, lambda: for_invoke(tool, command, args, given, attempted, vault))
+        call = await before_call(
+            tool, [args, given], lambda: for_invoke(tool, command, args, given, attempted, vault)
+        )
         stored = await in_thread_if_large(call.final, lambda: call.as_stored(tool, vault, args, given))
     except SagaplanError as error:
         # The ledger must still answer, because the write may have been made before the tool changed.
@@ -187,7 +189,10 @@ async def _run(
     try:
         gives = [tool.returns] if isinstance(command, Invoke) else []
         vault = await vault_for(services, run, [args, prepared, result], *gives, timeout=math.inf)
-        job = await in_thread([args, prepared, result], partial(job_with, vault))
+        if isinstance(command, Invoke) and is_brief(tool, args):
+            job = job_with(vault)
+        else:
+            job = await in_thread([args, prepared, result], partial(job_with, vault))
     except SagaplanError as error:
         return AttemptResult(error=Failure.from_error(error), final=True)
     except Exception as error:

@@ -36,6 +36,7 @@ from sagaplan.tools.canonical import (
 from sagaplan.tools.docstrings import split_docstring, with_descriptions
 from sagaplan.tools.functions import Function, bound_keywords, context_parameter, hints_of, parameters_of
 from sagaplan.tools.signature import UntitledSchema, explain
+from sagaplan.tools.simple_types import is_simple
 
 Json = dict[str, Any]
 
@@ -84,6 +85,9 @@ class Arguments:
 
 class Parameters:
     """What a tool takes, given as a JSON Schema."""
+
+    is_simple = False
+    """Whether validating small arguments is certain to be brief."""
 
     def __init__(self, function: Function, schema: Schema, *, known_valid: bool = False) -> None:
         if not known_valid and (fault := schema_error(schema)):
@@ -190,6 +194,7 @@ class TypedParameters(Parameters):
         self.schema = without_secret_defaults(self._model.model_json_schema(schema_generator=_InputSchema))
         self.schema.pop("title", None)
         self._secrets = secrets_of(self.schema)
+        self.is_simple = is_simple(self._model.__pydantic_core_schema__, self.schema)
         self._shape = SchemaValidator(self.schema)
 
     def described(self, docstring: str) -> tuple[str, Schema]:
