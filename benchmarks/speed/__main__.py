@@ -9,13 +9,14 @@ from types import SimpleNamespace
 
 import psutil
 
-from benchmarks.speed import bare, counts, ours, peers, races, sizes, waits
+from benchmarks.speed import bare, counts, language, ours, peers, races, sizes, waits
 from sagaplan.settings import Settings
 from sagaplan.testing import ScriptedModel
 from tests.support.servers import PostgresServer, TemporalServer
 
 PARTS = [counts.counts, sizes.check, waits.model, waits.latency, sizes.footprint]
 PARTS += [races.chain, races.fan, races.throughput, races.uneven, sizes.scale, sizes.idle]
+PARTS += [language.values, language.blocks]
 
 
 async def main(parts, rounds):

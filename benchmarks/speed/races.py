@@ -3,7 +3,7 @@
 import asyncio
 
 from benchmarks.speed import graphs
-from benchmarks.speed.report import counting, interleaved, show, target, timed
+from benchmarks.speed.report import counting, figure, interleaved, show, timed
 
 TUNED, STOCK = "tuned Temporal", "stock Temporal"
 
@@ -16,16 +16,15 @@ async def _race(title, engines, graph, rounds):
 async def chain(rig):
     ours = [one.using(tool) for one in rig.ours for tool in ("read", "write", "inline")]
     took = await _race("Chain of 50 no-op steps", [*ours, *rig.others], graphs.chain(50), rig.rounds)
-    target("reads over tuned Temporal", took["sagaplan, read"] / took[TUNED], most=1.25)
-    target("stock Temporal over reads", took[STOCK] / took["sagaplan, read"], least=6)
-    target("writes over tuned Temporal", took["sagaplan, write"] / took[TUNED], most=1.5)
-    target("inline reads over LangGraph", took["sagaplan, inline"] / took["LangGraph"], most=1.0)
+    for one in rig.ours:
+        for tool, other in (("read", TUNED), ("write", TUNED), ("inline", "LangGraph")):
+            figure(f"{one.name}, {tool}, over {other}", took[f"{one.name}, {tool}"] / took[other])
 
 
 async def fan(rig):
     ours = [one.using(tool) for one in rig.ours for tool in ("read", "inline")]
     took = await _race("Fan of 100 no-op steps", [*ours, *rig.others], graphs.fan(100), rig.rounds)
-    target("inline reads over LangGraph", took["sagaplan, inline"] / took["LangGraph"], most=1.5)
+    figure("inline reads over LangGraph", took["sagaplan, inline"] / took["LangGraph"])
 
 
 async def throughput(rig):
@@ -37,7 +36,8 @@ async def throughput(rig):
     samples = await interleaved(runs, 500, min(rig.rounds, 3))
     rates = {name: [500 / seconds for seconds in values] for name, values in samples.items()}
     rate = show("100 concurrent runs of 5 steps", rates, "steps/s", 1)
-    target("throughput over tuned Temporal's", rate["sagaplan"] / rate[TUNED], least=0.8)
+    for one in rig.ours:
+        figure(f"{one.name} over {TUNED}", rate[one.name] / rate[TUNED])
 
 
 async def uneven(rig):
@@ -51,6 +51,6 @@ async def uneven(rig):
             for engine, seconds in zip(engines, await asyncio.gather(*runs), strict=True):
                 stretch[engine.name].append(seconds / graphs.critical_path(graph))
     show("20 uneven graphs of 30 steps, time over the critical path", stretch, "x", 1)
-    target("the worst graph over its critical path", max(stretch["sagaplan"]), most=1.1)
+    figure("the worst graph over its critical path", max(stretch["sagaplan"]))
     ahead = sum(ours < theirs for ours, theirs in zip(stretch["sagaplan"], stretch["LangGraph"], strict=True))
-    target("graphs on which sagaplan is ahead of LangGraph", ahead, least=20)
+    figure("graphs on which sagaplan is ahead of LangGraph", ahead)

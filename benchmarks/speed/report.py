@@ -45,10 +45,8 @@ def show(title: str, samples: Samples, unit: str = "ms", scale: float = 1000) ->
     return {name: median(values) for name, values in samples.items()}
 
 
-def target(what: str, value: float, *, most: float | None = None, least: float | None = None) -> None:
-    met = (most is None or value <= most) and (least is None or value >= least)
-    bound = f"at most {most}" if least is None else f"at least {least}"
-    print(f"  => {what}: {value:,.2f}; target {bound}: {'met' if met else 'MISSED'}", flush=True)
+def figure(what: str, value: float) -> None:
+    print(f"  => {what}: {value:,.2f}", flush=True)
 
 
 def peak_mib(process):

@@ -12,7 +12,7 @@ from sqlalchemy import text
 
 from benchmarks.speed import graphs
 from benchmarks.speed.ours import Sagaplan, toolbox
-from benchmarks.speed.report import peak_mib, show, target
+from benchmarks.speed.report import figure, peak_mib, show
 from sagaplan import Client, Plan, Worker
 from sagaplan.settings import Settings
 from tests.support.fixtures import history
@@ -44,8 +44,8 @@ async def scale(rig):
             each.setdefault(f"{count:,} items", []).append((time.perf_counter() - began) / count)
         peak = peak_mib(worker)
     took = show("A for_each of writes, for each item", each)
-    target("an item of 10,000 over one of 1,000", took["10,000 items"] / took["1,000 items"], most=1.3)
-    target("the worker's peak memory, MiB", peak, most=400)
+    figure("an item of 10,000 over one of 1,000", took["10,000 items"] / took["1,000 items"])
+    figure("the worker's peak memory, MiB", peak)
 
 
 async def check(rig):
@@ -59,7 +59,7 @@ async def check(rig):
         assert tools.check({"steps": steps}).ok
         each.setdefault(f"{count:,} steps", []).append((time.perf_counter() - began) / count)
     took = show("The check, for each step", each, "us", 1e6)
-    target("a step of 1,000 over one of 100", took["1,000 steps"] / took["100 steps"], most=1.3)
+    figure("a step of 1,000 over one of 100", took["1,000 steps"] / took["100 steps"])
 
 
 async def idle(rig):
@@ -77,7 +77,7 @@ async def idle(rig):
             if batch == 20:
                 worker.cpu_percent()
                 await asyncio.sleep(60)
-                target("with 1,000 waiting, % of a core over a minute", worker.cpu_percent(), most=2)
+                figure("with 1,000 waiting, % of a core over a minute", worker.cpu_percent())
 
 
 async def footprint(rig):

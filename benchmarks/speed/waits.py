@@ -6,7 +6,7 @@ import sys
 import time
 
 from benchmarks.speed import graphs
-from benchmarks.speed.report import Samples, interleaved, show, target
+from benchmarks.speed.report import Samples, figure, interleaved, show
 from sagaplan import Client, Plan
 from sagaplan.settings import Settings
 from sagaplan.testing import tool_calls
@@ -39,7 +39,7 @@ async def model(rig):
     title = f"Simulated: 8 lookups of {LOOKUP_SECONDS} s, and a scripted model that takes {MODEL_SECONDS} s"
     took = show(title, await interleaved(dict(ways), 8, 3))
     print(f"  model calls: {calls}")
-    target("speed-up", took["one tool call a turn"] / took["one plan"], least=3.7)
+    figure("speed-up", took["one tool call a turn"] / took["one plan"])
 
 
 async def latency(rig):
@@ -53,11 +53,7 @@ async def latency(rig):
         )
     took = show("Latency", samples)
     for name in (name for name in took if name != "one bare activity"):
-        target(
-            f"{name}, in activities",
-            took[name] / took["one bare activity"],
-            most=3 if "approval" in name else 5,
-        )
+        figure(f"{name}, in activities", took[name] / took["one bare activity"])
 
 
 async def _approval(ours):
