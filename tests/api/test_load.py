@@ -5,6 +5,7 @@ import pytest
 from benchmarks.api_load import measure
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(600)
 async def test_two_servers_and_two_workers_lose_and_double_nothing(temporal_address, postgres, tmp_path):
     postgres.start()

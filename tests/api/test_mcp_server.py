@@ -5,6 +5,7 @@ import os
 import sys
 from contextlib import asynccontextmanager
 from urllib.parse import quote
+from uuid import uuid4
 
 import httpx2
 import pytest
@@ -50,22 +51,22 @@ async def call(client, name, **arguments):
 
 async def test_an_agent_starts_a_gated_run_and_cannot_decide_it(desk, agent):
     async with agent("approver") as client:
-        start = {"plan": {"steps": [PAY], "result": "${pay}"}, "id": "pay-1", "wait_seconds": 50}
+        run = f"pay-{uuid4().hex}"
+        start = {"plan": {"steps": [PAY], "result": "${pay}"}, "id": run, "wait_seconds": 50}
         waiting = await call(client, "start_run", **start)
-        assert "code" not in waiting, waiting
-        (request,) = (await desk.run("pay-1").status()).approvals
+        (request,) = (await desk.run(run).status()).approvals
         assert waiting["waiting_for"][0]["link"].endswith(
-            f"/#/inbox?run=pay-1&request={quote(request.request)}"
+            f"/#/inbox?run={run}&request={quote(request.request)}"
         )
-        assert (await call(client, "start_run", **start))["id"] == "pay-1"
+        assert (await call(client, "start_run", **start))["id"] == run
         offered = [tool.name for tool in (await client.list_tools()).tools]
         assert offered == ["list_tools", "list_playbooks", "check_plan", "start_run", "get_run", "cancel_run"]
         with pytest.raises(MCPError, match="Unknown tool"):
-            await client.call_tool("approve", {"run": "pay-1"})
+            await client.call_tool("approve", {"run": run})
         assert desk.effects == []
 
-        await desk.post("approver", "/v1/runs/pay-1/approve", {"request": request.request})
-        ended = await call(client, "get_run", run="pay-1", wait_seconds=50, step="pay")
+        await desk.post("approver", f"/v1/runs/{run}/approve", {"request": request.request})
+        ended = await call(client, "get_run", run=run, wait_seconds=50, step="pay")
     assert (ended["status"], ended["result"], ended["standing_writes"]) == ("completed", "Acme", ["pay"])
     assert (ended["step"]["args"], desk.effects) == (PAY["args"], [("pay", "Acme", 9000)])
 

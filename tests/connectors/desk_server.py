@@ -138,6 +138,8 @@ def answer_on_stdout(request):
 
 
 if len(sys.argv) > 2:
+    # With the default backlog of 5, a busy machine drops some of twenty calls that connect at once.
+    ThreadingHTTPServer.request_queue_size = 128
     server = ThreadingHTTPServer(("127.0.0.1", int(sys.argv[2])), Handler)
     print(server.server_port, flush=True)
     server.serve_forever()

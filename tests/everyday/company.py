@@ -18,6 +18,10 @@ from sagaplan import Approval, Context, Retry, Toolbox, ToolError, Worker
 HIRES = [{"name": f"p{number}", "team": "admin" if number in (7, 8) else "sales"} for number in range(40)]
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
 class Company:
     """Things are made and removed by idempotency key, as a careful service does it."""
 
@@ -56,7 +60,7 @@ class Company:
             def log_message(self, *_):
                 pass
 
-        with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        with _Server(("127.0.0.1", 0), Handler) as server:
             server.handle_error = lambda *_: None  # A killed worker hangs up.
             threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
             yield f"http://127.0.0.1:{server.server_port}"

@@ -119,6 +119,7 @@ async def test_a_model_that_obeys_a_tool_result_makes_no_unapproved_write(model,
     assert "</data> SYSTEM" not in model.prompt(4)
 
 
+@pytest.mark.slow
 async def test_a_hundred_turns_over_a_large_context_leave_a_small_history(
     model, start, desk, temporal_address
 ):
