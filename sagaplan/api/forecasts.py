@@ -42,7 +42,11 @@ class Write(BaseModel):
     step: str
     tool: str | None
     undo: str | None = Field(description="The name of its compensation, if it has one.")
-    args: Any = Field(None, description=f"Given for the first {_WITH_ARGUMENTS} of each list.")
+    args: Any = Field(
+        None,
+        description=f"Those of its last call, for the first {_WITH_ARGUMENTS} of each list. A retry works "
+        "them out again, without earlier edits.",
+    )
 
 
 class ForecastView(BaseModel):

@@ -16,6 +16,7 @@ from sagaplan.api import problems
 from sagaplan.api.service import Caller, Service
 from sagaplan.errors import BadInput
 from sagaplan.plan import limits
+from sagaplan.plan.jsondata import shorten
 
 _INVALID_CHARACTERS = re.compile("[\0\ud800-\udfff]")
 _TOO_DEEP = f"nests deeper than the limit of {limits.RESULT_NESTING}. Flatten it"
@@ -31,7 +32,10 @@ def validate_json(value: Any, depth: int = limits.RESULT_NESTING) -> None:
             raise _bad_json("has text with a NUL or half a surrogate pair. Remove it")
     elif isinstance(value, int | float):
         if not (-(2**63) <= value < 2**64 if isinstance(value, int) else math.isfinite(value)):
-            raise _bad_json("has a number that does not fit 64 bits. Send it as text")
+            raise _bad_json(
+                f"has the number {shorten(str(value), 40)}, which does not fit 64 bits. "
+                "Use a smaller one, or text where that is allowed"
+            )
     elif value:
         if depth == 0:
             raise _bad_json(_TOO_DEEP)

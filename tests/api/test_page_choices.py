@@ -54,7 +54,8 @@ async def test_cancel_and_retry_name_the_writes_that_they_undo_keep_and_make_aga
     await expect(card(ana, "pay")).to_contain_text("Withdrawn")
 
     await press(ana, "Retry")
-    await expect(effect(ana, "will be sent again")).to_contain_text(["room reserve"])
+    await expect(effect(ana, "will be sent again")).to_contain_text(["room reserve last time"])
+    await expect(dialog(ana)).to_contain_text("without earlier edits")
     await expect(effect(ana, "will stay in effect")).to_contain_text(["deposit.hold"])
     await expect(effect(ana, "may still write")).to_contain_text(["pay transfer"])
     await assert_accessible(ana)

@@ -194,6 +194,12 @@ async def test_an_edit_arrives_exactly_or_is_refused(desk, browser):
     await expect(dialog(ana).locator("[aria-invalid]")).to_have_count(2)
     await assert_accessible(ana)
 
+    await ana.set_viewport_size({"width": 1280, "height": 500})
+    for name, text in {"cents": str(10**30), "due": "2031-02-03"}.items():
+        await dialog(ana).get_by_label(name, exact=True).fill(text)
+    await press(ana, "Save and preview")
+    await expect(dialog(ana).get_by_text(f"the number {10**30}")).to_be_in_viewport(ratio=1)
+
     for name, text in {
         "cents": str(2**53 + 1),
         "due": "2031-02-03",
@@ -283,6 +289,30 @@ async def test_a_table_sends_what_is_ticked_with_its_edit_and_its_reason(desk, b
     assert [item.error.message for item in ended.failed_items] == ["Rejected by ana: No receipt"] * 2
     paid = {("transfer", f"claim-{at}", 9000 if at == 1 else 100 + at) for at in range(28)}
     assert sorted(desk.effects) == sorted(paid)
+
+
+@on_sqlite
+async def test_a_table_tells_spaces_apart_and_says_why_a_row_was_not_approved(desk, browser):
+    accounts = ["a b", "a   b", "a\u00a0b", "c"]
+    each = {"for_each": accounts, "on_item_failure": "skip"}
+    run = await desk.start("requester", call("pay", "transfer", each, account="${item}", cents=1))
+    await request_of(run, "pay[0]")
+    ana = await browser.sign_in("ana", INBOX)
+    cells = ana.locator('.cell[data-name="account"]')
+    await expect(cells).to_have_count(4)
+    assert sorted(await cells.all_inner_texts()) == ['"a   b"', '"a b"', '"aU+00A0b"', '"c"']
+
+    await ana.get_by_label("Tick all shown").check()
+    await press(ana, "Approve ticked")
+    await run.reject("pay[0]", by="ben", roles=["finance"])
+    edit = {"request": await request_of(run, "pay[3]"), "args": {"cents": 2}}
+    await desk.post("approver", f"/v1/runs/{run.id}/edit", edit)
+    await press(ana, "Approve 4 requests")
+    for said in ("Late (rejected): 1", "Late (edited): 1", "Approved: 2", "still needs approval"):
+        await expect(ana.locator(".many")).to_contain_text(said)
+    await run.reject("pay[3]", by="ben", roles=["finance"])
+    await run.result()
+    assert sorted(desk.effects) == [("transfer", name, 1) for name in sorted(accounts[1:3])]
 
 
 @on_sqlite

@@ -68,6 +68,8 @@ async def test_typed_text_arrives_exactly_or_is_refused(page):
         await build(page, {"cents": 1})
         await box(page, name).fill(typed)
         assert await read(page) == {"cents": 1, name: value}
+    await box(page, "labels").fill('{"a": 1.0, "b": -0.0, "c": 1e18, "\\":": {"a": 1}}')
+    assert repr((await read(page))["labels"]) == repr({"a": 1.0, "b": -0.0, "c": 1e18, '":': {"a": 1}})
 
     refused = {
         "cents": ["", "12.000", "1,200", "1e3", "007", "-1"],
@@ -75,7 +77,7 @@ async def test_typed_text_arrives_exactly_or_is_refused(page):
         "price": ["12,50"],
         "due": ["0", "next tuesday", "2027-02-29"],
         "at": ["2028-02-29", "2028-02-29T24:30"],
-        "labels": ["{a: 1}", '{"a": 0.12345678901234567890123}'],
+        "labels": ["{a: 1}", '{"a": 0.12345678901234567890123}', '{"a": 1, "\\u0061": 2}'],
     }
     for name, texts in refused.items():
         for typed in texts:

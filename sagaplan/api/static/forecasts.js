@@ -39,9 +39,10 @@ const EFFECTS = {
 function entry(effect, item) {
   if (typeof item === "string") return h("li", h("code", item));
   const how = effect === "undone" ? item.undo && ` by ${item.undo}` : !item.undo && " cannot be undone";
+  const when = effect === "repeated" && item.args && h("small", "last time ");
   return h(
     "li",
-    h("code", item.step, " ", h("b", item.tool), " ", item.args && briefly(item.args)[0]),
+    h("code", item.step, " ", h("b", item.tool), " ", when, item.args && briefly(item.args)[0]),
     h("small", how),
   );
 }
@@ -175,7 +176,9 @@ export function retryControl(run) {
 function confirmRetry(run) {
   return confirmChoice({
     title: "Retry this run?",
-    lead: "It continues as a new run, with your name and roles.",
+    lead:
+      "It continues as a new run, with your name and roles. Arguments are worked out from the plan again, " +
+      "without earlier edits, so they may differ from last time. Approvals are asked for again.",
     choices: [[run, { choice: "retry" }]],
     label: "Retry the run",
     tone: ".primary",

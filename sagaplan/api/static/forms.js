@@ -32,6 +32,8 @@ export function form(handleSubmit, ...content) {
       // The form may be gone by now, if somebody else decided the request first.
       if (node.isConnected) fill(errorBox, errorView(error));
       else toast(error.message);
+      // A long dialog ends at its buttons. The page itself must not move under the pointer.
+      if (node.closest("dialog")) errorBox.scrollIntoView({ block: "nearest" });
     }
     node.ariaBusy = busy = false;
     dispatchEvent(new Event("acted"));

@@ -161,7 +161,7 @@ function tableRow(entry, tickable, context, onChange) {
       title: obstacleTo(request) ? "For others" : quorum > 1 ? `${votes.length} of ${quorum}` : "Open",
     };
     const { tone, title, detail = "" } = outcome ?? waiting;
-    const brief = entry.sent?.outcome === "refused" && outcome ? "Too late" : title;
+    const brief = entry.sent?.outcome === "refused" && outcome ? `Late (${entry.history.closed})` : title;
     Object.assign(status, { className: `badge ${tone}`, textContent: brief, title: `${title} ${detail}` });
     row.state = brief;
     row.classList.toggle("decided", Boolean(outcome));
@@ -233,7 +233,10 @@ export function requestTable(first, lead, list) {
         .filter((row) => row.state === "For others")
         .map((row) => obstacleTo(row.entry.request)),
     );
-    fill(whyNot, [...obstacles].slice(0, MAX_VALUES_NAMED).join(" "));
+    const notes = [...obstacles].slice(0, MAX_VALUES_NAMED);
+    if ([...body.children].some((row) => row.entry.history.closed === "edited"))
+      notes.push("An edited request still needs approval. Open its row to see the new one.");
+    fill(whyNot, notes.join(" "));
     fill(tally, [...(tickable ? [`${number} ticked`] : []), ...states].join(" · "));
     approve.disabled = reject.disabled = !number;
     Object.assign(all, {

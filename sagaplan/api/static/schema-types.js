@@ -5,6 +5,7 @@ const MAX_HOPS = 20;
 const INTEGER = /^-?(0|[1-9]\d*)$/;
 const DECIMAL = /^-?(0|[1-9]\d*)(\.\d+)?$/;
 const NUMBER = /^(-?)(0|[1-9]\d*)(?:\.(\d+))?(?:[eE]([-+]?\d+))?$/;
+const TEXT_OR_KEY = /"(?:[^"\\]|\\.)*"(\s*:)?/g;
 const TIME = /^([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,6})?)?(Z|[-+]([01]\d|2[0-3]):[0-5]\d)?$/;
 
 export const isNumber = (value) => typeof value === "number" || Boolean(JSON.isRawJSON?.(value));
@@ -74,8 +75,10 @@ function canonical(text) {
 function exactNumber(text) {
   const number = Number(text);
   if (!INTEGER.test(text)) {
-    if (Number.isFinite(number) && canonical(`${number}`) === canonical(text)) return number;
-    throw new Error(`${text} has more digits than a number can hold, and would be rounded.`);
+    if (!Number.isFinite(number) || canonical(`${number}`) !== canonical(text))
+      throw new Error(`${text} has more digits than a number can hold, and would be rounded.`);
+    // JavaScript would write 1.0 as 1, which Python takes for an integer.
+    return Number.isInteger(number) && JSON.rawJSON ? JSON.rawJSON(text) : number;
   }
   if (Number.isSafeInteger(number)) return number;
   if (JSON.rawJSON) return JSON.rawJSON(text);
@@ -102,9 +105,13 @@ function readJson(text) {
   } catch {
     throw new Error("Write this as JSON, with text in double quotes.");
   }
-  return JSON.parse(text, (_, value, context) =>
-    typeof value === "number" ? exactNumber(context?.source ?? `${value}`) : value,
-  );
+  let unread = [...text.matchAll(TEXT_OR_KEY)].filter(([, colon]) => colon).length;
+  const parsed = JSON.parse(text, (_, value, context) => {
+    if (isObject(value)) unread -= Object.keys(value).length;
+    return typeof value === "number" ? exactNumber(context?.source ?? `${value}`) : value;
+  });
+  if (unread) throw new Error("An object has the same key twice. Keep one of them.");
+  return parsed;
 }
 
 const isText = (value) => typeof value === "string";

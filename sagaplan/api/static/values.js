@@ -9,7 +9,8 @@ const ENTRIES = 50;
 const CHARACTERS = 2000;
 const BRIEF_CHARACTERS = 140;
 const OPEN_DEPTH = 3;
-const INVISIBLE = /(?![\n\t]|\r\n)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/u;
+// Other spaces pass for the ordinary one, except the wide space of Chinese and Japanese.
+const INVISIBLE = /(?![\n\t \u3000]|\r\n)[\p{Cc}\p{Cf}\p{Z}\p{Default_Ignorable_Code_Point}]/u;
 // An emoji's own joiners and selectors are part of what is seen, so a whole emoji is matched first.
 const EMOJI_OR_INVISIBLE = new RegExp(`\\p{RGI_Emoji}|(${INVISIBLE.source})`, "gv");
 
@@ -119,5 +120,6 @@ export function diffView(before, after, run) {
 export function briefly(value) {
   const text = [...(JSON.stringify(value) ?? "").slice(0, 2 * BRIEF_CHARACTERS + 1)];
   const whole = text.length <= BRIEF_CHARACTERS;
-  return [exactText(whole ? text.join("") : `${text.slice(0, BRIEF_CHARACTERS).join("")}…`), whole];
+  const shown = whole ? text.join("") : `${text.slice(0, BRIEF_CHARACTERS).join("")}…`;
+  return [h("span.exact", exactText(shown)), whole];
 }
