@@ -89,6 +89,13 @@ def search(tmp_path, monkeypatch):
         ("2025-03-04 10:05:00,000 - shop.db - LEVEL - no pool", "CRITICAL", "INFO"),
         ("2025-03-04 05:05:00.000 -0500 [main] LEVEL no pool", "ERROR", "WARN"),
         ("[2025-03-04 10:05:00] shop.LEVEL: no pool", "ERROR", "DEBUG"),
+        ("2025-03-04 11:05:00 CET LEVEL no pool", "ERROR", "INFO"),
+        ("2025-03-04 11:05:00 +0100 CST LEVEL no pool", "ERROR", "INFO"),
+        ("2025-03-04 06:05:00 PM UTC+8 LEVEL no pool", "ERROR", "INFO"),
+        ("2025-03-04 12:05:00 am -10:00 LEVEL no pool", "ERROR", "INFO"),
+        ("Mar  4 15:35:00 GMT+0530 LEVEL no pool", "ERROR", "INFO"),
+        ('{"time": "2025-03-04 02:05:00 PST", "level": "LEVEL", "msg": "no pool"}', "error", "info"),
+        ("2025-03-04 10:05:00 POST LEVEL no pool", "ERROR", "INFO"),
         ("LEVEL 2025-03-04 10:05:00 no pool", "ERROR", "INFO"),
         ("2025/03/04 10:05:00 [LEVEL] no pool", "error", "notice"),
         ("[Tue Mar 04 10:05:00.000 2025] [core:LEVEL] no pool", "error", "info"),
@@ -145,6 +152,8 @@ def test_a_line_that_cannot_be_read_is_named_and_a_stack_trace_is_not_one(search
     assert "line 6 is in no known format: '04/03/25 ERROR odd'. Lines that were not read: 2." in logs.unread
     with pytest.raises(ToolError, match="line 1 is in no known format"):
         search("ERROR", '{"cut": ')
+    with pytest.raises(ToolError, match="line 1 is in no known format"):
+        search("2025-03-04 10:05:00 CST ERROR in Chicago or in Shanghai")
 
 
 def test_a_sample_that_is_no_plain_number_is_named_and_never_passed_over(tmp_path, monkeypatch):

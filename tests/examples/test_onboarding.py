@@ -148,6 +148,10 @@ def test_every_form_of_the_file_reads_the_same(onboarding, content):
         (HEADER + ADA + ADA.replace("office", "studio"), "line 3: an earlier line also has"),
         (HEADER + '"' + ADA, "quote that is not closed"),
         (HEADER + ADA.replace("Ada", "Zoë"), "not UTF-8"),
+        ((HEADER + ADA).encode("utf-16-le").decode(), "not UTF-8"),
+        (ADA + HEADER + ADA.replace("ada", "bo"), "line 1 looks like a person"),
+        (HEADER + '"' + ADA + ADA.replace("Ada", 'Bo"'), "line 3: the 'name' cell has several lines"),
+        (HEADER + ADA.replace("staff", '"staff\nsales"'), "line 3: the 'groups' cell has several lines"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_line(onboarding, content, message):

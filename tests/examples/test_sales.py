@@ -186,7 +186,7 @@ def test_every_form_of_a_csv_file_reads_the_same(sales, given):
         HEADER
         + '3/25/2024,North,Tea,"$1,234.50"\n'
         + HEADER
-        + "2/1/2025 9:30,North,Tea,($0.25)\nUnaudited\n",
+        + "2/1/2025 9:30,\x1b[1mNorth\x1b[0m,Tea\0\u200b,($0.25)\nUnaudited\n",
         (HEADER + "25 Mar 2024,North,Tea,1.2345E+03\n20250201,North,Tea,0.25-")
         .replace(",", "\t")
         .encode("utf-16"),
@@ -207,6 +207,7 @@ def test_what_is_in_doubt_is_refused_with_its_line(sales, given):
         "2024-01-02,N,T,1,234.50": "line 2 has more cells",
         "2024-01-02,N,T,$1\n2024-01-02,N,T,€1": "one currency",
         '2024-01-02,N,"T,1\n2024-01-02,N,T,1': "quote that is not closed",
+        '2024-01-02,N,"T,1\n2024-01-02,N,T",1': "line 3: a cell seems to hold whole lines",
     }.items():
         given(HEADER + rows)
         with pytest.raises(ToolError, match=re.escape(message)):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
 from unicodedata import normalize
 
 LEVELS = {
@@ -19,15 +19,24 @@ LEVELS = {
 TIME_KEYS = ("time", "timestamp", "@timestamp", "ts", "asctime", "@t")
 LEVEL_KEYS = ("level", "severity", "levelname", "log.level", "lvl", "@l")
 MESSAGE_KEYS = ("message", "msg", "event", "log", "@m")
+ZONES = {"UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3}
+ZONES |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "BRT": -3}
+ZONES |= {"HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
+"""Hours ahead of UTC. A line that names another zone, such as the ambiguous CST or IST, is not read."""
 
 CLOCK = r"\d\d?:\d\d:\d\d(?:[.,]\d+)?"
 ISO = r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z| ?[+-]\d\d:?\d\d\b|[+-]\d\d\b)?"
 NAMED_MONTH = rf"(?:[A-Z][a-z]{{2}} )?([A-Z][a-z]{{2}} +\d\d?) ({CLOCK})(?: (\d{{4}})\b)?"
 LEVEL = "|".join(LEVELS)
+ZONE = rf"{'|'.join(ZONES)}|(?!(?:POST|TEST|HOST|LAST|LIST|LOST)\b)[A-Z]{{1,3}}[SD]T|[CEW]AT|[IP][CHK]T|WIB"
+AFTER_CLOCK = (
+    r"(?: ?(?P<half>(?i:[AP]M))\b)?"
+    rf"(?:(?: ?UTC| ?GMT| (?=[+-]\d\d:?\d\d))(?P<offset>[+-]\d\d?(?::?\d\d)?)\b| (?P<zone>{ZONE})\b)?"
+)
 # A time at the start of the line, perhaps after a level or syslog's priority.
 PLAIN = re.compile(
     rf"(?:<(?P<priority>\d+)>(?:1 )?|\[?(?P<level>(?i:{LEVEL}))\]?[: ]+)?"
-    rf"\[?(?P<time>{ISO}|{NAMED_MONTH})(?: UTC| GMT)?\]?(?![\d:])(?P<text>.*)"
+    rf"\[?(?P<time>(?:{ISO}|{NAMED_MONTH}){AFTER_CLOCK})\]?(?![\d:])(?P<text>.*)"
 )
 ACCESS = re.compile(r'\S+ \S+ \S+ \[(?P<time>[^\]]+)\] "(?P<request>[^"?]*)[^"]*" (?P<status>\d{3})\b')
 KLOG = re.compile(rf"(?P<level>[IWEF])(?P<month>\d\d)(?P<day>\d\d) (?P<clock>{CLOCK}) +\d+ (?P<text>.*)")
@@ -150,13 +159,29 @@ def read_time(text: str, written: datetime) -> datetime:
     """Read ISO 8601, a time with a month's name, or Unix time in any unit. With no zone, it is UTC."""
     if re.fullmatch(r"\d{9,19}(\.\d+)?", text):
         return datetime.fromtimestamp(unix_seconds(float(text)), UTC)
+    after = re.search(rf"(?<=[\dZ]){AFTER_CLOCK}$", text)
+    at = read_clock(text[: after.start()] if after else text, written)
+    half, offset, zone = after.group("half", "offset", "zone") if after else (None, None, None)
+    if half and at.hour <= 12:
+        at = at.replace(hour=at.hour % 12 + 12 * (half.upper() == "PM"))
+    return at.replace(tzinfo=at.tzinfo or read_zone(offset, zone)).astimezone(UTC)
+
+
+def read_clock(text: str, written: datetime) -> datetime:
     if found := re.fullmatch(NAMED_MONTH, text):
         day, clock, year = found.groups()
-        return in_last_year(
-            f"{day} {clock}", "%b", datetime(int(year), 12, 31, tzinfo=UTC) if year else written
-        )
-    at = datetime.fromisoformat(re.sub(r" (?=[+-])| UTC$", "", text.replace("/", "-")))
-    return at.replace(tzinfo=at.tzinfo or UTC).astimezone(UTC)
+        latest = datetime(int(year), 12, 31, tzinfo=UTC) if year else written
+        return in_last_year(f"{day} {clock}", "%b", latest).replace(tzinfo=None)
+    return datetime.fromisoformat(re.sub(r" (?=[+-])", "", text.replace("/", "-")))
+
+
+def read_zone(offset: str | None, name: str | None) -> timezone:
+    if found := re.fullmatch(r"([+-])(\d\d??):?(\d\d)?", offset or ""):
+        size = timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
+        return timezone(-size if found[1] == "-" else size)
+    if name and name not in ZONES:
+        raise ValueError(name)
+    return timezone(timedelta(hours=ZONES[name or "UTC"]))
 
 
 def unix_seconds(time: float) -> float:

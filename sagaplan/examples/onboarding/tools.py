@@ -59,6 +59,9 @@ def read_rows(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
     """Yield the place and the cells of each row under the header."""
     lines = io.StringIO(read_text(path), newline="").readlines()
     start, delimiter = find_header(lines, path.name)
+    for number, line in enumerate(lines[:start], 1):
+        if len(ADDRESS.findall(line)) > 1:
+            raise bad(f"{path.name}, line {number} looks like a person, but is above the header. Move it.")
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         header = [column_name(cell) for cell in next(reader)]
@@ -69,6 +72,11 @@ def read_rows(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
             place, cells = f"{path.name}, line {start + reader.line_num}", [tidy(cell) for cell in row]
             if not any(cells) or list(map(column_name, cells)) == header:
                 continue
+            if broken := [name for name, cell in zip(header, row, strict=False) if has_lines(name, cell)]:
+                raise bad(
+                    f"{place}: the {broken[0]!r} cell has several lines. Look for a stray quote, and "
+                    "separate groups by ';'."
+                )
             if any(cells[width:]) or not set(COLUMNS) <= set(header[: len(cells)]):
                 raise bad(
                     f"{place} does not have the header's {width} cells. Give each column one cell, and put "
@@ -78,6 +86,11 @@ def read_rows(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
     except csv.Error as error:
         place = f"{path.name}, line {start + reader.line_num}"
         raise bad(f"{place}: {error}. Look for a quote that is not closed.") from None
+
+
+def has_lines(column: str, cell: str) -> bool:
+    """Two stray quotes make one cell of several people. Only a column of remarks may have lines."""
+    return len(cell.strip().splitlines()) > 1 and (column in COLUMNS or bool(ADDRESS.search(cell)))
 
 
 def find_header(lines: list[str], name: str) -> tuple[int, str]:
@@ -91,11 +104,14 @@ def find_header(lines: list[str], name: str) -> tuple[int, str]:
 def read_text(path: Path) -> str:
     try:
         data = path.read_bytes()
-        return data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8")
+        text = data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8")
     except OSError as error:
         raise bad(f"Cannot read {path}: {error.strerror}. Name a CSV file.") from None
     except UnicodeError:
         raise bad(f"{path.name} is not UTF-8 text. Save it as CSV UTF-8.") from None
+    if "\0" in text:
+        raise bad(f"{path.name} has a NUL character, so it is not UTF-8 text. Save it as CSV UTF-8.")
+    return text
 
 
 def column_name(cell: str) -> str:

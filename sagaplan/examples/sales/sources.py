@@ -23,6 +23,8 @@ from sagaplan import ToolError
 HERE = Path(__file__).resolve().parent
 COLUMNS = "date,region,category,amount"
 TOTAL = re.compile(r"((grand|sub)[ -]?)?totals?:?|sum|合计|总计|小计", re.IGNORECASE)
+UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\0\xad\u200b\u200e\u200f\u2060\ufeff]")
+"""Colour codes and characters with no width, which would split one category in two."""
 
 Rows = list[tuple[str, Sequence[object]]]
 """Each row's place, such as `sales.csv, line 7`, and its cells."""
@@ -169,9 +171,14 @@ def lines(name: str, text: str, delimiter: str) -> Rows:
         io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
     )
     try:
-        return [(f"{name}, line {reader.line_num}", row) for row in reader]
+        rows: Rows = [(f"{name}, line {reader.line_num}", row) for row in reader]
     except csv.Error as error:
         raise bad(f"{name}, line {reader.line_num}: {error}. Look for a quote that is not closed.") from None
+    for place, row in rows:
+        # Two stray quotes make one cell of all the sales between them.
+        if any("\n" in cell and cell.count(delimiter) >= 3 for cell in map(str, row)):
+            raise bad(f"{place}: a cell seems to hold whole lines. Look for a stray quote.")
+    return rows
 
 
 def sample() -> Path:
@@ -203,7 +210,7 @@ def fold(cell: object) -> str:
 
 
 def tidy(cell: object) -> str:
-    return "" if cell is None else " ".join(str(cell).split())
+    return "" if cell is None else " ".join(UNSEEN.sub("", str(cell)).split())
 
 
 def bad(message: str) -> ToolError:
