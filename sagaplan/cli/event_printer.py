@@ -49,7 +49,9 @@ class StepRow:
 
     def summary(self) -> str:
         if size := self.size or len(self.items):
-            return items_summary(size, self.counts, "round" if self.max_rounds else "item")
+            # A retry or a revision keeps items, and those have no events.
+            kept = Counter(kept=size - len(self.items) if self.label == "done" else 0)
+            return items_summary(size, self.counts + kept, "round" if self.max_rounds else "item")
         return self.detail
 
 

@@ -208,7 +208,8 @@ def request_commands(group: Sequence[RequestView]) -> Iterator[Text]:
 
 def _approve_all(group: Sequence[RequestView]) -> Iterator[Text]:
     request = group[0]
-    if group[1:] and request.kind != "question":
+    has_common_approver = all(one.by == request.by for one in group)
+    if group[1:] and request.kind != "question" and has_common_approver:
         yield command_hint(
             f"Approve all {len(group):,}", "approve", request.run, step_of(request), *_role_option(request)
         )

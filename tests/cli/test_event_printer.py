@@ -36,6 +36,17 @@ def test_ten_thousand_items_take_a_screenful_and_the_failed_one_is_on_it(live):
     assert printer.steps["send"].summary() == "10,000 items: 1 failed, 9,999 compensated"
 
 
+def test_the_items_that_a_retry_keeps_are_counted():
+    printer, at = EventPrinter(live=False), datetime.now(UTC)
+    accepted = next(ten_thousand_writes_then_a_failure())
+    log = [accepted, ("step_started", "send", {"count": 3})]
+    log += [("step_done", step, {}) for step in ("send[1]", "send[2]", "send")]
+    for number, (kind, step, data) in enumerate(log, 1):
+        printer.handle(Event(run="r", number=number, type=kind, at=at, step=step, data=data))
+
+    assert printer.steps["send"].summary() == "3 items: 2 done, 1 kept"
+
+
 def test_an_approver_sees_invisible_characters_and_is_told_of_a_cut():
     def shown(value):
         return "\n".join(
