@@ -53,7 +53,7 @@ async def browsing(desk):
         browser = Browser(chromium, desk)
         yield browser
         await chromium.close()
-    assert browser.faults == []
+    assert browser.faults == [], browser.faults
     assert all(address.startswith(desk.url) and "sagaplan_" not in address for address in browser.addresses)
 
 

@@ -116,7 +116,8 @@ export function poll(work, milliseconds, signal) {
     while (again && !signal.aborted && !document.hidden) {
       again = false;
       const began = performance.now();
-      await work().catch((error) => error instanceof TypeError && reportError(error));
+      // Work that outlasts its screen may find that the person has signed out.
+      await work().catch((error) => error instanceof TypeError && !signal.aborted && reportError(error));
       // The delay grows with the time that the work took, so a large run is read less often.
       await sleep(Math.min(100 + performance.now() - began, 3000));
     }
