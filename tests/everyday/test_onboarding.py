@@ -77,6 +77,10 @@ async def test_exactly_the_writes_of_those_who_fail_are_undone(settings, tools, 
                         if event.type == "approval_requested":
                             decide = run.reject if event.args["account"] == "p7" else run.approve
                             await decide(event.request, by="dana")
+                        elif event.type == "attention_needed":
+                            # A kill cut off an attempt, so the refusal of the next proves nothing about it.
+                            assert event.data["error"]["code"] == "REFUSED_BY_SERVICE"
+                            await run.resolve(event.step, "fail", by="dana")
                 view = await run.status()
                 await asyncio.gather(*map(asyncio.wrap_future, callbacks))
             finally:
