@@ -341,10 +341,15 @@ _SAME_WRITE = union_all(
             _tried.c.run.in_(bindparam("chain", expanding=True)),
             _tried.c[column] == bindparam(column),
             _tried.c.tool == bindparam("tool"),
-            _tried.c.revision != bindparam("revision"),
+            other_revision,
             _STANDING,
         )
         for column in ("args_digest", "given_digest")
+        # Two ranges in place of `!=`, so that the index skips the alike items of this revision.
+        for other_revision in (
+            _tried.c.revision < bindparam("revision"),
+            _tried.c.revision > bindparam("revision"),
+        )
     )
 )
 

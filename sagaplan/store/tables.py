@@ -247,8 +247,8 @@ ledger = Table(
     Column("by_hand", Boolean),
     Column("given_digest", Text),
     Column("scope", Text),
-    Index("ledger_by_run", "run", "args_digest"),
-    Index("ledger_by_given", "run", "given_digest"),
+    Index("ledger_by_run", "run", "args_digest", "revision"),
+    Index("ledger_by_given", "run", "given_digest", "revision"),
     Index("ledger_by_call", "run", "call"),
 )
 
