@@ -13,7 +13,7 @@ async def test_a_claim_costs_no_more_after_many_alike_items(tmp_path):
     def claim(connection, run, item):
         entry = ledger.Entry(key=f"{run}-{item}", phase="write", run=run, call=f"each[{item}]", tool="ping")
         entry.args_digest = entry.given_digest = "alike"
-        request = ledger.ClaimRequest(entry, holder="me", execution="first", attempts=1, repeatable=False)
+        request = ledger.ClaimRequest(entry, "me", execution="first", attempts=1, repeatable=False, order=0)
         assert isinstance(ledger.claim(connection, request, None, None), ledger.Granted)
 
     def instructions(connection, before):
