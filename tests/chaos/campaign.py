@@ -21,6 +21,8 @@ from tests.support.servers import PgBouncer, PostgresServer, TemporalServer
 _SESSIONS = 20
 """PgBouncer's own default, and fewer than the connections that the workers and the client open."""
 _TELL_EVERY = 50
+_LOOKS_A_SECOND = 20
+"""For all the open runs together. More would take the processor from the workers."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ async def campaign(options: Options, folder: Path, given: list[Scenario] | None 
 
             async def take_turn(person: Person) -> None:
                 async with slots:
-                    await person.see_through(options.stuck_after)
+                    await person.see_through(options.stuck_after, max(1, options.at_once / _LOOKS_A_SECOND))
                 if (count := next(ended)) % _TELL_EVERY == 0:
                     seconds, faults = time.monotonic() - began, len(saboteur.faults)
                     print(

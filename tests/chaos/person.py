@@ -44,22 +44,22 @@ class Person:
         self.endings: dict[str, RunView] = {}
         """Each run as it ended, since a later resolution or retry changes what it lists as standing."""
 
-    async def see_through(self, patience: float) -> None:
-        """Gives up once the lineage has made no progress for `patience` seconds."""
+    async def see_through(self, patience: float, every: float) -> None:
+        """Looks `every` so many seconds, and gives up once there has been no progress for `patience`."""
         try:
             async with asyncio.timeout(patience) as limit:
-                async for _ in self._progress():
+                async for _ in self._progress(every):
                     limit.reschedule(asyncio.get_running_loop().time() + patience)
         except TimeoutError:
             if not self.runs:
                 raise
             self._note("gave_up", "")
 
-    async def _progress(self) -> AsyncIterator[None]:
+    async def _progress(self, every: float) -> AsyncIterator[None]:
         run, retries = await persist(self._start), list(self._scenario.retries)
         while run:
             self.runs.append(run)
-            async for _ in self._steer(run):
+            async for _ in self._steer(run, every):
                 yield
             if self.endings[run.id].status == "completed" or not retries:
                 return
@@ -68,12 +68,12 @@ class Person:
                 self._rig.world.release(name)
             run = await persist(self._retry, name)
 
-    async def _steer(self, run: Run) -> AsyncIterator[None]:
+    async def _steer(self, run: Run, every: float) -> AsyncIterator[None]:
         """Yields whenever the run has made progress, until it ends."""
         cancel_after = self._scenario.cancel_after if run is self.runs[0] else None
         cancel_at, latest = time.monotonic() + (cancel_after or float("inf")), 0
         while True:
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(every)
             with suppress(SagaplanError):
                 view = await run.status(values=False)
                 if view.last_event > latest:
