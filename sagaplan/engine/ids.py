@@ -5,12 +5,12 @@ Their text is stored and replayed, and keys and request ids are derived from it,
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from pydantic import GetCoreSchemaHandler
 from pydantic_core import core_schema
 
+from sagaplan.caching import cached_property
 from sagaplan.plan import limits
 from sagaplan.plan.jsondata import digest
 

@@ -3,12 +3,12 @@
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 from heapq import heappush
 from typing import Literal
 
 from pydantic import BaseModel
 
+from sagaplan.caching import cached_property
 from sagaplan.engine import ids, machine
 from sagaplan.engine.accepted import AcceptedPlan
 from sagaplan.engine.commands import CallPlanner, Command

@@ -1,8 +1,9 @@
 """The dependency graph of a plan's steps. It uses no recursion, because a chain may be 1,000 steps long."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Generic, TypeVar
+
+from sagaplan.caching import cached_property
 
 K = TypeVar("K", bound=Hashable)
 

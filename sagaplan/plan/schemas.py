@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -18,6 +18,7 @@ from jsonschema.protocols import Validator
 from referencing import Registry
 from referencing.jsonschema import DRAFT202012
 
+from sagaplan.caching import cached_property
 from sagaplan.plan import effort
 from sagaplan.plan.effort import SchemaMismatch, TooCostly
 from sagaplan.plan.jsondata import shorten

@@ -4,9 +4,9 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 from typing import Any
 
+from sagaplan.caching import cached_property
 from sagaplan.knowledge.terms import terms
 from sagaplan.plan.policy import ToolSpec
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from contextvars import ContextVar
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
+
+from sagaplan.caching import cached_property
 
 if TYPE_CHECKING:
     from sagaplan.engine.commands import Command

@@ -16,13 +16,13 @@ from collections.abc import Container, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from decimal import Decimal
 from enum import Enum
-from functools import cached_property
 from typing import Any
 
 from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
+from sagaplan.caching import cached_property
 from sagaplan.plan.check.secret_types import is_secret
 from sagaplan.plan.check.types import UNKNOWN, Type
 from sagaplan.plan.expr.conditions import json_equal

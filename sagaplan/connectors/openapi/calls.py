@@ -7,10 +7,10 @@ the response's body, `{}` if there is none, or `{"truncated": true}` for a write
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, get_args
 from urllib.parse import unquote
 
+from sagaplan.caching import cached_property
 from sagaplan.connectors.config import HttpConfig
 from sagaplan.connectors.http_bodies import is_json, value_of
 from sagaplan.connectors.http_service import Answer, Service, refuse_empty_lists

@@ -6,9 +6,9 @@ Only well-formed keywords are copied, so what comes out is valid whatever the do
 import math
 import re
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, Literal
 
+from sagaplan.caching import cached_property
 from sagaplan.connectors.http_bodies import FILE_SCHEMA
 from sagaplan.connectors.openapi.document import Document, Json
 from sagaplan.connectors.secrets import redact

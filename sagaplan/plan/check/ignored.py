@@ -6,9 +6,9 @@ problem, which `rules` reports.
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
+from sagaplan.caching import cached_property
 from sagaplan.plan import limits
 from sagaplan.plan.check import ignored_keywords, ignored_references
 from sagaplan.plan.check.ignored_references import Finding

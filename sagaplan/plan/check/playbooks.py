@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Collection
-from functools import cached_property
 from pathlib import Path
 
+from sagaplan.caching import cached_property
 from sagaplan.errors import SagaplanError
 from sagaplan.plan import limits
 from sagaplan.plan.jsondata import OverLimit

@@ -3,9 +3,9 @@
 from collections import ChainMap
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
+from sagaplan.caching import cached_property
 from sagaplan.plan.check import types
 from sagaplan.plan.check.inference import Inference, Variables, subtraction_hint
 from sagaplan.plan.check.types import UNKNOWN, Type

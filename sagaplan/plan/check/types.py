@@ -4,11 +4,11 @@ A type that cannot be determined is `UNKNOWN`, which is compatible with every ty
 """
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from typing import Any
 
 from jsonschema.exceptions import ValidationError
 
+from sagaplan.caching import cached_property
 from sagaplan.plan import effort
 from sagaplan.plan.expr.references import describe
 from sagaplan.plan.patterns import TooIntricate, UnusablePattern, matches

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
+from sagaplan.caching import cached_property
 from sagaplan.plan import limits
 from sagaplan.plan.expr import tree
 from sagaplan.plan.expr.environment import Environment
