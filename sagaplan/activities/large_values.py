@@ -53,7 +53,7 @@ async def in_thread(data: Any, work: Callable[[], T], *, line: str = "", wait: f
     """
     large, context = is_large(data), copy_context()
     key = (activity.info().workflow_id if activity.in_activity() else None, line, large)
-    thread = _THREADS.setdefault(key, ThreadPoolExecutor(1, "sagaplan-values"))
+    thread = _THREADS.get(key) or _THREADS.setdefault(key, ThreadPoolExecutor(1, "sagaplan-values"))
     job = thread.submit(lambda: _FOR_LARGE.submit(context.run, work).result() if large else context.run(work))
     result = asyncio.wrap_future(job)
     try:
