@@ -24,12 +24,12 @@ _FOR_A_PERSON = ("approval_requested", "answer_requested", "attention_needed")
 
 
 def _append(
-    connection: Connection, run: str, events: list[event_log.Entry], scheduled_at: float
+    connection: Connection, run: str, events: list[event_log.Entry], info: activity.Info
 ) -> tuple[Progress, set[str]]:
     """Also returns the runs that can go on, because this one has ended and freed its locks."""
-    progress = event_log.append(connection, run, events)
+    progress = event_log.append(connection, run, events, info.workflow_run_id)
     ends = any(event.type == "run_ended" for _, event in events)
-    return progress, locks.release_ended(connection, run, scheduled_at) if ends else set()
+    return progress, locks.release_ended(connection, run, info.scheduled_time.timestamp()) if ends else set()
 
 
 class EventWriter:
@@ -42,8 +42,7 @@ class EventWriter:
     async def record(self, run: str, events: list[event_log.Entry]) -> None:
         events = [(uid, self._linked(run, event)) for uid, event in events]
         try:
-            scheduled_at = activity.info().scheduled_time.timestamp()
-            progress, unblocked = await self._store.write(_append, run, events, scheduled_at)
+            progress, unblocked = await self._store.write(_append, run, events, activity.info())
         except NotFound as error:
             # A reset has revived a pruned run. With no row it can claim no write, and could never end.
             revived = activity.client().get_workflow_handle(run, run_id=activity.info().workflow_run_id)

@@ -55,7 +55,8 @@ async def _reconcile(session: Session, row: RunRow, explain: bool) -> list[str]:
         if described.workflow_execution_info.status not in CLOSED_STATUSES:
             return _with_cancel(await _obstacles(session, row, described), row, described) if explain else []
         error = Failure.of("TERMINATED", "The workflow was ended in Temporal, so nothing was compensated.")
-        await session.store.write(termination.record_termination, row.id, error)
+        execution = described.workflow_execution_info.execution.run_id
+        await session.store.write(termination.record_termination, row.id, error, execution)
         await _wake_lock_waiters(session, row.id)
         return []
     except NoWorkflow:

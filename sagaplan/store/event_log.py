@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, select
 
 from sagaplan.engine.events import PendingEvent, RunEnded
+from sagaplan.engine.machine import ENDINGS
 from sagaplan.store import ledger, projections, runs
 from sagaplan.store.runs import Progress
 from sagaplan.store.tables import events
@@ -15,7 +16,7 @@ Entry = tuple[int, PendingEvent]
 """An event, under an id that is the same however often it is sent."""
 
 _HEAD = (
-    select(runs_table.c.last_event, runs_table.c.status)
+    select(runs_table.c.last_event, runs_table.c.status, runs_table.c.closed_execution)
     .where(runs_table.c.id == bindparam("run"))
     .with_for_update(key_share=True)
 )
@@ -25,11 +26,18 @@ _KNOWN = select(events.c.uid).where(
 _ADD = events.insert()
 
 
-def append(connection: Connection, run: str, entries: Sequence[Entry]) -> Progress:
-    """Number the events that are new. Any batch may come twice, or overlap an earlier one."""
+def append(
+    connection: Connection, run: str, entries: Sequence[Entry], execution: str | None = None
+) -> Progress:
+    """Number the events that are new. Any batch may come twice, or overlap an earlier one.
+
+    `execution` is Temporal's run id. Its late events are dropped once its termination has been recorded.
+    """
     if (found := connection.execute(_HEAD, {"run": run}).first()) is None:
         raise runs.missing(connection, run)
-    last, status = found
+    last, status, closed = found
+    if status in ENDINGS and execution and execution == closed:
+        return Progress(status, last)
     known = set(connection.scalars(_KNOWN, {"run": run, "uids": [uid for uid, _ in entries]}))
     new = [(uid, _checked_against_ledger(connection, run, one)) for uid, one in entries if uid not in known]
     if not new:

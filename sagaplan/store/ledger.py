@@ -104,6 +104,14 @@ def claim(
     return Granted(entry.attempts, write)
 
 
+def hold_back_claims(connection: Connection, run: str) -> bool:
+    """Wait for the attempts that are being claimed, and make later ones wait for this transaction.
+
+    They then see the `closed_execution` that it sets. Returns whether the run exists.
+    """
+    return connection.scalar(select(runs.c.id).where(runs.c.id == run).with_for_update()) is not None
+
+
 def _take_over(
     connection: Connection, undo: Entry, request: ClaimRequest, refusal: Failure | None
 ) -> Granted | Running | Outcome:

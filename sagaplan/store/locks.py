@@ -15,6 +15,7 @@ from sqlalchemy import ColumnElement, Connection, ScalarSelect, exists, func, se
 from sagaplan.engine.commands import LockClaim
 from sagaplan.plan.jsondata import digest, shorten
 from sagaplan.store import runs
+from sagaplan.store.ledger import hold_back_claims
 from sagaplan.store.tables import ledger, lock_claims
 from sagaplan.store.tables import runs as runs_table
 
@@ -79,9 +80,7 @@ def evict(
 
     Returns None if a reset has revived the run, or if it has a running attempt that is not among the `dead`.
     """
-    # This lock waits for an attempt that is being claimed. Any later one finds that its execution is closed.
-    found = connection.execute(select(_run.locks_at).where(_run.id == run).with_for_update()).first()
-    if found is None:
+    if not hold_back_claims(connection, run):
         return set()
     if closed_at is not None:
         if not _accept(connection, run, closed_at):

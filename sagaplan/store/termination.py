@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from sqlalchemy import Connection
 
@@ -13,13 +13,23 @@ from sagaplan.store import calls, event_log, ledger, runs, step_tree
 from sagaplan.store.step_tree import Branch
 
 
-def record_termination(connection: Connection, run: str, error: Failure) -> None:
-    """End a run that Temporal ended without running its code. Nothing is compensated."""
-    row = runs.get(connection, run, lock=True)
+def record_termination(
+    connection: Connection, run: str, error: Failure, execution: str | None = None
+) -> None:
+    """End a run that Temporal ended without running its code. Nothing is compensated.
+
+    Events and writes of the `execution` that are still on their way are turned away from now on, so the
+    ledger has to supply what the log lacks.
+    """
+    ledger.hold_back_claims(connection, run)
+    row = runs.get(connection, run)
     if row.ended:
         return
+    if execution:
+        runs.amend(connection, run, closed_execution=execution)
     now = time.time()
     writes = {entry.call: entry for entry in ledger.standing(connection, row.chain)}
+    _log_starts(connection, run, writes.values())
     revision = runs.latest_revision(connection, run)
     records = calls.rows(connection, run)
     branches = list(step_tree.walk(step_tree.arrange(revision.outline if revision else [], records)))
@@ -38,9 +48,22 @@ def record_termination(connection: Connection, run: str, error: Failure) -> None
         [one.model_copy(update={"waits_for": None}) for one in records.values() if one.waits_for],
     )
     added.append(events.RunEnded(status="failed", error=error))
-    event_log.append(
-        connection, run, [(secrets.randbits(63), PendingEvent.of(one, now)) for one in added if one]
-    )
+    _log(connection, run, [PendingEvent.of(one, now) for one in added if one])
+
+
+def _log(connection: Connection, run: str, added: Iterable[PendingEvent]) -> None:
+    event_log.append(connection, run, [(secrets.randbits(63), one) for one in added])
+
+
+def _log_starts(connection: Connection, run: str, writes: Iterable[ledger.Entry]) -> None:
+    """A write does not wait for its `step_started` to be stored, so that may have been lost."""
+    logged = {call for call, record in calls.rows(connection, run).items() if record.started_at is not None}
+    starts = [
+        PendingEvent.of(events.StepStarted(step=write.call, tool=write.tool, args=write.args), write.at)
+        for write in writes
+        if write.run == run and write.attempts and write.call not in logged
+    ]
+    _log(connection, run, starts)
 
 
 def _last_of_block(block: Branch, writes: Mapping[str, ledger.Entry], error: Failure) -> RunEvent | None:

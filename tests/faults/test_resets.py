@@ -1,6 +1,7 @@
 """Temporal's own levers, reset and terminate, and set-ups that lose track of a run."""
 
 import asyncio
+import threading
 from contextlib import suppress
 
 import pytest
@@ -8,11 +9,13 @@ from temporalio.client import WorkflowExecutionStatus
 
 import sagaplan.starter
 from sagaplan import Plan, Worker
+from sagaplan.activities import writes
+from sagaplan.activities.event_writer import EventWriter
 from sagaplan.client import reconciliation
 from sagaplan.errors import Refused
 from sagaplan.settings import Settings
 from tests.support.fixtures import until
-from tests.support.rig import Rig, seen
+from tests.support.rig import Rig, eventually, seen
 from tests.support.world import call, chain
 
 TWO_WRITES = [call("first", "charge"), call("second", "reserve")]
@@ -166,6 +169,56 @@ async def test_a_terminated_run_reads_failed_with_its_writes_standing(rig):
     with pytest.raises(Refused, match="'second' is unknown"):
         await run.retry()
     rig.world.release(run.id)
+
+
+@pytest.mark.parametrize("items", [None, [1]], ids=["step", "item"])
+async def test_a_terminated_run_s_log_is_whole_although_its_last_events_come_late(rig, monkeypatch, items):
+    record, may_arrive, arrived = EventWriter.record, threading.Event(), threading.Event()
+    late = "second[0]" if items else "second"
+
+    async def record_late(self, run, events):
+        if is_late := any(event.step == late for _, event in events):
+            await eventually(may_arrive.is_set)
+        await record(self, run, events)
+        if is_late:
+            arrived.set()
+
+    monkeypatch.setattr(EventWriter, "record", record_late)
+    second = call("second", "charge", cents=7, hold="write") | ({"for_each": items} if items else {})
+    run = await rig.start("terminated", chain(call("first", "charge"), second))
+    await rig.until(run, "effect", late)
+
+    await rig.temporal.get_workflow_handle(run.id).terminate()
+
+    story = await rig.closed(run)
+    assert (story.view.standing, story.log_faults()) == (["first", late], [])
+    assert (story.view.step(late).status, story.view.step(late).args["cents"]) == ("unknown", 7)
+    may_arrive.set()
+    await eventually(arrived.is_set)
+    assert (await rig.story(run)).events == story.events
+    rig.world.release(run.id)
+
+
+async def test_no_write_begins_once_its_run_has_been_recorded_as_terminated(rig, monkeypatch):
+    write, on_its_way, may_go_on = writes.write, threading.Event(), threading.Event()
+    outcomes = []
+
+    async def write_late(*arguments):
+        on_its_way.set()
+        await eventually(may_go_on.is_set)
+        outcomes.append(await write(*arguments))
+        return outcomes[0]
+
+    monkeypatch.setattr(writes, "write", lambda *arguments: asyncio.shield(write_late(*arguments)))
+    run = await rig.start("terminated", [call("only", "charge")])
+    await eventually(on_its_way.is_set)
+    await rig.temporal.get_workflow_handle(run.id).terminate()
+    assert (await rig.closed(run)).view.standing == []
+
+    may_go_on.set()
+
+    await eventually(lambda: outcomes)
+    assert (outcomes[0].status, rig.world.acts(run.id)) == ("stopped", [])
 
 
 @pytest.fixture
