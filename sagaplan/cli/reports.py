@@ -24,7 +24,9 @@ from sagaplan.cli.lines import (
     truncate,
 )
 from sagaplan.cli.output import Exit
+from sagaplan.client.names import this_user
 from sagaplan.client.notes import of_waits
+from sagaplan.engine.decisions import Deciders
 from sagaplan.engine.ids import CallPath
 from sagaplan.engine.values import Failure
 from sagaplan.messages import MODEL_WAIT_NOTE
@@ -196,10 +198,10 @@ def siblings(group: Sequence[RequestView]) -> Iterator[Text]:
 
 def request_commands(group: Sequence[RequestView]) -> Iterator[Text]:
     request = group[0]
-    roles = _role_option(request)
-    target = (request.run, request.step, "--request", request.request, *roles)
+    who = _decider_options(request)
+    target = (request.run, request.step, "--request", request.request, *who)
     if request.kind == "question":
-        yield command_hint("Answer", "answer", request.run, request.step, "VALUE", *roles)
+        yield command_hint("Answer", "answer", request.run, request.step, "VALUE", *who)
     else:
         yield command_hint("Approve", "approve", *target)
     yield command_hint("Reject", "reject", *target, "--reason", "WHY")
@@ -211,12 +213,19 @@ def _approve_all(group: Sequence[RequestView]) -> Iterator[Text]:
     has_common_approver = all(one.by == request.by for one in group)
     if group[1:] and request.kind != "question" and has_common_approver:
         yield command_hint(
-            f"Approve all {len(group):,}", "approve", request.run, step_of(request), *_role_option(request)
+            f"Approve all {len(group):,}",
+            "approve",
+            request.run,
+            step_of(request),
+            *_decider_options(request),
         )
 
 
-def _role_option(request: RequestView) -> list[str]:
-    return [word for role in request.roles if role != REQUESTER for word in ("--role", role)][:2]
+def _decider_options(request: RequestView) -> list[str]:
+    """What a command must add in order to be accepted. A name is left for its owner to fill in."""
+    roles = [word for role in request.roles if role != REQUESTER for word in ("--role", role)][:2]
+    names = Deciders(by=tuple(request.by), barred=tuple(request.barred))
+    return [*roles, "--by", "NAME"] if names.obstacle(this_user(), (), request.requester) else roles
 
 
 def group_summary(group: Sequence[RequestView]) -> Iterator[Text]:

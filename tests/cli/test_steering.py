@@ -39,6 +39,18 @@ def test_the_items_of_a_for_each_are_approved_together(shell):
     assert sorted(shell.ledger) == ["ship 'x' 1 None", "ship 'y' 1 None"]
 
 
+@pytest.mark.parametrize("gate", ["by=['dana']", "not_requester=True"])
+def test_a_printed_approval_asks_for_a_name_if_the_user_may_not_decide(shell, gate):
+    tools = shell.folder / "tools.py"
+    tools.write_text(tools.read_text().replace("Approval()", f"Approval({gate})"))
+
+    *words, name = shell(*shell.plan({"id": "ship", "tool": "ship"})).offered("Approve")
+
+    assert (words[-1], name) == ("--by", "NAME")
+    assert shell(*words, "dana").status == 0
+    assert (shell("resume", shell.id).status, shell.ledger) == (0, ["ship 'home' 1 None"])
+
+
 def test_a_rejection_compensates(shell):
     shell(*shell.plan(CHARGE, SHIP))
 
