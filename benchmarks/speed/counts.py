@@ -9,8 +9,10 @@ from unittest.mock import patch
 
 from sqlalchemy import Engine
 from sqlalchemy.engine.default import DefaultDialect
+from temporalio.converter import CompositePayloadConverter
 
 from benchmarks.speed import graphs
+from sagaplan import Plan
 from sagaplan.plan import check
 from tests.support.fixtures import history
 
@@ -21,6 +23,10 @@ _COUNTED = {
     "jobs given to threads": [(ThreadPoolExecutor, "submit"), (threading.Thread, "start")],
     "wake-ups across threads": [(asyncio.BaseEventLoop, "call_soon_threadsafe")],
     "checks": [(check, "check_parsed")],
+    "plans serialised": [(Plan, "model_dump"), (Plan, "model_dump_json")],
+    "plans parsed": [(Plan, "model_validate")],
+    "messages encoded": [(CompositePayloadConverter, "to_payloads")],
+    "messages decoded": [(CompositePayloadConverter, "from_payloads")],
 }
 _IN_HISTORY = {
     "workflow tasks": "workflow_task_completed_event_attributes",
