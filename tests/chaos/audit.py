@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+from tests.chaos.approvers import APPROVER
 from tests.chaos.evidence import FAULTS, LOST, calls, in_effect
 from tests.chaos.scenarios import Scenario, planned
 from tests.support.rig import Story
@@ -134,11 +135,17 @@ def unapproved(scenario: Scenario, story: Story) -> Iterator[str]:
             yield f"{act.step} ran without approval of its arguments"
 
 
+def intrusions(scenario: Scenario, story: Story) -> Iterator[str]:
+    for event in story.events:
+        if event.type == "decision" and event.data["by"] != APPROVER and event.data["outcome"] != "refused":
+            yield f"{event.data['by']} was allowed to decide about {event.step}"
+
+
 def wrong_values(scenario: Scenario, story: Story) -> Iterator[str]:
     """A call and its fallbacks have the amount that the approver gave, or else the plan's."""
     edited: dict[str, int] = {}
     for act in _own(story).acts:
-        if act.what == "edited":
+        if act.what in ("edited", "proposed"):
             edited[act.step] = act.data["cents"]
         elif act.what == "begin":
             cents = act.data["cents"]
@@ -197,6 +204,7 @@ CHECKS: dict[str, Check] = {
     "event-log gaps and duplicates": log_faults,
     "compensations out of turn": misordered,
     "gated writes without approval": unapproved,
+    "decisions by the wrong person": intrusions,
     "writes with the wrong value": wrong_values,
     "stale resolutions accepted": stale_resolutions,
     "untrue endings": untrue_endings,

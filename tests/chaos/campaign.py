@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tests.chaos import rates
+from tests.chaos import approvers, rates
 from tests.chaos.audit import CHECKS, audit, shared_locks
 from tests.chaos.faults import Fault, Saboteur
 from tests.chaos.person import Person, persist
@@ -40,6 +40,7 @@ async def campaign(options: Options, folder: Path, given: list[Scenario] | None 
     """`given` takes the place of the random scenarios."""
     began = time.monotonic()
     rates.impose(folder)
+    approvers.impose(folder)
     chosen = given or [scenario(options.seed, number) for number in range(options.runs)]
     scenarios = {f"chaos-{number}": one for number, one in enumerate(chosen)}
     with (

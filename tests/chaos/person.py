@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 
 from sagaplan import Plan, Run, SagaplanError
 from sagaplan.client import launcher
-from sagaplan.client.session import temporal_errors
+from sagaplan.client.session import RPC_TIMEOUT, NoWorkflow, temporal_errors
 from sagaplan.engine.decisions import Action
 from sagaplan.engine.events import Event
 from sagaplan.store import schedules
 from sagaplan.store.views import RunView, StepView
+from tests.chaos.approvers import APPROVER, OUTSIDERS, REQUESTER
 from tests.chaos.evidence import in_effect
 from tests.chaos.scenarios import EDIT, Scenario
 from tests.support.rig import Rig
@@ -112,12 +113,12 @@ class Person:
         if self._scenario.scheduled:
             return await self._start_by_schedule(plan)
         async with self._history_limit():
-            return await self._rig.client.start(plan, id=self._name, actor="dana")
+            return await self._rig.client.start(plan, id=self._name, actor=REQUESTER)
 
     async def _start_by_schedule(self, plan: Plan) -> Run:
         """Have Temporal fire a schedule once. Once it has, the firing must start the run by itself."""
         client = self._rig.client
-        schedule = await client.add_schedule(self._name, plan, cron=_LEAP_NIGHT, actor="dana")
+        schedule = await client.add_schedule(self._name, plan, cron=_LEAP_NIGHT, actor=REQUESTER)
         row = await client._session.store.read(schedules.get, self._name)
         with temporal_errors():
             await self._rig.temporal.get_schedule_handle(f"{self._name}-{row.template.salt[:8]}").trigger()
@@ -145,16 +146,26 @@ class Person:
 
     async def _decide(self, run: Run, view: RunView) -> None:
         for request in view.approvals:
+            for outsider in OUTSIDERS if self._scenario.intruders else ():
+                # The client would turn them away itself, so they signal the workflow.
+                await self._signal(run, request=request.request, verdict="approve", by=outsider)
             cents = request.args["cents"]
             if not self._scenario.approves and run is self.runs[0]:
-                await run.reject(request.request, by="dana")
+                await run.reject(request.request, by=APPROVER)
             # To edit a fallback's request as well would hide that the first edit was lost.
             elif self._scenario.edits and cents < EDIT and not self._seen("begin", request.step):
-                self._note("edited", request.step, cents=cents + EDIT)
-                await run.approve(request.request, by="dana", args={"cents": cents + EDIT})
+                verdict, noted = ("edit", "proposed") if self._scenario.previews else ("approve", "edited")
+                self._note(noted, request.step, cents=cents + EDIT)
+                await run._decide(request.request, verdict, APPROVER, (), args={"cents": cents + EDIT})
             else:
                 self._note("approved", request.step, cents=cents)
-                await run.approve(request.request, by="dana")
+                await run.approve(request.request, by=APPROVER)
+
+    async def _signal(self, run: Run, **decision: str) -> None:
+        with suppress(NoWorkflow), temporal_errors():
+            await self._rig.temporal.get_workflow_handle(run.id).signal(
+                "decide", decision, rpc_timeout=RPC_TIMEOUT
+            )
 
     async def _resolve(self, run: Run, step: StepView) -> None:
         async def order(action: Action, attention: str | None) -> None:

@@ -30,6 +30,9 @@ class Report:
         answers = [
             event.data for story in self.stories for event in story.events if event.type == "resolution"
         ]
+        decisions = [
+            event.data for story in self.stories for event in story.events if event.type == "decision"
+        ]
         types = Counter(event.type for story in self.stories for event in story.events)
         edited = [
             story.view.step(call.step).degraded
@@ -41,6 +44,10 @@ class Report:
             "revisions by the scripted planner": sum(story.view.revision or 0 for story in self.stories),
             "effects with an edited value": len(edited),
             "  of those, by a fallback": sum(edited),
+            "edits without a vote": sum(
+                one["verdict"] == "edit" and one["outcome"] != "refused" for one in decisions
+            ),
+            "wrong approvers refused": sum(one.get("code") == "FORBIDDEN" for one in decisions),
             "resolutions accepted": sum(answer["outcome"] == "accepted" for answer in answers),
             "blocks that rolled back": types["block_rollback_started"],
             "items left out": types["item_left_out"],

@@ -34,6 +34,10 @@ class Scenario:
     """The run continues as new every few steps."""
     edits: bool = False
     """The person adds `EDIT` to each amount that they approve."""
+    previews: bool = False
+    """The person sends an edit without a vote, and approves the new request afterwards."""
+    intruders: bool = False
+    """People who may not decide approve each request first."""
     retries: list[bool] = field(default_factory=list)
     """One entry for each time that the person would retry: whether `verify` passes in that run."""
     planner_repeats: bool = False
@@ -168,6 +172,10 @@ def edits(rng: random.Random, made: Scenario) -> None:
         step["fallback"] = rng.choice([own_arguments, {"tool": rng.choice(["charge", "reserve", "ship"])}])
 
 
+def deciders(rng: random.Random, made: Scenario) -> None:
+    made.previews, made.intruders = rng.random() < 0.5, rng.random() < 0.3
+
+
 def retries(rng: random.Random, made: Scenario) -> None:
     made.retries = rng.choices([[], [True], [False, True]], [5, 4, 1])[0]
 
@@ -194,6 +202,7 @@ FEATURES: list[Callable[[random.Random, Scenario], None]] = [
     twice_in_doubt,
     replans,
     edits,
+    deciders,
     retries,
     schedules,
     locks,

@@ -99,7 +99,9 @@ IN_DOUBT_TWICE = "begin a, raise a, ordered_retry a, begin a, raise a"
         ("gated writes without approval", "begin c, approved c", "failed"),
         ("gated writes without approval", "approved c | begin c", "failed"),
         ("gated writes without approval", "edited c, begin c", "failed"),
+        ("gated writes without approval", "proposed c edited, begin c edited", "failed"),
         ("writes with the wrong value", "edited c, begin c", "failed"),
+        ("writes with the wrong value", "proposed c edited, approved c, begin c", "failed"),
         ("writes with the wrong value", "edited c, begin c edited, raise c, begin c fallback", "failed"),
         ("writes with the wrong value", "edited c | begin c edited", "failed"),
         ("untrue endings", wrote("a"), "completed"),
@@ -148,6 +150,17 @@ def test_the_audit_finds_a_retry_that_does_not_list_a_write_of_the_run_before():
 def test_the_audit_finds_a_second_answer_to_one_question(second, stale):
     events = [resolution("accepted"), second]
     assert bool(findings("stale resolutions accepted", wrote("a"), events=events)) == stale
+
+
+@pytest.mark.parametrize(
+    ("by", "outcome", "found"),
+    [("dana", "accepted", True), ("dana", "refused", False), ("erik", "accepted", False)],
+)
+def test_the_audit_finds_a_decision_by_the_wrong_person(by, outcome, found):
+    event = resolution(outcome).model_copy(
+        update={"type": "decision", "data": {"by": by, "outcome": outcome}}
+    )
+    assert bool(findings("decisions by the wrong person", wrote("a"), events=[event])) == found
 
 
 def test_only_a_signal_that_changed_something_is_progress():

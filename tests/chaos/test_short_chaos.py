@@ -33,8 +33,9 @@ async def test_the_promises_hold_under_a_fault_of_each_kind(tmp_path):
         Scenario(
             one_write("pay_out", "refuse_gated", "pause", fallback={"tool": "reserve"}),
             edits=True,
+            previews=True,
         ),
-        Scenario(one_write("pay_out", "none", "compensate"), approves=False, retries=[True]),
+        Scenario(one_write("pay_out", "none", "compensate"), approves=False, intruders=True, retries=[True]),
         Scenario(one_write("ship", "drop", "compensate")),
         *map(nested, [nesting.item_left_out, nesting.loop, nesting.callback]),
     ]

@@ -17,8 +17,8 @@ from sagaplan.engine.events import Event
 from sagaplan.settings import Settings
 from sagaplan.store.views import RunView
 from sagaplan.temporal.connection import connect
-from tests.support.workers import WorkerProcess
-from tests.support.world import Act, World, toolbox
+from tests.support.workers import WorkerProcess, configured_toolbox
+from tests.support.world import Act, World
 
 PATIENCE_SECONDS = 90
 
@@ -76,7 +76,7 @@ class Rig:
     def __init__(self, folder: Path, temporal_address: str, database_url: str | None = None) -> None:
         self.queue = f"faults-{uuid.uuid4().hex[:8]}"
         self.world = World(folder)
-        self.tools = toolbox(self.queue, self.world)
+        self.tools = configured_toolbox(self.queue, self.world)
         self.settings = Settings.load(
             home=folder / "home", temporal_address=temporal_address, database_url=database_url
         )

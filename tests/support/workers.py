@@ -8,13 +8,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-from sagaplan import Worker
+from sagaplan import Approval, Toolbox, Worker
 from sagaplan.settings import Settings
 from tests.support.world import Act, World, toolbox
 
 ROOT = Path(__file__).resolve().parents[2]
 RATES_FILE = "rates.json"
 """In the world's folder, it gives tools their rates."""
+GATE_FILE = "gate.json"
+"""In the world's folder, it has the options of the gated tool's approval."""
 
 
 class WorkerProcess:
@@ -62,14 +64,21 @@ class WorkerProcess:
             self._world.add(Act("killed", self.pid))
 
 
-async def _work(queue: str, folder: str, settings: str) -> None:
-    tools = toolbox(queue, World(Path(folder)))
-    if (rates := Path(folder, RATES_FILE)).exists():
+def configured_toolbox(queue: str, world: World) -> Toolbox:
+    """The world's toolbox, with what the files in its folder add."""
+    gate = world.folder / GATE_FILE
+    tools = toolbox(queue, world, Approval(**json.loads(gate.read_text())) if gate.exists() else True)
+    if (rates := world.folder / RATES_FILE).exists():
         # Imported here, because this module also runs on release 0.1.0, which has no rates.
         from sagaplan.plan.rates import Rate
 
         for name, rate in json.loads(rates.read_text()).items():
             tools.get(name).rate = Rate.parse(rate)
+    return tools
+
+
+async def _work(queue: str, folder: str, settings: str) -> None:
+    tools = configured_toolbox(queue, World(Path(folder)))
     if sys.stdin.readline():
         async with Worker(tools, settings=Settings.model_validate_json(settings)):
             print("ready", flush=True)

@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from sagaplan import Context, Retry, Toolbox, ToolError
+from sagaplan import Approval, Context, Retry, Toolbox, ToolError
 
 Trouble = Literal["none", "refuse", "flaky", "crash", "drop", "refuse_gated", "flaky_undo", "no_undo"]
 """`refuse` and `flaky` have no effect, and `crash` comes after the effect. `drop` leaves two attempts in
@@ -98,7 +98,7 @@ class World:
             time.sleep(0.05)
 
 
-def toolbox(queue: str, world: World) -> Toolbox:
+def toolbox(queue: str, world: World, gate: Approval | bool = True) -> Toolbox:
     """A write of each kind, and two reads. A call's arguments say how it behaves."""
     tools = Toolbox(queue)
     retry = Retry(attempts=ATTEMPTS, delay=0.1)
@@ -119,12 +119,12 @@ def toolbox(queue: str, world: World) -> Toolbox:
         return 7
 
     for name in WRITES:
-        _declare_write(tools, world, name, retry)
+        _declare_write(tools, world, name, retry, name == GATED and gate)
     return tools
 
 
-def _declare_write(tools: Toolbox, world: World, name: str, retry: Retry) -> None:
-    @tools.write(name=name, idempotent=name in IDEMPOTENT, approval=name == GATED, timeout="10m", retry=retry)
+def _declare_write(tools: Toolbox, world: World, name: str, retry: Retry, gate: Approval | bool) -> None:
+    @tools.write(name=name, idempotent=name in IDEMPOTENT, approval=gate, timeout="10m", retry=retry)
     def write(
         ctx: Context, cents: int = 1, seconds: float = 0, trouble: Trouble = "none", hold: Hold = "none"
     ) -> str:
