@@ -65,7 +65,7 @@ def field(label: str, text: str, style: str = "") -> Text:
 
 def command_hint(purpose: str, *words: str) -> Text:
     """Return a line with a command to paste, and its purpose."""
-    return line(f"  {purpose + ':':<21}", (command(*words), "cyan"))
+    return line(f"  {purpose + ':':<20} ", (command(*words), "cyan"))
 
 
 def pluralize(count: int, noun: str) -> str:

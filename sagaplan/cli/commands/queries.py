@@ -70,7 +70,7 @@ def events(
             return
         async for event in log:
             summary = "  ".join(filter(None, [event.step, event.tool, detail(event)]))
-            echo(one_line(f"{event.number:>4}  {format_time(event.at)}  {event.type:<21}{summary}").rstrip())
+            echo(one_line(f"{event.number:>4}  {format_time(event.at)}  {event.type:<20} {summary}").rstrip())
 
     with_client(work)
 
