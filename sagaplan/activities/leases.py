@@ -12,8 +12,6 @@ from sagaplan.store.core import Store, StoreUnavailable
 log = logging.getLogger("sagaplan.worker")
 
 BEAT_SECONDS = 1.0
-DEAD_SECONDS = 5.0
-"""A claim is dead once its beat was seen to stand still for this long."""
 
 
 class Leases:

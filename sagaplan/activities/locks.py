@@ -9,14 +9,12 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionRequest
 from temporalio.service import RPCError, RPCStatusCode
 
-from sagaplan.activities.leases import DEAD_SECONDS
 from sagaplan.engine.commands import LocksSynced, SyncLocks
 from sagaplan.messages import CLOSED_STATUSES, WAKE
-from sagaplan.store import locks
+from sagaplan.store import liveness, locks
 from sagaplan.store.core import Store
 
 _RPC_TIMEOUT = timedelta(seconds=5)
-_POLL_SECONDS = 0.25
 
 
 async def sync(store: Store, run: str, command: SyncLocks) -> LocksSynced:
@@ -70,12 +68,5 @@ async def _evict_if_closed(store: Store, run: str) -> set[str] | None:
 
 async def _evict(store: Store, run: str, execution: str | None, closed_at: float | None) -> set[str] | None:
     """A write outlives its workflow, so the claims stay until it has ended or its worker is seen dead."""
-    watched = await store.read(locks.running_attempts, run)
-    for _ in range(int(DEAD_SECONDS / _POLL_SECONDS)):
-        if not watched:
-            break
-        await asyncio.sleep(_POLL_SECONDS)
-        before, watched = watched, await store.read(locks.running_attempts, run)
-        if not watched <= before:
-            return None
-    return await store.write(locks.evict, run, execution, closed_at, watched)
+    dead = await liveness.dead_attempts(store, run)
+    return None if dead is None else await store.write(locks.evict, run, execution, closed_at, dead)

@@ -13,7 +13,6 @@ from temporalio import activity
 from sagaplan.activities.arguments import CallArguments, context_for, for_invoke, for_repeat
 from sagaplan.activities.attempts import Attempt, AttemptResult
 from sagaplan.activities.large_values import before_call, in_thread, in_thread_if_large, is_brief
-from sagaplan.activities.leases import DEAD_SECONDS
 from sagaplan.activities.limiters import Limiter
 from sagaplan.activities.rates import Turn, taking_turn
 from sagaplan.activities.reads import RetryAttempt, open_value, store_blobs
@@ -29,6 +28,7 @@ from sagaplan.secrets.vault import Vault
 from sagaplan.store import arguments, calls, ledger
 from sagaplan.store.core import StoreUnavailable
 from sagaplan.store.ledger import ClaimRequest, Entry, Granted, Running
+from sagaplan.store.liveness import DEAD_SECONDS
 from sagaplan.tools.functions import Job
 from sagaplan.tools.tool import Tool
 

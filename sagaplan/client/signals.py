@@ -28,7 +28,7 @@ from sagaplan.messages import SignalName
 from sagaplan.plan import limits
 from sagaplan.plan.jsondata import clean, encode
 from sagaplan.plan.problems import did_you_mean
-from sagaplan.store import calls, queries, requests, resolutions, runs
+from sagaplan.store import calls, liveness, queries, requests, resolutions, runs
 from sagaplan.store.views import RunView
 
 M = TypeVar("M", bound=BaseModel)
@@ -119,7 +119,8 @@ async def resolve(session: Session, run: str, **said: Any) -> SignalResult:
         resolution = resolution.model_copy(update={"attention_id": waiting.get(resolution.step)})
     results = await _send(session, row, "resolve", [resolution], 1)
     if results is None and (await session.store.read(runs.get, run)).ended:
-        results = [await session.store.write(resolutions.resolve_after_end, run, resolution)]
+        dead = await liveness.dead_attempts(session.store, run, resolution.step) or frozenset()
+        results = [await session.store.write(resolutions.resolve_after_end, run, resolution, dead)]
     return _combined(
         results or [SignalResult(outcome="queued", message="The resolution is sent, and waits for a worker.")]
     )

@@ -16,14 +16,12 @@ from sagaplan.engine.commands import LockClaim
 from sagaplan.plan.jsondata import digest, shorten
 from sagaplan.store import runs
 from sagaplan.store.ledger import hold_back_claims
-from sagaplan.store.tables import ledger, lock_claims
+from sagaplan.store.liveness import Attempts, running_attempts
+from sagaplan.store.tables import lock_claims
 from sagaplan.store.tables import runs as runs_table
 
 _MUTEX = 0x5A6A_91A5
 _claim, _run = lock_claims.c, runs_table.c
-
-Attempts = frozenset[tuple[str, int]]
-"""The holder and the beat of each attempt that the ledger takes to be running."""
 
 
 @dataclass
@@ -90,11 +88,6 @@ def evict(
         return None
     _serialize(connection)
     return _drop(connection, run)
-
-
-def running_attempts(connection: Connection, run: str) -> Attempts:
-    query = select(ledger.c.holder, ledger.c.beat).where(ledger.c.run == run, ledger.c.holder.is_not(None))
-    return frozenset((holder, beat) for holder, beat in connection.execute(query))
 
 
 def is_gone(connection: Connection, run: str, namespace: str) -> bool:

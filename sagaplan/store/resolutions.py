@@ -13,6 +13,7 @@ from sagaplan.plan.expr.conditions import json_equal
 from sagaplan.plan.jsondata import digest
 from sagaplan.plan.model import Plan
 from sagaplan.store import blobs, calls, ledger, runs, tables
+from sagaplan.store.liveness import Attempts, running_attempts
 
 _NEW_ATTEMPT = ("step_started", "compensation_started")
 
@@ -44,8 +45,13 @@ def record(connection: Connection, run: str, command: RecordResolution, result: 
     return Resolved(value=success.result, overruled=not (happened and same_result))
 
 
-def resolve_after_end(connection: Connection, run: str, resolution: Resolution) -> SignalResult:
-    """Resolve an unknown outcome that outlived its run, so that the run can be retried."""
+def resolve_after_end(
+    connection: Connection, run: str, resolution: Resolution, dead: Attempts = frozenset()
+) -> SignalResult:
+    """Resolve an unknown outcome that outlived its run, so that the run can be retried.
+
+    An attempt outlives a terminated workflow. Unless it is among the `dead`, its effect may be yet to come.
+    """
     row = runs.get(connection, run, lock=True)
     unknown = [one for one in ledger.unknown_outcomes(connection, row.chain) if one.call == resolution.step]
     if not unknown:
@@ -59,6 +65,11 @@ def resolve_after_end(connection: Connection, run: str, resolution: Resolution) 
         return refusal(
             "NOT_RESOLVABLE",
             f"Run {run!r} has ended. Resolve the step with done or fail, then retry the run.",
+        )
+    if not running_attempts(connection, run, resolution.step) <= dead:
+        return refusal(
+            "NOT_RESOLVABLE",
+            f"A worker is still running {resolution.step!r}, and will record its outcome. Wait for that.",
         )
     entry, happened = unknown[-1], resolution.action == "done"
     if happened and entry.phase == "write" and resolution.result is None and _is_read(connection, entry):

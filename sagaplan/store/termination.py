@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from sagaplan.engine import events
 from sagaplan.engine.events import PendingEvent, RunEvent
+from sagaplan.engine.ids import CallPath
 from sagaplan.engine.values import Failure, Value
 from sagaplan.store import calls, event_log, ledger, runs, step_tree
 from sagaplan.store.step_tree import Branch
@@ -33,7 +34,7 @@ def record_termination(
     revision = runs.latest_revision(connection, run)
     records = calls.rows(connection, run)
     branches = list(step_tree.walk(step_tree.arrange(revision.outline if revision else [], records)))
-    blocks = {one.path.id: one for one in branches if one.holds_steps and one.record.started_at is not None}
+    blocks = {one.path.id: one for one in branches if _has_begun_its_parts(one)}
     records = {one.path.id: one.record for one in branches} | records
     added = [
         _last_of_block(blocks[name], writes, error)
@@ -56,14 +57,26 @@ def _log(connection: Connection, run: str, added: Iterable[PendingEvent]) -> Non
 
 
 def _log_starts(connection: Connection, run: str, writes: Iterable[ledger.Entry]) -> None:
-    """A write does not wait for its `step_started` to be stored, so that may have been lost."""
+    """A write does not wait for its `step_started` to be stored, so that may have been lost.
+
+    So may those of the blocks and the `for_each` around it.
+    """
     logged = {call for call, record in calls.rows(connection, run).items() if record.started_at is not None}
-    starts = [
-        PendingEvent.of(events.StepStarted(step=write.call, tool=write.tool, args=write.args), write.at)
-        for write in writes
-        if write.run == run and write.attempts and write.call not in logged
-    ]
+    starts = []
+    for write in (one for one in writes if one.run == run and one.attempts):
+        around = (name for one in CallPath.parse(write.call).ancestry[::-1] for name in (one.step_id, one.id))
+        for call in (name for name in around if name not in logged):
+            logged.add(call)
+            tool, args = (write.tool, write.args) if call == write.call else (None, None)
+            starts.append(PendingEvent.of(events.StepStarted(step=call, tool=tool, args=args), write.at))
     _log(connection, run, starts)
+
+
+def _has_begun_its_parts(branch: Branch) -> bool:
+    """Whether it is a block that has started, or a step in the middle of its items or tool calls."""
+    if branch.holds_steps:
+        return branch.record.started_at is not None
+    return bool(branch.members) and branch.record.status == "running"
 
 
 def _last_of_block(block: Branch, writes: Mapping[str, ledger.Entry], error: Failure) -> RunEvent | None:

@@ -8,9 +8,9 @@ import pytest
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
-from sagaplan.activities.leases import DEAD_SECONDS
 from sagaplan.activities.services import WAIT_SECONDS
 from sagaplan.messages import HEARTBEAT_TIMEOUT_SECONDS
+from sagaplan.store.liveness import DEAD_SECONDS
 from tests.support.fixtures import until
 from tests.support.rig import Rig, eventually
 from tests.support.servers import PostgresServer, TemporalServer

@@ -14,6 +14,7 @@ from sagaplan.activities.event_writer import EventWriter
 from sagaplan.client import reconciliation
 from sagaplan.errors import Refused
 from sagaplan.settings import Settings
+from sagaplan.store import liveness
 from tests.support.fixtures import until
 from tests.support.rig import Rig, eventually, seen
 from tests.support.world import call, chain
@@ -193,6 +194,7 @@ async def test_a_terminated_run_s_log_is_whole_although_its_last_events_come_lat
     story = await rig.closed(run)
     assert (story.view.standing, story.log_faults()) == (["first", late], [])
     assert (story.view.step(late).status, story.view.step(late).args["cents"]) == ("unknown", 7)
+    assert story.statuses["second"] == ("failed" if items else "unknown")
     may_arrive.set()
     await eventually(arrived.is_set)
     assert (await rig.story(run)).events == story.events
@@ -219,6 +221,36 @@ async def test_no_write_begins_once_its_run_has_been_recorded_as_terminated(rig,
 
     await eventually(lambda: outcomes)
     assert (outcomes[0].status, rig.world.acts(run.id)) == ("stopped", [])
+
+
+async def test_a_terminated_run_s_write_cannot_be_resolved_while_it_runs(rig):
+    run = await rig.start("terminated", [call("only", "charge", hold="write")])
+    await rig.until(run, "effect", "only")
+    await rig.temporal.get_workflow_handle(run.id).terminate()
+    await rig.closed(run)
+
+    with pytest.raises(Refused, match="still running 'only'"):
+        await run.resolve("only", "fail")
+
+    rig.world.release(run.id)
+    while await rig.client._session.store.read(liveness.running_attempts, run.id):
+        await asyncio.sleep(0.05)
+    assert (await (await run.retry()).result()).status == "completed"
+    assert len(rig.world.acts(what="begin")) == 1
+
+
+@pytest.mark.slow
+async def test_a_terminated_run_s_write_can_be_resolved_once_its_worker_is_dead(idle_rig):
+    rig, worker = idle_rig, idle_rig.worker()
+    await worker.start()
+    run = await rig.start("terminated", [call("only", "charge", hold="write")])
+    await rig.until(run, "effect", "only")
+    await rig.temporal.get_workflow_handle(run.id).terminate()
+    worker.kill()
+    await rig.closed(run)
+
+    assert (await run.resolve("only", "done")).outcome == "accepted"
+    assert (await run.status()).step("only").status == "done"
 
 
 @pytest.fixture

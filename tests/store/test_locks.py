@@ -10,7 +10,7 @@ from sqlalchemy import func, select
 
 from sagaplan.engine.commands import LockClaim, Outcome
 from sagaplan.settings import Settings
-from sagaplan.store import ledger, locks, pruning, runs, tables
+from sagaplan.store import ledger, liveness, locks, pruning, runs, tables
 from sagaplan.store.core import Store
 
 NOTHING = frozenset()
@@ -69,14 +69,14 @@ async def test_a_closed_run_keeps_its_locks_while_it_writes_and_begins_no_other_
     await lines.sync("r1", step="a")
     await lines.sync("r2", step="a")
     await lines.attempt("r1", "running")
-    watched = await lines.store.read(locks.running_attempts, "r1")
+    watched = await lines.store.read(liveness.running_attempts, "r1")
     await lines.store.write(ledger.beat, [("running", "running")])
 
     await lines.store.write(locks.release_ended, "r1", 40)
     assert await lines.store.write(locks.evict, "r1", "first", 50, watched) is None
     assert (await lines.sync("r2", step="a")).waiting
 
-    dead = await lines.store.read(locks.running_attempts, "r1")
+    dead = await lines.store.read(liveness.running_attempts, "r1")
     assert await lines.store.write(locks.evict, "r1", "first", 50, dead) == {"r2"}
     assert await lines.attempt("r1", "on-its-way") == Outcome(status="stopped")
     assert isinstance(await lines.attempt("r1", "on-its-way", "after-a-reset"), ledger.Granted)
