@@ -1,5 +1,6 @@
 """A clean environment for every test, and real servers for those that ask."""
 
+import gc
 import logging
 import os
 import sys
@@ -23,6 +24,11 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("sagaplan")
+
+
+def pytest_collection_finish() -> None:
+    # Collecting garbage among all these modules and tests takes so long that Temporal suspects a deadlock.
+    gc.freeze()
 
 
 def _scrub(patch: pytest.MonkeyPatch, home: Path) -> None:

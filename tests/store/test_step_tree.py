@@ -129,8 +129,12 @@ async def test_reading_takes_time_in_proportion_to_the_items(log):
             f"people[{n}]{name}" for n in range(items) for name in ("", ".account", ".licence", ".shipped")
         ]
         store = await log([PEOPLE], *(e.StepDone(step=call) for call in calls), run=f"r{items}")
-        began = time.process_time()
-        assert len((await store.read(queries.view, f"r{items}")).steps) == 4 * items + 1
-        return time.process_time() - began
+        readings = []
+        # The best of several, since a garbage collection can take longer than a reading.
+        for _ in range(3):
+            began = time.process_time()
+            assert len((await store.read(queries.view, f"r{items}")).steps) == 4 * items + 1
+            readings.append(time.process_time() - began)
+        return min(readings)
 
     assert await seconds(2000) < 30 * await seconds(200)
