@@ -243,9 +243,13 @@ async def test_revival_waits_for_a_port_that_was_taken(
             taken = socket.create_server((HOST, usual[0]))
         with taken:
             await until(lambda: f"taken port {usual[0]}" in caplog.text)
-        await until(lambda: not is_free(usual[0]))
+        # An open port is not enough, since the server listens before it serves.
+        await until(lambda: (running := server.find()) and server._is_ready(running))
 
-        assert await connection.client.service_client.check_health(retry=True)
+        await connection.client.workflow_service.describe_namespace(
+            DescribeNamespaceRequest(namespace=connection.namespace), retry=True
+        )
+        assert server.find().port == usual[0]
     finally:
         await connection.close()
 
