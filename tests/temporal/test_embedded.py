@@ -95,6 +95,11 @@ async def until(condition: Callable[[], object]) -> None:
             await asyncio.sleep(0.05)
 
 
+async def until_ready(server: EmbeddedServer) -> None:
+    """An open port is not enough, since the server listens before it serves."""
+    await until(lambda: (running := server.find()) and server._is_ready(running))
+
+
 def launcher(folder: Path, script: str) -> Settings:
     """Settings whose Temporal program runs `script`, with the real one in $real, for each start."""
     program = folder / "launcher"
@@ -155,7 +160,7 @@ async def test_a_killed_server_comes_back_with_its_workflows(
         first = server.find()
 
         kill(first)
-        await until(lambda: not is_free(first.port))
+        await until_ready(server)
         await handle.signal(Waits.tell, "still here")
 
         assert await handle.result() == "still here"
@@ -243,8 +248,7 @@ async def test_revival_waits_for_a_port_that_was_taken(
             taken = socket.create_server((HOST, usual[0]))
         with taken:
             await until(lambda: f"taken port {usual[0]}" in caplog.text)
-        # An open port is not enough, since the server listens before it serves.
-        await until(lambda: (running := server.find()) and server._is_ready(running))
+        await until_ready(server)
 
         await connection.client.workflow_service.describe_namespace(
             DescribeNamespaceRequest(namespace=connection.namespace), retry=True
