@@ -250,9 +250,9 @@ async def test_revival_waits_for_a_port_that_was_taken(
             await until(lambda: f"taken port {usual[0]}" in caplog.text)
         await until_ready(server)
 
-        await connection.client.workflow_service.describe_namespace(
-            DescribeNamespaceRequest(namespace=connection.namespace), retry=True
-        )
+        async with asyncio.timeout(60):
+            while not await connection.client.service_client.check_health(retry=True):
+                await asyncio.sleep(0.05)
         assert server.find().port == usual[0]
     finally:
         await connection.close()
