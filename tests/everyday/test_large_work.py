@@ -104,4 +104,6 @@ async def test_two_thousand_blocks_finish_across_continue_as_new(start, client, 
     done = [n for n in range(2000) if n % 500 != 7]
     assert (view.result, [item.index for item in view.failed_items]) == (done, [7, 507, 1007, 1507])
     assert (+effects, -effects) == (Counter((n, part) for n in done for part in "abc"), Counter())
-    assert len(await history(client, run)) > 3
+    # The writes alone make 18,000 events, and a history is full at 8,000. Whether a fourth execution is
+    # needed depends on how many workflow tasks the server makes of the same work.
+    assert len(await history(client, run)) >= 3
