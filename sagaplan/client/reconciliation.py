@@ -56,7 +56,8 @@ async def _reconcile(session: Session, row: RunRow, explain: bool) -> list[str]:
             return _with_cancel(await _obstacles(session, row, described), row, described) if explain else []
         error = Failure.of("TERMINATED", "The workflow was ended in Temporal, so nothing was compensated.")
         execution = described.workflow_execution_info.execution.run_id
-        await session.store.write(termination.record_termination, row.id, error, execution)
+        if not await session.store.write(termination.record_if_unchanged, row, error, execution):
+            return await reconcile(session, await session.store.read(runs.get, row.id), explain=explain)
         await _wake_lock_waiters(session, row.id)
         return []
     except NoWorkflow:

@@ -8,7 +8,7 @@ from sagaplan.engine.saga import Saga
 from sagaplan.errors import Refused
 from sagaplan.plan.checked import CheckedPlan
 from sagaplan.plan.model import Plan
-from sagaplan.store import blobs, callbacks, calls, ledger, runs
+from sagaplan.store import blobs, callbacks, calls, ledger, runs, termination
 from sagaplan.store.database import insert
 from sagaplan.store.runs import Revision, RunRow
 from sagaplan.store.tables import blob_uses
@@ -42,6 +42,14 @@ def require_retryable(connection: Connection, old: RunRow) -> None:
     if old.status not in ("failed", "cancelled"):
         raise Refused(
             f"Run {old.id!r} is {old.status}. Only a failed or cancelled run can be retried.",
+            code="NOT_RETRYABLE",
+        )
+    if write := termination.unlogged_write(old):
+        # The plan itself may be missing, or the list that says which item the write was for.
+        raise Refused(
+            f"Run {old.id!r} cannot be retried: it was terminated before the events that led to {write!r} "
+            "were stored, so a retry could repeat a write. See which writes stand, and start a new run "
+            f"for the rest: sagaplan status {old.id}",
             code="NOT_RETRYABLE",
         )
     if unknown := ledger.unknown_outcomes(connection, old.chain):

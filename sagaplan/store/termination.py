@@ -13,6 +13,9 @@ from sagaplan.engine.values import Failure, Value
 from sagaplan.store import calls, event_log, ledger, runs, step_tree
 from sagaplan.store.step_tree import Branch
 
+_UNLOGGED_WRITE = "unlogged_write"
+"""In the details of a terminated run's error: a write that began after the last event that was stored."""
+
 
 def record_termination(
     connection: Connection, run: str, error: Failure, execution: str | None = None
@@ -30,7 +33,8 @@ def record_termination(
         runs.amend(connection, run, closed_execution=execution)
     now = time.time()
     writes = {entry.call: entry for entry in ledger.standing(connection, row.chain)}
-    _log_starts(connection, run, writes.values())
+    if unlogged := _log_starts(connection, run, writes.values()):
+        error = error.model_copy(update={"details": error.details | {_UNLOGGED_WRITE: unlogged[0]}})
     revision = runs.latest_revision(connection, run)
     records = calls.rows(connection, run)
     branches = list(step_tree.walk(step_tree.arrange(revision.outline if revision else [], records)))
@@ -52,24 +56,40 @@ def record_termination(
     _log(connection, run, [PendingEvent.of(one, now) for one in added if one])
 
 
+def record_if_unchanged(connection: Connection, seen: runs.RunRow, error: Failure, execution: str) -> bool:
+    """Record a termination, unless the run has logged more since it was seen, as it does after a reset."""
+    ledger.hold_back_claims(connection, seen.id)
+    if unchanged := runs.progress(connection, seen.id).last_event == seen.last_event:
+        record_termination(connection, seen.id, error, execution)
+    return unchanged
+
+
+def unlogged_write(row: runs.RunRow) -> str | None:
+    """A write of a terminated run whose lead-up is missing from the log, if there is one."""
+    # The details of a step's error are the tool's own, and may have any name.
+    return row.error.details.get(_UNLOGGED_WRITE) if row.error and row.error.step is None else None
+
+
 def _log(connection: Connection, run: str, added: Iterable[PendingEvent]) -> None:
     event_log.append(connection, run, [(secrets.randbits(63), one) for one in added])
 
 
-def _log_starts(connection: Connection, run: str, writes: Iterable[ledger.Entry]) -> None:
+def _log_starts(connection: Connection, run: str, writes: Iterable[ledger.Entry]) -> list[str]:
     """A write does not wait for its `step_started` to be stored, so that may have been lost.
 
-    So may those of the blocks and the `for_each` around it.
+    So may those of the blocks and the `for_each` around it. Returns the writes whose start was lost.
     """
     logged = {call for call, record in calls.rows(connection, run).items() if record.started_at is not None}
+    unlogged = [one for one in writes if one.run == run and one.attempts and one.call not in logged]
     starts = []
-    for write in (one for one in writes if one.run == run and one.attempts):
+    for write in unlogged:
         around = (name for one in CallPath.parse(write.call).ancestry[::-1] for name in (one.step_id, one.id))
         for call in (name for name in around if name not in logged):
             logged.add(call)
             tool, args = (write.tool, write.args) if call == write.call else (None, None)
             starts.append(PendingEvent.of(events.StepStarted(step=call, tool=tool, args=args), write.at))
     _log(connection, run, starts)
+    return [write.call for write in unlogged]
 
 
 def _has_begun_its_parts(branch: Branch) -> bool:

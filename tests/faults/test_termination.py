@@ -2,15 +2,18 @@
 
 import asyncio
 import threading
+from types import SimpleNamespace
 
 import pytest
 
 from sagaplan import Worker
 from sagaplan.activities import writes
 from sagaplan.activities.event_writer import EventWriter
+from sagaplan.client import reconciliation
 from sagaplan.errors import Refused
-from sagaplan.store import liveness
-from tests.support.rig import Rig, eventually
+from sagaplan.store import liveness, runs
+from tests.support.fixtures import until
+from tests.support.rig import Rig, eventually, seen
 from tests.support.world import call, chain
 
 
@@ -26,10 +29,35 @@ async def rig(idle_rig):
         yield idle_rig
 
 
+@pytest.fixture
+def late_events(monkeypatch):
+    """Hold back each batch of events that tells of the call `about`, until `may_arrive` is set."""
+    record = EventWriter.record
+    late = SimpleNamespace(about=None, may_arrive=threading.Event(), arrived=threading.Event())
+
+    async def record_late(self, run, events):
+        if is_late := late.about and any(event.step == late.about for _, event in events):
+            await eventually(late.may_arrive.is_set)
+        await record(self, run, events)
+        if is_late:
+            late.arrived.set()
+
+    monkeypatch.setattr(EventWriter, "record", record_late)
+    return late
+
+
+async def writes_have_ended(rig, run):
+    async def running():
+        return await rig.client._session.store.read(liveness.running_attempts, run.id)
+
+    await seen(running, lambda attempts: not attempts)
+
+
 async def test_a_terminated_run_reads_failed_with_its_writes_standing(rig):
     steps = chain(call("first", "charge"), call("second", "charge", hold="write"), call("third", "charge"))
     run = await rig.start("terminated", steps)
     await rig.until(run, "effect", "second")
+    await until(run, "step_started", "second")
 
     await rig.temporal.get_workflow_handle(run.id).terminate()
 
@@ -44,21 +72,12 @@ async def test_a_terminated_run_reads_failed_with_its_writes_standing(rig):
 
 
 @pytest.mark.parametrize("items", [None, [1]], ids=["step", "item"])
-async def test_a_terminated_run_s_log_is_whole_although_its_last_events_come_late(rig, monkeypatch, items):
-    record, may_arrive, arrived = EventWriter.record, threading.Event(), threading.Event()
-    late = "second[0]" if items else "second"
-
-    async def record_late(self, run, events):
-        if is_late := any(event.step == late for _, event in events):
-            await eventually(may_arrive.is_set)
-        await record(self, run, events)
-        if is_late:
-            arrived.set()
-
-    monkeypatch.setattr(EventWriter, "record", record_late)
+async def test_a_terminated_run_s_log_is_whole_although_its_last_events_come_late(rig, late_events, items):
+    late = late_events.about = "second[0]" if items else "second"
     second = call("second", "charge", cents=7, hold="write") | ({"for_each": items} if items else {})
     run = await rig.start("terminated", chain(call("first", "charge"), second))
     await rig.until(run, "effect", late)
+    await until(run, "step_started", "first")
 
     await rig.temporal.get_workflow_handle(run.id).terminate()
 
@@ -66,10 +85,57 @@ async def test_a_terminated_run_s_log_is_whole_although_its_last_events_come_lat
     assert (story.view.standing, story.log_faults()) == (["first", late], [])
     assert (story.view.step(late).status, story.view.step(late).args["cents"]) == ("unknown", 7)
     assert story.statuses["second"] == ("failed" if items else "unknown")
-    may_arrive.set()
-    await eventually(arrived.is_set)
+    late_events.may_arrive.set()
+    await eventually(late_events.arrived.is_set)
     assert (await rig.story(run)).events == story.events
     rig.world.release(run.id)
+
+
+@pytest.mark.parametrize(
+    ("steps", "late"),
+    [
+        ([call("pay", "charge", hold="write")], "pay"),
+        (chain(call("see", "look"), call("pay", "charge", hold="write") | {"for_each": [1]}), "pay[0]"),
+    ],
+    ids=["its plan", "the list of its for_each"],
+)
+async def test_a_run_is_not_retried_if_its_termination_may_have_lost(rig, late_events, steps, late):
+    late_events.about = late
+    run = await rig.start("terminated", steps)
+    await rig.until(run, "effect", late)
+    await rig.temporal.get_workflow_handle(run.id).terminate()
+    await rig.closed(run)
+    late_events.may_arrive.set()
+    rig.world.release(run.id)
+    await writes_have_ended(rig, run)
+
+    with pytest.raises(Refused, match="could repeat a write") as refusal:
+        await run.retry()
+
+    assert (refusal.value.code, (await run.status()).standing) == ("NOT_RETRYABLE", [late])
+
+
+async def test_a_run_that_is_reset_while_its_termination_is_being_recorded_goes_on(rig, monkeypatch):
+    run = await rig.start("reset", [call("see", "look", hold=True)])
+    await until(run, "step_started", "see")
+    point, handle = (await rig.reset_points(run))[0], rig.temporal.get_workflow_handle(run.id)
+    logged = await rig.client._session.store.read(runs.progress, run.id)
+    await handle.terminate()
+    describe = reconciliation._describe
+
+    async def describe_then_reset(session, name):
+        monkeypatch.setattr(reconciliation, "_describe", describe)
+        closed = await describe(session, name)
+        await rig.reset(run, point)
+        await seen(lambda: session.store.read(runs.progress, name), lambda now: now != logged)
+        return closed
+
+    monkeypatch.setattr(reconciliation, "_describe", describe_then_reset)
+
+    status = (await run.status()).status
+
+    rig.world.release(run.id)
+    assert (status, (await rig.closed(run)).ending) == ("running", ("completed", None))
 
 
 async def test_no_write_begins_once_its_run_has_been_recorded_as_terminated(rig, monkeypatch):
@@ -97,6 +163,7 @@ async def test_no_write_begins_once_its_run_has_been_recorded_as_terminated(rig,
 async def test_a_terminated_run_s_write_cannot_be_resolved_while_it_runs(rig):
     run = await rig.start("terminated", [call("only", "charge", hold="write")])
     await rig.until(run, "effect", "only")
+    await until(run, "step_started", "only")
     await rig.temporal.get_workflow_handle(run.id).terminate()
     await rig.closed(run)
 
@@ -104,8 +171,7 @@ async def test_a_terminated_run_s_write_cannot_be_resolved_while_it_runs(rig):
         await run.resolve("only", "fail")
 
     rig.world.release(run.id)
-    while await rig.client._session.store.read(liveness.running_attempts, run.id):
-        await asyncio.sleep(0.05)
+    await writes_have_ended(rig, run)
     assert (await (await run.retry()).result()).status == "completed"
     assert len(rig.world.acts(what="begin")) == 1
 
@@ -116,6 +182,7 @@ async def test_a_terminated_run_s_write_can_be_resolved_once_its_worker_is_dead(
     await worker.start()
     run = await rig.start("terminated", [call("only", "charge", hold="write")])
     await rig.until(run, "effect", "only")
+    await until(run, "step_started", "only")
     await rig.temporal.get_workflow_handle(run.id).terminate()
     worker.kill()
     await rig.closed(run)
