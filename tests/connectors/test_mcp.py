@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import logging
 import os
 import signal
@@ -15,7 +16,7 @@ from pydantic import BaseModel
 from sagaplan import SagaplanError, ToolError
 from sagaplan.connectors import mcp_tools
 from sagaplan.connectors.config import McpConfig
-from sagaplan.connectors.mcp import probe
+from sagaplan.connectors.mcp import probe, transports
 from sagaplan.errors import SetupError
 from tests.connectors.calling import Call, call
 from tests.connectors.desk import Desk, children_naming, is_running, until, working
@@ -245,8 +246,11 @@ async def test_cancelling_half_of_twenty_calls_leaves_the_rest_to_finish(desk):
         assert all(task.cancelled() for task in calls[::2])
 
 
-async def test_a_programs_own_children_end_with_it(stdio):
-    async with working(stdio.tools()) as tools:
+@pytest.mark.parametrize("missed", [0, 1], ids=["found at once", "not found at its start"])
+async def test_a_programs_own_children_end_with_it(stdio, monkeypatch, missed):
+    tools, find, looks = stdio.tools(), transports._find_child, itertools.count()
+    monkeypatch.setattr(transports, "_find_child", lambda one: None if next(looks) < missed else find(one))
+    async with working(tools):
         pid = (await call(tools, "desk.spawn"))["pid"]
         assert is_running(pid)
     await until(lambda: not is_running(pid))

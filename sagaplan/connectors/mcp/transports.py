@@ -69,8 +69,13 @@ class StdioTransport:
         send, receive = anyio.create_memory_object_stream[SessionMessage | Exception]()
 
         async def relay(read: Any) -> None:
+            nonlocal group
+            has_spoken = False
             with send, suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
                 async for message in read:
+                    if not has_spoken:
+                        # Just after its start, a program may not have shown its environment yet.
+                        has_spoken, group = True, group or _find_child(child_id)
                     await send.send(message)
             on_exit()
 
@@ -108,7 +113,8 @@ class StdioTransport:
             with open(sink, "w") as stderr:
                 yield stderr
         finally:
-            listener.join(0.1)
+            # It ends at once, unless a process that left the group still holds the pipe.
+            listener.join(1)
 
 
 def _find_child(child_id: str) -> int | None:
