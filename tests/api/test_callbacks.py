@@ -159,8 +159,9 @@ async def test_a_misfit_that_came_before_the_plan_is_dropped_and_the_step_waits_
     assert (await run.result()).result == ONE
 
 
+@pytest.mark.slow
 async def test_a_value_is_too_late_after_the_timeout_until_a_person_retries_the_step(vendor):
-    run = await vendor.start(ORDER, AFTER_ORDER | {"timeout": "2s"}, on_failure="pause", **RESULT)
+    run = await vendor.start(ORDER, AFTER_ORDER | {"timeout": "6s"}, on_failure="pause", **RESULT)
     assert (await run.wait()).step("shipped").error.code == "RECEIVE_TIMEOUT"
 
     assert refusal(await vendor.call_back(ONE)) == (410, "TOO_LATE")

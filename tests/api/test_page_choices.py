@@ -20,6 +20,7 @@ async def test_rejecting_one_item_warns_that_the_approved_ones_will_be_undone(de
     run = await desk.start("requester", transfers(30))
     await request_of(run, "pay[0]")
     ana = await browser.sign_in("ana", "/#/inbox")
+    await expect(ana.get_by_label("Tick pay[0]")).to_be_visible()
     await run.approve("pay[0]", by="ben", roles=["finance"])
     await until(run, "step_done", "pay[0]")
     await ana.get_by_label("Tick pay[5]").check()

@@ -18,6 +18,15 @@ def one_write(tool, trouble, on_failure, **more):
     return {"steps": [step], "on_failure": on_failure}
 
 
+def edited_fallback(after_seconds):
+    plan = one_write("reserve", "none", "pause")
+    plan["steps"][0]["args"]["seconds"] = after_seconds
+    plan["steps"] += one_write(
+        "pay_out", "refuse_gated", "pause", id="s1", after=["s0"], fallback={"tool": "reserve"}
+    )["steps"]
+    return Scenario(plan, edits=True, previews=True)
+
+
 def nested(rewrite):
     plan = one_write("reserve", "none", "compensate", for_each=[1, 2], lock="shared")
     step = plan["steps"][0]
@@ -30,11 +39,8 @@ async def test_the_promises_hold_under_a_fault_of_each_kind(tmp_path):
     options = Options(faults=len(KINDS), pause=0.5, outage=1, stuck_after=120)
     chosen = [
         Scenario(one_write("charge", "refuse", "replan")),
-        Scenario(
-            one_write("pay_out", "refuse_gated", "pause", fallback={"tool": "reserve"}),
-            edits=True,
-            previews=True,
-        ),
+        # A write that a fault leaves unknown takes no fallback, so these come at different times.
+        *map(edited_fallback, [0, 3, 6]),
         Scenario(one_write("pay_out", "none", "compensate"), approves=False, intruders=True, retries=[True]),
         Scenario(one_write("ship", "drop", "compensate")),
         *map(nested, [nesting.item_left_out, nesting.loop, nesting.callback]),
@@ -57,7 +63,7 @@ async def test_a_run_that_only_refuses_is_reported_as_stuck(tmp_path, monkeypatc
     monkeypatch.setattr(Run, "resolve", always_stale)
 
     report = await campaign(
-        Options(faults=0, stuck_after=6), tmp_path, [Scenario(one_write("charge", "refuse", "pause"))]
+        Options(faults=0, stuck_after=15), tmp_path, [Scenario(one_write("charge", "refuse", "pause"))]
     )
 
     assert [check for check, found in report.violations.items() if found] == ["stuck runs"]

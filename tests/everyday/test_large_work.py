@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
+from temporalio.exceptions import TimeoutType
 
 from sagaplan import Context, Plan, ToolError
 from tests.support.fixtures import history, step
@@ -51,8 +52,14 @@ def declare_billing(tools, records):
 
 
 def failed_workflow_tasks(executions):
-    kinds = ("workflow_task_failed_event_attributes", "workflow_task_timed_out_event_attributes")
-    return [event for events in executions for event in events if any(map(event.HasField, kinds))]
+    """Those that failed or ran too long. One that waited too long in a worker's own queue never ran."""
+    return [
+        event
+        for events in executions
+        for event in events
+        if event.HasField("workflow_task_failed_event_attributes")
+        or event.workflow_task_timed_out_event_attributes.timeout_type == TimeoutType.START_TO_CLOSE
+    ]
 
 
 @pytest.mark.parametrize("count", [10_000, pytest.param(100_000, marks=pytest.mark.slow)])

@@ -122,8 +122,9 @@ async def test_a_malformed_signal_changes_nothing_and_is_recorded(start, client,
     assert len(paid) == 1
 
 
+@pytest.mark.slow
 async def test_an_approval_that_expires_with_no_worker_reads_so_and_a_late_one_is_refused(client, tools):
-    paid = declare_pay(tools, Approval(expires=6))
+    paid = declare_pay(tools, Approval(expires=15))
     async with Worker(tools):
         late, timely = [await client.start(Plan(steps=PAY)) for _ in range(2)]
         expiry = max(

@@ -9,6 +9,7 @@ from sagaplan import ToolError
 from sagaplan.client import launcher
 from tests.replay.live import replay
 from tests.support.fixtures import history, step, until
+from tests.support.rig import eventually
 
 COUNT = 100
 
@@ -22,6 +23,8 @@ def written(tools, monkeypatch):
     @tools.write
     async def put(n: int, bad: int = -1) -> int:
         if n == bad:
+            # The failure would withdraw any item that has not begun.
+            await eventually(lambda: len(effects) == bad)
             raise ToolError("no")
         effects.append(n)
         return n

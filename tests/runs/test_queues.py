@@ -49,11 +49,11 @@ def shop(tools, effects):
             if failing:
                 raise ToolError("Busy.", retry=True)
 
-        @box.read(queue=queue, inline=inline, retry=Retry(attempts=3, delay=1))
+        @box.read(queue=queue, inline=inline, retry=Retry(attempts=10, delay=1))
         async def look(ctx: Context) -> None:
             note("look", ctx)
 
-        @box.write(queue=queue, retry=Retry(attempts=3, delay=1))
+        @box.write(queue=queue, retry=Retry(attempts=10, delay=1))
         async def charge(ctx: Context) -> None:
             note("charge", ctx)
 

@@ -93,6 +93,7 @@ async def test_a_slow_step_and_a_pending_approval_hold_up_no_unrelated_branch(st
         ]
     )
     await until(run, "step_done", "pick")
+    await until(run, "approval_requested", "gated")
     view = await run.status()
     assert (view.status, view.step("slow").status, view.step("gated").status) == (
         "running",

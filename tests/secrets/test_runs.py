@@ -54,6 +54,7 @@ async def test_a_sealed_secret_opens_in_no_other_run(world, start, client):
     ]
     run = await start([*steps, {"id": "c", "ask": "Which key?"}])
     await until(run, "answer_requested")
+    await until(run, "step_done", "b")
     await run.answer("c", sealed)
     assert "secret of another run" in (await run.result()).error.message
     assert world.seen == [("echo", 1)]

@@ -180,7 +180,7 @@ async def test_calls_in_line_for_a_locked_file_do_not_each_wait_out_the_timeout(
         errors = await asyncio.gather(*(refusal(lambda: store.write(touch)) for _ in range(200)))
 
         assert sum(error.condition == "locked" for error in errors) < 10
-        assert (await store.read(runs.get, "run")).id == "run"
+        assert (await persist(lambda: store.read(runs.get, "run"))).id == "run"
 
 
 @on_sqlite

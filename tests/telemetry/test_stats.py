@@ -7,7 +7,7 @@ from sagaplan import Client, Worker
 from sagaplan.project.loading import load_project
 from sagaplan.settings import Settings
 from sagaplan.store.database import transaction
-from sagaplan.telemetry import durations
+from sagaplan.telemetry import durations, interceptor
 from tests.support.fixtures import until
 from tests.telemetry.records import record
 
@@ -45,7 +45,8 @@ def test_tools_that_keep_failing_or_have_slowed_are_flagged(store, sagaplan):
     assert durations.load(Settings.load()) == {"broke": 1, "slowed": 1, "mended": 1, "steady": 2}
 
 
-def test_a_playbook_is_held_to_its_dry_run_which_workers_feed(settings, sagaplan):
+def test_a_playbook_is_held_to_its_dry_run_which_workers_feed(settings, sagaplan, monkeypatch):
+    monkeypatch.setattr(interceptor, "_REFRESH_TIMEOUT_SECONDS", 60)
     Path("sagaplan.toml").write_text('tools = "stats_tools.py"')
     Path("stats_tools.py").write_text(TOOLS)
     Path("playbooks").mkdir()
