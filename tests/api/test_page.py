@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from playwright.async_api import expect
 
 from tests.api.browser import MARKUP, PHONE, node, on_sqlite, press
@@ -53,6 +54,7 @@ async def test_a_run_is_started_watched_edited_and_approved_and_markup_stays_tex
     await expect(page.get_by_text("/v1/runs/{run}/approve")).to_be_visible()
 
 
+@pytest.mark.slow
 async def test_on_a_phone_a_person_answers_decides_a_batch_and_resolves(desk, page):
     await page.set_viewport_size(PHONE)
     ask = {"id": "ask", "ask": "哪个仓库？", "returns": {"enum": ["上海", "北京"]}}

@@ -14,6 +14,7 @@ LAMP_TO_OSLO = {
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 def test_the_tutorial_charges_each_order_once_and_asks_the_model_once(reader, model):
     model.add(LAMP_TO_OSLO)
 

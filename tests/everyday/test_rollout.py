@@ -50,6 +50,7 @@ async def test_a_bad_batch_is_undone_and_a_retry_finishes_the_rest(roll_out, com
     assert sorted({name for _, _, name, _ in company.log}) == HOSTS[10:]
 
 
+@pytest.mark.slow
 async def test_two_rollouts_never_hold_one_host_together(roll_out, company, client):
     runs = await asyncio.gather(*map(roll_out, [HOSTS, HOSTS[2:] + HOSTS[:2], HOSTS[::-1]]))
     await asyncio.gather(*(run.result() for run in runs))

@@ -18,6 +18,7 @@ def staged(tmp_path, monkeypatch):
     monkeypatch.setattr(incident, "HERE", tmp_path)
 
 
+@pytest.mark.slow
 def test_the_readme_undoes_the_revert_that_does_not_help_and_keeps_the_one_that_does(reader):
     project = reader.init("incident")
     reader.follow(project / "README.md")

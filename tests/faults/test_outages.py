@@ -16,6 +16,8 @@ from tests.support.rig import Rig, eventually
 from tests.support.servers import PostgresServer, TemporalServer
 from tests.support.world import call, chain
 
+pytestmark = pytest.mark.slow
+
 TOOLS = ("reserve", "charge", "ship")
 
 

@@ -40,6 +40,7 @@ def puts(**args):
     return [step("all", "numbers"), step("each", "put", {"n": "${item.n}", **args}, for_each="${all}")]
 
 
+@pytest.mark.slow
 async def test_many_writes_finish_over_several_executions(start, client, written):
     # One at a time, each call costs six events, however the server batches its work.
     run = await start(puts(), plan={"result": "${each}", "max_parallel": 1})

@@ -52,6 +52,7 @@ async def test_what_follows_a_failed_attempt(start, tools, idempotent, errors, a
     assert outcome.standing == (["a"] if status == "done" else [])
 
 
+@pytest.mark.slow
 async def test_a_blocking_tool_that_outlasts_the_heartbeat_timeout_is_called_once(start, tools):
     calls, release = [], threading.Event()
 

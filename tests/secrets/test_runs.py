@@ -74,6 +74,7 @@ async def test_what_the_check_cannot_see_is_refused_at_the_call(world, start, ca
     assert world.seen == [("echo", MASK)]
 
 
+@pytest.mark.slow
 async def test_a_wrong_key_pauses_a_compensation_and_a_rotation_loses_nothing(keyed, tools, world):
     plan = Plan(inputs=INPUTS, steps=[SET, {"id": "wait", "ask": "Go on?", "after": "set"}])
     async with await Client.connect(tools, settings=keyed(OLD)) as client:

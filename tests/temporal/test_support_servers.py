@@ -6,6 +6,7 @@ import pytest
 from tests.support.servers import PostgresServer
 
 
+@pytest.mark.slow
 def test_postgres_keeps_its_data_through_a_crash(postgres: PostgresServer) -> None:
     url = postgres.new_database().replace("+psycopg", "")
     with psycopg.connect(url) as connection:

@@ -87,6 +87,7 @@ def test_a_misspelt_name_cannot_make_a_test_pass(bench, shop):
         bench.run(ORDER, shop)
 
 
+@pytest.mark.slow
 def test_the_example_in_the_docs_passes_in_a_project_of_its_own(tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs" / "testing.md").read_text()
     (tmp_path / "test_shop.py").write_text("\n\n".join(re.findall(r"```python\n(.*?)```", page, re.S)))
