@@ -20,7 +20,8 @@ def one_write(tool, trouble, on_failure, **more):
 
 def edited_fallback(after_seconds):
     plan = one_write("reserve", "none", "pause")
-    plan["steps"][0]["args"]["seconds"] = after_seconds
+    # The audit tells writes apart by their amounts.
+    plan["steps"][0]["args"] |= {"cents": 2, "seconds": after_seconds}
     plan["steps"] += one_write(
         "pay_out", "refuse_gated", "pause", id="s1", after=["s0"], fallback={"tool": "reserve"}
     )["steps"]
