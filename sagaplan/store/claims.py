@@ -44,6 +44,10 @@ class Entry(BaseModel, validate_by_name=True, serialize_by_alias=True):
     """For a compensation, the block's scope that was rolling back. None if it was the run."""
 
     @property
+    def noun(self) -> str:
+        return "compensation" if self.phase == "undo" else "write"
+
+    @property
     def made_by_hand(self) -> bool:
         """A person made the write, and no attempt of ours had an effect. Release 0.1.0 did not note that."""
         return bool(self.by_hand) or (self.done and not self.attempts)

@@ -16,7 +16,7 @@ from sagaplan.engine.values import Failure, Value
 from sagaplan.errors import NotFound
 from sagaplan.plan.jsondata import encode
 from sagaplan.plan.sealed import masked
-from sagaplan.store import blobs, call_facts, calls, ledger, requests, runs, step_tree, tables
+from sagaplan.store import blobs, call_facts, calls, ledger, requests, runs, step_tree, tables, termination
 from sagaplan.store.search import matcher
 from sagaplan.store.step_tree import Branch
 from sagaplan.store.views import (
@@ -46,8 +46,7 @@ def view(connection: Connection, run: str, *, values: bool = True, limits: Value
     row = runs.get(connection, run)
     revision = runs.latest_revision(connection, run)
     rows = calls.rows(connection, run)
-    if not row.ended:
-        _fail_lapsed(connection, run, rows)
+    _bring_up_to_date(connection, row, rows)
     reader = blobs.Reader(connection)
     for_requests = blobs.Allowance(reader, limits.requests)
     asked = [] if row.ended else requests.open_requests(connection, run, allowance=for_requests)
@@ -80,21 +79,28 @@ def view(connection: Connection, run: str, *, values: bool = True, limits: Value
 
 def step_view(connection: Connection, run: str, call: str) -> StepView:
     """One step, item or call with its values whole. It reads only the calls around it and under it."""
-    is_open = runs.progress(connection, run).status not in machine.ENDINGS
+    row = runs.get(connection, run)
     revision, path = runs.latest_revision(connection, run), CallPath.parse(call)
     outline = revision.outline if revision and call.isprintable() else []
     rows = (
         calls.around(connection, run, path, has_parts=step_tree.has_parts(outline, path)) if outline else {}
     )
-    if is_open:
-        _fail_lapsed(connection, run, rows)
+    _bring_up_to_date(connection, row, rows)
     branches = step_tree.walk(step_tree.arrange([one for one in outline if one["id"] == path.names[0]], rows))
     if (branch := next((one for one in branches if one.path.id == call), None)) is None:
         raise NotFound(f"Run {run!r} has no step {call[:200]!r}.", code="UNKNOWN_STEP")
-    actions = _actions(connection, run, [call] if is_open and branch.record.attention else [])
+    actions = _actions(connection, run, [call] if branch.record.attention and not row.ended else [])
     values = _step_values(blobs.Reader(connection), WHOLE)(branch.record)
     values |= call_facts.of(connection, run, [branch])[call]
     return _step(branch, _failed_attempts(connection, run, call)[call], actions.get(call, []), values)
+
+
+def _bring_up_to_date(connection: Connection, run: runs.RunRow, rows: dict[str, CallRecord]) -> None:
+    """Add what is certain, although no workflow has logged it."""
+    if run.ended:
+        termination.follow_late_ends(connection, run, rows)
+    else:
+        _fail_lapsed(connection, run.id, rows)
 
 
 def _fail_lapsed(connection: Connection, run: str, rows: dict[str, CallRecord]) -> None:

@@ -57,7 +57,8 @@ def resolve_after_end(
     if not unknown:
         return refusal(
             "NOT_RESOLVABLE",
-            f"Run {run!r} has ended, and the outcome of {resolution.step!r} is already known.",
+            f"Run {run!r} has ended, and the outcome of {resolution.step!r} is already known. "
+            f"See it: sagaplan status {run}",
         )
     if resolution.attention_id not in (None, _latest_attention(connection, run, resolution.step)):
         return stale_resolution(resolution.step)
@@ -84,7 +85,8 @@ def resolve_after_end(
         machine.follow(call, events.StepCompensated(step=call.id))
     call.reason = f"Resolved by {resolution.by} after the run ended: {resolution.action}."
     calls.save(connection, run, [call])
-    return SignalResult(outcome="accepted", message=f"Resolved {entry.call!r}: {resolution.action}.")
+    effect = f"The {entry.noun} {'took' if happened else 'had no'} effect."
+    return SignalResult(outcome="accepted", message=f"Resolved {entry.call!r}: {resolution.action}. {effect}")
 
 
 def _latest_attention(connection: Connection, run: str, call: str) -> str | None:

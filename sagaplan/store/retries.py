@@ -56,9 +56,11 @@ def require_retryable(connection: Connection, old: RunRow) -> None:
         # Of a write and its compensation that are both in doubt, `resolve` answers for the later.
         entry = [one for one in unknown if one.call == unknown[0].call][-1]
         what = f"the compensation of {entry.call!r}" if entry.phase == "undo" else repr(entry.call)
+        advice = "Wait if a worker is still running it. Otherwise find out" if entry.holder else "Find out"
         raise Refused(
-            f"Run {old.id!r} cannot be retried while the outcome of {what} is unknown. Find out what "
-            f"happened, then record it: sagaplan resolve {old.id} {entry.call} done|fail",
+            f"Run {old.id!r} cannot be retried while the outcome of {what} is unknown. {advice} whether the "
+            f"{entry.noun} took effect (done) or not (fail), and record that: "
+            f"sagaplan resolve {old.id} {entry.call} done|fail",
             code="OUTCOME_UNKNOWN",
         )
     revision = runs.latest_revision(connection, old.id)

@@ -4,15 +4,17 @@ import secrets
 import time
 from collections.abc import Iterable, Mapping
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
-from sagaplan.engine import events
+from sagaplan.engine import events, machine
 from sagaplan.engine.events import PendingEvent, RunEvent
 from sagaplan.engine.ids import CallPath
+from sagaplan.engine.records import CallRecord, apply
 from sagaplan.engine.values import Failure, Value
-from sagaplan.store import calls, event_log, ledger, runs, step_tree
+from sagaplan.store import calls, event_log, ledger, runs, step_tree, tables
 from sagaplan.store.step_tree import Branch
 
+_CODES = ("TERMINATED", "LOST")
 _UNLOGGED_WRITE = "unlogged_write"
 """In the details of a terminated run's error: a write that began after the last event that was stored."""
 
@@ -68,6 +70,32 @@ def unlogged_write(row: runs.RunRow) -> str | None:
     """A write of a terminated run whose lead-up is missing from the log, if there is one."""
     # The details of a step's error are the tool's own, and may have any name.
     return row.error.details.get(_UNLOGGED_WRITE) if row.error and row.error.step is None else None
+
+
+def follow_late_ends(connection: Connection, row: runs.RunRow, records: Mapping[str, CallRecord]) -> None:
+    """Show what became of the attempts that outlived the workflow. Only the ledger has heard of that."""
+    if not (row.error and row.error.code in _CODES):
+        return
+    undone = ledger.undone(connection, row.id)
+    for record in records.values():
+        if record.status == "compensation_failed" and record.id in undone:
+            machine.follow(record, events.StepCompensated(step=record.id))
+            record.error = None
+        elif record.status == "unknown" and (end := _late_end(connection, row.id, record.id)):
+            apply(record, end, record.ended_at or 0)
+
+
+def _late_end(connection: Connection, run: str, call: str) -> RunEvent | None:
+    """How a write has ended, if that is known. A call that fell back has two entries."""
+    table = tables.ledger
+    query = select(table).where(table.c.run == run, table.c.call == call, table.c.phase == "write")
+    found = connection.execute(query.order_by(table.c.variant))
+    writes = [ledger.Entry.model_validate(one._asdict()) for one in found]
+    if not writes or any(one.holder or one.outcome_unknown for one in writes):
+        return None
+    if (last := writes[-1]).done:
+        return events.StepDone(step=call, result=last.result or Value(), attempts=last.attempts)
+    return events.StepFailed(step=call, error=last.error, attempts=last.attempts) if last.error else None
 
 
 def _log(connection: Connection, run: str, added: Iterable[PendingEvent]) -> None:

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from sagaplan import Worker
+from sagaplan import ToolError, Worker
 from sagaplan.activities import writes
 from sagaplan.activities.event_writer import EventWriter
 from sagaplan.client import reconciliation
 from sagaplan.errors import Refused
-from sagaplan.store import liveness, runs
+from sagaplan.store import liveness, queries, runs
 from tests.support.fixtures import until
 from tests.support.rig import Rig, eventually, seen
 from tests.support.world import call, chain
@@ -167,6 +167,8 @@ async def test_a_terminated_run_s_write_cannot_be_resolved_while_it_runs(rig):
     await rig.temporal.get_workflow_handle(run.id).terminate()
     await rig.closed(run)
 
+    with pytest.raises(Refused, match="Wait if a worker is still running it"):
+        await run.retry()
     with pytest.raises(Refused, match="still running 'only'"):
         await run.resolve("only", "fail")
 
@@ -174,6 +176,62 @@ async def test_a_terminated_run_s_write_cannot_be_resolved_while_it_runs(rig):
     await writes_have_ended(rig, run)
     assert (await (await run.retry()).result()).status == "completed"
     assert len(rig.world.acts(what="begin")) == 1
+
+
+@pytest.mark.parametrize(
+    ("trouble", "status", "result"), [("none", "done", "receipt for only"), ("crash", "unknown", None)]
+)
+async def test_a_write_that_ends_after_the_termination_shows_how(rig, trouble, status, result):
+    run = await rig.start("terminated", [call("only", "charge", hold="write", trouble=trouble)])
+    await rig.until(run, "effect", "only")
+    await until(run, "step_started", "only")
+    await rig.temporal.get_workflow_handle(run.id).terminate()
+    assert (await rig.closed(run)).statuses == {"only": "unknown"}
+
+    rig.world.release(run.id)
+    await writes_have_ended(rig, run)
+
+    view = await run.status()
+    assert (view.step("only").status, view.step("only").result, view.standing) == (status, result, ["only"])
+    assert await rig.client._session.store.read(queries.step_view, run.id, "only") == view.step("only")
+
+
+async def test_a_write_that_is_refused_after_the_termination_shows_as_failed(start, client, tools):
+    began, release = threading.Event(), threading.Event()
+
+    @tools.write(approval=False)
+    def charge() -> None:
+        began.set()
+        release.wait()
+        raise ToolError("Declined.")
+
+    run = await start([call("only", "charge")])
+    await eventually(began.is_set)
+    await until(run, "step_started", "only")
+    await (await client._session.handle(run.id)).terminate()
+    assert (await run.status()).step("only").status == "unknown"
+
+    release.set()
+
+    await seen(run.status, lambda view: not view.standing)
+    only = (await run.status()).step("only")
+    assert (only.status, only.error.message) == ("failed", "Declined.")
+
+
+async def test_a_compensation_that_ends_after_the_termination_shows_as_done(rig):
+    run = await rig.start("terminated", chain(call("pay", "charge", hold="undo"), call("check", "verify")))
+    await rig.until(run, "begin_undo", "pay")
+    await until(run, "compensation_started", "pay")
+    await rig.temporal.get_workflow_handle(run.id).terminate()
+    assert (await rig.closed(run)).statuses["pay"] == "compensation_failed"
+    with pytest.raises(Refused, match=r"whether the compensation took effect \(done\)"):
+        await run.retry()
+
+    rig.world.release(run.id)
+    await writes_have_ended(rig, run)
+
+    view = await run.status()
+    assert (view.step("pay").status, view.step("pay").error, view.standing) == ("compensated", None, [])
 
 
 @pytest.mark.slow
@@ -187,5 +245,6 @@ async def test_a_terminated_run_s_write_can_be_resolved_once_its_worker_is_dead(
     worker.kill()
     await rig.closed(run)
 
-    assert (await run.resolve("only", "done")).outcome == "accepted"
+    answer = await run.resolve("only", "done")
+    assert (answer.outcome, answer.message) == ("accepted", "Resolved 'only': done. The write took effect.")
     assert (await run.status()).step("only").status == "done"
