@@ -5,10 +5,11 @@ a claim whose beat has stopped belongs to a dead worker, and leaves the outcome 
 """
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, bindparam, exists, or_, select, union_all
+from sqlalchemy import ColumnElement, Connection, Row, and_, bindparam, exists, or_, select, union_all
 
 from sagaplan.engine.commands import Outcome
 from sagaplan.engine.ids import CallPath
@@ -364,8 +365,13 @@ _SAME_WRITE = union_all(
 
 def standing(connection: Connection, lineage: Sequence[str]) -> list[Entry]:
     """The writes that are, or may be, still in effect, oldest first."""
-    rows = connection.execute(_ALL_STANDING, {"lineage": list(lineage)})
-    return [Entry.model_validate(row._asdict()) for row in rows]
+    return _entries(connection.execute(_ALL_STANDING, {"lineage": list(lineage)}))
+
+
+def writes_of(connection: Connection, run: str, call: str) -> list[Entry]:
+    """The entries of a call's write and of its fallbacks, in the order in which they were tried."""
+    query = select(ledger).where(ledger.c.run == run, ledger.c.call == call, ledger.c.phase == "write")
+    return _entries(connection.execute(query.order_by(ledger.c.variant)))
 
 
 def undone(connection: Connection, run: str, *, by_blocks: bool = False) -> dict[str, int]:
@@ -381,7 +387,11 @@ def unknown_outcomes(connection: Connection, lineage: Sequence[str]) -> list[Ent
     """The standing writes, and the compensations, whose outcome is not known."""
     unknown = or_(ledger.c.doubt, ledger.c.holder.is_not(None))
     query = select(ledger).where(ledger.c.run.in_(lineage), unknown, or_(ledger.c.phase == "undo", _STANDING))
-    return [Entry.model_validate(row._asdict()) for row in connection.execute(query.order_by(ledger.c.at))]
+    return _entries(connection.execute(query.order_by(ledger.c.at)))
+
+
+def _entries(rows: Iterable[Row[Any]]) -> list[Entry]:
+    return [Entry.model_validate(row._asdict()) for row in rows]
 
 
 def _find(connection: Connection, key: str, phase: Phase) -> Entry | None:

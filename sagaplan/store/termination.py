@@ -4,14 +4,14 @@ import secrets
 import time
 from collections.abc import Iterable, Mapping
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from sagaplan.engine import events, machine
 from sagaplan.engine.events import PendingEvent, RunEvent
 from sagaplan.engine.ids import CallPath
 from sagaplan.engine.records import CallRecord, apply
 from sagaplan.engine.values import Failure, Value
-from sagaplan.store import calls, event_log, ledger, runs, step_tree, tables
+from sagaplan.store import calls, event_log, ledger, runs, step_tree
 from sagaplan.store.step_tree import Branch
 
 _CODES = ("TERMINATED", "LOST")
@@ -86,11 +86,8 @@ def follow_late_ends(connection: Connection, row: runs.RunRow, records: Mapping[
 
 
 def _late_end(connection: Connection, run: str, call: str) -> RunEvent | None:
-    """How a write has ended, if that is known. A call that fell back has two entries."""
-    table = tables.ledger
-    query = select(table).where(table.c.run == run, table.c.call == call, table.c.phase == "write")
-    found = connection.execute(query.order_by(table.c.variant))
-    writes = [ledger.Entry.model_validate(one._asdict()) for one in found]
+    """How a write has ended, if that is known."""
+    writes = ledger.writes_of(connection, run, call)
     if not writes or any(one.holder or one.outcome_unknown for one in writes):
         return None
     if (last := writes[-1]).done:
