@@ -9,11 +9,11 @@ from sagaplan.store import ledger, runs, tables
 from sagaplan.store.step_tree import Branch, walk
 
 
-def of(connection: Connection, run: str, branches: Sequence[Branch]) -> dict[str, dict[str, Any]]:
+def of(connection: Connection, run: runs.RunRow, branches: Sequence[Branch]) -> dict[str, dict[str, Any]]:
     """For each of these calls, the fields of its `StepView` that its record does not have."""
     facts: dict[str, dict[str, Any]] = {branch.path.id: {} for branch in branches}
     sized = {one.path.id: one for one in branches if _is_list(one) or one.step["kind"] == "wait"}
-    for call, data in _starts(connection, run, list(sized)).items():
+    for call, data in _starts(connection, run.id, list(sized)).items():
         facts[call]["seconds"] = data.get("seconds")
         if (total := data.get("count")) is not None:
             started = {member.path.item for member in sized[call].members}
@@ -39,12 +39,11 @@ def _starts(connection: Connection, run: str, calls: list[str]) -> dict[str, dic
     return {call: latest[call] for call in calls if call in latest}
 
 
-def _undone_later(connection: Connection, run: str, branches: Sequence[Branch]) -> dict[str, str]:
+def _undone_later(connection: Connection, run: runs.RunRow, branches: Sequence[Branch]) -> dict[str, str]:
     """The calls whose writes a retry compensated, with its id. A block counts once none of its own stands."""
-    row = runs.get(connection, run)
-    if not row.retried_as or not (undone := _undone_outside(connection, row.chain)):
+    if not run.retried_as or not (undone := _undone_outside(connection, run.chain)):
         return {}
-    standing = {entry.call for entry in ledger.standing(connection, row.chain)}
+    standing = {entry.call for entry in ledger.standing(connection, run.chain)}
     found = {}
     for branch in branches:
         inside = [one.path.id for one in walk([branch])]

@@ -55,7 +55,7 @@ def view(connection: Connection, run: str, *, values: bool = True, limits: Value
     attention = [call.id for call in rows.values() if call.attention and not row.ended]
     actions = _actions(connection, run, attention)
     values_of = _step_values(reader, limits) if values else lambda record: {}
-    facts = call_facts.of(connection, run, branches)
+    facts = call_facts.of(connection, row, branches)
 
     def step_of(branch: Branch, call: str) -> StepView:
         return _step(branch, failed[call], actions.get(call, []), values_of(branch.record) | facts[call])
@@ -91,7 +91,7 @@ def step_view(connection: Connection, run: str, call: str) -> StepView:
         raise NotFound(f"Run {run!r} has no step {call[:200]!r}.", code="UNKNOWN_STEP")
     actions = _actions(connection, run, [call] if branch.record.attention and not row.ended else [])
     values = _step_values(blobs.Reader(connection), WHOLE)(branch.record)
-    values |= call_facts.of(connection, run, [branch])[call]
+    values |= call_facts.of(connection, row, [branch])[call]
     return _step(branch, _failed_attempts(connection, run, call)[call], actions.get(call, []), values)
 
 
